@@ -1,0 +1,29 @@
+/*
+ * Combines partials, of threads or of arms, through the merge helpers and on all of a crew.
+ */
+#ifndef HOST_COMBINE_H
+#define HOST_COMBINE_H
+
+#include "host/crew.h"
+#include "program/partial.h"
+
+/*
+ * The partials come in row order where that matters, and are used up. The first failed one is the
+ * result. A merge can fail too: for want of memory, by a fault in a fold, or by heavy disorder.
+ */
+Partial combine_partials(const Program *program, Partial *partials, size_t count, Crew *crew,
+                         Memory *memory);
+
+/*
+ * Makes a partial of ordered groups from `run`, which has a record for each stretch of rows with
+ * one key, in row order. Any thread may call it.
+ */
+Partial combine_key_stretches(const Sink *sink, RecordRun run, Memory *memory);
+
+/*
+ * Sorts records on their leading words, on the calling thread. Equal keys come in any order.
+ * Returns false for want of memory or if the crew is stopping.
+ */
+bool sort_records(RecordRun run, int width, int key_words, Crew *crew, int thread, Memory *memory);
+
+#endif

@@ -1,0 +1,24 @@
+/*
+ * Numbers strings from 0 in order of arrival, for all of a query's threads at once. This is the
+ * host's OP_INTERN, and the strings in a partial from the device are renumbered through it.
+ */
+#ifndef HOST_STRING_POOL_H
+#define HOST_STRING_POOL_H
+
+#include "program/program.h"
+#include "split/memory.h"
+
+typedef struct StringPool StringPool;
+
+/* For want of memory these return NULL, -1, or a table whose data is NULL. */
+StringPool *string_pool_create(Memory *memory);
+int64_t string_pool_intern(StringPool *pool, Value text);
+
+/* Only while no thread is interning. */
+int64_t string_pool_count(const StringPool *pool);
+Value string_pool_at(const StringPool *pool, int64_t number);
+
+/* A StringTable whose string i is the pool's order[i], or its i if `order` is NULL. */
+ProgramTable string_pool_table(const StringPool *pool, const int64_t *order, Memory *memory);
+
+#endif

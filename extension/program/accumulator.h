@@ -1,0 +1,176 @@
+/*
+ * The accumulators' words and arithmetic. None depends on the order of its rows.
+ *
+ *   COUNT, MIN, MAX, BIT_AND, BIT_OR   one word
+ *   SUM          low and high, both signed, worth high * 2^64 + low: a plain add, and a rare carry
+ *   FLOAT_SUM    FloatClass bits, then signed digits that never carry, so the sum is exact
+ *   DECIMAL_SUM  the low and high halves of 128 bits of digits, then their scale
+ *   PICK         the order words, then the payload
+ *
+ * All but the last two can be updated with one atomic operation a word.
+ */
+#ifndef PROGRAM_ACCUMULATOR_H
+#define PROGRAM_ACCUMULATOR_H
+
+#include "program/decimal.h"
+#include "program/program.h"
+
+/* 28-bit digits leave room in a word for this many rows. */
+#define FLOAT_DIGIT_BITS 28
+#define FLOAT_SUM_ROW_BITS 35
+/* Digit 0 is worth 2^-1074, and this many hold any double. */
+#define FLOAT_LEAST_EXPONENT (-1074)
+#define FLOAT_DIGIT_COUNT 76
+#define FLOAT_TERM_DIGITS 3
+
+typedef enum FloatClass {
+    FLOAT_SAW_NAN = 1,
+    FLOAT_SAW_INFINITY = 2,
+    FLOAT_SAW_MINUS_INFINITY = 4,
+    FLOAT_SAW_OTHER_THAN_MINUS_ZERO = 8
+} FloatClass;
+
+/* What one float adds to a FLOAT_SUM: its class, and three digits from word `word` on. */
+typedef struct FloatTerm {
+    int64_t classes;
+    int64_t low, middle, high;
+    int word;
+    unsigned fault; /* if set, add nothing */
+} FloatTerm;
+
+BOTH_ARMS FloatTerm float_term(const Accumulator *accumulator, int64_t bits)
+{
+    const int64_t digit_mask = ((int64_t)1 << FLOAT_DIGIT_BITS) - 1;
+    int exponent = (int)(bits >> 52) & 0x7FF;
+    uint64_t fraction = (uint64_t)bits & (((uint64_t)1 << 52) - 1);
+    FloatTerm term = {bits == INT64_MIN ? 0 : FLOAT_SAW_OTHER_THAN_MINUS_ZERO, 0, 0, 0, 1, 0};
+
+    if (exponent == 0x7FF) {
+        term.classes = bits < 0 ? FLOAT_SAW_MINUS_INFINITY : FLOAT_SAW_INFINITY;
+        term.classes = fraction ? (int64_t)FLOAT_SAW_NAN : term.classes;
+    } else if (exponent || fraction) {
+        int lowest_bit = exponent ? exponent - 1 : 0;
+        int shift = lowest_bit % FLOAT_DIGIT_BITS;
+        int word = 1 + lowest_bit / FLOAT_DIGIT_BITS - accumulator->first;
+        uint64_t mantissa = fraction | (uint64_t)(exponent != 0) << 52;
+        int64_t sign = bits < 0 ? -1 : 1;
+
+        if (word < 1 || word + FLOAT_TERM_DIGITS > accumulator->words) {
+            term.fault = FAULT_NARROW;
+            return term;
+        }
+        term.word = word;
+        term.low = sign * ((int64_t)(mantissa << shift) & digit_mask);
+        term.middle = sign * ((int64_t)(mantissa >> (FLOAT_DIGIT_BITS - shift)) & digit_mask);
+        term.high = sign * (int64_t)(mantissa >> (2 * FLOAT_DIGIT_BITS - shift));
+    }
+    return term;
+}
+
+/* What a SUM's high word gains when `addend` is added, wrapping, to a low word that held `low`. */
+BOTH_ARMS int64_t sum_carry(int64_t low, int64_t addend)
+{
+    int64_t sum = (int64_t)((uint64_t)low + (uint64_t)addend);
+
+    return ((low ^ sum) & (addend ^ sum)) >= 0 ? 0 : addend < 0 ? -1 : 1;
+}
+
+BOTH_ARMS void sum_add(int64_t *words, int64_t addend)
+{
+    int64_t carry = sum_carry(words[0], addend);
+
+    words[0] = (int64_t)((uint64_t)words[0] + (uint64_t)addend);
+    if (carry)
+        words[1] += carry;
+}
+
+BOTH_ARMS Wide sum_total(int64_t low, int64_t high)
+{
+    return (Wide)((UnsignedWide)(Wide)high << 64) + low;
+}
+
+BOTH_ARMS Decimal decimal_sum_total(const int64_t *words)
+{
+    return decimal_make(wide_from_halves(words[0], words[1]), (int)words[2]);
+}
+
+/* Returns a fault, or 0. */
+BOTH_ARMS unsigned decimal_sum_add(int64_t *words, Decimal addend)
+{
+    Decimal sum = decimal_add(decimal_sum_total(words), addend);
+
+    if (sum.scale == DECIMAL_OVERFLOW)
+        return FAULT_UNFIT;
+    words[0] = (int64_t)sum.digits;
+    words[1] = (int64_t)(sum.digits >> 64);
+    words[2] = sum.scale;
+    return 0;
+}
+
+/* Word `word` of an accumulator that has seen no row. */
+BOTH_ARMS int64_t accumulator_initial_word(const Accumulator *accumulator, int word)
+{
+    switch (accumulator->kind) {
+    case ACCUMULATE_MIN:
+        return INT64_MAX;
+    case ACCUMULATE_MAX:
+        return INT64_MIN;
+    case ACCUMULATE_BIT_AND:
+        return -1;
+    case ACCUMULATE_PICK:
+        return word < accumulator->order_words ? INT64_MAX : -1;
+    default:
+        return 0;
+    }
+}
+
+BOTH_ARMS void pick_fold(const Accumulator *accumulator, int64_t *into, const int64_t *from)
+{
+    int word = 0;
+
+    while (word < accumulator->order_words && into[word] == from[word])
+        word++;
+    if (word == accumulator->order_words || from[word] > into[word])
+        return;
+    for (; word < accumulator->words; word++)
+        into[word] = from[word];
+}
+
+/* Folds one accumulator's words into another's. Returns a fault, or 0. */
+BOTH_ARMS unsigned accumulator_fold(const Accumulator *accumulator, int64_t *into,
+                                    const int64_t *from)
+{
+    switch (accumulator->kind) {
+    case ACCUMULATE_COUNT:
+        into[0] += from[0];
+        break;
+    case ACCUMULATE_SUM:
+        sum_add(into, from[0]);
+        into[1] += from[1];
+        break;
+    case ACCUMULATE_MIN:
+        into[0] = from[0] < into[0] ? from[0] : into[0];
+        break;
+    case ACCUMULATE_MAX:
+        into[0] = from[0] > into[0] ? from[0] : into[0];
+        break;
+    case ACCUMULATE_BIT_AND:
+        into[0] &= from[0];
+        break;
+    case ACCUMULATE_BIT_OR:
+        into[0] |= from[0];
+        break;
+    case ACCUMULATE_FLOAT_SUM:
+        into[0] |= from[0];
+        for (int word = 1; word < accumulator->words; word++)
+            into[word] += from[word];
+        break;
+    case ACCUMULATE_DECIMAL_SUM:
+        return decimal_sum_add(into, decimal_sum_total(from));
+    default:
+        pick_fold(accumulator, into, from);
+    }
+    return 0;
+}
+
+#endif

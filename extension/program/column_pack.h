@@ -1,0 +1,23 @@
+/* Packs full-width vectors into the narrowest column that holds them. */
+#ifndef PROGRAM_COLUMN_PACK_H
+#define PROGRAM_COLUMN_PACK_H
+
+#include "program/segment.h"
+#include "split/memory.h"
+
+typedef struct ColumnVectors {
+    Shape shape;
+    uint32_t rows;
+    int64_t *low;          /* packing may overwrite the words of rows that have a state */
+    int64_t *high;         /* for pairs */
+    const uint8_t *states; /* NULL if no row has one */
+    /* For text, as in Column. */
+    uint32_t entries;
+    const uint32_t *entry_starts;
+    const uint8_t *entry_bytes;
+} ColumnVectors;
+
+/* Returns NULL for want of memory, or if the column would pass 4 GB. */
+Column *column_pack(const ColumnVectors *vectors, Memory *memory);
+
+#endif

@@ -1,0 +1,19 @@
+/* What an arm, or one of its threads, has made of its rows. */
+#ifndef PROGRAM_PARTIAL_H
+#define PROGRAM_PARTIAL_H
+
+#include "program/program.h"
+#include "split/records.h"
+
+typedef struct Partial {
+    unsigned failure; /* faults and failures; if set, nothing else counts */
+    /*
+     * Groups, each key once, ascending if they are ordered groups; or rows, sorted on the sink's
+     * key words and cut to its limit.
+     */
+    Records records;
+    Records strays; /* ordered groups: those found out of place, each key once in the partial */
+    uint8_t *matched[MAX_JOINS]; /* right joins: a byte for each build row, set if it matched */
+} Partial;
+
+#endif

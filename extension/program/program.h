@@ -1,0 +1,154 @@
+/*
+ * A program is what both arms run over their rows: steps, stages and a sink.
+ *
+ * Each step computes one value from earlier steps and has no other effect, so an arm may compute
+ * it late, twice or not at all. Stages filter and join, in order. The sink turns the rows that
+ * remain into records. Apart from its tables' addresses, a program holds no pointer.
+ */
+#ifndef PROGRAM_PROGRAM_H
+#define PROGRAM_PROGRAM_H
+
+#include "program/operations.h"
+#include "program/value.h"
+
+#define MAX_STEPS 2048
+#define MAX_STAGES 128
+#define MAX_JOINS 8
+#define MAX_JOIN_KEYS 16
+#define MAX_COLUMNS 128
+#define MAX_TABLES 256
+#define MAX_SINK_WORDS 256
+#define MAX_ACCUMULATORS 256
+#define MAX_RECORD_WORDS 2048
+
+typedef uint16_t StepId;
+#define NO_STEP ((StepId)0xFFFF)
+#define NO_TABLE ((uint16_t)0xFFFF)
+
+typedef struct Step {
+    uint8_t operation;
+    uint8_t shape;
+    uint8_t fault;
+    uint8_t mode;
+    StepId a, b, c;
+    uint16_t table;
+    int64_t x, y;
+} Step;
+
+typedef enum StageKind {
+    STAGE_FILTER, /* keeps rows whose value is true */
+    STAGE_RANGE,  /* keeps rows whose value lies from low to high */
+    STAGE_CUTOFF, /* top-k: may drop rows whose value, the sink's first word, cannot win */
+    STAGE_JOIN
+} StageKind;
+
+typedef struct Stage {
+    uint8_t kind;
+    uint8_t join;
+    StepId value;
+    StepId step_end; /* it needs no step from here on, a join's residual aside */
+    int64_t low, high;
+} Stage;
+
+typedef enum BroadcastKind {
+    BROADCAST_INNER,
+    BROADCAST_LEFT,
+    BROADCAST_RIGHT, /* an inner join that also marks the build rows that matched */
+    BROADCAST_SEMI,
+    BROADCAST_ANTI
+} BroadcastKind;
+
+/*
+ * A row matches the build rows that have its key words (none, if one is NULL) and pass the residual
+ * condition. Steps from the stage's step_end on may depend on the match, and are computed afresh
+ * for each, and for the NULL match of a left join.
+ */
+typedef struct Broadcast {
+    uint8_t kind;
+    uint8_t key_count;
+    uint16_t table;  /* a JoinTable */
+    StepId residual; /* or NO_STEP */
+    StepId keys[MAX_JOIN_KEYS];
+} Broadcast;
+
+typedef enum Terminal {
+    TERMINAL_TOTALS,
+    TERMINAL_KEYED_GROUPS,
+    TERMINAL_ORDERED_GROUPS,
+    TERMINAL_TOP_K,
+    TERMINAL_SORTED_RUNS,
+    TERMINAL_ROWS /* host only: every row, in the source's order */
+} Terminal;
+
+/* accumulator.h gives their words and their arithmetic. */
+typedef enum AccumulatorKind {
+    ACCUMULATE_COUNT, /* of every row, if `value` is NO_STEP */
+    ACCUMULATE_SUM,
+    ACCUMULATE_MIN,
+    ACCUMULATE_MAX,
+    ACCUMULATE_BIT_AND,
+    ACCUMULATE_BIT_OR,
+    ACCUMULATE_FLOAT_SUM,
+    ACCUMULATE_DECIMAL_SUM,
+    ACCUMULATE_PICK
+} AccumulatorKind;
+
+/* An accumulator skips the rows whose value is NULL. */
+typedef struct Accumulator {
+    uint8_t kind;
+    StepId value;
+    uint16_t offset; /* of its words in a record */
+    uint16_t words;
+    /*
+     * PICK keeps the sink's words from `first` on, of the row whose leading `order_words` of them
+     * are least; it does not read them for a skipped row. FLOAT_SUM's window starts at digit
+     * `first`.
+     */
+    uint16_t first;
+    uint16_t order_words;
+} Accumulator;
+
+/*
+ * A group's record is its key words, then its accumulators' words; totals are one group with no
+ * key, which exists even without rows. A row's record is all the sink's words, the sort key first.
+ * Sink words are single words and never NULL.
+ */
+typedef struct Sink {
+    uint8_t terminal;
+    bool keep_ties; /* top-k, host only: also keep what equals the last winner's key */
+    uint16_t key_words;
+    uint16_t word_count;
+    uint16_t accumulator_count;
+    uint16_t record_words;
+    int64_t limit; /* top-k: at least 1 */
+    StepId words[MAX_SINK_WORDS];
+    Accumulator accumulators[MAX_ACCUMULATORS];
+    /* Record words that hold an OP_INTERN number, or a negative for none. Never sort keys. */
+    bool interned[MAX_RECORD_WORDS];
+} Sink;
+
+/* A block with no pointers inside, aligned to 8 bytes: see tables.h. */
+typedef struct ProgramTable {
+    const void *data;
+    uint64_t size;
+} ProgramTable;
+
+typedef struct Program {
+    uint16_t step_count;
+    uint16_t stage_count;
+    uint16_t join_count;
+    uint16_t column_count;
+    uint16_t table_count;
+    Step steps[MAX_STEPS];
+    Stage stages[MAX_STAGES];
+    Broadcast joins[MAX_JOINS]; /* in the order of their stages */
+    ProgramTable tables[MAX_TABLES];
+    Sink sink;
+} Program;
+
+BOTH_ARMS bool terminal_has_groups(unsigned terminal)
+{
+    return terminal <= TERMINAL_ORDERED_GROUPS;
+}
+
+#endif

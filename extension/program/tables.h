@@ -1,0 +1,157 @@
+/*
+ * The read-only tables that a program carries, and how both arms look things up in them.
+ *
+ * Each is a header followed by arrays. The host builds them.
+ */
+#ifndef PROGRAM_TABLES_H
+#define PROGRAM_TABLES_H
+
+#include "program/value.h"
+
+#define NOT_FOUND (-1)
+
+BOTH_ARMS uint64_t hash_mix(uint64_t hash, int64_t word)
+{
+    hash = (hash ^ (uint64_t)word) * 0x9E3779B97F4A7C15ULL;
+    hash ^= hash >> 32;
+    hash *= 0xD6E8FEB86659FD93ULL;
+    return hash ^ (hash >> 32);
+}
+
+BOTH_ARMS uint64_t hash_text(Value text)
+{
+    const uint8_t *bytes = text_bytes(text);
+    uint64_t hash = (uint64_t)text.high;
+    uint64_t word = 0;
+
+    for (int64_t i = 0; i < text.high; i++) {
+        word = word << 8 | bytes[i];
+        if (i % 8 == 7)
+            hash = hash_mix(hash, (int64_t)word);
+    }
+    return hash_mix(hash, (int64_t)word);
+}
+
+BOTH_ARMS int text_compare(Value left, Value right)
+{
+    const uint8_t *left_bytes = text_bytes(left);
+    const uint8_t *right_bytes = text_bytes(right);
+    int64_t shared = left.high < right.high ? left.high : right.high;
+
+    for (int64_t i = 0; i < shared; i++) {
+        if (left_bytes[i] != right_bytes[i])
+            return left_bytes[i] < right_bytes[i] ? -1 : 1;
+    }
+    return (left.high > right.high) - (left.high < right.high);
+}
+
+BOTH_ARMS bool text_equal(Value left, Value right)
+{
+    return left.high == right.high && text_compare(left, right) == 0;
+}
+
+/* Followed by `count` entries, ascending by key. */
+typedef struct WordMap {
+    int64_t count;
+} WordMap;
+
+typedef struct WordMapEntry {
+    int64_t key;
+    int64_t value;
+} WordMapEntry;
+
+BOTH_ARMS const WordMapEntry *word_map_entries(const WordMap *map)
+{
+    return (const WordMapEntry *)(map + 1);
+}
+
+/* The number of entries whose key is at most `key`. */
+BOTH_ARMS int64_t word_map_rank(const WordMap *map, int64_t key)
+{
+    int64_t low = 0;
+    int64_t high = map->count;
+
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        bool above = word_map_entries(map)[middle].key <= key;
+
+        low = above ? middle + 1 : low;
+        high = above ? high : middle;
+    }
+    return low;
+}
+
+/*
+ * From each instant on, a zone's offset from UTC in microseconds. The first and last entries only
+ * bound the time that is covered.
+ */
+typedef WordMap ZoneTable;
+
+/* Followed by uint32 starts[count + 1], int32 slots[slot_mask + 1] and the bytes. */
+typedef struct StringTable {
+    uint32_t count;
+    uint32_t slot_mask; /* linear probing from hash_text; some slot is NOT_FOUND */
+} StringTable;
+
+BOTH_ARMS const uint32_t *string_table_starts(const StringTable *table)
+{
+    return (const uint32_t *)(table + 1);
+}
+
+BOTH_ARMS const int32_t *string_table_slots(const StringTable *table)
+{
+    return (const int32_t *)(string_table_starts(table) + table->count + 1);
+}
+
+BOTH_ARMS Value string_table_at(const StringTable *table, int64_t number)
+{
+    const uint32_t *starts = string_table_starts(table);
+    const uint8_t *bytes = (const uint8_t *)(string_table_slots(table) + table->slot_mask + 1);
+
+    return value_text(bytes + starts[number], starts[number + 1] - starts[number]);
+}
+
+BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
+{
+    for (uint64_t slot = hash_text(text);; slot++) {
+        int32_t number = string_table_slots(table)[slot & table->slot_mask];
+
+        if (number == NOT_FOUND || text_equal(string_table_at(table, number), text))
+            return number;
+    }
+}
+
+/*
+ * A join's build rows by key. Followed by int64 keys[rows][key_count] (left out if `direct`),
+ * int32 slots[slot_count] and int32 next[rows].
+ *
+ * A slot holds the first row with some key, and `next` the following one with the same key, in
+ * ascending order; both end in NOT_FOUND. A direct table has one key word and is indexed by its
+ * distance from `min`. Otherwise slot_count is a power of two, some slot is empty, and probing is
+ * linear from hash_mix over the key words, starting from 0. A row with a NULL key is in no slot.
+ */
+typedef struct JoinTable {
+    int64_t min;
+    uint32_t rows;
+    uint32_t slot_count;
+    uint32_t key_count;
+    bool direct;
+    bool unique; /* no key has two rows */
+} JoinTable;
+
+BOTH_ARMS const int64_t *join_table_keys(const JoinTable *table, uint32_t row)
+{
+    return (const int64_t *)(table + 1) + (table->direct ? 0 : (size_t)row * table->key_count);
+}
+
+BOTH_ARMS const int32_t *join_table_slots(const JoinTable *table)
+{
+    return (const int32_t *)join_table_keys(table, table->rows);
+}
+
+BOTH_ARMS const int32_t *join_table_next(const JoinTable *table)
+{
+    return join_table_slots(table) + table->slot_count;
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* The split_exec.* settings, defined in split_exec.c. */
+#ifndef SPLIT_EXEC_SETTINGS_H
+#define SPLIT_EXEC_SETTINGS_H
+
+typedef enum OnRefusal {
+    ON_REFUSAL_FALLBACK,
+    ON_REFUSAL_NOTICE,
+    ON_REFUSAL_ERROR
+} OnRefusal;
+
+typedef struct Settings {
+    bool enabled;
+    bool force;
+    int on_refusal;
+    double device_share;
+    int threads;
+    int max_threads;
+    bool use_cache;
+    int cache_size; /* kB, or -1 */
+    char *device_service;
+    int device_memory;  /* kB, or -1 */
+    int device_timeout; /* ms of silence after which the service counts as hung */
+    int batch_rows;
+} Settings;
+
+extern Settings split_settings;
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * execute_split: the leading rows on the device and the tail on the host, at once.
+ *
+ * An arm works in the background, on threads or in another process, and one thread drives both by
+ * calling `advance` in turn. That is what lets PostgreSQL's single thread feed the two of them.
+ * Any callback may leave by longjmp: execute_split owns nothing that would leak.
+ */
+#ifndef SPLIT_EXECUTE_H
+#define SPLIT_EXECUTE_H
+
+#include "split/claims.h"
+#include "split/merge_rule.h"
+
+/* As a share: the arms claim from opposite ends until they meet. */
+#define SHARE_UNPINNED (-1.0)
+
+typedef enum ArmProgress {
+    ARM_BUSY,    /* did some work and has more */
+    ARM_WAITING, /* has nothing for the driving thread until the environment's wait returns */
+    ARM_DONE,    /* `partial` covers all that it claimed; a shared device may stop claiming early */
+    ARM_BROKEN   /* the device failed, not the data: the host redoes its range */
+} ArmProgress;
+
+typedef struct ArmInput {
+    const void *query;
+    Claims *claims;
+    ClaimEnd end;
+    bool shared; /* the other arm takes from the same claims */
+    const RowSource *build_rows;
+} ArmInput;
+
+typedef struct SplitArm SplitArm;
+struct SplitArm {
+    int64_t row_granularity; /* 0 or 1 for none */
+    void (*launch)(SplitArm *arm, const ArmInput *input);
+    ArmProgress (*advance)(SplitArm *arm);
+    void (*abandon)(SplitArm *arm); /* its partial is no longer wanted */
+    void *partial;
+};
+
+typedef struct SplitEnvironment {
+    double (*now)(void *context); /* seconds */
+    /* Returns when an arm may have news, or after `seconds`, which may be infinite. */
+    void (*wait)(void *context, double seconds);
+    void *context;
+} SplitEnvironment;
+
+typedef struct SplitRequest {
+    const void *query;
+    RowSource rows;
+    double share;
+    const MergeRule *merge;
+    SplitArm *device; /* NULL gives the host every row */
+    SplitArm *host;
+    SplitArm *relief; /* a second host arm, for the range of a broken or slow device */
+    const RowSource *build_rows;
+    const SplitAggregate *aggregates;
+    int aggregate_count;
+    /* Optional work on the rows before an arm starts. It returns NULL, or a failed partial. */
+    void *(*materialize)(void *context);
+    SplitEnvironment environment;
+} SplitRequest;
+
+typedef enum Relief {
+    RELIEF_NONE,
+    RELIEF_DEVICE_BROKEN,
+    RELIEF_DEVICE_SLOW
+} Relief;
+
+typedef struct SplitExecution {
+    void *result;
+    int64_t device_rows; /* rows that the relief arm took over count as the host's */
+    int64_t host_rows;
+    double device_seconds;
+    double host_seconds;
+    double wall_seconds;
+    double overlap_seconds;
+    double materialize_seconds;
+    double merge_seconds;
+    int64_t device_granularity;
+    Relief relief; /* why the relief arm's partial stands in for the device's */
+} SplitExecution;
+
+/* A failed partial from either arm abandons the other and is the result. */
+bool execute_split(const SplitRequest *request, SplitExecution *execution, SplitError *error);
+
+#endif

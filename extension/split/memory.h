@@ -1,0 +1,31 @@
+/*
+ * Memory that threads may use, counted against a limit.
+ *
+ * Every block belongs to a Memory and goes when that does, so code that an error or a cancel
+ * interrupts leaks nothing. All calls but create and destroy are thread-safe.
+ */
+#ifndef SPLIT_MEMORY_H
+#define SPLIT_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct Memory Memory;
+
+/* Blocks are aligned to this, and this many bytes past their end may be read. */
+#define MEMORY_ALIGNMENT 64
+
+Memory *memory_create(size_t limit);
+void memory_destroy(Memory *memory);
+
+/* These return NULL past the limit or when the system has no more. A failed grow keeps its block.
+ */
+void *memory_alloc(Memory *memory, size_t size);
+void *memory_alloc_zero(Memory *memory, size_t size);
+void *memory_grow(Memory *memory, void *block, size_t size);
+void memory_free(Memory *memory, void *block);
+
+size_t memory_available(const Memory *memory);
+size_t memory_peak(const Memory *memory);
+
+#endif

@@ -1,0 +1,76 @@
+/*
+ * A merge rule says how one result shape combines its arms' partials, and which aggregates it can.
+ */
+#ifndef SPLIT_MERGE_RULE_H
+#define SPLIT_MERGE_RULE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum AggregateKind {
+    KIND_SUM,
+    KIND_COUNT,
+    KIND_MEAN,
+    KIND_MIN,
+    KIND_MAX,
+    KIND_FIRST,
+    KIND_LAST,
+    KIND_N_UNIQUE,
+    KIND_MEDIAN, /* any percentile */
+    KIND_STD,
+    KIND_VAR,
+    KIND_BITWISE,
+    KIND_REGRESSION,
+    KIND_OTHER
+} AggregateKind;
+
+typedef uint32_t KindSet;
+#define KIND_SET(kind) ((KindSet)1 << (kind))
+#define ADDITIVE (KIND_SET(KIND_SUM) | KIND_SET(KIND_COUNT))
+#define DEFERRED_MEAN KIND_SET(KIND_MEAN)
+#define BOUNDARY_STATS                                                                             \
+    (KIND_SET(KIND_MIN) | KIND_SET(KIND_MAX) | KIND_SET(KIND_FIRST) | KIND_SET(KIND_LAST))
+
+typedef enum SplitErrorCode {
+    SPLIT_OK,
+    SPLIT_REFUSED_AGGREGATE,
+    SPLIT_NO_COMBINE,
+    SPLIT_UNSPLITTABLE,
+    SPLIT_UNSORTED,
+    SPLIT_RANGE_HAS_NO_VALUES,
+    SPLIT_OUT_OF_MEMORY,
+    SPLIT_FOLD_FAILED
+} SplitErrorCode;
+
+#define SPLIT_MESSAGE_SIZE 384
+
+typedef struct SplitError {
+    SplitErrorCode code;
+    char message[SPLIT_MESSAGE_SIZE];
+} SplitError;
+
+typedef struct SplitAggregate {
+    const char *output;
+    AggregateKind kind;
+    const char *kind_name; /* for messages; NULL uses the kind's own name */
+} SplitAggregate;
+
+typedef struct MergeRule {
+    const char *terminal;
+    /* Partials come in arm order, leading rows first. */
+    void *(*combine)(void *context, void **partials, int count);
+    KindSet mergeable;
+    bool (*failed)(const void *partial); /* optional */
+    const char *refusal;                 /* set if the shape cannot be split at all */
+    void *context;
+} MergeRule;
+
+const char *aggregate_kind_name(AggregateKind kind);
+
+/* These return false, with the reason in `error`, for a refusal. */
+bool check_split(const MergeRule *rule, const SplitAggregate *aggregates, int count,
+                 SplitError *error);
+bool merge_rule_merge(const MergeRule *rule, void **partials, int count, void **merged,
+                      SplitError *error);
+
+#endif

@@ -1,0 +1,107 @@
+/* The library's entry point and its settings. */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "settings.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+#define MOST_THREADS 1024
+#define DEFAULT_DEVICE_TIMEOUT_MS 10000
+
+Settings split_settings;
+
+static const struct config_enum_entry on_refusal_options[] = {
+    {"fallback", ON_REFUSAL_FALLBACK, false},
+    {"notice", ON_REFUSAL_NOTICE, false},
+    {"error", ON_REFUSAL_ERROR, false},
+    {NULL, 0, false}};
+
+/* Prepared statements must follow the settings that choose between plans. */
+static void replan_for_enabled(bool enabled, void *extra)
+{
+    if (enabled != split_settings.enabled)
+        ResetPlanCache();
+}
+
+static void replan_for_force(bool force, void *extra)
+{
+    if (force != split_settings.force)
+        ResetPlanCache();
+}
+
+static bool check_device_share(double *share, void **extra, GucSource source)
+{
+    if (*share >= 0 || *share == -1)
+        return true;
+    GUC_check_errdetail("The share must be -1, or from 0 to 1.");
+    return false;
+}
+
+static void define_query_settings(void)
+{
+    Settings *settings = &split_settings;
+
+    DefineCustomBoolVariable("split_exec.enabled", "Lets the planner consider split plans.", NULL,
+                             &settings->enabled, false, PGC_USERSET, GUC_EXPLAIN, NULL,
+                             replan_for_enabled, NULL);
+    DefineCustomBoolVariable("split_exec.force", "Takes the split plan whatever it costs.", NULL,
+                             &settings->force, false, PGC_USERSET, GUC_EXPLAIN, NULL,
+                             replan_for_force, NULL);
+    DefineCustomEnumVariable("split_exec.on_refusal", "What a query that cannot be split does.",
+                             NULL, &settings->on_refusal, ON_REFUSAL_FALLBACK, on_refusal_options,
+                             PGC_USERSET, 0, NULL, NULL, NULL);
+    DefineCustomRealVariable("split_exec.device_share", "The device's share of a table's pages.",
+                             "-1 lets the arms find the boundary.", &settings->device_share, -1, -1,
+                             1, PGC_USERSET, GUC_EXPLAIN, check_device_share, NULL, NULL);
+    DefineCustomIntVariable("split_exec.threads",
+                            "The most CPU threads for one query, the backend's own included.",
+                            "0 is one per usable core.", &settings->threads, 0, 0, MOST_THREADS,
+                            PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+    DefineCustomBoolVariable("split_exec.use_cache", "Reads and fills the column cache.", NULL,
+                             &settings->use_cache, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL,
+                             NULL);
+    DefineCustomIntVariable("split_exec.batch_rows", "The most rows in one of the host's vectors.",
+                            "For tests; 0 is the default size.", &settings->batch_rows, 0, 0,
+                            INT_MAX, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
+
+static void define_server_settings(void)
+{
+    Settings *settings = &split_settings;
+    /* PostgreSQL allows start-up settings only while preloading; after LOAD they have no effect. */
+    GucContext at_start =
+        process_shared_preload_libraries_in_progress ? PGC_POSTMASTER : PGC_SIGHUP;
+
+    DefineCustomIntVariable("split_exec.max_threads", "The cluster's total of extra threads.",
+                            "0 is one per usable core.", &settings->max_threads, 0, 0, MOST_THREADS,
+                            PGC_SIGHUP, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("split_exec.cache_size", "The size of the column cache.",
+                            "-1 is the size of shared_buffers, 0 is none.", &settings->cache_size,
+                            -1, -1, INT_MAX, at_start, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomStringVariable("split_exec.device_service", "The GPU service's executable.",
+                               "Empty for none.", &settings->device_service, "", at_start,
+                               GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+    DefineCustomIntVariable("split_exec.device_memory", "The most GPU memory to use.",
+                            "-1 is 80% of what is free.", &settings->device_memory, -1, -1, INT_MAX,
+                            PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomIntVariable("split_exec.device_timeout",
+                            "How long the GPU service may stay silent before it counts as hung.",
+                            NULL, &settings->device_timeout, DEFAULT_DEVICE_TIMEOUT_MS, 1, INT_MAX,
+                            PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+}
+
+void _PG_init(void)
+{
+    define_query_settings();
+    define_server_settings();
+    MarkGUCPrefixReserved("split_exec");
+}

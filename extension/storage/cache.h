@@ -1,0 +1,18 @@
+/* The column cache, as the rest of the extension sees it. */
+#ifndef STORAGE_CACHE_H
+#define STORAGE_CACHE_H
+
+#include "utils/rel.h"
+
+/* From _PG_init, while preloading: installs the cache's own hooks. */
+void cache_install(void);
+
+/* The memfd that holds the cache, or -1 if there is none; its size; and where it is mapped. */
+int cache_descriptor(void);
+size_t cache_mapped_size(void);
+const char *cache_base(void);
+
+/* NULL if the cache may serve this table under the present isolation level; otherwise why not. */
+const char *cache_refusal(Relation relation);
+
+#endif

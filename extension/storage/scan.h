@@ -1,0 +1,89 @@
+/*
+ * A scan hands out a table's pages as pieces of columns, from the cache where that is valid and
+ * from the heap otherwise, and fills the cache as it goes.
+ *
+ * Pages are counted through the member tables in order. Only piece_decode may run on a thread.
+ */
+#ifndef STORAGE_SCAN_H
+#define STORAGE_SCAN_H
+
+#include "executor/tuptable.h"
+#include "utils/rel.h"
+#include "utils/snapshot.h"
+
+#include "program/segment.h"
+#include "split/memory.h"
+#include "storage/encoding.h"
+
+typedef struct PageScan PageScan;
+
+typedef struct ScanMember {
+    Relation relation;
+    BlockNumber pages;
+    const AttrNumber *attributes; /* its attribute for each input column; 0 for another table's */
+} ScanMember;
+
+typedef struct ScanRequest {
+    const ScanMember *members;
+    int member_count;
+    TupleDesc input; /* the input columns */
+    const ColumnRequest *columns;
+    int column_count; /* may be 0 */
+    Snapshot snapshot;
+    bool use_cache;
+    bool in_page_order; /* a piece's spans must follow the heap, even if that takes more of them */
+    int threads;
+    Memory *scratch;
+} ScanRequest;
+
+typedef struct Piece {
+    int64 first_page;
+    int64 stop_page;
+    /* Set once it is decoded. */
+    const Span *spans;
+    int span_count;
+    int64 rows;
+    int cached_pages;
+    unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole piece */
+} Piece;
+
+/* The request's arrays must outlive the scan. */
+PageScan *page_scan_begin(const ScanRequest *request);
+void page_scan_end(PageScan *scan); /* no thread may be at work; releases the pieces still out */
+
+/* For error cleanup, once the threads have stopped: takes no lock and raises nothing. */
+void page_scan_abort(PageScan *scan);
+
+/* The first page of the cache segment that holds `page`, and the first page after it. */
+int64 page_scan_segment_start(const PageScan *scan, int64 page);
+int64 page_scan_segment_stop(const PageScan *scan, int64 page);
+
+/*
+ * The cached columns of that segment, valid until the scan ends; NULL unless the cache has them all
+ * and serves most of the segment's pages.
+ */
+const Segment *page_scan_cached_segment(PageScan *scan, int64 page);
+
+/* Reads from `first_page` up to `stop_page` or, if that is more than one piece, fewer pages. */
+Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
+
+/*
+ * Returns false if some column needs the backend: to detoast it, or to compute it. Then call
+ * piece_decode_rest there. Both do nothing the second time.
+ */
+bool piece_decode(Piece *piece, int thread);
+void piece_decode_rest(Piece *piece);
+
+/* Unpins its pages, and gives the cache what was decoded for it. */
+void piece_release(Piece *piece);
+
+/* The same columns for rows that come from a plan: virtual or not, in the layout of `input`. */
+typedef struct RowEncoder RowEncoder;
+RowEncoder *row_encoder_begin(TupleDesc input, const ColumnRequest *columns, int column_count,
+                              Memory *scratch);
+/* Returns true when a segment's worth of rows is waiting. */
+bool row_encoder_add(RowEncoder *encoder, TupleTableSlot *row);
+/* The waiting rows, valid until the next call; NULL for want of memory. */
+const Segment *row_encoder_flush(RowEncoder *encoder);
+
+#endif
