@@ -38,6 +38,12 @@ typedef struct ColumnRequest {
     Expr *guard;
 } ColumnRequest;
 
+/*
+ * How a value of this expression's type is read, unguarded. Whoever asks for columns goes through
+ * this, so that they share the cache's. `wide` is for a program's wide form.
+ */
+ColumnRequest column_request_for(Expr *expression, bool wide);
+
 Shape encoding_shape(Encoding encoding);
 
 /* Text points into the datum, or into a detoasted copy in the current memory context. */

@@ -1,0 +1,192 @@
+/*
+ * Packing takes two passes over each vector: one finds its range, the other stores distances from
+ * the minimum. Rows that have a state take part in neither, so they cannot widen a column.
+ */
+#include "program/column_pack.h"
+
+#include <string.h>
+
+#include "program/dispatch.h"
+
+/* The header, a stream, NULLs, faults, and the two parts of a dictionary. */
+#define MOST_PARTS 6
+
+#define EACH_BYTE 0x0101010101010101ULL
+/* Multiplying by this gathers the low bits of a word's bytes in its top byte. */
+#define GATHER_LOW_BITS 0x0102040810204080ULL
+
+VECTOR_LOOP static unsigned union_of_states(const uint8_t *states, size_t rows)
+{
+    uint8_t all = 0;
+
+    for (size_t row = 0; row < rows; row++)
+        all |= states[row];
+    return all;
+}
+
+VECTOR_LOOP static void fill_absent_rows(int64_t *restrict words, const uint8_t *restrict states,
+                                         size_t rows, int64_t filler)
+{
+    for (size_t row = 0; row < rows; row++) {
+        int64_t absent = -(int64_t)(states[row] != 0);
+
+        words[row] = (words[row] & ~absent) | (filler & absent);
+    }
+}
+
+VECTOR_LOOP static void find_range(const int64_t *words, size_t rows, Stream *stream)
+{
+    int64_t min = INT64_MAX;
+    int64_t max = INT64_MIN;
+
+    for (size_t row = 0; row < rows; row++) {
+        min = words[row] < min ? words[row] : min;
+        max = words[row] > max ? words[row] : max;
+    }
+    stream->min = min;
+    stream->max = max;
+}
+
+static uint32_t width_for(uint64_t span)
+{
+    if (span <= UINT8_MAX)
+        return span != 0;
+    if (span <= UINT16_MAX)
+        return sizeof(uint16_t);
+    return span <= UINT32_MAX ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
+/* Leaves the minimum in the rows that have a state. */
+static Stream measure_stream(int64_t *words, const uint8_t *states, size_t rows)
+{
+    Stream stream = {0};
+    size_t present = 0;
+
+    while (states && present < rows && states[present])
+        present++;
+    if (present == rows)
+        return stream;
+    if (states)
+        fill_absent_rows(words, states, rows, words[present]);
+    find_range(words, rows, &stream);
+    if (states && words[present] != stream.min)
+        fill_absent_rows(words, states, rows, stream.min);
+    stream.width = width_for((uint64_t)stream.max - (uint64_t)stream.min);
+    return stream;
+}
+
+#define STORE_DISTANCES(type)                                                                      \
+    for (size_t row = 0; row < rows; row++)                                                        \
+    ((type *)data)[row] = (type)((uint64_t)words[row] - (uint64_t)stream.min)
+
+VECTOR_LOOP static void store_stream(void *restrict data, Stream stream,
+                                     const int64_t *restrict words, size_t rows)
+{
+    if (stream.width == sizeof(uint8_t))
+        STORE_DISTANCES(uint8_t);
+    else if (stream.width == sizeof(uint16_t))
+        STORE_DISTANCES(uint16_t);
+    else if (stream.width == sizeof(uint32_t))
+        STORE_DISTANCES(uint32_t);
+    else if (stream.width == sizeof(uint64_t))
+        STORE_DISTANCES(uint64_t);
+}
+
+static void store_nulls(uint8_t *restrict bits, const uint8_t *restrict states, size_t rows)
+{
+    size_t whole = rows / 8;
+
+    for (size_t byte = 0; byte < whole; byte++) {
+        uint64_t eight;
+
+        memcpy(&eight, states + byte * 8, sizeof eight);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+        eight = __builtin_bswap64(eight);
+#endif
+        bits[byte] = (uint8_t)((eight & EACH_BYTE * STATE_NULL) * GATHER_LOW_BITS >> 56);
+    }
+    for (size_t row = whole * 8; row < rows; row++)
+        bits[whole] |= (uint8_t)((states[row] & STATE_NULL) << row % 8);
+}
+
+VECTOR_LOOP static void store_faults(uint8_t *restrict faults, const uint8_t *restrict states,
+                                     size_t rows)
+{
+    for (size_t row = 0; row < rows; row++)
+        faults[row] = states[row] & (uint8_t)~STATE_NULL;
+}
+
+/* A column's parts, in order. */
+typedef struct Layout {
+    uint64_t size;
+    int part_count;
+    uint64_t part_ends[MOST_PARTS];
+} Layout;
+
+static uint32_t add_part(Layout *layout, uint64_t bytes)
+{
+    uint64_t offset = layout->size;
+
+    layout->size += (bytes + COLUMN_ALIGNMENT - 1) / COLUMN_ALIGNMENT * COLUMN_ALIGNMENT;
+    layout->part_ends[layout->part_count++] = layout->size;
+    return (uint32_t)offset;
+}
+
+static uint32_t text_size(const ColumnVectors *vectors)
+{
+    return vectors->entries ? vectors->entry_starts[vectors->entries] : 0;
+}
+
+static Column lay_out(const ColumnVectors *vectors, Layout *layout)
+{
+    uint64_t rows = vectors->rows;
+    unsigned all_states = vectors->states ? union_of_states(vectors->states, rows) : 0;
+    const uint8_t *states = all_states ? vectors->states : NULL;
+    Column header = {.rows = vectors->rows, .shape = vectors->shape};
+
+    add_part(layout, sizeof(Column));
+    header.low = measure_stream(vectors->low, states, rows);
+    header.low.offset = add_part(layout, rows * header.low.width);
+    if (vectors->shape == SHAPE_PAIR) {
+        header.high = measure_stream(vectors->high, states, rows);
+        header.high.offset = add_part(layout, rows * header.high.width);
+    }
+    if (all_states & STATE_NULL)
+        header.nulls = add_part(layout, (rows + 7) / 8);
+    if (all_states & ~(unsigned)STATE_NULL)
+        header.faults = add_part(layout, rows);
+    if (vectors->shape == SHAPE_TEXT) {
+        header.entries = vectors->entries ? vectors->entries : 1;
+        header.entry_starts = add_part(layout, ((uint64_t)header.entries + 1) * sizeof(uint32_t));
+        header.entry_bytes = add_part(layout, text_size(vectors));
+    }
+    header.size = (uint32_t)layout->size;
+    return header;
+}
+
+Column *column_pack(const ColumnVectors *vectors, Memory *memory)
+{
+    Layout layout = {0};
+    Column header = lay_out(vectors, &layout);
+    uint8_t *block = layout.size <= UINT32_MAX ? memory_alloc(memory, layout.size) : NULL;
+
+    if (!block)
+        return NULL;
+    /* The arms may read padding. */
+    for (int part = 0; part < layout.part_count; part++)
+        memset(block + layout.part_ends[part] - COLUMN_ALIGNMENT, 0, COLUMN_ALIGNMENT);
+    memcpy(block, &header, sizeof header);
+    store_stream(block + header.low.offset, header.low, vectors->low, header.rows);
+    store_stream(block + header.high.offset, header.high, vectors->high, header.rows);
+    if (header.nulls)
+        store_nulls(block + header.nulls, vectors->states, header.rows);
+    if (header.faults)
+        store_faults(block + header.faults, vectors->states, header.rows);
+    if (header.entries && vectors->entries) {
+        memcpy(block + header.entry_starts, vectors->entry_starts,
+               ((size_t)header.entries + 1) * sizeof(uint32_t));
+        if (text_size(vectors))
+            memcpy(block + header.entry_bytes, vectors->entry_bytes, text_size(vectors));
+    }
+    return (Column *)block;
+}

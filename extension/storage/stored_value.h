@@ -1,0 +1,10 @@
+/* Encodes a value from its bytes in a tuple. Threads may call this. */
+#ifndef STORAGE_STORED_VALUE_H
+#define STORAGE_STORED_VALUE_H
+
+#include "storage/encoding.h"
+
+/* `contents` is a fixed-length value's bytes, or what follows an untoasted varlena's header. */
+Value encode_contents(Encoding encoding, int scale, const uint8 *contents, size_t size);
+
+#endif
