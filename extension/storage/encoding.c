@@ -143,9 +143,8 @@ Value encode_datum(Encoding encoding, int scale, Datum datum, int16 type_length,
     if (encoding == ENCODING_PRESENCE)
         return value_word(0);
     if (by_value) {
-        int64 stored;
+        Interval stored = {0}; /* the widest that an encoding reads */
 
-        Assert(encoding_shape(encoding) == SHAPE_WORD);
         store_att_byval(&stored, datum, type_length);
         return encode_contents(encoding, scale, (const uint8 *)&stored, type_length);
     }
