@@ -47,7 +47,13 @@ bool crew_help(Crew *crew);   /* runs one queued task on the owner's thread; fal
  */
 int crew_prepare_wait(Crew *crew);
 
-/* Runs item(context, index, thread) for each index below count, on all threads, and waits. */
+/*
+ * Runs item(context, index, thread) for each index below count, on all threads, and waits. It
+ * retires no task.
+ *
+ * The owner may longjmp out of this while other threads go on until crew_destroy. So `context`, and
+ * all that items reach through it, MUST NOT BE ON THE STACK: allocate it from a Memory.
+ */
 void crew_for_each(Crew *crew, size_t count, void (*item)(void *context, size_t index, int thread),
                    void *context);
 

@@ -22,10 +22,17 @@ void memory_destroy(Memory *memory);
  */
 void *memory_alloc(Memory *memory, size_t size);
 void *memory_alloc_zero(Memory *memory, size_t size);
-void *memory_grow(Memory *memory, void *block, size_t size);
-void memory_free(Memory *memory, void *block);
+void *memory_grow(Memory *memory, void *block, size_t size); /* also from NULL, or to less */
+void memory_free(Memory *memory, void *block);               /* also NULL */
 
 size_t memory_available(const Memory *memory);
 size_t memory_peak(const Memory *memory);
+
+/*
+ * The process keeps some freed blocks for later queries: few while it has no extra threads, more
+ * for each that it has.
+ */
+void memory_stock_for_threads(int extra_threads);
+size_t memory_stocked(void);
 
 #endif

@@ -1,0 +1,319 @@
+/*
+ * Blocks come in a few sizes, and freed ones wait in a bounded stock for the next query, because a
+ * page fault costs more than all the work that a query does on that page.
+ *
+ * For the same reason large blocks lie on huge pages, and a middling size that is much in demand is
+ * cut from them. Every such piece can still be unmapped alone.
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include "split/stock.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
+#define MEGABYTE ((size_t)1 << 20)
+#define HUGE_PAGE (2 * MEGABYTE)
+#define LEAST_CAPACITY ((size_t)256)
+#define LEAST_MAPPED ((size_t)32 << 10)
+#define LARGEST_BLOCK ((size_t)1 << 46)
+
+/* Capacities have this many bits after their leading one. */
+#define CLASS_BITS 2
+#define CLASS_COUNT (48 << CLASS_BITS)
+
+/* Mapped blocks start on different cache lines of their page, or their streams would collide. */
+#define COLOURS 32
+
+#define STOCK_BASE (16 * MEGABYTE)
+#define STOCK_PER_THREAD (48 * MEGABYTE)
+#define STOCK_MOST (256 * MEGABYTE)
+
+typedef struct SizeClass {
+    Link stocked;
+    atomic_size_t existing; /* in use or in stock */
+} SizeClass;
+
+static struct {
+    pthread_mutex_t lock;
+    Link by_age; /* newest first */
+    size_t bytes;
+    size_t limit;
+    atomic_uint colour;
+    SizeClass classes[CLASS_COUNT];
+} stock = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+           .by_age = {&stock.by_age, &stock.by_age},
+           .limit = STOCK_BASE};
+
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+static int class_shift(size_t size)
+{
+    return 63 - __builtin_clzll(size) - CLASS_BITS;
+}
+
+static size_t capacity_for(size_t size)
+{
+    if (size <= LEAST_CAPACITY)
+        return LEAST_CAPACITY;
+    size = round_up(size, (size_t)1 << class_shift(size));
+    return size > HUGE_PAGE ? round_up(size, HUGE_PAGE) : size;
+}
+
+static SizeClass *class_of(size_t capacity)
+{
+    int shift = class_shift(capacity);
+
+    return &stock.classes[((size_t)shift << CLASS_BITS) + (capacity >> shift)];
+}
+
+static size_t page_size(void)
+{
+    return (size_t)getpagesize();
+}
+
+/* One page more holds the colour, the header and the bytes that may be read past the end. */
+static size_t mapped_length(size_t capacity)
+{
+    return round_up(capacity, page_size()) + page_size();
+}
+
+static char *mapping_of(Block *block)
+{
+    return (char *)block - ((uintptr_t)block & (page_size() - 1));
+}
+
+static char *map_pages(size_t length)
+{
+    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return start == MAP_FAILED ? NULL : start;
+}
+
+static char *map_huge_pages(size_t length)
+{
+    char *start = map_pages(length + HUGE_PAGE);
+
+    if (!start)
+        return NULL;
+    size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+
+    if (lead)
+        munmap(start, lead);
+    munmap(start + lead + length, HUGE_PAGE - lead);
+    madvise(start + lead, length, MADV_HUGEPAGE);
+    return start + lead;
+}
+
+static Block *open_block(void *start, size_t capacity, bool mapped)
+{
+    Block *block = start;
+
+    if (!block)
+        return NULL;
+    if (mapped)
+        block += atomic_fetch_add_explicit(&stock.colour, 1, memory_order_relaxed) % COLOURS;
+    *block = (Block){.capacity = capacity, .zero = mapped};
+    class_of(capacity)->existing++;
+    return block;
+}
+
+/* Tells the address sanitizer how much of a block may be touched. */
+static void expose(Block *block, size_t bytes)
+{
+    ASAN_POISON_MEMORY_REGION(block + 1, block->capacity + MEMORY_ALIGNMENT);
+    ASAN_UNPOISON_MEMORY_REGION(block + 1, bytes);
+}
+
+static Block *with_size(Block *block, size_t size)
+{
+    if (block) {
+        block->size = size;
+        expose(block, size + MEMORY_ALIGNMENT);
+    }
+    return block;
+}
+
+static void close_block(Block *block)
+{
+    class_of(block->capacity)->existing--;
+    with_size(block, block->capacity);
+    if (block->capacity < LEAST_MAPPED)
+        free(block);
+    else
+        munmap(mapping_of(block), mapped_length(block->capacity));
+}
+
+static void unstock(Block *block)
+{
+    link_remove(&block->peers);
+    link_remove(&block->by_age);
+    stock.bytes -= block->capacity;
+}
+
+/* The oldest blocks go, so that sizes no longer asked for do not keep their place. */
+static void trim_and_unlock(void)
+{
+    while (stock.bytes > stock.limit) {
+        Block *oldest = (Block *)((char *)stock.by_age.previous - offsetof(Block, by_age));
+
+        unstock(oldest);
+        pthread_mutex_unlock(&stock.lock);
+        close_block(oldest);
+        pthread_mutex_lock(&stock.lock);
+    }
+    pthread_mutex_unlock(&stock.lock);
+}
+
+static void shelve(Block *block)
+{
+    Link *stocked = &class_of(block->capacity)->stocked;
+
+    expose(block, 0);
+    pthread_mutex_lock(&stock.lock);
+    if (block->capacity > stock.limit / 2) {
+        pthread_mutex_unlock(&stock.lock);
+        close_block(block);
+        return;
+    }
+    if (!stocked->next)
+        *stocked = (Link){stocked, stocked};
+    link_after(stocked, &block->peers);
+    link_after(&stock.by_age, &block->by_age);
+    stock.bytes += block->capacity;
+    trim_and_unlock();
+}
+
+static Block *take_stocked(size_t capacity)
+{
+    Link *stocked = &class_of(capacity)->stocked;
+    Block *block = NULL;
+
+    pthread_mutex_lock(&stock.lock);
+    if (stocked->next && stocked->next != stocked) {
+        block = (Block *)stocked->next;
+        unstock(block);
+    }
+    pthread_mutex_unlock(&stock.lock);
+    return block;
+}
+
+/* Returns one piece and stocks the rest. The last may reach past the huge page. */
+static Block *cut_huge_page(size_t capacity)
+{
+    size_t length = mapped_length(capacity);
+    size_t pieces = (HUGE_PAGE + length - 1) / length;
+    char *start = map_huge_pages(pieces * length);
+
+    for (size_t piece = pieces - 1; start && piece > 0; piece--)
+        shelve(open_block(start + piece * length, capacity, true));
+    return open_block(start, capacity, true);
+}
+
+static Block *take_new(size_t capacity)
+{
+    if (capacity < LEAST_MAPPED)
+        return open_block(
+            aligned_alloc(MEMORY_ALIGNMENT, sizeof(Block) + capacity + MEMORY_ALIGNMENT), capacity,
+            false);
+    if (capacity >= HUGE_PAGE)
+        return open_block(map_huge_pages(mapped_length(capacity)), capacity, true);
+    if (class_of(capacity)->existing * capacity >= HUGE_PAGE / 2)
+        return cut_huge_page(capacity);
+    return open_block(map_pages(mapped_length(capacity)), capacity, true);
+}
+
+Block *stock_take(size_t size)
+{
+    if (size > LARGEST_BLOCK)
+        return NULL;
+    Block *block = take_stocked(capacity_for(size));
+
+    return with_size(block ? block : take_new(capacity_for(size)), size);
+}
+
+void stock_return(Block *block)
+{
+    block->zero = false;
+    shelve(block);
+}
+
+/* Moves a large block's pages instead of its bytes, to a place where they stay huge. */
+static Block *remap(Block *block, size_t capacity)
+{
+    size_t before = block->capacity;
+    size_t size = block->size;
+    size_t length = mapped_length(capacity);
+    char *from = mapping_of(block);
+    ptrdiff_t offset = (char *)block - from;
+    char *to = map_huge_pages(length);
+
+    if (!to)
+        return NULL;
+    with_size(block, before);
+    if (mremap(from, mapped_length(before), length, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to) {
+        munmap(to, length);
+        with_size(block, size);
+        return NULL;
+    }
+    block = (Block *)(to + offset);
+    block->capacity = capacity;
+    class_of(before)->existing--;
+    class_of(capacity)->existing++;
+    return block;
+}
+
+Block *stock_resize(Block *block, size_t size)
+{
+    if (size > LARGEST_BLOCK)
+        return NULL;
+    size_t capacity = capacity_for(size);
+
+    if (capacity == block->capacity)
+        return with_size(block, size);
+    Block *other = take_stocked(capacity);
+
+    if (!other && capacity >= HUGE_PAGE && block->capacity >= HUGE_PAGE)
+        return with_size(remap(block, capacity), size);
+    other = with_size(other ? other : take_new(capacity), size);
+    if (other) {
+        memcpy(other + 1, block + 1, size < block->size ? size : block->size);
+        stock_return(block);
+    }
+    return other;
+}
+
+void memory_stock_for_threads(int extra_threads)
+{
+    size_t limit = STOCK_BASE + STOCK_PER_THREAD * (size_t)extra_threads;
+
+    pthread_mutex_lock(&stock.lock);
+    stock.limit = limit < STOCK_MOST ? limit : STOCK_MOST;
+    trim_and_unlock();
+}
+
+size_t memory_stocked(void)
+{
+    pthread_mutex_lock(&stock.lock);
+    size_t bytes = stock.bytes;
+
+    pthread_mutex_unlock(&stock.lock);
+    return bytes;
+}
