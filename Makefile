@@ -6,6 +6,10 @@
 #   SANITIZE=LIST    for test-unit: address,undefined or thread
 
 PG_CONFIG ?= pg_config
+# These goals work on a new machine, so their packages must be there before PGXS is read.
+ifneq ($(filter demo test soak bench gpu-check bundle,$(MAKECMDGOALS)),)
+$(shell PG_CONFIG='$(PG_CONFIG)' test/harness/install-packages >&2)
+endif
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/PostgreSQL ([0-9]+).*/\1/')
 ifeq ($(PG_MAJOR),)
 $(error "$(PG_CONFIG)" does not run: install PostgreSQL's server headers, or set PG_CONFIG)

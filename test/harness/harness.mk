@@ -25,4 +25,60 @@ $(UNIT_PROGRAMS): %: %.o $(UNIT_DIR)/libunit.a
 test-unit: $(UNIT_PROGRAMS)
 	@set -e; for program in $^; do echo "$$program"; "$$program"; done
 
-.PHONY: test-unit
+WITH_CLUSTER = PG_CONFIG='$(PG_CONFIG)' test/harness/with-cluster
+RUN_PYTHON = test/harness/run-python
+
+# SUITES='regress cases' picks among those of test/harness/sql-suites.
+test-sql:
+	$(WITH_CLUSTER) --emulator -- sql-suites $(SUITES)
+
+test:
+	$(MAKE) test-unit test-device
+	$(MAKE) test-unit SANITIZE=address,undefined
+	$(MAKE) test-unit SANITIZE=thread
+	$(MAKE) test-sql
+
+soak:
+	test/harness/install-packages valgrind
+	SOAK=1 $(MAKE) test
+	$(WITH_CLUSTER) --emulator --valgrind -- sql-suites regress isolation
+
+demo:
+	@$(WITH_CLUSTER) -c shared_buffers=1GB -- test/harness/demo
+
+# BENCH holds the options: make bench BENCH=--help. Loaded data stays in BENCH_DATA for the next run.
+BENCH_DATA ?= /var/tmp/split_exec-bench-$(shell id -u)-pg$(PG_MAJOR)
+SHARED_BUFFERS ?= 4GB
+bench:
+	@$(WITH_CLUSTER) --keep '$(BENCH_DATA)' -c shared_buffers=$(SHARED_BUFFERS) \
+		-c autovacuum=off -c max_wal_size=4GB -- run-python -m bench $(BENCH)
+
+build/bandwidth: test/bench/bandwidth.cu
+	@mkdir -p $(@D)
+	nvcc -O2 $(if $(WERROR),-Werror all-warnings) $< -o $@
+
+gpu-check: build/bandwidth
+	PG_CONFIG='$(PG_CONFIG)' test/harness/gpu-check $(BENCH)
+
+bundle: build/bandwidth
+	PG_CONFIG='$(PG_CONFIG)' test/harness/bundle .bundle/split_exec.tar.xz
+
+# One target for each file that clang-tidy reads, so that make -j spreads them.
+PROJECT_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
+TIDY := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c))
+$(TIDY): tidy/%: | build/include/xlocale.h
+	clang-tidy --quiet $* -- -std=gnu11 -fno-caret-diagnostics -isystem $(includedir_server) \
+		$(CPPFLAGS)
+
+lint-format:
+	clang-format --dry-run --Werror $(filter %.c %.h %.cu %.cuh %.cpp %.hpp,$(PROJECT_FILES))
+
+lint-scripts:
+	shellcheck $$(git grep --untracked -lE '^#!.*sh$$')
+	$(RUN_PYTHON) -m ruff check test
+	$(RUN_PYTHON) -m ruff format --check test
+	$(RUN_PYTHON) -m mypy --config-file test/pyproject.toml test
+
+lint: lint-format lint-scripts lint-device $(TIDY)
+
+.PHONY: test-unit test-sql test soak demo bench gpu-check bundle lint lint-format lint-scripts $(TIDY)

@@ -1,0 +1,1 @@
+"""Small inputs on which PostgreSQL accelerators are known to go wrong."""

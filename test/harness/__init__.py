@@ -1,0 +1,1 @@
+"""What the Python tests and the benchmark share. They run inside with-cluster."""
