@@ -72,6 +72,7 @@
     X(TEXT_CONSTANT, TEXT, NONE, NONE, NONE)      /* the x bytes of `table` */                     \
     X(TEXT_AT, TEXT, WORD, NONE, NONE)            /* string a of the StringTable in `table` */     \
     X(TEXT_FIND, WORD, TEXT, NONE, NONE)          /* a's number in that table, or -1 */            \
+    X(TEXT_HASH, WORD, TEXT, NONE, NONE)                                                           \
     X(TEXT_EQUAL, WORD, TEXT, TEXT, NONE)                                                          \
     X(TEXT_COMPARE, WORD, TEXT, TEXT, NONE)       /* by bytes: -1, 0 or 1 */                       \
     X(TEXT_LIKE, WORD, TEXT, NONE, NONE)          /* the pattern is the x bytes of `table` */      \

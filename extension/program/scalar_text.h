@@ -38,6 +38,11 @@ BOTH_ARMS Value op_TEXT_FIND(Operands in)
     return value_word(string_table_find((const StringTable *)in.table, in.a));
 }
 
+BOTH_ARMS Value op_TEXT_HASH(Operands in)
+{
+    return value_word((int64_t)hash_text(in.a));
+}
+
 BOTH_ARMS Value op_TEXT_EQUAL(Operands in)
 {
     return value_word(text_equal(in.a, in.b));
