@@ -1,0 +1,128 @@
+/*
+ * Builds programs a step at a time.
+ *
+ * Steps are shared and folded as they are added, and those that nothing uses are dropped at the
+ * end, so callers emit freely. A refusal does not unwind: it is noted, a NULL stands in for the
+ * value, and the caller looks at the end.
+ */
+#ifndef PLANNER_COMPILE_BUILDER_H
+#define PLANNER_COMPILE_BUILDER_H
+
+#include "host/build_side.h"
+#include "planner/split_plan.h"
+#include "storage/encoding.h"
+
+typedef struct Builder Builder;
+
+typedef enum TableKind {
+    TABLE_GIVEN,        /* `table` is set by whoever added it */
+    TABLE_TEXT_LIST,    /* a StringTable of `texts` */
+    TABLE_SHARED_TEXT,  /* a StringTable of the text in build sides and rankings */
+    TABLE_JOIN,         /* the JoinTable of `side` */
+    TABLE_BUILD_COLUMN, /* a Column of that side's record words */
+    TABLE_RANKS         /* a Column of the shared text's ranks, for what `collector` finds */
+} TableKind;
+
+/* How the executor is to make one of a program's tables. */
+typedef struct TableSource {
+    TableKind kind;
+    ProgramTable table;
+    List *texts; /* of Value */
+    int side;
+    int low_word, high_word, state_word;
+    Builder *collector;
+    Oid type, collation;
+} TableSource;
+
+/* What the programs of one execution share. */
+typedef struct Compilation {
+    const SplitPlan *plan;
+    bool wide;            /* numerics are decimals, and float sums span every exponent */
+    const bool *not_null; /* for each input; may be NULL */
+    char *refusal;
+    List *tables; /* of TableSource */
+    List *zones;
+    Builder *builds[MAX_SIDES];
+} Compilation;
+
+/* As a builder's side: its rows are the records of another program. */
+#define RECORD_SIDE (-1)
+
+struct Builder {
+    Compilation *compilation;
+    int side;
+    unsigned nullable_sides; /* those that an outer join so far may have filled with NULLs */
+    List *columns;           /* of ColumnRequest */
+    List *guards;            /* conditions that hold wherever the present expression matters */
+    List *known;             /* of KnownOperand */
+    Builder *layout;         /* whose sink says where the next accumulator goes */
+    uint8_t states[MAX_STEPS]; /* those that each step may have */
+    Program program;           /* its tables count in the compilation's */
+};
+
+/* A finished program, with what it needs. */
+typedef struct Pass {
+    Program *program;
+    ColumnRequest *columns;
+    TableSource **tables;
+} Pass;
+
+Builder *builder_create(Compilation *compilation, int side);
+Builder *builder_clone(const Builder *builder);
+Pass builder_finish(const Builder *builder);
+
+void refuse(Builder *builder, const char *format, ...) pg_attribute_printf(2, 3);
+
+/* The step's shape is filled in unless its signature leaves it open. */
+StepId emit_step(Builder *builder, Step step);
+Step step_of(Operation operation, StepId a, StepId b, StepId c);
+
+StepId emit_unary(Builder *builder, Operation operation, StepId a);
+StepId emit_binary(Builder *builder, Operation operation, StepId a, StepId b);
+StepId emit_mode(Builder *builder, Operation operation, int mode, StepId a, StepId b);
+StepId emit_checked(Builder *builder, Operation operation, unsigned fault, StepId a, StepId b);
+StepId emit_input(Builder *builder, Operation operation, int64 index);
+StepId emit_lookup(Builder *builder, Operation operation, int table, StepId a);
+StepId emit_select(Builder *builder, StepId condition, StepId if_true, StepId otherwise);
+StepId emit_not(Builder *builder, StepId a);
+StepId emit_word(Builder *builder, int64 word);
+StepId emit_value(Builder *builder, Shape shape, Value value);
+StepId emit_within(Builder *builder, StepId a, int64 low, int64 high, unsigned fault);
+StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value);
+StepId emit_column(Builder *builder, ColumnRequest request, unsigned states);
+
+/* An operation on `a` and a constant. */
+StepId emit_with(Builder *builder, Operation operation, StepId a, int64 word);
+
+static inline const Step *step_at(const Builder *builder, StepId step)
+{
+    return &builder->program.steps[step];
+}
+
+static inline bool may_be_null(const Builder *builder, StepId step)
+{
+    return builder->states[step] & STATE_NULL;
+}
+
+/* Whether the step is a single word that is the same for all rows; if so, which. */
+bool constant_word(const Builder *builder, StepId step, int64 *word);
+
+int add_table(Builder *builder, TableSource source);
+int add_given_table(Builder *builder, const void *data, size_t size);
+int shared_text_table(Builder *builder);
+TableSource *table_source(const Compilation *compilation, int table);
+
+void add_stage(Builder *builder, Stage stage);
+void add_filter(Builder *builder, StepId condition);
+
+/* Adds a join with no residual, and returns its number. */
+int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys, int key_count);
+
+/* These return where the word, or the accumulator's first, lies in a record. */
+int add_sink_word(Builder *builder, StepId word, bool interned);
+int add_accumulator(Builder *builder, Accumulator accumulator);
+
+/* The sink's words so far are its key. */
+void end_sink_key(Builder *builder);
+
+#endif

@@ -1,0 +1,344 @@
+/*
+ * Compiles expression trees. Each kind of node is compiled to steps if the arms have it; if not,
+ * the backend computes it as a column. By now parameters and stable expressions are constants.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "port/pg_bitutils.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "planner/compile/operand.h"
+
+void push_guard(Builder *builder, Expr *condition)
+{
+    builder->guards = lappend(builder->guards, condition);
+}
+
+static Expr *boolean_test(Expr *argument, BoolTestType type)
+{
+    BooleanTest *test = makeNode(BooleanTest);
+
+    test->arg = argument;
+    test->booltesttype = type;
+    test->location = -1;
+    return (Expr *)test;
+}
+
+static Expr *null_test(Expr *argument)
+{
+    NullTest *test = makeNode(NullTest);
+
+    test->arg = argument;
+    test->nulltesttype = IS_NULL;
+    test->location = -1;
+    return (Expr *)test;
+}
+
+static Operand boolean(StepId step)
+{
+    return step == NO_STEP ? LACKING : operand_of(BOOLOID, step);
+}
+
+/* Built-in objects have fixed OIDs below this bound, so their names can be trusted. */
+bool read_call(Expr *expression, Call *call)
+{
+    if (IsA(expression, FuncExpr)) {
+        const FuncExpr *function = (FuncExpr *)expression;
+
+        *call = (Call){get_func_name(function->funcid), function->args, function->funcresulttype,
+                       function->inputcollid};
+        return function->funcid < FirstGenbkiObjectId && function->args != NIL;
+    }
+
+    const OpExpr *operation = (OpExpr *)expression;
+
+    *call = (Call){get_opname(operation->opno), operation->args, operation->opresulttype,
+                   operation->inputcollid};
+    return operation->opno < FirstGenbkiObjectId;
+}
+
+/* With a constant that the arms cannot hold, such as a NaN numeric, the backend does better. */
+static bool has_unfit_constant(Builder *builder, const Call *call)
+{
+    for (int i = 0; i < list_length(call->arguments); i++) {
+        if (constant_argument(call, i) && argument_class(call, i) == CLASS_NUMERIC &&
+            step_at(builder, compile_argument(builder, call, i).step)->fault)
+            return true;
+    }
+    return false;
+}
+
+static Operand compile_call(Builder *builder, Expr *expression)
+{
+    static Operand (*const families[])(Builder *, const Call *) = {
+        compile_comparison, compile_number_call, compile_text_call, compile_time_call};
+    Operand result = LACKING;
+    Call call;
+
+    if (!read_call(expression, &call) || has_unfit_constant(builder, &call))
+        return LACKING;
+    for (size_t i = 0; i < lengthof(families) && result.step == NO_STEP; i++)
+        result = families[i](builder, &call);
+    return result;
+}
+
+static Operand compile_logic(Builder *builder, const BoolExpr *logic)
+{
+    bool is_and = logic->boolop == AND_EXPR;
+    StepId result = NO_STEP;
+    ListCell *cell;
+
+    foreach (cell, logic->args) {
+        StepId next = compile_expression(builder, lfirst(cell)).step;
+
+        result =
+            result == NO_STEP ? next : emit_binary(builder, is_and ? OP_AND : OP_OR, result, next);
+        push_guard(builder, boolean_test(lfirst(cell), is_and ? IS_NOT_FALSE : IS_NOT_TRUE));
+    }
+    return boolean(logic->boolop == NOT_EXPR ? emit_not(builder, result) : result);
+}
+
+/* A column's own value is not decoded for this: it may be wide, or a NaN. */
+StepId compile_is_null(Builder *builder, Expr *expression)
+{
+    if (IsA(expression, Var) && side_of_input((Var *)expression) == builder->side) {
+        Operand column = compile_column(builder, expression);
+        ColumnRequest presence = {.encoding = ENCODING_PRESENCE, .expression = expression};
+
+        if (column.encoding != ENCODING_INTEGER)
+            column.step = emit_column(builder, presence, builder->states[column.step] & STATE_NULL);
+        return may_be_null(builder, column.step) ? emit_unary(builder, OP_IS_NULL, column.step)
+                                                 : emit_word(builder, 0);
+    }
+    return emit_unary(builder, OP_IS_NULL, compile_expression(builder, expression).step);
+}
+
+static Operand compile_null_test(Builder *builder, const NullTest *test)
+{
+    if (test->argisrow)
+        return LACKING;
+
+    StepId is_null = compile_is_null(builder, test->arg);
+
+    return boolean(test->nulltesttype == IS_NULL ? is_null : emit_not(builder, is_null));
+}
+
+static Operand compile_boolean_test(Builder *builder, const BooleanTest *test)
+{
+    BoolTestType type = test->booltesttype;
+    StepId value = compile_expression(builder, test->arg).step;
+
+    if (type == IS_UNKNOWN || type == IS_NOT_UNKNOWN)
+        value = emit_unary(builder, OP_IS_NULL, value);
+    else if (type == IS_FALSE || type == IS_NOT_FALSE)
+        value = emit_not(builder, value);
+    value = emit_with(builder, OP_COALESCE, value, 0);
+    return boolean(type == IS_TRUE || type == IS_FALSE || type == IS_UNKNOWN
+                       ? value
+                       : emit_not(builder, value));
+}
+
+typedef struct CaseSubject {
+    Expr *subject;
+    bool failed;
+} CaseSubject;
+
+/* Other nodes may use the same placeholder for a value of their own. */
+static Node *put_case_subject(Node *node, CaseSubject *context)
+{
+    if (node && IsA(node, CaseTestExpr))
+        return (Node *)context->subject;
+    if (node && !IsA(node, List) && !IsA(node, OpExpr) && !IsA(node, FuncExpr) &&
+        !IsA(node, RelabelType) && !IsA(node, BoolExpr) && !IsA(node, Const) && !IsA(node, Var))
+        context->failed = true;
+    return expression_tree_mutator(node, put_case_subject, context);
+}
+
+static Operand select_first(Builder *builder, const StepId *conditions, Operand *results, int count)
+{
+    if (!unify_operands(builder, results, count))
+        return LACKING;
+
+    Operand result = results[count - 1];
+
+    for (int i = count - 2; i >= 0; i--)
+        result = select_operand(builder, conditions[i], results[i], result);
+    return result;
+}
+
+static Operand compile_case(Builder *builder, const CaseExpr *choice)
+{
+    int count = list_length(choice->args);
+    StepId *conditions = palloc(count * sizeof *conditions);
+    Operand *results = palloc((count + 1) * sizeof *results);
+
+    for (int i = 0; i < count; i++) {
+        const CaseWhen *arm = list_nth(choice->args, i);
+        CaseSubject subject = {choice->arg, false};
+        Expr *condition =
+            choice->arg ? (Expr *)put_case_subject((Node *)arm->expr, &subject) : arm->expr;
+
+        if (subject.failed)
+            return LACKING;
+        conditions[i] = compile_expression(builder, condition).step;
+        push_guard(builder, condition);
+        results[i] = compile_expression(builder, arm->result);
+        llast(builder->guards) = boolean_test(condition, IS_NOT_TRUE);
+    }
+    results[count] = compile_expression(builder, choice->defresult);
+    return select_first(builder, conditions, results, count + 1);
+}
+
+static Operand compile_coalesce(Builder *builder, const CoalesceExpr *coalesce)
+{
+    int count = list_length(coalesce->args);
+    StepId *present = palloc(count * sizeof *present);
+    Operand *results = palloc(count * sizeof *results);
+
+    for (int i = 0; i < count; i++) {
+        results[i] = compile_expression(builder, list_nth(coalesce->args, i));
+        present[i] = emit_not(builder, emit_unary(builder, OP_IS_NULL, results[i].step));
+        push_guard(builder, null_test(list_nth(coalesce->args, i)));
+    }
+
+    Operand result = select_first(builder, present, results, count);
+
+    for (int i = 0; i < count && result.step != NO_STEP; i++) {
+        if (!may_be_null(builder, results[i].step))
+            builder->states[result.step] &= ~STATE_NULL;
+    }
+    return result;
+}
+
+/* Of equal values the first is kept, and NULLs are skipped. */
+static Operand compile_extreme(Builder *builder, const MinMaxExpr *extreme)
+{
+    Operand pair[2] = {compile_expression(builder, linitial(extreme->args))};
+    ListCell *cell;
+
+    for_each_from (cell, extreme->args, 1) {
+        pair[1] = compile_expression(builder, lfirst(cell));
+
+        bool least = extreme->op == IS_LEAST;
+        StepId better = emit_less(builder, pair[least], pair[!least], extreme->inputcollid);
+
+        if (better == NO_STEP || !unify_operands(builder, pair, 2))
+            return LACKING;
+        better = emit_binary(builder, OP_OR, emit_unary(builder, OP_IS_NULL, pair[0].step), better);
+        pair[0] = select_operand(builder, better, pair[1], pair[0]);
+    }
+    return pair[0];
+}
+
+/* NULLIF and IS DISTINCT FROM, which both wrap an equality operator. */
+static Operand compile_equality_form(Builder *builder, Expr *expression)
+{
+    Call call;
+
+    if (!read_call(expression, &call) || strcmp(call.name, "=") != 0)
+        return LACKING;
+
+    Operand left = compile_argument(builder, &call, 0);
+    Operand right = compile_argument(builder, &call, 1);
+    StepId equal = emit_equal(builder, left, right, call.collation);
+
+    if (equal == NO_STEP)
+        return LACKING;
+    if (IsA(expression, NullIfExpr))
+        return operand_with_step(
+            left,
+            emit_select(builder, equal, operand_absent(builder, left, STATE_NULL).step, left.step));
+
+    StepId one_is_null = emit_binary(builder, OP_BIT_XOR, emit_unary(builder, OP_IS_NULL, left.step),
+                                     emit_unary(builder, OP_IS_NULL, right.step));
+
+    return boolean(emit_binary(builder, OP_COALESCE, emit_not(builder, equal), one_is_null));
+}
+
+/* The same bytes under another type. */
+static Operand compile_relabel(Builder *builder, const RelabelType *relabel)
+{
+    Operand operand = compile_expression(builder, relabel->arg);
+    Oid type = getBaseType(relabel->resulttype);
+    TypeClass class = type_class(type);
+
+    if (type != operand.type &&
+        (operand.class != CLASS_TEXT || (class != CLASS_TEXT && class != CLASS_BPCHAR)))
+        return LACKING;
+    operand.type = type;
+    operand.class = class;
+    return operand;
+}
+
+static Operand compile_in_arms(Builder *builder, Expr *expression)
+{
+    switch (nodeTag(expression)) {
+    case T_FuncExpr:
+    case T_OpExpr:
+        return compile_call(builder, expression);
+    case T_BoolExpr:
+        return compile_logic(builder, (BoolExpr *)expression);
+    case T_NullTest:
+        return compile_null_test(builder, (NullTest *)expression);
+    case T_BooleanTest:
+        return compile_boolean_test(builder, (BooleanTest *)expression);
+    case T_CaseExpr:
+        return compile_case(builder, (CaseExpr *)expression);
+    case T_CoalesceExpr:
+        return compile_coalesce(builder, (CoalesceExpr *)expression);
+    case T_MinMaxExpr:
+        return compile_extreme(builder, (MinMaxExpr *)expression);
+    case T_NullIfExpr:
+    case T_DistinctExpr:
+        return compile_equality_form(builder, expression);
+    case T_ScalarArrayOpExpr:
+        return compile_array_comparison(builder, (ScalarArrayOpExpr *)expression);
+    case T_RelabelType:
+        return compile_relabel(builder, (RelabelType *)expression);
+    default:
+        return LACKING;
+    }
+}
+
+/* What reads one build side alone is computed once for each of its rows, not for each match. */
+static bool belongs_to_build_side(const Builder *builder, Expr *expression, unsigned sides)
+{
+    return builder->side == SPLIT_SIDE && sides > 1 && pg_popcount32(sides) == 1 &&
+           (!(builder->nullable_sides & sides) || !contain_nonstrict_functions((Node *)expression));
+}
+
+Operand compile_expression(Builder *builder, Expr *expression)
+{
+    ListCell *cell;
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    foreach (cell, builder->known) {
+        const KnownOperand *known = lfirst(cell);
+
+        if (equal(known->expression, expression))
+            return known->operand;
+    }
+    if (builder->compilation->refusal)
+        return compile_constant(builder, makeNullConst(exprType((Node *)expression), -1, 0));
+    if (IsA(expression, Const))
+        return compile_constant(builder, (Const *)expression);
+
+    unsigned sides = expression_sides(expression);
+
+    if (belongs_to_build_side(builder, expression, sides))
+        return compile_on_build_side(builder, expression, pg_rightmost_one_pos32(sides));
+
+    int guard_count = list_length(builder->guards);
+    Operand result = compile_in_arms(builder, expression);
+
+    builder->guards = list_truncate(builder->guards, guard_count);
+    return result.step != NO_STEP ? result : compile_column(builder, expression);
+}

@@ -1,0 +1,121 @@
+/* A compiled expression: its step, and how that stands for a value of its SQL type. */
+#ifndef PLANNER_COMPILE_OPERAND_H
+#define PLANNER_COMPILE_OPERAND_H
+
+#include "planner/compile/builder.h"
+#include "program/decimal.h"
+
+typedef enum TypeClass {
+    CLASS_OTHER,
+    CLASS_BOOLEAN,
+    CLASS_INTEGER,
+    CLASS_FLOAT,
+    CLASS_NUMERIC,
+    CLASS_DATE,
+    CLASS_TIMESTAMP,
+    CLASS_TIMESTAMPTZ,
+    CLASS_INTERVAL,
+    CLASS_TEXT,
+    CLASS_BPCHAR,
+    CLASS_UUID,
+    CLASS_ENUM,
+    CLASS_ORDINAL /* the rest of those that compare as their word does: time, oid, money, "char" */
+} TypeClass;
+
+typedef struct Operand {
+    StepId step; /* NO_STEP: the arms lack this */
+    Oid type;    /* never a domain */
+    TypeClass class;
+    Encoding encoding;
+    int scale;    /* FIXED: the stored scale. TRIMMED: the length that it is padded to */
+    StepId shown; /* FIXED: the display scale, where it varies by row; else NO_STEP */
+} Operand;
+
+/* Lets an expression over records name a group's key or aggregate. */
+typedef struct KnownOperand {
+    Expr *expression;
+    Operand operand;
+} KnownOperand;
+
+#define LACKING ((Operand){.step = NO_STEP, .shown = NO_STEP})
+
+/* A call of a built-in function or operator. */
+typedef struct Call {
+    const char *name;
+    List *arguments;
+    Oid type;
+    Oid collation;
+} Call;
+
+/* operand.c */
+TypeClass type_class(Oid base_type);
+Operand operand_of(Oid type, StepId step);
+Operand operand_for_column(ColumnRequest request, StepId step);
+Operand operand_with_step(Operand operand, StepId step);
+Operand operand_absent(Builder *builder, Operand like, unsigned state);
+Operand compile_constant(Builder *builder, const Const *constant);
+TypeClass argument_class(const Call *call, int index);
+Const *constant_argument(const Call *call, int index); /* NULL unless it is one, and not null */
+Operand compile_argument(Builder *builder, const Call *call, int index);
+
+/* Gives operands of one type one form, so that a row can take any of them. False if it cannot. */
+bool unify_operands(Builder *builder, Operand *operands, int count);
+Operand select_operand(Builder *builder, StepId condition, Operand if_true, Operand otherwise);
+
+/* expression.c: never LACKING; what the backend cannot compute either is refused. */
+Operand compile_expression(Builder *builder, Expr *expression);
+StepId compile_is_null(Builder *builder, Expr *expression);
+void push_guard(Builder *builder, Expr *condition);
+bool read_call(Expr *expression, Call *call);
+
+/* sides.c */
+Operand compile_column(Builder *builder, Expr *expression);
+Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
+void compile_sides(Builder *builder);
+StepId emit_position(Builder *builder);
+StepId emit_match(Builder *builder, int side);
+
+/* compare.c */
+bool comparable(Operand left, Operand right);
+Operand comparison_form(Builder *builder, Operand operand, Operand other);
+StepId emit_equal(Builder *builder, Operand left, Operand right, Oid collation);
+StepId emit_less(Builder *builder, Operand left, Operand right, Oid collation);
+Operand compile_comparison(Builder *builder, const Call *call);
+Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comparison);
+
+/* Words that order, and are equal, as the value is. Returns their number; 0 for text and such. */
+#define MAX_KEY_WORDS 2
+int emit_order_words(Builder *builder, Operand operand, StepId *words);
+
+/* number.c */
+Operand fixed_operand(StepId step, int scale);
+Operand numeric_operand(Builder *builder, StepId step, int scale);
+Operand to_decimal(Builder *builder, Operand operand);
+Operand to_double(Builder *builder, Operand operand);
+Operand rescale(Builder *builder, Operand fixed, int scale);
+StepId emit_shown_scale(Builder *builder, Operand fixed);
+Operand numeric_product(Builder *builder, Operand left, Operand right);
+Operand compile_number_call(Builder *builder, const Call *call);
+
+/* text.c */
+bool collation_compares_bytes(Oid collation);
+bool collation_equates_bytes(Oid collation);
+Operand compile_text_call(Builder *builder, const Call *call);
+
+/* time.c */
+typedef struct IntervalSteps {
+    StepId months, days, time;
+} IntervalSteps;
+
+IntervalSteps emit_interval_parts(Builder *builder, StepId interval);
+StepId emit_date_of(Builder *builder, StepId timestamp);
+Operand to_instant_class(Builder *builder, Operand operand, TypeClass class);
+Operand compile_time_call(Builder *builder, const Call *call);
+
+/* zone.c */
+typedef struct pg_tz pg_tz;
+pg_tz *zone_named(const Const *name); /* NULL for an abbreviation or an unknown name */
+StepId emit_zone_shift(Builder *builder, Operation direction, StepId timestamp, pg_tz *zone);
+StepId emit_unless_infinite(Builder *builder, StepId timestamp, StepId result);
+
+#endif

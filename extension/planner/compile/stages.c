@@ -1,0 +1,258 @@
+/* Adding stages and the sink, and finishing a program. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "planner/compile/builder.h"
+#include "program/scalar_time.h"
+
+void add_stage(Builder *builder, Stage stage)
+{
+    Program *program = &builder->program;
+
+    if (program->stage_count == MAX_STAGES)
+        refuse(builder, "it has more than %d conditions; simplify it", MAX_STAGES);
+    else
+        program->stages[program->stage_count++] = stage;
+}
+
+/* Reads a comparison with a constant as a range. */
+static bool condition_as_range(const Builder *builder, StepId condition, Stage *range)
+{
+    const Step *step = step_at(builder, condition);
+    int64 word;
+    bool negated =
+        step->operation == OP_BIT_XOR && constant_word(builder, step->b, &word) && word == 1;
+
+    if (negated)
+        step = step_at(builder, step->a);
+    if (step->operation != OP_LESS && (step->operation != OP_EQUAL || negated))
+        return false;
+
+    bool constant_first = constant_word(builder, step->a, &word);
+
+    if (!constant_first && !constant_word(builder, step->b, &word))
+        return false;
+    *range = (Stage){.kind = STAGE_RANGE,
+                     .value = constant_first ? step->b : step->a,
+                     .low = word,
+                     .high = word};
+    if (step->operation == OP_EQUAL)
+        return true;
+    if (!negated && word == (constant_first ? INT64_MAX : INT64_MIN))
+        return false;
+    if (constant_first == negated) {
+        range->low = INT64_MIN;
+        range->high -= !negated;
+    } else {
+        range->low += !negated;
+        range->high = INT64_MAX;
+    }
+    return true;
+}
+
+static int64 date_bound(int64 timestamp, bool upper)
+{
+    if (timestamp <= INT64_MIN + 1)
+        return INT32_MIN + (timestamp - INT64_MIN);
+    if (timestamp >= INT64_MAX - 1)
+        return INT32_MAX - (INT64_MAX - timestamp);
+
+    int64 rest = timestamp % DAY_MICROSECONDS;
+
+    return timestamp / DAY_MICROSECONDS + (upper ? -(rest < 0) : rest > 0);
+}
+
+/* A range on a column is tested on its narrow form, and rules out whole segments. */
+static void add_range(Builder *builder, Stage range)
+{
+    Program *program = &builder->program;
+
+    if (step_at(builder, range.value)->operation == OP_DATE_TO_TIMESTAMP) {
+        range.value = step_at(builder, range.value)->a;
+        range.low = date_bound(range.low, false);
+        range.high = date_bound(range.high, true);
+    }
+    for (int i = program->stage_count - 1; i >= 0; i--) {
+        Stage *earlier = &program->stages[i];
+
+        if (earlier->kind == STAGE_RANGE && earlier->value == range.value) {
+            earlier->low = Max(earlier->low, range.low);
+            earlier->high = Min(earlier->high, range.high);
+            return;
+        }
+        /* Anything else might raise an error on a row that this range would have spared it. */
+        if (earlier->kind != STAGE_RANGE ||
+            step_at(builder, earlier->value)->operation != OP_COLUMN)
+            break;
+    }
+    add_stage(builder, range);
+}
+
+void add_filter(Builder *builder, StepId condition)
+{
+    Stage range;
+
+    if (condition_as_range(builder, condition, &range))
+        add_range(builder, range);
+    else
+        add_stage(builder, (Stage){.kind = STAGE_FILTER, .value = condition});
+}
+
+int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys, int key_count)
+{
+    Program *program = &builder->program;
+    Broadcast *join = &program->joins[program->join_count];
+
+    *join = (Broadcast){.kind = kind, .key_count = key_count, .table = table, .residual = NO_STEP};
+    memcpy(join->keys, keys, key_count * sizeof *keys);
+    add_stage(builder, (Stage){.kind = STAGE_JOIN, .join = program->join_count, .value = NO_STEP});
+    return program->join_count++;
+}
+
+static void refuse_wide_result(Builder *builder)
+{
+    refuse(builder, "it has too many keys, columns or aggregates; ask for fewer at a time");
+}
+
+int add_sink_word(Builder *builder, StepId word, bool interned)
+{
+    Sink *sink = &builder->program.sink;
+
+    if (sink->word_count == MAX_SINK_WORDS) {
+        refuse_wide_result(builder);
+        return 0;
+    }
+    sink->interned[sink->word_count] |= interned;
+    sink->words[sink->word_count] = word;
+    return sink->word_count++;
+}
+
+void end_sink_key(Builder *builder)
+{
+    Sink *sink = &builder->program.sink;
+
+    sink->record_words = sink->key_words = sink->word_count;
+}
+
+int add_accumulator(Builder *builder, Accumulator accumulator)
+{
+    Sink *sink = &builder->program.sink;
+    uint16 *record_words = &builder->layout->program.sink.record_words;
+
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *other = &sink->accumulators[i];
+
+        if (other->kind == accumulator.kind && other->value == accumulator.value &&
+            other->first == accumulator.first && other->words == accumulator.words &&
+            other->kind != ACCUMULATE_PICK)
+            return other->offset;
+    }
+    if (sink->accumulator_count == MAX_ACCUMULATORS ||
+        *record_words + accumulator.words > MAX_RECORD_WORDS) {
+        refuse_wide_result(builder);
+        return 0;
+    }
+    accumulator.offset = *record_words;
+    *record_words += accumulator.words;
+    sink->accumulators[sink->accumulator_count++] = accumulator;
+    return accumulator.offset;
+}
+
+/* Copies a builder's steps in the order that stages first need them. */
+typedef struct Finisher {
+    const Builder *builder;
+    Pass pass;
+    StepId steps[MAX_STEPS];
+    uint16 columns[MAX_COLUMNS];
+    uint16 tables[MAX_TABLES];
+} Finisher;
+
+static uint16 keep_table(Finisher *finisher, uint16 table)
+{
+    if (table != NO_TABLE && finisher->tables[table] == NO_TABLE) {
+        finisher->tables[table] = finisher->pass.program->table_count++;
+        finisher->pass.tables[finisher->tables[table]] =
+            table_source(finisher->builder->compilation, table);
+    }
+    return table == NO_TABLE ? NO_TABLE : finisher->tables[table];
+}
+
+static uint16 keep_column(Finisher *finisher, int column)
+{
+    if (finisher->columns[column] == UINT16_MAX) {
+        finisher->columns[column] = finisher->pass.program->column_count++;
+        finisher->pass.columns[finisher->columns[column]] =
+            *(ColumnRequest *)list_nth(finisher->builder->columns, column);
+    }
+    return finisher->columns[column];
+}
+
+static StepId keep_step(Finisher *finisher, StepId id)
+{
+    Program *program = finisher->pass.program;
+
+    if (id == NO_STEP || finisher->steps[id] != NO_STEP)
+        return id == NO_STEP ? NO_STEP : finisher->steps[id];
+    check_stack_depth();
+
+    Step step = *step_at(finisher->builder, id);
+
+    step.a = keep_step(finisher, step.a);
+    step.b = keep_step(finisher, step.b);
+    step.c = keep_step(finisher, step.c);
+    step.table = keep_table(finisher, step.table);
+    if (step.operation == OP_COLUMN || step.operation == OP_POSITION)
+        step.x = keep_column(finisher, (int)step.x);
+    program->steps[program->step_count] = step;
+    finisher->steps[id] = program->step_count;
+    return program->step_count++;
+}
+
+static void keep_stage(Finisher *finisher, Stage stage)
+{
+    Program *program = finisher->pass.program;
+
+    stage.value = keep_step(finisher, stage.value);
+    stage.step_end = program->step_count;
+    if (stage.kind == STAGE_JOIN) {
+        Broadcast join = finisher->builder->program.joins[stage.join];
+
+        for (int i = 0; i < join.key_count; i++)
+            join.keys[i] = keep_step(finisher, join.keys[i]);
+        stage.step_end = program->step_count;
+        join.residual = keep_step(finisher, join.residual);
+        join.table = keep_table(finisher, join.table);
+        program->joins[program->join_count++] = join;
+    }
+    program->stages[program->stage_count++] = stage;
+}
+
+Pass builder_finish(const Builder *builder)
+{
+    const Program *source = &builder->program;
+    Program *program = palloc0(sizeof *program);
+    Sink *sink = &program->sink;
+    Finisher finisher = {.builder = builder};
+
+    finisher.pass.program = program;
+    finisher.pass.columns = palloc(list_length(builder->columns) * sizeof(ColumnRequest));
+    finisher.pass.tables = palloc(list_length(builder->compilation->tables) * sizeof(void *));
+    memset(finisher.steps, 0xFF, sizeof finisher.steps);
+    memset(finisher.columns, 0xFF, sizeof finisher.columns);
+    memset(finisher.tables, 0xFF, sizeof finisher.tables);
+    for (int i = 0; i < source->stage_count; i++)
+        keep_stage(&finisher, source->stages[i]);
+
+    memcpy(sink, &source->sink, offsetof(Sink, words));
+    memcpy(sink->interned, source->sink.interned, sizeof sink->interned);
+    for (int i = 0; i < sink->word_count; i++)
+        sink->words[i] = keep_step(&finisher, source->sink.words[i]);
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        sink->accumulators[i] = source->sink.accumulators[i];
+        sink->accumulators[i].value = keep_step(&finisher, sink->accumulators[i].value);
+    }
+    if (!terminal_has_groups(sink->terminal))
+        sink->record_words = sink->word_count;
+    return finisher.pass;
+}

@@ -1,0 +1,80 @@
+/*
+ * What the planner decides about a split node, and the executor compiles for each execution.
+ *
+ * Its expressions do not refer to the range table, which gets no fix-ups in a custom scan's private
+ * data. A Var's varno is its side plus one, and its varattno its place among the inputs.
+ */
+#ifndef PLANNER_SPLIT_PLAN_H
+#define PLANNER_SPLIT_PLAN_H
+
+#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
+
+#include "program/program.h"
+
+/* Percentiles take one more join, with their groups. */
+#define MAX_SIDES MAX_JOINS
+#define SPLIT_SIDE 0
+
+/* A custom scan's children: the stock plan, then the plans that feed sides. */
+#define RERUN_CHILD 0
+
+/* The table that is split, or a build side that is joined to the sides before it. */
+typedef struct Side {
+    List *relations;   /* OIDs of the heaps that hold its rows, unless a child plan gives them */
+    List *constraints; /* for each heap, a list of what holds for all its rows */
+    int child;         /* 0 for none */
+    List *filters;     /* in the order that stock PostgreSQL would test them */
+    BroadcastKind kind;
+    List *equalities;   /* with the build side's argument on the right */
+    List *conditions;   /* the rest of the join's condition */
+    List *post_filters; /* on the joined rows */
+} Side;
+
+/* Sort keys as expressions, each with its SortGroupClause. */
+typedef struct KeyList {
+    List *expressions;
+    List *clauses;
+} KeyList;
+
+typedef struct SplitPlan {
+    Terminal terminal;
+    List *sides;
+    List *inputs;        /* a Var for each input */
+    List *input_sources; /* for each, its column's name, or its number in the child's output */
+    KeyList keys;        /* what groups, or orders, the rows */
+    List *outputs;       /* the scan tuple's columns */
+    bool fetch_text;     /* rows: read text from the heap again rather than carry it */
+    /* These let the node drop groups early. The nodes above still apply them. */
+    List *having;
+    KeyList group_order;
+    List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
+} SplitPlan;
+
+static inline Side *plan_side(const SplitPlan *plan, int side)
+{
+    return list_nth(plan->sides, side);
+}
+
+static inline int side_of_input(const Var *input)
+{
+    return input->varno - 1;
+}
+
+const char *terminal_name(Terminal terminal);
+
+/* A bit for each side whose columns the expression reads. */
+unsigned expression_sides(const void *expression);
+
+/* As a tree of plain nodes, and back. Both share their expressions with the original. */
+List *split_plan_pack(const SplitPlan *plan);
+SplitPlan *split_plan_unpack(const List *packed);
+
+/* The same plan with `change` applied to each list of expressions that it evaluates. */
+SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressions, void *context),
+                          void *context);
+
+/* All the expressions that it evaluates. */
+List *split_plan_expressions(const SplitPlan *plan);
+
+#endif
