@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
+#include "device/job.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -88,8 +89,9 @@ static void define_server_settings(void)
                             "-1 is the size of shared_buffers, 0 is none.", &settings->cache_size,
                             -1, -1, INT_MAX, at_start, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomStringVariable("split_exec.device_service", "The GPU service's executable.",
-                               "Empty for none.", &settings->device_service, "", at_start,
-                               GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+                               "Empty for none.", &settings->device_service,
+                               device_default_service(), at_start, GUC_SUPERUSER_ONLY, NULL, NULL,
+                               NULL);
     DefineCustomIntVariable("split_exec.device_memory", "The most GPU memory to use.",
                             "-1 is 80% of what is free.", &settings->device_memory, -1, -1, INT_MAX,
                             PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
@@ -104,4 +106,6 @@ void _PG_init(void)
     define_query_settings();
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");
+    if (process_shared_preload_libraries_in_progress)
+        device_install();
 }

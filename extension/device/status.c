@@ -1,0 +1,129 @@
+/* The service's status in shared memory, and the parts of job.h that depend on the server. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "storage/spin.h"
+#include "utils/wait_event.h"
+
+#include "device/channel.h"
+#include "device/client.h"
+#include "device/status.h"
+#include "settings.h"
+#include "storage/cache.h"
+
+#define SUPERVISOR_RESTART_SECONDS 1
+#define START_WAIT_MS 3000
+#define START_POLL_MS 5
+
+typedef struct SharedStatus {
+    slock_t lock;
+    ServiceStatus status;
+} SharedStatus;
+
+static SharedStatus *shared;
+static const char *why_unsupervised = "split_exec is not in shared_preload_libraries";
+static shmem_request_hook_type earlier_request_hook;
+static shmem_startup_hook_type earlier_startup_hook;
+
+static void request_shared_status(void)
+{
+    if (earlier_request_hook)
+        earlier_request_hook();
+    RequestAddinShmemSpace(sizeof(SharedStatus));
+}
+
+static void attach_shared_status(void)
+{
+    bool found;
+
+    if (earlier_startup_hook)
+        earlier_startup_hook();
+    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+    shared = ShmemInitStruct("split_exec device", sizeof(SharedStatus), &found);
+    if (!found) {
+        SpinLockInit(&shared->lock);
+        shared->status = (ServiceStatus){SERVICE_STARTING, 0, 0, "the GPU service is starting"};
+    }
+    LWLockRelease(AddinShmemInitLock);
+}
+
+void device_install(void)
+{
+    BackgroundWorker worker = {.bgw_name = "split_exec device supervisor",
+                               .bgw_type = "split_exec device supervisor",
+                               .bgw_flags = BGWORKER_SHMEM_ACCESS,
+                               .bgw_start_time = BgWorkerStart_PostmasterStart,
+                               .bgw_restart_time = SUPERVISOR_RESTART_SECONDS,
+                               .bgw_library_name = "split_exec",
+                               .bgw_function_name = "split_exec_supervise_device"};
+
+    if (split_settings.device_service[0] == '\0') {
+        why_unsupervised = "split_exec.device_service is empty";
+        return;
+    }
+    RegisterBackgroundWorker(&worker);
+    earlier_request_hook = shmem_request_hook;
+    shmem_request_hook = request_shared_status;
+    earlier_startup_hook = shmem_startup_hook;
+    shmem_startup_hook = attach_shared_status;
+}
+
+const char *device_default_service(void)
+{
+    static char path[MAXPGPATH];
+
+    join_path_components(path, pkglib_path, "split_exec_device");
+    return path;
+}
+
+ServiceStatus service_status(void)
+{
+    ServiceStatus status = {SERVICE_NONE};
+
+    if (!shared) {
+        strlcpy(status.text, why_unsupervised, sizeof status.text);
+        return status;
+    }
+    SpinLockAcquire(&shared->lock);
+    status = shared->status;
+    SpinLockRelease(&shared->lock);
+    return status;
+}
+
+void service_status_publish(const ServiceStatus *status)
+{
+    SpinLockAcquire(&shared->lock);
+    shared->status = *status;
+    SpinLockRelease(&shared->lock);
+}
+
+bool device_available(bool wait, const char **description)
+{
+    ServiceStatus status = service_status();
+    int64 deadline = channel_clock_ms() + START_WAIT_MS;
+
+    while (wait && status.state == SERVICE_STARTING && channel_clock_ms() < deadline) {
+        (void)WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, START_POLL_MS,
+                        PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+        status = service_status();
+    }
+    *description = psprintf(status.state == SERVICE_READY ? "%s" : "none (%s)", status.text);
+    return status.state == SERVICE_READY;
+}
+
+DeviceJob *device_job_open(const Program *program, size_t budget)
+{
+    ServiceAddress address = {SERVICE_SOCKET_PATH, cache_base(), split_settings.device_timeout};
+    DeviceJob *job = device_job_connect(address, program, budget);
+
+    if (!job)
+        ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+    return job;
+}
