@@ -1,0 +1,1 @@
+"""The benchmark. Every figure is a ratio to a peer in the same run."""

@@ -1,0 +1,153 @@
+"""Runs benchmark suites inside with-cluster and prints Markdown tables.
+
+It fails on a wrong answer and on too few split queries, never on a time. A quick slice:
+  make bench BENCH='--queries totals few_groups --modes warm duckdb'
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+
+from bench import probes, report
+from bench.datasets import Dataset, read_queries
+from bench.measure import CORES, MODES, Trial
+from harness import db
+
+
+@dataclass(frozen=True)
+class Suite:
+    modes: Sequence[str]
+    queries: str = "queries.sql"
+    only: Sequence[str] = ()
+    data: str | None = None  # None: whichever star schemas --data names
+    least_split: float = 1
+    settings: db.Settings = field(default_factory=dict)
+    then: Callable[[Sequence[Trial]], None] | None = None
+
+
+SUITES = {
+    "workload": Suite(("stock", "heap", "first", "warm", "duckdb")),
+    "updates": Suite(("heap", "warm", "updated")),
+    "threads": Suite(("heap", "heap1", "warm", "warm1")),
+    "tpch": Suite(("stock", "heap", "warm"), "tpch_queries.sql", data="tpch", least_split=14 / 22),
+    "events": Suite(
+        ("stock", "heap", "warm"), "events_queries.sql", data="events", least_split=0.9
+    ),
+    "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data="keys"),
+    "memory": Suite(
+        ("stock", "heap", "warm"), settings={"work_mem": "4MB"}, then=probes.peak_memory
+    ),
+    "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
+    "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
+    "gpu": Suite(("host", "device", "warm", "duckdb"), then=probes.device_bandwidth),
+}
+OVERHEADS = {"pgbench": probes.pgbench_overhead, "fixed": probes.fixed_cost}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    names = [*SUITES, *OVERHEADS]
+    parser.add_argument("suites", nargs="*", help=f"{', '.join(names)}, or all that need no GPU")
+    parser.add_argument("--queries", nargs="+", metavar="NAME")
+    parser.add_argument("--modes", nargs="+", choices=MODES)
+    parser.add_argument("--data", nargs="+", choices=("generated", "tpchgen", "nulls"))
+    parser.add_argument("--scale", nargs="+", type=float, help="1 is 6 million rows")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--force", action="store_true", help="split whatever it costs")
+    parser.add_argument("--explain", action="store_true", help="print each split plan")
+    parser.set_defaults(suites=["workload"], data=["generated"], scale=[1])
+    options = parser.parse_args()
+    if options.suites == ["all"]:
+        options.suites = [name for name in names if name != "gpu"]
+    if unknown := set(options.suites) - set(names):
+        parser.error(f"unknown suites: {', '.join(unknown)}")
+    if options.repeats < 1 or min(options.scale) <= 0 or not all("=" in s for s in options.set):
+        parser.error("--repeats and --scale must be positive, and --set takes NAME=VALUE")
+    return options
+
+
+def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> list[Trial]:
+    queries = read_queries(suite.queries)
+    names = options.queries or suite.only or queries
+    if unknown := set(names) - queries.keys():
+        sys.exit(f"bench: {suite.queries} has {', '.join(queries)}; not {', '.join(unknown)}")
+    settings = {
+        "work_mem": "256MB",
+        "split_exec.force": options.force,
+        **suite.settings,
+        **dict(setting.split("=", 1) for setting in options.set),
+    }
+    dataset.prepare()
+    trials = [Trial(dataset, name, queries[name], settings, options.repeats) for name in names]
+    for trial in trials:
+        for mode in options.modes or suite.modes:
+            trial.measure(mode)
+        if trial.times:
+            times = ", ".join(f"{mode} {ms:.1f}" for mode, ms in trial.times.items())
+            print(f"{trial.name}: {times} ms", file=sys.stderr)
+        if options.explain:
+            print_plans(trial)
+    return trials
+
+
+def print_plans(trial: Trial) -> None:
+    for mode in (mode for mode in ("heap", "warm") if mode in trial.plans):
+        with trial.connect_split(mode) as connection:
+            lines = connection.execute(f"EXPLAIN ANALYZE {trial.sql}").fetchall()
+        print(f"\n{trial.name}, {mode}:\n", *(f"    {line}" for (line,) in lines), sep="\n")
+
+
+def run_suite(name: str, options: argparse.Namespace) -> list[str]:
+    """Returns what went wrong."""
+    suite = SUITES[name]
+    kinds = [suite.data] if suite.data else options.data
+    problems: list[str] = []
+    base: list[Trial] = []
+    for dataset in (Dataset(kind, scale) for kind in kinds for scale in options.scale):
+        trials = run_trials(suite, dataset, options)
+        base = base or trials
+        if trials[0].times:
+            work_mem = trials[0].settings["work_mem"]
+            report.print_times(f"{name}: {dataset}, work_mem {work_mem}", trials)
+            if base is not trials:
+                report.print_relative(base, trials)
+        if suite.then:
+            suite.then(trials)
+        problems += [f"{trial.name}: {text}" for trial in trials for text in trial.problems]
+        split = sum(map(report.is_split, trials))
+        if split / len(trials) < suite.least_split:
+            problems.append(f"{name}: only {split} of {len(trials)} queries were split")
+    return problems
+
+
+def describe_machine(repeats: int) -> None:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    with db.connect() as connection:
+        version = db.scalar(connection, "SHOW server_version")
+        buffers = db.scalar(connection, "SHOW shared_buffers")
+    print(
+        f"{' '.join([f'{CORES} cores', *processor])}; PostgreSQL {version}, shared_buffers "
+        f"{buffers}; DuckDB {duckdb.__version__}; best of {repeats} runs."
+    )
+
+
+def main() -> int:
+    options = parse_options()
+    describe_machine(options.repeats)
+    problems = []
+    for name in options.suites:
+        problems += run_suite(name, options) if name in SUITES else OVERHEADS[name](options.repeats)
+    for problem in problems:
+        print(f"bench: {problem}", file=sys.stderr)
+    return 1 if problems else 0
+
+
+sys.exit(main())

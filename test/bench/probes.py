@@ -1,0 +1,162 @@
+"""The measurements that are not a query's time in a mode: memory, bytes and overheads."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from bench.measure import CORES, STOCK_PLANS, Trial
+from bench.report import print_table
+from harness import db, plans
+
+MEGABYTE = 2**20
+MEMORY_SAMPLE_SECONDS = 0.001
+PGBENCH_SECONDS = 3
+FIXED_COST_RUNS = 2000
+TABLE_TO_BUFFERS = 10
+BANDWIDTH_PROGRAM = Path(__file__).parents[2] / "build" / "bandwidth"
+
+
+def private_bytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s+(\d+) kB", status)[0]) * 1024
+
+
+def peak_memory(trials: Sequence[Trial]) -> None:
+    """The kernel's own high-water mark counts shared buffers, so private memory is sampled."""
+
+    def peak(trial: Trial, mode: str) -> float:
+        with trial.connect_split(mode) as connection, ThreadPoolExecutor(1) as pool:
+            pid = connection.info.backend_pid
+            plans.explain(connection, trial.sql, "COSTS OFF")
+            idle = most = private_bytes(pid)
+            running = pool.submit(trial.run, connection, mode)
+            while not running.done():
+                most = max(most, private_bytes(pid))
+                time.sleep(MEMORY_SAMPLE_SECONDS)
+            running.result()
+        return (most - idle) / MEGABYTE
+
+    hash_limit = """SELECT pg_size_bytes(current_setting('work_mem'))
+        * current_setting('hash_mem_multiplier')::float8"""
+    with trials[0].connect({}) as connection:
+        budget = db.scalar(connection, hash_limit) * CORES / MEGABYTE
+    rows = [[trial.name, peak(trial, "heap"), peak(trial, "warm"), budget] for trial in trials]
+    header = ["query", "heap MB", "warm MB", "budget MB"]
+    print_table("Peak private memory above an idle backend", header, rows)
+
+
+def cached_columns(trial: Trial) -> list[tuple[str, int, int]]:
+    """The name, rows and bytes of each column that the query leaves in an empty cache."""
+    with trial.connect_split("warm") as connection:
+        connection.execute("SELECT split_exec.evict()")
+        trial.run(connection, "warm")
+        columns = connection.execute(
+            'SELECT column_name::text, "rows"::int8, bytes::int8 FROM split_exec.cached_columns'
+            ' WHERE "rows" > 0 ORDER BY 1'
+        ).fetchall()
+    if not columns:
+        trial.complain("nothing was cached")
+    return columns
+
+
+def cache_bytes(trials: Sequence[Trial]) -> None:
+    for trial in trials:
+        widths = {name: size / rows for name, rows, size in cached_columns(trial)}
+        table = [*widths.items(), ("all", sum(widths.values()))]
+        print_table(f"Cached columns of {trial.name}", ["column", "bytes a row"], table)
+
+
+def device_bandwidth(trials: Sequence[Trial]) -> None:
+    card = float(subprocess.run([BANDWIDTH_PROGRAM], stdout=subprocess.PIPE, check=True).stdout)
+    rows = []
+    for trial in trials:
+        nodes = plans.split_nodes(trial.plans["device"]) if "device" in trial.plans else []
+        if not nodes or not nodes[0]["Device Rows"]:
+            trial.complain("the device took no rows")
+        elif nodes[0]["Terminal"] == "totals":
+            size = sum(size for _, _, size in cached_columns(trial))
+            speed = size / nodes[0]["Device Time"] / 1e6
+            rows.append([trial.name, size / MEGABYTE, speed, card, speed / card])
+    header = ["query", "columns MB", "GB/s", "card GB/s", "fraction"]
+    print_table("Resident totals against the card's measured bandwidth", header, rows)
+
+
+def from_disk(trials: Sequence[Trial]) -> None:
+    """Restarts the server with small shared buffers, and with its own settings at the end."""
+
+    def restart(*options: str) -> None:
+        pg_ctl = ["as-owner", "pg_ctl", "-s", "-l", os.environ["CLUSTER_LOG"]]
+        subprocess.run([*pg_ctl, "stop"], check=True)
+        subprocess.run([*pg_ctl, *options, "start"], check=True)
+
+    def cold_run(trial: Trial, connection: db.Connection, mode: str) -> float:
+        table_file = Path(
+            os.environ["PGDATA"], db.scalar(connection, "SELECT pg_relation_filepath('lineitem')")
+        )
+        for segment in [table_file, *table_file.parent.glob(f"{table_file.name}.*")]:
+            with segment.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return trial.run(connection, mode)
+
+    buffers_of_part = """SELECT count(*) FROM pg_buffercache
+        WHERE relfilenode = pg_relation_filenode('part') AND relforknumber = 0"""
+    with trials[0].connect({}) as connection:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS pg_buffercache")
+        pages = db.scalar(connection, "SELECT relpages FROM pg_class WHERE relname = 'lineitem'")
+    restart("-o", f"-c shared_buffers={pages // TABLE_TO_BUFFERS}")
+    rows = []
+    for trial in trials:
+        with trial.connect(STOCK_PLANS[0]) as stock, trial.connect_split("heap") as split:
+            stock_time = min(cold_run(trial, stock, "stock") for _ in range(trial.repeats))
+            stock.execute("SELECT pg_prewarm('part')")
+            before = db.scalar(stock, buffers_of_part)
+            split_time = min(cold_run(trial, split, "heap") for _ in range(trial.repeats))
+            kept = db.scalar(stock, buffers_of_part) / before
+            trial.plans["heap"] = plans.explain(split, trial.sql)
+        rows.append([trial.name, stock_time, split_time, stock_time / split_time, kept])
+    restart()
+    header = ["query", "stock ms", "heap ms", "stock/heap", "another table's buffers kept"]
+    print_table(f"A table {TABLE_TO_BUFFERS} times shared_buffers, read from disk", header, rows)
+
+
+def pgbench_overhead(repeats: int) -> list[str]:
+    def throughput(enabled: str) -> float:
+        command = ["pgbench", "-nS", "-T", str(PGBENCH_SECONDS), database]
+        environment = {**os.environ, "PGOPTIONS": f"-c split_exec.enabled={enabled}"}
+        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+        return float(re.findall(rb"tps = ([\d.]+)", output)[0])
+
+    with db.scratch_database("pgbench") as database:
+        subprocess.run(["pgbench", "-iq", database], capture_output=True, check=True)
+        runs = [(throughput("off"), throughput("on")) for _ in range(repeats)]
+    off, on = map(max, zip(*runs, strict=True))
+    header = ["", "off, tps", "on, tps", "on/off"]
+    print_table("split_exec.enabled", header, [["pgbench -S", off, on, f"{on / off:.3f}"]])
+    return []
+
+
+def fixed_cost(repeats: int) -> list[str]:
+    """A table of one page, so that all the time goes to planning, starting and finishing."""
+    query = "SELECT sum(n) FROM t"
+
+    def latency(connection: db.Connection) -> float:
+        started = time.perf_counter()
+        for _ in range(FIXED_COST_RUNS):
+            connection.pgconn.exec_(query.encode())
+        return (time.perf_counter() - started) * 1000 / FIXED_COST_RUNS
+
+    with db.scratch_database("fixed_cost") as database:
+        db.psql(database, "CREATE TABLE t AS SELECT generate_series(1, 100) n; VACUUM ANALYZE t;")
+        with db.connect(database, db.STOCK) as stock, db.connect(database, db.FORCED) as split:
+            runs = [(latency(stock), latency(split)) for _ in range(repeats)]
+            was_split = plans.split_nodes(plans.explain(split, query))
+            is_right = db.ask(stock, query) == db.ask(split, query)
+    before, after = map(min, zip(*runs, strict=True))
+    rows = [[query, *(f"{ms:.3f}" for ms in (before, after, after - before))]]
+    print_table("Fixed cost of a warm split query", ["", "stock ms", "split ms", "above"], rows)
+    return [] if was_split and is_right else ["the fixed cost query was not split, or was wrong"]
