@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import probes, report
+from bench import chart, probes, report
 from bench.datasets import Dataset, read_queries
 from bench.measure import CORES, MODES, Trial
 from harness import db
@@ -24,27 +24,33 @@ class Suite:
     modes: Sequence[str]
     queries: str = "queries.sql"
     only: Sequence[str] = ()
-    data: str | None = None  # None: whichever star schemas --data names
+    data: Sequence[str] = ("generated",)
+    scales: Sequence[float] = (1,)
     least_split: float = 1
     settings: db.Settings = field(default_factory=dict)
     then: Callable[[Sequence[Trial]], None] | None = None
 
 
+STAR_SCHEMAS = ("generated", "tpchgen", "nulls")
 SUITES = {
     "workload": Suite(("stock", "heap", "first", "warm", "duckdb")),
     "updates": Suite(("heap", "warm", "updated")),
-    "threads": Suite(("heap", "heap1", "warm", "warm1")),
-    "tpch": Suite(("stock", "heap", "warm"), "tpch_queries.sql", data="tpch", least_split=14 / 22),
-    "events": Suite(
-        ("stock", "heap", "warm"), "events_queries.sql", data="events", least_split=0.9
+    "threads": Suite(("heap", "heap1", "warm", "warm1"), then=probes.serial_share),
+    "data": Suite(("heap", "warm"), data=STAR_SCHEMAS),
+    "scale": Suite(("warm",), scales=(1, 10), then=probes.peak_memory),
+    "tpch": Suite(
+        ("stock", "heap", "warm"), "tpch_queries.sql", data=["tpch"], least_split=14 / 22
     ),
-    "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data="keys"),
+    "events": Suite(
+        ("stock", "heap", "warm"), "events_queries.sql", data=["events"], least_split=0.9
+    ),
+    "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data=["keys"]),
     "memory": Suite(
         ("stock", "heap", "warm"), settings={"work_mem": "4MB"}, then=probes.peak_memory
     ),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
-    "gpu": Suite(("host", "device", "warm", "duckdb"), then=probes.device_bandwidth),
+    "gpu": Suite(("host", "device", "warm", "duckdb"), scales=(10,), then=probes.device_bandwidth),
 }
 OVERHEADS = {"pgbench": probes.pgbench_overhead, "fixed": probes.fixed_cost}
 
@@ -57,19 +63,24 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", help=f"{', '.join(names)}, or all that need no GPU")
     parser.add_argument("--queries", nargs="+", metavar="NAME")
     parser.add_argument("--modes", nargs="+", choices=MODES)
-    parser.add_argument("--data", nargs="+", choices=("generated", "tpchgen", "nulls"))
+    parser.add_argument("--data", nargs="+", choices=STAR_SCHEMAS)
     parser.add_argument("--scale", nargs="+", type=float, help="1 is 6 million rows")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--force", action="store_true", help="split whatever it costs")
     parser.add_argument("--explain", action="store_true", help="print each split plan")
-    parser.set_defaults(suites=["workload"], data=["generated"], scale=[1])
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the workload suite's times")
+    parser.set_defaults(suites=["workload"])
     options = parser.parse_args()
     if options.suites == ["all"]:
         options.suites = [name for name in names if name != "gpu"]
     if unknown := set(options.suites) - set(names):
         parser.error(f"unknown suites: {', '.join(unknown)}")
-    if options.repeats < 1 or min(options.scale) <= 0 or not all("=" in s for s in options.set):
+    if (
+        options.repeats < 1
+        or min(options.scale or [1]) <= 0
+        or not all("=" in s for s in options.set)
+    ):
         parser.error("--repeats and --scale must be positive, and --set takes NAME=VALUE")
     return options
 
@@ -108,10 +119,11 @@ def print_plans(trial: Trial) -> None:
 def run_suite(name: str, options: argparse.Namespace) -> list[str]:
     """Returns what went wrong."""
     suite = SUITES[name]
-    kinds = [suite.data] if suite.data else options.data
+    kinds = options.data if options.data and suite.data[0] in STAR_SCHEMAS else suite.data
+    scales = options.scale or suite.scales
     problems: list[str] = []
     base: list[Trial] = []
-    for dataset in (Dataset(kind, scale) for kind in kinds for scale in options.scale):
+    for dataset in (Dataset(kind, scale) for kind in kinds for scale in scales):
         trials = run_trials(suite, dataset, options)
         base = base or trials
         if trials[0].times:
@@ -119,6 +131,8 @@ def run_suite(name: str, options: argparse.Namespace) -> list[str]:
             report.print_times(f"{name}: {dataset}, work_mem {work_mem}", trials)
             if base is not trials:
                 report.print_relative(base, trials)
+            elif options.chart and name == "workload":
+                chart.write_chart(options.chart, f"{CORES} cores, {dataset}", trials)
         if suite.then:
             suite.then(trials)
         problems += [f"{trial.name}: {text}" for trial in trials for text in trial.problems]

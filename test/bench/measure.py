@@ -16,7 +16,8 @@ from functools import cached_property
 import duckdb
 
 from bench.datasets import Dataset
-from harness import db, plans
+from harness import db
+from harness.plans import Node, explain
 
 CORES = len(os.sched_getaffinity(0))
 FLOAT_TYPES = (700, 701)
@@ -55,7 +56,7 @@ class Trial:
     settings: db.Settings
     repeats: int
     times: dict[str, float] = field(default_factory=dict)
-    plans: dict[str, plans.Node] = field(default_factory=dict)
+    plans: dict[str, Node] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     def connect(self, settings: db.Settings) -> db.Connection:
@@ -122,7 +123,7 @@ class Trial:
             if mode == "first":
                 connection.execute("SELECT split_exec.evict()")
             times.append(self.run(connection, mode))
-        self.plans[mode] = plans.explain(connection, self.sql)
+        self.plans[mode] = explain(connection, self.sql)
         return min(times)
 
     def _time_duckdb(self) -> float:

@@ -48,8 +48,8 @@ def connect(dbname: str | None = None, settings: Settings | None = None) -> Conn
 
 
 def configure(connection: Connection, settings: Settings) -> None:
-    for name, value in settings.items():
-        connection.execute("SELECT set_config(%s, %s, false)", (name, str(value)))
+    calls = ", ".join(["set_config(%s, %s, false)"] * len(settings))
+    connection.execute(f"SELECT {calls}", [str(part) for pair in settings.items() for part in pair])
 
 
 def scalar(connection: Connection, query: str, *parameters: object) -> Any:

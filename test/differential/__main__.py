@@ -1,0 +1,40 @@
+"""Compares split plans with stock PostgreSQL on random input. Runs inside with-cluster."""
+
+import argparse
+import sys
+
+from differential import operations, queries, smith
+from harness import db
+
+
+def main() -> int:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--seed", type=int, default=1, help="the first seed")
+    # The emulator is slow, so the host alone gets half of the queries.
+    shares = (*db.SHARES, -1, 0, 0, 0, 0)
+    common.add_argument("--shares", nargs="+", type=float, default=shares)
+    parser = argparse.ArgumentParser(prog="differential", description=__doc__)
+    commands = parser.add_subparsers(required=True, dest="name")
+
+    command = commands.add_parser("queries", parents=[common], help=queries.__doc__)
+    command.add_argument("--split", type=int, default=3000, help="how many split queries")
+    command.add_argument("--per-seed", type=int, default=100, help="queries on each schema")
+    command.add_argument("--most-failures", type=int, default=3)
+    command.set_defaults(run=queries.run)
+
+    command = commands.add_parser("operations", parents=[common], help=operations.__doc__)
+    command.add_argument("--thorough", action="store_true")
+    command.add_argument("--matching", default="", metavar="TEXT", help="only templates with it")
+    command.set_defaults(run=operations.run)
+
+    command = commands.add_parser("sqlsmith", parents=[common], help=smith.__doc__)
+    command.add_argument("--count", type=int, default=1000)
+    command.set_defaults(run=smith.run)
+
+    options = parser.parse_args()
+    passed = options.run(options)
+    print(f"differential {options.name}: {int(passed)} passed, {int(not passed)} failed")
+    return 0 if passed else 1
+
+
+sys.exit(main())
