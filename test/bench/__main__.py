@@ -15,8 +15,9 @@ import duckdb
 
 from bench import chart, probes, report
 from bench.datasets import Dataset, read_queries
-from bench.measure import CORES, MODES, Trial
+from bench.measure import MODES, Trial
 from harness import db
+from harness.db import CORES
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,15 @@ SUITES = {
         ("stock", "heap", "warm"), settings={"work_mem": "4MB"}, then=probes.peak_memory
     ),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
+    "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
     "gpu": Suite(("host", "device", "warm", "duckdb"), scales=(10,), then=probes.device_bandwidth),
 }
-OVERHEADS = {"pgbench": probes.pgbench_overhead, "fixed": probes.fixed_cost}
+OVERHEADS = {
+    "pgbench": probes.pgbench_overhead,
+    "fixed": probes.fixed_cost,
+    "load": probes.under_load,
+}
 
 
 def parse_options() -> argparse.Namespace:

@@ -6,7 +6,6 @@ A time is the best of several runs, in milliseconds, from sending the query to h
 import hashlib
 import json
 import math
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +16,9 @@ import duckdb
 
 from bench.datasets import Dataset
 from harness import db
+from harness.db import CORES
 from harness.plans import Node, explain
 
-CORES = len(os.sched_getaffinity(0))
 FLOAT_TYPES = (700, 701)
 FLOAT_TOLERANCE = 1e-9
 # Stock's plans are slow and steady, so the best of them is run at most this often.

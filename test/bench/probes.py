@@ -6,23 +6,25 @@ import subprocess
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 from pathlib import Path
 
-from bench.measure import CORES, STOCK_PLANS, Trial
+from bench import load
+from bench.measure import STOCK_PLANS, Trial
 from bench.report import print_table
-from harness import db, plans
+from harness import db, interrupt, plans
+from harness.cluster import Process, as_owner
+from harness.db import CORES
 
 MEGABYTE = 2**20
 MEMORY_SAMPLE_SECONDS = 0.001
 PGBENCH_SECONDS = 3
 FIXED_COST_RUNS = 2000
 TABLE_TO_BUFFERS = 10
+CANCELS = 12
+LOAD_SCALE = 10
+LOAD_SECONDS = 20
 BANDWIDTH_PROGRAM = Path(__file__).parents[2] / "build" / "bandwidth"
-
-
-def private_bytes(pid: int) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"RssAnon:\s+(\d+) kB", status)[0]) * 1024
 
 
 def peak_memory(trials: Sequence[Trial]) -> None:
@@ -30,12 +32,12 @@ def peak_memory(trials: Sequence[Trial]) -> None:
 
     def peak(trial: Trial, mode: str) -> float:
         with trial.connect_split(mode) as connection, ThreadPoolExecutor(1) as pool:
-            pid = connection.info.backend_pid
+            backend = Process(connection.info.backend_pid)
             plans.explain(connection, trial.sql, "COSTS OFF")
-            idle = most = private_bytes(pid)
+            idle = most = backend.private_bytes()
             running = pool.submit(trial.run, connection, mode)
             while not running.done():
-                most = max(most, private_bytes(pid))
+                most = max(most, backend.private_bytes())
                 time.sleep(MEMORY_SAMPLE_SECONDS)
             running.result()
         return (most - idle) / MEGABYTE
@@ -68,6 +70,18 @@ def serial_share(trials: Sequence[Trial]) -> None:
             rows.append([trial.name, mode, *(f"{share:.1%}" for share in shares)])
     header = ["query", "mode", "serial share", "materialize", "merge", "outside the arms"]
     print_table(f"Shares of the time on {CORES} threads", header, rows)
+
+
+def cancel_latency(trials: Sequence[Trial]) -> None:
+    def slowest(trial: Trial, mode: str) -> float:
+        delays = (trial.times[mode] / 1000 * (index + 0.5) / CANCELS for index in range(CANCELS))
+        with trial.connect_split(mode) as connection:
+            cancels = [interrupt.cancel_after(connection, trial.sql, delay) for delay in delays]
+        return max(cancel.seconds for cancel in cancels) * 1000
+
+    rows = [[trial.name, *(slowest(trial, mode) for mode in trial.plans)] for trial in trials]
+    header = ["query", *(f"{mode} ms" for mode in trials[0].plans)]
+    print_table(f"The slowest answer to {CANCELS} cancels, spread over the query", header, rows)
 
 
 def cached_columns(trial: Trial) -> list[tuple[str, int, int]]:
@@ -110,9 +124,8 @@ def from_disk(trials: Sequence[Trial]) -> None:
     """Restarts the server with small shared buffers, and with its own settings at the end."""
 
     def restart(*options: str) -> None:
-        pg_ctl = ["as-owner", "pg_ctl", "-s", "-l", os.environ["CLUSTER_LOG"]]
-        subprocess.run([*pg_ctl, "stop"], check=True)
-        subprocess.run([*pg_ctl, *options, "start"], check=True)
+        as_owner("pg_ctl", "stop")
+        as_owner("pg_ctl", "-l", os.environ["CLUSTER_LOG"], *options, "start")
 
     def cold_run(trial: Trial, connection: db.Connection, mode: str) -> float:
         table_file = Path(
@@ -153,12 +166,27 @@ def pgbench_overhead(repeats: int) -> list[str]:
         return float(re.findall(rb"tps = ([\d.]+)", output)[0])
 
     with db.scratch_database("pgbench") as database:
-        subprocess.run(["pgbench", "-iq", database], capture_output=True, check=True)
+        load.prepare(database, scale=1)
         runs = [(throughput("off"), throughput("on")) for _ in range(repeats)]
     off, on = map(max, zip(*runs, strict=True))
     header = ["", "off, tps", "on, tps", "on/off"]
     print_table("split_exec.enabled", header, [["pgbench -S", off, on, f"{on / off:.3f}"]])
     return []
+
+
+def under_load(repeats: int) -> list[str]:
+    modes = {"stock": STOCK_PLANS[0], "split": {**STOCK_PLANS[0], "split_exec.enabled": "on"}}
+    rows = []
+    with db.scratch_database("load") as database:
+        for mode, settings in modes.items():
+            load.prepare(database, LOAD_SCALE)
+            result = load.run(database, settings, LOAD_SECONDS, lambda: time.sleep(0.1))
+            rows.append([mode, *astuple(result)])
+        with db.connect(database, modes["split"]) as connection:
+            was_split = plans.split_nodes(plans.explain(connection, load.REPORT))
+    title = f"{load.READERS} connections of reports beside {load.WRITERS} pgbench writers"
+    print_table(title, ["", "reports/s", "writes/s", "writers' 99th percentile, ms"], rows)
+    return [] if was_split else ["the reports under load were not split"]
 
 
 def fixed_cost(repeats: int) -> list[str]:

@@ -3,6 +3,7 @@
 Values stay text, so that a numeric's display scale and a float's last digit are compared too.
 """
 
+import os
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ Row = tuple[str | None, ...]
 STOCK: Settings = {"split_exec.enabled": "off", "max_parallel_workers_per_gather": 0, "jit": "off"}
 FORCED: Settings = {**STOCK, "split_exec.enabled": "on", "split_exec.force": "on"}
 TINY: Settings = {"split_exec.batch_rows": 7, "work_mem": "64kB"}
+CORES = len(os.sched_getaffinity(0))
 SHARES = (0, 0.13, 0.5, 0.87, 1)
 
 
@@ -40,9 +42,11 @@ class Answer:
         return "\n".join([f"{len(self.rows)} rows of types {self.types}", *lines])
 
 
-def connect(dbname: str | None = None, settings: Settings | None = None) -> Connection:
+def connect(
+    dbname: str | None = None, settings: Settings | None = None, port: int | None = None
+) -> Connection:
     """Opens an autocommit connection that prepares nothing behind the caller's back."""
-    connection = psycopg.connect(dbname=dbname, autocommit=True, prepare_threshold=None)
+    connection = psycopg.connect(dbname=dbname, port=port, autocommit=True, prepare_threshold=None)
     configure(connection, settings or {})
     return connection
 
