@@ -11,7 +11,7 @@
 #include "split/claims.h"
 #include "split/merge_rule.h"
 
-/* As a share: the arms claim from opposite ends until they meet. */
+/* As a share, like any negative one: the arms claim from opposite ends until they meet. */
 #define SHARE_UNPINNED (-1.0)
 
 typedef enum ArmProgress {
@@ -34,7 +34,8 @@ struct SplitArm {
     int64_t row_granularity; /* 0 or 1 for none */
     void (*launch)(SplitArm *arm, const ArmInput *input);
     ArmProgress (*advance)(SplitArm *arm);
-    void (*abandon)(SplitArm *arm); /* its partial is no longer wanted */
+    /* Its partial is no longer wanted. Only for an arm that is launched and not ARM_DONE. */
+    void (*abandon)(SplitArm *arm);
     void *partial;
 };
 

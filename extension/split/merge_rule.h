@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "split/split_error.h"
+
 typedef enum AggregateKind {
     KIND_SUM,
     KIND_COUNT,
@@ -31,24 +33,6 @@ typedef uint32_t KindSet;
 #define BOUNDARY_STATS                                                                             \
     (KIND_SET(KIND_MIN) | KIND_SET(KIND_MAX) | KIND_SET(KIND_FIRST) | KIND_SET(KIND_LAST))
 
-typedef enum SplitErrorCode {
-    SPLIT_OK,
-    SPLIT_REFUSED_AGGREGATE,
-    SPLIT_NO_COMBINE,
-    SPLIT_UNSPLITTABLE,
-    SPLIT_UNSORTED,
-    SPLIT_RANGE_HAS_NO_VALUES,
-    SPLIT_OUT_OF_MEMORY,
-    SPLIT_FOLD_FAILED
-} SplitErrorCode;
-
-#define SPLIT_MESSAGE_SIZE 384
-
-typedef struct SplitError {
-    SplitErrorCode code;
-    char message[SPLIT_MESSAGE_SIZE];
-} SplitError;
-
 typedef struct SplitAggregate {
     const char *output;
     AggregateKind kind;
@@ -70,6 +54,8 @@ const char *aggregate_kind_name(AggregateKind kind);
 /* These return false, with the reason in `error`, for a refusal. */
 bool check_split(const MergeRule *rule, const SplitAggregate *aggregates, int count,
                  SplitError *error);
+
+/* A single partial is the result, and so is the first failed one. `count` is at least 1. */
 bool merge_rule_merge(const MergeRule *rule, void **partials, int count, void **merged,
                       SplitError *error);
 

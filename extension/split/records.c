@@ -3,17 +3,33 @@
 
 #define FIRST_RUN_CAPACITY 8
 
+static bool reserve_runs(Records *records, size_t more, Memory *memory)
+{
+    size_t capacity = records->run_capacity ? records->run_capacity : FIRST_RUN_CAPACITY;
+
+    if (records->run_count + more <= records->run_capacity)
+        return true;
+    while (capacity < records->run_count + more)
+        capacity *= 2;
+    RecordRun *runs = memory_grow(memory, records->runs, capacity * sizeof *runs);
+
+    if (!runs)
+        return false;
+    records->runs = runs;
+    records->run_capacity = capacity;
+    return true;
+}
+
+static void forget_runs(Records *records, Memory *memory)
+{
+    memory_free(memory, records->runs);
+    *records = (Records){.width = records->width};
+}
+
 bool records_append_run(Records *records, RecordRun run, Memory *memory)
 {
-    if (records->run_count == records->run_capacity) {
-        size_t capacity = records->run_capacity ? 2 * records->run_capacity : FIRST_RUN_CAPACITY;
-        RecordRun *runs = memory_grow(memory, records->runs, capacity * sizeof *runs);
-
-        if (!runs)
-            return false;
-        records->runs = runs;
-        records->run_capacity = capacity;
-    }
+    if (!reserve_runs(records, 1, memory))
+        return false;
     records->runs[records->run_count++] = run;
     return true;
 }
@@ -31,6 +47,58 @@ void records_free(Records *records, Memory *memory)
 {
     for (size_t i = 0; i < records->run_count; i++)
         memory_free(memory, records->runs[i].block);
-    memory_free(memory, records->runs);
-    *records = (Records){.width = records->width};
+    forget_runs(records, memory);
+}
+
+bool records_move_runs(Records *into, Records *from, Memory *memory)
+{
+    if (!reserve_runs(into, from->run_count, memory))
+        return false;
+    for (size_t i = 0; i < from->run_count; i++)
+        into->runs[into->run_count++] = from->runs[i];
+    forget_runs(from, memory);
+    return true;
+}
+
+bool records_move_blocks(Records *into, Records *from, Memory *memory)
+{
+    size_t blocks = 0;
+
+    for (size_t i = 0; i < from->run_count; i++)
+        blocks += from->runs[i].block != NULL;
+    if (!reserve_runs(into, blocks, memory))
+        return false;
+    for (size_t i = 0; i < from->run_count; i++) {
+        RecordRun run = from->runs[i];
+
+        if (run.block)
+            into->runs[into->run_count++] = (RecordRun){run.words, 0, run.block};
+    }
+    forget_runs(from, memory);
+    return true;
+}
+
+bool records_flatten(Records *records, Memory *memory)
+{
+    size_t record_size = (size_t)records->width * sizeof(int64_t);
+    int64_t *words = memory_alloc(memory, records_count(records) * record_size);
+    RecordRun flat = {words, 0, words};
+
+    if (!words || (!records->run_count && !reserve_runs(records, 1, memory))) {
+        memory_free(memory, words);
+        return false;
+    }
+    for (size_t i = 0; i < records->run_count; i++) {
+        RecordRun run = records->runs[i];
+
+        if (run.count)
+            memcpy(run_record(flat, flat.count, records->width), run.words,
+                   run.count * record_size);
+        flat.count += run.count;
+    }
+    for (size_t i = 0; i < records->run_count; i++)
+        memory_free(memory, records->runs[i].block);
+    records->runs[0] = flat;
+    records->run_count = 1;
+    return true;
 }

@@ -1,19 +1,21 @@
 /*
  * Records are what partials hold: rows of 64-bit words, the key words first.
  *
- * They are kept as a list of runs, so that merges can join lists without copying.
+ * They are kept as a list of runs, so that merges can join and cut lists without copying. A run may
+ * be empty, and may lie in a block that another run of the list holds.
  */
 #ifndef SPLIT_RECORDS_H
 #define SPLIT_RECORDS_H
 
 #include <stdint.h>
+#include <string.h>
 
 #include "split/memory.h"
 
 typedef struct RecordRun {
     int64_t *words;
     size_t count;
-    void *block; /* the allocation to free with this run, or NULL */
+    void *block; /* the allocation to free with the list, or NULL */
 } RecordRun;
 
 typedef struct Records {
@@ -27,6 +29,48 @@ typedef struct Records {
 bool records_append_run(Records *records, RecordRun run, Memory *memory);
 size_t records_count(const Records *records);
 void records_free(Records *records, Memory *memory);
+
+/* These leave `from` empty, or return false for want of memory and change nothing. */
+bool records_move_runs(Records *into, Records *from, Memory *memory);
+bool records_move_blocks(Records *into, Records *from, Memory *memory); /* drops its records */
+
+/* Copies the records into one run of their own. */
+bool records_flatten(Records *records, Memory *memory);
+
+static inline int64_t *run_record(RecordRun run, size_t index, int width)
+{
+    return run.words + index * (size_t)width;
+}
+
+/* The two may not overlap. Moves of a fixed size save a call that would cost more than the copy. */
+static inline void record_copy(int64_t *to, const int64_t *from, int width)
+{
+    const size_t pair = 2 * sizeof *to;
+
+    if (width == 1) {
+        *to = *from;
+    } else if (width >= 2 && width <= 4) {
+        memcpy(to, from, pair);
+        memcpy(to + width - 2, from + width - 2, pair);
+    } else if (width > 4 && width <= 8) {
+        memcpy(to, from, 2 * pair);
+        memcpy(to + width - 4, from + width - 4, 2 * pair);
+    } else {
+        memcpy(to, from, (size_t)width * sizeof *to);
+    }
+}
+
+/* Its high bits are the good ones. */
+static inline uint64_t record_hash(const int64_t *record, int key_words)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < key_words; i++) {
+        hash = (hash ^ (uint64_t)record[i]) * UINT64_C(0x9E3779B97F4A7C15);
+        hash ^= hash >> 32;
+    }
+    return hash * UINT64_C(0xD6E8FEB86659FD93);
+}
 
 /* Keys ascend word by word, as signed integers. */
 static inline int record_compare(const int64_t *left, const int64_t *right, int key_words)

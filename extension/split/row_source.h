@@ -8,6 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "split/memory.h"
+#include "split/split_error.h"
+
 typedef enum RowSourceKind {
     ROW_RANGE,
     ROW_BATCH
@@ -24,5 +27,24 @@ typedef struct RowSource {
 RowSource row_range(int64_t start, int64_t stop);
 RowSource row_batch(const void *values, size_t value_size, int64_t count);
 int64_t row_source_len(RowSource source);
+
+/* The indices count from the source's start, and are clamped to it. Offsets stay absolute. */
+RowSource row_source_slice(RowSource source, int64_t start, int64_t stop);
+
+/* A range refuses, rather than read a table behind the caller's back. */
+bool row_source_values(RowSource source, const void **values, SplitError *error);
+
+/* Rows in one of three forms: a source, else an iterator, else a sequence. */
+typedef struct Rows {
+    const RowSource *source;
+    bool (*next)(void *iterator, void *value); /* false at the end */
+    void *iterator;
+    const void *sequence;
+    int64_t count; /* of the sequence */
+    size_t value_size;
+} Rows;
+
+/* Only an iterator is copied, into a block of `memory`, because it cannot serve two arms. */
+bool as_row_source(const Rows *rows, Memory *memory, RowSource *source, SplitError *error);
 
 #endif

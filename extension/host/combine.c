@@ -1,0 +1,223 @@
+/* Gives the merge helpers a sink's keys and folds, and a crew's threads. */
+#include "host/combine.h"
+
+#include "program/accumulator.h"
+#include "program/tables.h"
+#include "split/merge.h"
+#include "split/record_sort.h"
+
+/* With more strays than one in so many groups, and a few, keyed groups would be quicker. */
+#define GROUPS_PER_STRAY 8
+#define FEW_STRAYS 64
+
+static void for_each_on_crew(void *crew, size_t count, WorkItem *item, void *state)
+{
+    crew_for_each(crew, count, item, state);
+}
+
+static bool crew_is_stopping(void *crew, int thread)
+{
+    return crew_stopping(crew, thread);
+}
+
+static Workers crew_workers(Crew *crew)
+{
+    return (Workers){crew_size(crew) - 1, for_each_on_crew, crew_is_stopping, crew};
+}
+
+static unsigned fold_group(const void *context, int64_t *into, const int64_t *from)
+{
+    const Sink *sink = context;
+    unsigned faults = 0;
+
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        faults |=
+            accumulator_fold(accumulator, into + accumulator->offset, from + accumulator->offset);
+    }
+    return faults;
+}
+
+static Merge merge_for(const Sink *sink, Records *partials, size_t count, Memory *memory)
+{
+    return (Merge){partials, count, sink->record_words, sink->key_words, fold_group, sink, memory};
+}
+
+static unsigned failure_for(const SplitError *error)
+{
+    if (error->code == SPLIT_FOLD_FAILED)
+        return error->fault;
+    return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
+}
+
+static void free_partial(Partial *partial, Memory *memory)
+{
+    records_free(&partial->records, memory);
+    records_free(&partial->strays, memory);
+    for (int join = 0; join < MAX_JOINS; join++) {
+        memory_free(memory, partial->matched[join]);
+        partial->matched[join] = NULL;
+    }
+}
+
+static void combine_matches(const Program *program, Partial *into, Partial *from)
+{
+    for (int join = 0; join < program->join_count; join++) {
+        uint8_t *restrict all = into->matched[join];
+        const uint8_t *restrict more = from->matched[join];
+
+        if (!all) {
+            into->matched[join] = from->matched[join];
+            from->matched[join] = NULL;
+        } else if (more) {
+            const JoinTable *table = program->tables[program->joins[join].table].data;
+
+            for (size_t row = 0, rows = table->rows; row < rows; row++)
+                all[row] |= more[row];
+        }
+    }
+}
+
+static unsigned concatenate(const Merge *merge, Records *all)
+{
+    bool moved = true;
+
+    for (size_t i = 0; i < merge->count; i++) {
+        moved = moved && records_move_runs(all, &merge->partials[i], merge->memory);
+        records_free(&merge->partials[i], merge->memory);
+    }
+    return moved ? 0 : FAILURE_MEMORY;
+}
+
+static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *result)
+{
+    Strays strays = {FEW_STRAYS + merge_record_count(merge) / GROUPS_PER_STRAY, edges_only,
+                     result->strays};
+    SplitError error;
+    bool merged = merge_ordered_groups(merge, &strays, &result->records, &error);
+
+    result->strays = strays.groups;
+    return merged ? 0 : failure_for(&error);
+}
+
+static unsigned combine_records(const Sink *sink, const Merge *merge, Partial *result)
+{
+    Records *records = &result->records;
+    SplitError error;
+    bool merged;
+
+    switch (sink->terminal) {
+    case TERMINAL_TOTALS:
+        merged = merge_totals(merge, NULL, records, &error);
+        break;
+    case TERMINAL_KEYED_GROUPS:
+        merged = merge_keyed_groups(merge, KEYS_IN_ANY_ORDER, records, &error);
+        break;
+    case TERMINAL_ORDERED_GROUPS:
+        return combine_ordered(merge, true, result);
+    case TERMINAL_TOP_K:
+        merged = merge_top_k(merge, (size_t)sink->limit, sink->keep_ties, DIRECTION_ASCENDING,
+                             records, &error);
+        break;
+    case TERMINAL_SORTED_RUNS:
+        merged = merge_sorted_runs(merge, DIRECTION_ASCENDING, records, &error);
+        break;
+    default:
+        return concatenate(merge, records);
+    }
+    return merged ? 0 : failure_for(&error);
+}
+
+/* Totals exist even without rows. */
+static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *memory)
+{
+    int64_t *words = memory_alloc_zero(memory, sink->record_words * sizeof *words);
+
+    if (!words || !records_append_run(records, (RecordRun){words, 1, words}, memory)) {
+        memory_free(memory, words);
+        return FAILURE_MEMORY;
+    }
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        for (int word = 0; word < accumulator->words; word++)
+            words[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
+    }
+    return 0;
+}
+
+static unsigned combine_sound_partials(const Program *program, Partial *partials, size_t count,
+                                       Crew *crew, Memory *memory, Partial *result)
+{
+    const Sink *sink = &program->sink;
+    Merge merge = merge_for(sink, NULL, 0, memory);
+    unsigned failure = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        combine_matches(program, result, &partials[i]);
+        if (!records_move_runs(&result->strays, &partials[i].strays, memory))
+            return FAILURE_MEMORY;
+    }
+    merge.workers = crew_workers(crew);
+    merge.partials = memory_alloc(memory, count * sizeof(Records));
+    if (!merge.partials)
+        return FAILURE_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        if (records_count(&partials[i].records) > 0) {
+            merge.partials[merge.count++] = partials[i].records;
+            partials[i].records = (Records){.width = sink->record_words};
+        }
+    }
+    if (merge.count == 1 && records_count(&result->strays) == 0)
+        result->records = merge.partials[0];
+    else if (merge.count == 0 && sink->terminal == TERMINAL_TOTALS)
+        failure = add_initial_totals(sink, &result->records, memory);
+    else
+        failure = combine_records(sink, &merge, result);
+    memory_free(memory, merge.partials);
+    return failure;
+}
+
+static Partial empty_partial(const Sink *sink)
+{
+    return (Partial){.records.width = sink->record_words, .strays.width = sink->record_words};
+}
+
+Partial combine_partials(const Program *program, Partial *partials, size_t count, Crew *crew,
+                         Memory *memory)
+{
+    Partial result = empty_partial(&program->sink);
+
+    for (size_t i = 0; i < count && !result.failure; i++)
+        result.failure = partials[i].failure;
+    if (!result.failure)
+        result.failure = combine_sound_partials(program, partials, count, crew, memory, &result);
+    for (size_t i = 0; i < count; i++)
+        free_partial(&partials[i], memory);
+    if (result.failure)
+        free_partial(&result, memory);
+    return result;
+}
+
+Partial combine_key_stretches(const Sink *sink, RecordRun run, Memory *memory)
+{
+    Partial result = empty_partial(sink);
+    Records stretches = {.width = sink->record_words};
+    Merge merge = merge_for(sink, &stretches, 1, memory);
+
+    if (records_append_run(&stretches, run, memory)) {
+        result.failure = combine_ordered(&merge, false, &result);
+    } else {
+        memory_free(memory, run.block);
+        result.failure = FAILURE_MEMORY;
+    }
+    return result;
+}
+
+bool sort_records(RecordRun run, int width, int key_words, Crew *crew, int thread, Memory *memory)
+{
+    Workers workers = crew_workers(crew);
+
+    return record_sort(run, width, key_words, &workers, thread, memory);
+}
