@@ -52,7 +52,7 @@ SUITES = {
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
-    "gpu": Suite(("host", "device", "warm", "duckdb"), scales=(10,), then=probes.device_bandwidth),
+    "gpu": Suite(("host", "device", "warm", "duckdb"), scales=(10,), then=probes.device_targets),
 }
 OVERHEADS = {
     "pgbench": probes.pgbench_overhead,

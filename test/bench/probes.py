@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
 
 from bench import load
 from bench.measure import STOCK_PLANS, Trial
-from bench.report import print_table
+from bench.report import print_table, with_derived
 from harness import db, interrupt, plans
 from harness.cluster import Process, as_owner
 from harness.db import CORES
@@ -105,9 +107,9 @@ def cache_bytes(trials: Sequence[Trial]) -> None:
         print_table(f"Cached columns of {trial.name}", ["column", "bytes a row"], table)
 
 
-def device_bandwidth(trials: Sequence[Trial]) -> None:
+def device_targets(trials: Sequence[Trial]) -> None:
     card = float(subprocess.run([BANDWIDTH_PROGRAM], stdout=subprocess.PIPE, check=True).stdout)
-    rows = []
+    rows: list[list[Any]] = []
     for trial in trials:
         nodes = plans.split_nodes(trial.plans["device"]) if "device" in trial.plans else []
         if not nodes or not nodes[0]["Device Rows"]:
@@ -118,6 +120,23 @@ def device_bandwidth(trials: Sequence[Trial]) -> None:
             rows.append([trial.name, size / MEGABYTE, speed, card, speed / card])
     header = ["query", "columns MB", "GB/s", "card GB/s", "fraction"]
     print_table("Resident totals against the card's measured bandwidth", header, rows)
+
+    def mean_ratio(above: str, below: str) -> list[float]:
+        times = [with_derived(trial.times) for trial in trials]
+        ratios = [row[above] / row[below] for row in times if {above, below} <= row.keys()]
+        return [geometric_mean(ratios)] if ratios else []
+
+    targets = [
+        ("resident totals, as a fraction of the bandwidth", 0.5, [row[-1] for row in rows]),
+        ("speed over DuckDB's", 10.0, mean_ratio("duckdb", "warm")),
+        ("fraction of the arms' summed throughput", 0.9, mean_ratio("ideal", "warm")),
+    ]
+    verdicts = [
+        [name, target, min(figures), "met" if min(figures) >= target else "MISSED"]
+        for name, target, figures in targets
+        if figures
+    ]
+    print_table("Targets on a card", ["", "at least", "measured", ""], verdicts)
 
 
 def from_disk(trials: Sequence[Trial]) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from differential import operations, queries, smith
+from differential import operations, planted, queries, smith
 from harness import db
 
 
@@ -30,6 +30,9 @@ def main() -> int:
     command = commands.add_parser("sqlsmith", parents=[common], help=smith.__doc__)
     command.add_argument("--count", type=int, default=1000)
     command.set_defaults(run=smith.run)
+
+    command = commands.add_parser("planted", parents=[common], help=planted.__doc__)
+    command.set_defaults(run=planted.run)
 
     options = parser.parse_args()
     passed = options.run(options)
