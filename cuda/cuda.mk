@@ -1,0 +1,48 @@
+# The GPU service, if there is an nvcc (12.8 or later), and its emulator.
+#
+#   NVCC=PATH          the compiler; NVCC= builds no service
+#   CUDA_CARDS=LIST    the architectures to compile for; others compile the PTX when they start
+
+NVCC ?= $(shell PATH="$$PATH:/usr/local/cuda/bin" command -v nvcc)
+# Code for sm_80 also runs on sm_86 to sm_89, and code for sm_100 on sm_103.
+CUDA_CARDS ?= sm_75 sm_80 sm_90 sm_100 sm_120
+
+KERNEL_SOURCES := $(sort $(wildcard cuda/kernels/*.cu))
+SERVICE_SOURCES := $(sort $(wildcard cuda/service/*.cpp))
+DEVICE_FLAGS = -std=c++17 -Icuda -Iextension
+DEVICE_WARNINGS = -Wall -Wextra $(if $(WERROR),-Werror)
+
+ifneq ($(NVCC),)
+SERVICE_OBJECTS := $(addprefix build/service/,$(addsuffix .o,$(KERNEL_SOURCES) $(SERVICE_SOURCES)))
+# Fused multiply-add would round floats differently from PostgreSQL.
+NVCC_FLAGS = $(DEVICE_FLAGS) -O2 --fmad=false -arch=compute_75 \
+	$(addprefix -code=,$(CUDA_CARDS) compute_75)
+NVCC_COMPILE = $(NVCC) $(NVCC_FLAGS) $(addprefix -Xcompiler=,$(DEVICE_WARNINGS)) \
+	$(if $(WERROR),-Werror=all-warnings) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
+# ptxas reports every spill, and every array that it could not keep in registers.
+build/service/cuda/kernels/%.o: REGISTER_CHECK = -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+build/service/cuda/kernels/sort.cu.o: REGISTER_CHECK =
+
+build/service/flags: FORCE
+	$(call record,$(NVCC) $(NVCC_FLAGS))
+$(SERVICE_OBJECTS): build/service/%.o: % build/service/flags
+	@mkdir -p $(@D)
+	$(NVCC_COMPILE) $(REGISTER_CHECK)
+-include $(SERVICE_OBJECTS:.o=.d)
+
+build/split_exec_device: $(SERVICE_OBJECTS)
+	$(NVCC) $(NVCC_FLAGS) -cudart=static $^ -o $@
+
+all: build/split_exec_device
+install: install-service
+install-service: build/split_exec_device installdirs
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/'
+endif
+
+uninstall: uninstall-service
+uninstall-service:
+	rm -f '$(DESTDIR)$(pkglibdir)/split_exec_device'
+
+.PHONY: install-service uninstall-service
+
+include test/emulator/emulator.mk

@@ -1,0 +1,159 @@
+/*
+ * What the scan kernel runs, and over what.
+ *
+ * A warp takes a tile of rows through a list of instructions, each thread with a few consecutive
+ * rows. Values lie in slots: a word for each of a thread's rows, then a word with their states.
+ */
+#ifndef KERNELS_CODE_H
+#define KERNELS_CODE_H
+
+#include "program/program.h"
+#include "program/segment.h"
+
+constexpr int THREAD_ROWS = 8;
+constexpr int WARP_LANES = 32;
+constexpr int TILE_ROWS = THREAD_ROWS * WARP_LANES;
+constexpr int BLOCK_THREADS = 128;
+constexpr int BLOCK_WARPS = BLOCK_THREADS / WARP_LANES;
+constexpr int SLOT_WORDS = (THREAD_ROWS + 1) * BLOCK_THREADS; /* for a whole block */
+constexpr int32_t NO_SLOT = -1;
+
+/* The type of CUDA's 64-bit atomics. */
+using Counter = unsigned long long;
+
+/* Without slots it is a constant. */
+struct Operand {
+    int32_t low_slot = NO_SLOT;
+    int32_t high_slot = NO_SLOT;
+    int64_t low = 0;
+    int64_t high = 0;
+    uint64_t states = 0;
+};
+
+enum class Code : uint8_t {
+    Column,
+    Position,
+    RowNumber, /* ascends in the order of submission */
+    Compute,
+    Intern,
+    /* Between these two, the rows of a tile stand for the entries of a small dictionary. */
+    EnterDictionary,
+    LeaveDictionary,
+    Filter,
+    Range,       /* from step.x to step.y */
+    ColumnRange, /* the same, on a column's narrow form */
+    Lookup,      /* a whole join, for one that needs a single match */
+    Probe,       /* starts the cursors of a join's loop */
+    NextMatch,   /* the loop's head; a is the cursors */
+    Accept,      /* the matches b of the live rows have passed the residual */
+    Checkpoint,  /* skips the rounds that an earlier launch finished */
+    FindGroups,
+    Accumulate, /* value a, in groups b */
+    DropLosers, /* top-k: compares the listed leading key words with the last winner's */
+    Append,
+    Continue
+};
+
+struct Instruction {
+    Code code;
+    uint8_t join_kind;
+    uint16_t column;
+    uint32_t when_empty; /* where a warp without live rows goes on */
+    uint32_t loop_exit;
+    uint32_t list_start; /* further operands: keys, or a record's words */
+    uint32_t list_count;
+    Accumulator accumulator;
+    Step step;
+    Operand result, a, b, c;
+    const void *table;
+    uint8_t *matched;
+};
+
+struct DeviceSpan {
+    const Column *const *columns;
+    int64_t position_base;
+    uint32_t start;
+    uint32_t stop;
+    uint32_t first_tile;
+    uint32_t stop_tile;
+};
+
+/* Tiles start at a multiple of THREAD_ROWS, so that a thread's loads are aligned. */
+BOTH_ARMS uint32_t first_tiled_row(uint32_t span_start)
+{
+    return span_start / THREAD_ROWS * THREAD_ROWS;
+}
+
+/* Gives dense numbers to distinct keys. A slot is 0, or a hash's high half above number + 1. */
+struct HashIndex {
+    Counter *slots;
+    uint32_t slot_mask;
+    uint32_t capacity;
+    uint32_t settled; /* the numbers below this were given by earlier launches */
+};
+
+struct StringPlace {
+    uint64_t start;
+    uint64_t length;
+};
+
+struct StringView {
+    HashIndex index;
+    StringPlace *places;
+    uint8_t *bytes;
+    uint64_t byte_capacity;
+};
+
+struct RecordView {
+    HashIndex index; /* rows use only its capacity */
+    int64_t *words;
+    uint32_t stride;
+    uint32_t lock_word;
+    const int64_t *last_winner; /* top-k, once there are enough rows */
+    const int64_t *empty_record;
+    const Accumulator *accumulators;
+    uint32_t accumulator_count;
+    /* Each block keeps this many copies of the first groups in shared memory. */
+    uint32_t local_groups;
+    uint32_t local_copies;
+    uint32_t local_stride;
+};
+
+/* Counts run past their capacity when there was no room. */
+struct ScanStatus {
+    Counter faults;
+    Counter paused;  /* some warp has tiles left */
+    Counter runaway; /* a join took one tile through too many rounds */
+    Counter records;
+    Counter first_refused_record;
+    Counter strings;
+    Counter string_bytes;
+};
+
+/* Where a warp goes on after a pause. */
+struct WarpProgress {
+    uint32_t tile;
+    uint32_t rounds;
+};
+
+struct Scan {
+    const Instruction *instructions;
+    const Operand *lists;
+    uint32_t instruction_count;
+    uint32_t slot_count;
+    int64_t *global_slots; /* NULL if they fit in shared memory */
+
+    const DeviceSpan *spans;
+    uint32_t span_count;
+    uint32_t tile_count;
+    int64_t earlier_tiles;
+
+    bool resuming;
+    uint32_t work_limit; /* a warp pauses after this many tiles and join rounds */
+    WarpProgress *progress;
+    ScanStatus *status;
+    RecordView records;
+    StringView strings;
+};
+
+#endif

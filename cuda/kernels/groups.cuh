@@ -1,0 +1,265 @@
+/*
+ * Accumulating, in three levels. A thread folds consecutive rows of one group in registers. The
+ * first groups have several copies in each block's shared memory, so that lanes seldom meet on a
+ * word; they are folded together at the block's end. Only then, or for a later group, does an
+ * atomic operation reach global memory.
+ */
+#ifndef KERNELS_GROUPS_CUH
+#define KERNELS_GROUPS_CUH
+
+#include "kernels/numbering.cuh"
+#include "program/accumulator.h"
+
+DEVICE int64_t *local_record(const RecordView &records, const Tile &tile, uint32_t group,
+                             uint32_t copy)
+{
+    return tile.local_records + (group * records.local_copies + copy) * records.local_stride;
+}
+
+DEVICE int64_t *record_to_update(const RecordView &records, const Tile &tile, uint32_t group)
+{
+    if (group >= records.local_groups)
+        return record_at(records, group);
+    return local_record(records, tile, group, threadIdx.x & (records.local_copies - 1));
+}
+
+DEVICE void add_word(int64_t *word, int64_t addend)
+{
+    if (addend)
+        atomicAdd((Counter *)word, (Counter)addend);
+}
+
+DEVICE int64_t peek_word(int64_t *word)
+{
+    return __nv_atomic_load_n(word, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
+}
+
+/* For the kinds of one word, and SUM. */
+DEVICE void fold_atomically(unsigned kind, int64_t *words, int64_t first, int64_t second)
+{
+    switch (kind) {
+    case ACCUMULATE_COUNT:
+        add_word(words, first);
+        break;
+    case ACCUMULATE_SUM:
+        if (first)
+            second += sum_carry((int64_t)atomicAdd((Counter *)words, (Counter)first), first);
+        add_word(words + 1, second);
+        break;
+    case ACCUMULATE_MIN:
+        if (first < peek_word(words))
+            atomicMin((long long *)words, first);
+        break;
+    case ACCUMULATE_MAX:
+        if (first > peek_word(words))
+            atomicMax((long long *)words, first);
+        break;
+    case ACCUMULATE_BIT_AND:
+        if (~first & peek_word(words))
+            atomicAnd((Counter *)words, (Counter)first);
+        break;
+    default:
+        if (first & ~peek_word(words))
+            atomicOr((Counter *)words, (Counter)first);
+    }
+}
+
+/* Lanes may wait for each other here, because from sm_70 on each makes progress by itself. */
+template <typename Update>
+DEVICE void update_locked(const RecordView &records, int64_t *record, Update update)
+{
+    Counter *lock = (Counter *)record + records.lock_word;
+
+    while (__nv_atomic_exchange_n(lock, Counter{1}, __NV_ATOMIC_ACQUIRE, __NV_THREAD_SCOPE_DEVICE))
+        __nanosleep(SPIN_NANOSECONDS);
+    update();
+    __nv_atomic_store_n(lock, Counter{0}, __NV_ATOMIC_RELEASE, __NV_THREAD_SCOPE_DEVICE);
+}
+
+DEVICE void add_decimal(const RecordView &records, Tile &tile, int64_t *record,
+                        const Accumulator &accumulator, Decimal addend)
+{
+    update_locked(records, record,
+                  [&] { tile.faults |= decimal_sum_add(record + accumulator.offset, addend); });
+}
+
+/* offered(i) is word i of the candidate. The first word only falls, so most lose without a lock. */
+template <typename Offered>
+DEVICE void offer_pick(const RecordView &records, int64_t *record, const Accumulator &accumulator,
+                       Offered offered)
+{
+    int64_t *words = record + accumulator.offset;
+
+    if (offered(0) > peek_word(words))
+        return;
+    update_locked(records, record, [&] {
+        int word = 0;
+
+        while (word < accumulator.order_words && words[word] == offered(word))
+            word++;
+        if (word == accumulator.order_words || offered(word) > words[word])
+            return;
+        for (; word < accumulator.words; word++)
+            __nv_atomic_store_n(words + word, offered(word), __NV_ATOMIC_RELAXED,
+                                __NV_THREAD_SCOPE_DEVICE);
+    });
+}
+
+/* Calls fold(row) for each row, and flush(record) after the last of each run of one group. */
+template <typename Fold, typename Flush>
+DEVICE void for_each_run(const Scan &scan, const Tile &tile, const Operand groups, RowMask rows,
+                         Fold fold, Flush flush)
+{
+    FOR_EACH_ROW(row, rows)
+    {
+        int64_t group = low_word(tile, groups, row);
+        int later = (int)(rows >> (row + 1));
+
+        fold(row);
+        if (!later || low_word(tile, groups, row + __ffs(later)) != group)
+            flush(record_to_update(scan.records, tile, (uint32_t)group));
+    }
+}
+
+template <AccumulatorKind kind>
+DEVICE void accumulate_words(const Scan &scan, const Tile &tile, const Instruction &instruction,
+                             RowMask rows)
+{
+    const Accumulator model = {kind, NO_STEP, 0, 0, 0, 0};
+    const int64_t initial = accumulator_initial_word(&model, 0);
+    const Operand value = instruction.a;
+    int64_t run[2] = {initial, 0};
+    auto fold = [&](int row) {
+        int64_t word = low_word(tile, value, row);
+
+        if constexpr (kind == ACCUMULATE_COUNT)
+            run[0]++;
+        else if constexpr (kind == ACCUMULATE_SUM)
+            sum_add(run, word);
+        else if constexpr (kind == ACCUMULATE_MIN || kind == ACCUMULATE_MAX)
+            run[0] = (word < run[0]) == (kind == ACCUMULATE_MIN) ? word : run[0];
+        else
+            run[0] = kind == ACCUMULATE_BIT_AND ? run[0] & word : run[0] | word;
+    };
+    auto flush = [&](int64_t *record) {
+        fold_atomically(kind, record + instruction.accumulator.offset, run[0], run[1]);
+        run[0] = initial;
+        run[1] = 0;
+    };
+
+    for_each_run(scan, tile, instruction.b, rows, fold, flush);
+}
+
+DEVICE void add_float(Tile &tile, int64_t *record, const Accumulator &accumulator, int64_t bits)
+{
+    FloatTerm term = float_term(&accumulator, bits);
+    int64_t *words = record + accumulator.offset;
+
+    tile.faults |= term.fault;
+    fold_atomically(ACCUMULATE_BIT_OR, words, term.classes, 0);
+    add_word(words + term.word, term.low);
+    add_word(words + term.word + 1, term.middle);
+    add_word(words + term.word + 2, term.high);
+}
+
+/* The kinds whose state is too long for registers. */
+DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &instruction,
+                              RowMask rows)
+{
+    const Accumulator &accumulator = instruction.accumulator;
+    OperandList picked = list_of(scan, instruction);
+
+    FOR_EACH_ROW(row, rows_without_faults(tile, rows, picked))
+    {
+        int64_t *record =
+            record_to_update(scan.records, tile, (uint32_t)low_word(tile, instruction.b, row));
+        Value value = value_of(tile, instruction.a, 0, row);
+
+        if (accumulator.kind == ACCUMULATE_FLOAT_SUM)
+            add_float(tile, record, accumulator, value.low);
+        else if (accumulator.kind == ACCUMULATE_DECIMAL_SUM)
+            add_decimal(scan.records, tile, record, accumulator, decimal_from_value(value));
+        else
+            offer_pick(scan.records, record, accumulator,
+                       [&](int word) { return low_word(tile, picked.operands[word], row); });
+    }
+}
+
+#define WORDS_CASE(kind)                                                                           \
+    case kind:                                                                                     \
+        return accumulate_words<kind>(scan, tile, instruction, rows)
+
+DEVICE void accumulate(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    RowMask rows = present_rows(tile, tile.live, states_of(tile, instruction.a));
+
+    switch (instruction.accumulator.kind) {
+        WORDS_CASE(ACCUMULATE_COUNT);
+        WORDS_CASE(ACCUMULATE_SUM);
+        WORDS_CASE(ACCUMULATE_MIN);
+        WORDS_CASE(ACCUMULATE_MAX);
+        WORDS_CASE(ACCUMULATE_BIT_AND);
+        WORDS_CASE(ACCUMULATE_BIT_OR);
+    default:
+        accumulate_by_row(scan, tile, instruction, rows);
+    }
+}
+
+DEVICE void clear_local_records(const RecordView &records, const Tile &tile)
+{
+    uint32_t words = records.local_groups * records.local_copies * records.local_stride;
+
+    for (uint32_t i = threadIdx.x; i < words; i += BLOCK_THREADS) {
+        uint32_t word = i % records.local_stride;
+
+        tile.local_records[i] = word < records.stride ? records.empty_record[word] : 0;
+    }
+    __syncthreads();
+}
+
+DEVICE void fold_into_global(const RecordView &records, Tile &tile, uint32_t group,
+                             const Accumulator &accumulator)
+{
+    const int64_t *from = local_record(records, tile, group, 0) + accumulator.offset;
+    int64_t *record = record_at(records, group);
+    int64_t *into = record + accumulator.offset;
+    bool touched = false;
+
+    for (int word = 0; word < accumulator.words; word++)
+        touched |= from[word] != accumulator_initial_word(&accumulator, word);
+    if (!touched)
+        return;
+    if (accumulator.kind == ACCUMULATE_FLOAT_SUM) {
+        fold_atomically(ACCUMULATE_BIT_OR, into, from[0], 0);
+        for (int word = 1; word < accumulator.words; word++)
+            add_word(into + word, from[word]);
+    } else if (accumulator.kind == ACCUMULATE_DECIMAL_SUM) {
+        add_decimal(records, tile, record, accumulator, decimal_sum_total(from));
+    } else if (accumulator.kind == ACCUMULATE_PICK) {
+        offer_pick(records, record, accumulator, [&](int word) { return from[word]; });
+    } else {
+        fold_atomically(accumulator.kind, into, from[0], from[accumulator.words - 1]);
+    }
+}
+
+DEVICE void flush_local_records(const RecordView &records, Tile &tile)
+{
+    uint32_t cells = records.local_groups * records.accumulator_count;
+
+    __syncthreads();
+    for (uint32_t half = records.local_copies / 2; half > 0; half /= 2) {
+        for (uint32_t i = threadIdx.x; i < cells * half; i += BLOCK_THREADS) {
+            const Accumulator &accumulator = records.accumulators[i / half / records.local_groups];
+            int64_t *into = local_record(records, tile, i / half % records.local_groups, i % half) +
+                            accumulator.offset;
+
+            tile.faults |= accumulator_fold(&accumulator, into, into + half * records.local_stride);
+        }
+        __syncthreads();
+    }
+    for (uint32_t i = threadIdx.x; i < cells; i += BLOCK_THREADS)
+        fold_into_global(records, tile, i % records.local_groups,
+                         records.accumulators[i / records.local_groups]);
+}
+
+#endif

@@ -1,0 +1,153 @@
+/*
+ * Broadcast joins. One that may need several matches for a row is a loop: in each round every row
+ * takes its next match through the instructions that follow.
+ */
+#ifndef KERNELS_JOINS_CUH
+#define KERNELS_JOINS_CUH
+
+#include "kernels/tile.cuh"
+#include "program/tables.h"
+
+DEVICE uint64_t hash_keys(const Tile &tile, OperandList keys, int row)
+{
+    uint64_t hash = 0;
+
+    for (uint32_t i = 0; i < keys.count; i++)
+        hash = hash_mix(hash, low_word(tile, keys.operands[i], row));
+    return hash;
+}
+
+DEVICE bool keys_equal(const Tile &tile, OperandList keys, int row, const int64_t *words)
+{
+    for (uint32_t i = 0; i < keys.count; i++) {
+        if (words[i] != low_word(tile, keys.operands[i], row))
+            return false;
+    }
+    return true;
+}
+
+DEVICE int32_t first_match(const Tile &tile, const JoinTable *table, OperandList keys, int row)
+{
+    const int32_t *slots = join_table_slots(table);
+
+    if (table->direct) {
+        uint64_t slot = (uint64_t)low_word(tile, keys.operands[0], row) - (uint64_t)table->min;
+
+        return slot < table->slot_count ? slots[slot] : NOT_FOUND;
+    }
+    for (uint64_t slot = hash_keys(tile, keys, row);; slot++) {
+        int32_t match = slots[slot & (table->slot_count - 1)];
+
+        if (match == NOT_FOUND || keys_equal(tile, keys, row, join_table_keys(table, match)))
+            return match;
+    }
+}
+
+/* Puts first matches in the result, and returns the rows that have one. */
+DEVICE RowMask find_first_matches(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    OperandList keys = list_of(scan, instruction);
+    RowMask found = 0;
+
+    FOR_EACH_ROW(row, present_rows(tile, tile.live, states_of(tile, keys)))
+    {
+        int32_t match = first_match(tile, (const JoinTable *)instruction.table, keys, row);
+
+        slot_word(tile, instruction.result.low_slot, row) = match;
+        found |= (RowMask)(match != NOT_FOUND) << row;
+    }
+    return found;
+}
+
+DEVICE void mark_matched(const Tile &tile, const Instruction &instruction, const Operand &matches)
+{
+    if (instruction.join_kind != BROADCAST_RIGHT)
+        return;
+    FOR_EACH_ROW(row, tile.live)
+    __nv_atomic_store_n(instruction.matched + low_word(tile, matches, row), uint8_t{1},
+                        __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
+}
+
+DEVICE void join_once(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    RowMask found = find_first_matches(scan, tile, instruction);
+
+    set_states(tile, instruction.result, nulls_in(tile.live & ~found));
+    if (instruction.join_kind != BROADCAST_LEFT)
+        tile.live &= instruction.join_kind == BROADCAST_ANTI ? ~found : found;
+    mark_matched(tile, instruction, instruction.result);
+}
+
+/* A loop keeps this in the state word of its cursors' slot. */
+struct LoopRows {
+    RowMask entered;
+    RowMask searching; /* their cursors are on a build row */
+    RowMask accepted;
+};
+
+DEVICE LoopRows loop_rows(const Tile &tile, const Operand &cursors)
+{
+    RowMask packed = (RowMask)states_of(tile, cursors);
+
+    return {packed & ALL_ROWS, packed >> THREAD_ROWS & ALL_ROWS, packed >> 2 * THREAD_ROWS};
+}
+
+DEVICE void set_loop_rows(const Tile &tile, const Operand &cursors, LoopRows rows)
+{
+    set_states(tile, cursors,
+               rows.entered | rows.searching << THREAD_ROWS | rows.accepted << 2 * THREAD_ROWS);
+}
+
+DEVICE void start_loop(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    set_loop_rows(tile, instruction.result,
+                  {tile.live, find_first_matches(scan, tile, instruction), 0});
+}
+
+DEVICE bool join_tests_existence(unsigned kind)
+{
+    return kind == BROADCAST_SEMI || kind == BROADCAST_ANTI;
+}
+
+/* Returns false once the warp's matches are used up; the rows that leave the loop are then live. */
+DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
+{
+    const int32_t *next = join_table_next((const JoinTable *)instruction.table);
+    const Operand &cursors = instruction.a, &matches = instruction.result;
+    unsigned kind = instruction.join_kind;
+    LoopRows rows = loop_rows(tile, cursors);
+    bool more = warp_any(rows.searching);
+
+    tile.live = rows.searching;
+    FOR_EACH_ROW(row, tile.live)
+    {
+        int64_t &cursor = slot_word(tile, cursors.low_slot, row);
+
+        slot_word(tile, matches.low_slot, row) = cursor;
+        cursor = next[cursor];
+        rows.searching &= ~((RowMask)(cursor == NOT_FOUND) << row);
+    }
+    if (!more) {
+        if (kind == BROADCAST_SEMI)
+            tile.live = rows.accepted;
+        else if (kind == BROADCAST_LEFT || kind == BROADCAST_ANTI)
+            tile.live = rows.entered & ~rows.accepted;
+        rows.entered = 0;
+    }
+    set_states(tile, matches, more || kind == BROADCAST_SEMI ? 0 : nulls_in(ALL_ROWS));
+    set_loop_rows(tile, cursors, rows);
+    return more;
+}
+
+DEVICE void accept_matches(const Tile &tile, const Instruction &instruction)
+{
+    LoopRows rows = loop_rows(tile, instruction.a);
+
+    rows.accepted |= tile.live;
+    if (join_tests_existence(instruction.join_kind))
+        rows.searching &= ~tile.live;
+    set_loop_rows(tile, instruction.a, rows);
+    mark_matched(tile, instruction, instruction.b);
+}
+
+#endif

@@ -1,0 +1,128 @@
+/*
+ * Giving numbers to group keys and to strings. Asking twice does no harm, so a warp that finds no
+ * room can pause, and repeat its round once the service has grown the table.
+ */
+#ifndef KERNELS_NUMBERING_CUH
+#define KERNELS_NUMBERING_CUH
+
+#include "kernels/joins.cuh"
+
+constexpr uint32_t NO_ROOM = UINT32_MAX;
+/* In a slot's low half, while the key is being stored. */
+constexpr uint32_t BEING_ADDED = UINT32_MAX;
+
+/* add() stores the key and returns its number, or NO_ROOM. */
+template <typename Equals, typename Add>
+DEVICE uint32_t find_or_add(const HashIndex &index, uint64_t hash, Equals equals, Add add)
+{
+    uint32_t tag = (uint32_t)(hash >> 32);
+    Counter tagged = (Counter)tag << 32;
+
+    for (uint32_t place = tag;; place++) {
+        Counter *slot = index.slots + (place & index.slot_mask);
+        /* A settled slot and its key never change, so the processor's own cache may serve them. */
+        Counter seen = __ldca(slot);
+
+        while ((uint32_t)seen - 1 >= index.settled) {
+            seen = __nv_atomic_load_n(slot, __NV_ATOMIC_ACQUIRE, __NV_THREAD_SCOPE_DEVICE);
+            if (seen == (tagged | BEING_ADDED)) {
+                __nanosleep(SPIN_NANOSECONDS);
+            } else if (seen != 0) {
+                break;
+            } else if (atomicCAS(slot, 0, tagged | BEING_ADDED) == 0) {
+                uint32_t number = add();
+
+                __nv_atomic_store_n(slot, number == NO_ROOM ? 0 : tagged | (number + 1),
+                                    __NV_ATOMIC_RELEASE, __NV_THREAD_SCOPE_DEVICE);
+                return number;
+            }
+        }
+        if (seen >> 32 == tag && equals((uint32_t)seen - 1))
+            return (uint32_t)seen - 1;
+    }
+}
+
+DEVICE uint32_t take_number(const HashIndex &index, Counter *count)
+{
+    Counter number = atomicAdd(count, 1);
+
+    return number < index.capacity ? (uint32_t)number : NO_ROOM;
+}
+
+DEVICE uint32_t number_string(const Scan &scan, Value text)
+{
+    const StringView &strings = scan.strings;
+    auto equals = [&](uint32_t number) {
+        StringPlace place = strings.places[number];
+
+        return text_equal(text, value_text(strings.bytes + place.start, (int64_t)place.length));
+    };
+    auto add = [&] {
+        uint64_t length = (uint64_t)text.high;
+        uint64_t start = atomicAdd(&scan.status->string_bytes, length);
+        uint32_t number = start + length > strings.byte_capacity
+                              ? NO_ROOM
+                              : take_number(strings.index, &scan.status->strings);
+
+        if (number != NO_ROOM) {
+            strings.places[number] = {start, length};
+            for (uint64_t i = 0; i < length; i++)
+                strings.bytes[start + i] = text_bytes(text)[i];
+        }
+        return number;
+    };
+
+    return find_or_add(strings.index, hash_text(text), equals, add);
+}
+
+/* This and the next return whether the whole warp found room. */
+DEVICE bool intern_strings(const Scan &scan, const Tile &tile, const Instruction &instruction)
+{
+    States states = states_of(tile, instruction.a);
+    uint32_t number = 0;
+
+    FOR_EACH_ROW(row, tile.live & ~rows_with(states))
+    {
+        number = number_string(scan, value_of(tile, instruction.a, 0, row));
+        if (number == NO_ROOM)
+            break;
+        slot_word(tile, instruction.result.low_slot, row) = number;
+    }
+    set_states(tile, instruction.result, states);
+    return !warp_any(number == NO_ROOM);
+}
+
+DEVICE int64_t *record_at(const RecordView &records, uint64_t number)
+{
+    return records.words + number * records.stride;
+}
+
+DEVICE bool find_groups(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    const RecordView &records = scan.records;
+    OperandList keys = list_of(scan, instruction);
+    uint32_t group = 0;
+
+    tile.live = rows_without_faults(tile, tile.live, keys);
+    FOR_EACH_ROW(row, tile.live)
+    {
+        auto equals = [&](uint32_t number) {
+            return keys_equal(tile, keys, row, record_at(records, number));
+        };
+        auto add = [&] {
+            uint32_t number = take_number(records.index, &scan.status->records);
+
+            for (uint32_t i = 0; number != NO_ROOM && i < keys.count; i++)
+                record_at(records, number)[i] = low_word(tile, keys.operands[i], row);
+            return number;
+        };
+
+        group = find_or_add(records.index, hash_keys(tile, keys, row), equals, add);
+        if (group == NO_ROOM)
+            break;
+        slot_word(tile, instruction.result.low_slot, row) = group;
+    }
+    return !warp_any(group == NO_ROOM);
+}
+
+#endif

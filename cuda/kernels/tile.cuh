@@ -1,0 +1,134 @@
+/* A thread's share of a tile: its rows, which of them are live, and its values' slots. */
+#ifndef KERNELS_TILE_CUH
+#define KERNELS_TILE_CUH
+
+#include <cuda_runtime.h>
+
+#include "kernels/code.h"
+
+#define DEVICE static __device__ __forceinline__
+
+constexpr unsigned ALL_LANES = 0xFFFFFFFF;
+constexpr uint64_t EACH_BYTE = 0x0101010101010101;
+constexpr unsigned SPIN_NANOSECONDS = 32;
+
+/* A bit for each of a thread's rows. */
+using RowMask = unsigned;
+constexpr RowMask ALL_ROWS = (1 << THREAD_ROWS) - 1;
+
+/* A byte for each of a thread's rows. */
+using States = uint64_t;
+
+#define FOR_EACH_ROW(row, mask)                                                                    \
+    for (int rest = (int)(mask), row; row = __ffs(rest) - 1, rest; rest &= rest - 1)
+
+struct Tile {
+    int64_t *slots; /* this thread's word of the first slot's first row */
+    int64_t *local_records;
+    const DeviceSpan *span;
+    uint32_t number;
+    uint32_t first_row;
+    RowMask live;
+    unsigned faults;
+};
+
+DEVICE unsigned lane()
+{
+    return threadIdx.x % WARP_LANES;
+}
+
+DEVICE bool warp_any(bool condition)
+{
+    return __any_sync(ALL_LANES, condition);
+}
+
+/* Neighbouring threads have neighbouring words, so no access has a bank conflict. */
+DEVICE int64_t &slot_word(const Tile &tile, int32_t slot, int row)
+{
+    return tile.slots[slot * SLOT_WORDS + row * BLOCK_THREADS];
+}
+
+DEVICE int64_t low_word(const Tile &tile, const Operand &operand, int row)
+{
+    return operand.low_slot == NO_SLOT ? operand.low : slot_word(tile, operand.low_slot, row);
+}
+
+DEVICE States states_of(const Tile &tile, const Operand &operand)
+{
+    return operand.low_slot == NO_SLOT ? operand.states
+                                       : (States)slot_word(tile, operand.low_slot, THREAD_ROWS);
+}
+
+DEVICE void set_states(const Tile &tile, const Operand &result, States states)
+{
+    slot_word(tile, result.low_slot, THREAD_ROWS) = (int64_t)states;
+}
+
+DEVICE Value value_of(const Tile &tile, const Operand &operand, States states, int row)
+{
+    return value_make(low_word(tile, operand, row),
+                      operand.high_slot == NO_SLOT ? operand.high
+                                                   : slot_word(tile, operand.high_slot, row),
+                      (uint8_t)(states >> 8 * row));
+}
+
+DEVICE void set_words(const Tile &tile, const Operand &result, int row, Value value)
+{
+    slot_word(tile, result.low_slot, row) = value.low;
+    if (result.high_slot != NO_SLOT)
+        slot_word(tile, result.high_slot, row) = value.high;
+}
+
+/* 1 in each byte that is not 0. */
+DEVICE States flag_states(States states)
+{
+    return ((((states & EACH_BYTE * 0x7F) + EACH_BYTE * 0x7F) | states) >> 7) & EACH_BYTE;
+}
+
+DEVICE RowMask rows_with(States states)
+{
+    return (RowMask)(flag_states(states) * 0x0102040810204080 >> 56);
+}
+
+DEVICE States nulls_in(RowMask rows)
+{
+    return flag_states(rows * EACH_BYTE & 0x8040201008040201) * STATE_NULL;
+}
+
+/* Those of `rows` that have no state. The others' faults fail the job. */
+DEVICE RowMask present_rows(Tile &tile, RowMask rows, States states)
+{
+    if (!states)
+        return rows;
+    FOR_EACH_ROW(row, rows & rows_with(states & EACH_BYTE * FAULT_ANY))
+    tile.faults |= (states >> 8 * row) & FAULT_ANY;
+    return rows & ~rows_with(states);
+}
+
+/* An instruction's further operands. */
+struct OperandList {
+    const Operand *operands;
+    uint32_t count;
+};
+
+DEVICE OperandList list_of(const Scan &scan, const Instruction &instruction)
+{
+    return {scan.lists + instruction.list_start, instruction.list_count};
+}
+
+DEVICE States states_of(const Tile &tile, OperandList list)
+{
+    States states = 0;
+
+    for (uint32_t i = 0; i < list.count; i++)
+        states |= states_of(tile, list.operands[i]);
+    return states;
+}
+
+/* Sink words are never NULL, so only their faults count. */
+DEVICE RowMask rows_without_faults(Tile &tile, RowMask rows, OperandList words)
+{
+    return present_rows(tile, rows, states_of(tile, words) & EACH_BYTE * FAULT_ANY);
+}
+
+#endif

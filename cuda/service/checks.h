@@ -1,0 +1,21 @@
+/*
+ * What passes these checks cannot make a kernel leave its buffers or loop for ever. They throw
+ * JobError.
+ */
+#ifndef SERVICE_CHECKS_H
+#define SERVICE_CHECKS_H
+
+#include "program/program.h"
+#include "program/segment.h"
+
+void check_program(const Program &program); /* with its tables */
+void check_column(const Column *column, uint64_t size);
+
+void check_word_map(ProgramTable table);
+void check_string_table(ProgramTable table);
+void check_join_table(ProgramTable table, unsigned key_count);
+
+/* An accumulator whose value is the constant NULL, and which need not be well formed. */
+bool accumulator_is_inert(const Program &program, const Accumulator &accumulator);
+
+#endif

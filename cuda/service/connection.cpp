@@ -1,0 +1,99 @@
+/* See connection.h. */
+#include "service/connection.h"
+
+#include "service/job.h"
+
+static std::atomic<int64_t> running_jobs;
+static std::atomic<int64_t> finished_jobs;
+
+void send_report(int channel)
+{
+    Reply reply = {};
+
+    residency.describe(reply.report);
+    reply.report.memory_total = card.memory_total;
+    reply.report.memory_limit = card.memory_limit;
+    reply.report.running_jobs = running_jobs;
+    reply.report.memory_used = card.memory_used;
+    reply.report.finished_jobs = finished_jobs;
+    reply.report.stalled_ms = longest_wait_ms();
+    send_reply(channel, REPLY_REPORT, reply, card.name);
+}
+
+/* Nothing means that the backend left before it asked for the result. */
+static std::optional<ResultSummary> run_job(int channel, int staging)
+{
+    uint64_t scan = residency.begin_scan();
+    std::unique_ptr<Job> job;
+
+    while (std::optional<Packet> packet = receive_packet(channel)) {
+        const Request &request = packet->request;
+
+        if (request.kind == REQUEST_OFFER) {
+            Reply reply = {};
+
+            reply.count = residency.offer(read_batch({staging, request.offset}), scan);
+            send_reply(channel, REPLY_RESIDENT, reply);
+        } else if (request.kind == REQUEST_PROGRAM && !job) {
+            job = std::make_unique<Job>(channel, staging, request, scan);
+        } else if (request.kind == REQUEST_BATCH && job) {
+            job->add(read_batch({staging, request.offset}));
+        } else if (request.kind == REQUEST_FINISH && job) {
+            return job->finish(request.offset);
+        } else {
+            require(false, "request");
+        }
+        if (job && job->has_work() && !packet_is_waiting(channel))
+            job->drain();
+    }
+    return std::nullopt;
+}
+
+static void answer_job(int channel, int staging)
+{
+    struct Running {
+        Running()
+        {
+            running_jobs++;
+        }
+        ~Running()
+        {
+            running_jobs--;
+        }
+    };
+    Reply reply = {};
+
+    try {
+        Running running;
+        std::optional<ResultSummary> summary = run_job(channel, staging);
+
+        if (!summary)
+            return;
+        reply.result = *summary;
+    } catch (const PartialFailed &failed) {
+        reply.result.failure = failed.failure;
+    }
+    finished_jobs++;
+    send_reply(channel, REPLY_RESULT, reply);
+}
+
+void serve_connection(int channel)
+{
+    try {
+        std::optional<Packet> first = receive_packet(channel);
+
+        if (!first)
+            return;
+        if (first->request.kind == REQUEST_REPORT)
+            return send_report(channel);
+        require(first->request.kind == REQUEST_OPEN, "request");
+        answer_job(channel, first->descriptors[0].number());
+    } catch (const JobError &error) {
+        send_reply(channel, REPLY_BROKEN, {}, error.what());
+    } catch (const std::bad_alloc &) {
+        send_reply(channel, REPLY_BROKEN, {}, "the GPU service is out of memory");
+    } catch (const CardError &error) {
+        send_reply(channel, REPLY_BROKEN, {}, error.what());
+        end_process(error.what());
+    }
+}

@@ -1,0 +1,10 @@
+/* One backend's connection, which carries one job or one question. */
+#ifndef SERVICE_CONNECTION_H
+#define SERVICE_CONNECTION_H
+
+#include "service/wire.h"
+
+void serve_connection(int channel);
+void send_report(int channel);
+
+#endif

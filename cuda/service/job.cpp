@@ -1,0 +1,282 @@
+/*
+ * While the card runs one shipment, the thread fills the other and the copy stream moves it.
+ * Whatever batches are waiting share a launch, so resident columns need very few.
+ */
+#include "service/job.h"
+
+#include <algorithm>
+
+#include "program/tables.h"
+
+/* In tiles and join rounds for a warp. A launch this long still ends in some milliseconds. */
+constexpr uint32_t WORK_LIMIT = 1024;
+/* With fewer blocks than this on a processor, slots are better off in global memory. */
+constexpr int LEAST_RESIDENT_BLOCKS = 2;
+/* Slots in global memory take at most this part of the limit, unless one block needs more. */
+constexpr int64_t GLOBAL_SLOTS_IN_MEMORY_LIMIT = 16;
+
+Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
+    : channel_(channel), staging_(staging), budget_(request.limit), rank_{scan_number, 0},
+      received_(read_program({staging, request.offset}, card.memory_limit)),
+      program_(*received_.program), column_shapes_(program_.column_count), workspace_(*lease_),
+      records_(workspace_, program_.sink, lowered_.layout),
+      strings_(workspace_), shipments_{{workspace_, 0}, {workspace_, 1}}
+{
+    for (int i = 0; i < program_.step_count; i++) {
+        const Step &step = program_.steps[i];
+
+        if (step.operation != OP_COLUMN && step.operation != OP_POSITION)
+            continue;
+        require(!column_shapes_[step.x] || column_shapes_[step.x] == step.shape, "program");
+        column_shapes_[step.x] = step.shape;
+    }
+    place_program();
+    size_grid();
+}
+
+static const JoinTable &join_table(const Program &program, int join)
+{
+    return *static_cast<const JoinTable *>(program.tables[program.joins[join].table].data);
+}
+
+template <typename Item>
+static size_t append_all(PinnedBuffer &pinned, const std::vector<Item> &items)
+{
+    return pinned.append(items.data(), items.size() * sizeof(Item));
+}
+
+/* One copy takes the tables, and one the instructions, which hold the tables' addresses. */
+void Job::place_program()
+{
+    cudaStream_t stream = workspace_.compute;
+    PinnedBuffer &pinned = workspace_.setup;
+    std::vector<size_t> offsets(program_.table_count);
+    Placement placement;
+
+    for (size_t i = 0; i < offsets.size(); i++)
+        offsets[i] = pinned.append(program_.tables[i].data, program_.tables[i].size);
+
+    size_t table_bytes = pinned.size();
+
+    tables_ = DeviceBuffer(table_bytes, stream);
+    for (size_t offset : offsets)
+        placement.tables.push_back(tables_.as() + offset);
+    for (int i = 0; i < program_.join_count; i++) {
+        if (program_.joins[i].kind == BROADCAST_RIGHT)
+            matched_[i] = zeroed_buffer(join_table(program_, i).rows, stream);
+        placement.matched[i] = matched_[i].as();
+    }
+    lowered_ = lower(program_, placement);
+
+    size_t instructions = append_all(pinned, lowered_.instructions);
+    size_t lists = append_all(pinned, lowered_.lists);
+    size_t empty_record = append_all(pinned, lowered_.layout.empty_record);
+    size_t accumulators = append_all(pinned, lowered_.layout.accumulators);
+    size_t status = pinned.append(&status_, sizeof status_);
+    auto placed = [&](size_t offset) -> void * { return code_.as() + (offset - table_bytes); };
+
+    code_ = DeviceBuffer(pinned.size() - table_bytes, stream);
+    copy_to_device(tables_.as(), pinned.at(0), table_bytes, stream);
+    copy_to_device(code_.as(), pinned.at(table_bytes), code_.size(), stream);
+    scan_.instructions = static_cast<const Instruction *>(placed(instructions));
+    scan_.instruction_count = lowered_.instructions.size();
+    scan_.lists = static_cast<const Operand *>(placed(lists));
+    scan_.slot_count = lowered_.slot_count;
+    scan_.status = static_cast<ScanStatus *>(placed(status));
+    records_.create(static_cast<const int64_t *>(placed(empty_record)),
+                    static_cast<const Accumulator *>(placed(accumulators)), status_);
+    if (lowered_.interns)
+        strings_.create();
+}
+
+static int blocks_per_processor(size_t shared_bytes)
+{
+    int blocks = 0;
+
+    if (shared_bytes <= card.shared_bytes_per_block)
+        check_cuda(count_scan_blocks_per_processor(&blocks, shared_bytes), "sizing a launch");
+    return blocks;
+}
+
+void Job::size_grid()
+{
+    size_t slot_bytes = (size_t)scan_.slot_count * SLOT_WORDS * sizeof(int64_t);
+    int blocks = blocks_per_processor(slot_bytes + records_.most_local_bytes());
+
+    if (blocks >= LEAST_RESIDENT_BLOCKS || slot_bytes == 0) {
+        slot_bytes_ = slot_bytes;
+        most_blocks_ = blocks * card.processors;
+    } else {
+        size_t affordable = card.memory_limit / GLOBAL_SLOTS_IN_MEMORY_LIMIT / slot_bytes;
+        size_t resident =
+            (size_t)blocks_per_processor(records_.most_local_bytes()) * card.processors;
+
+        most_blocks_ = std::max<size_t>(1, std::min(affordable, resident));
+        global_slots_ = DeviceBuffer(most_blocks_ * slot_bytes, workspace_.compute);
+        scan_.global_slots = global_slots_.as<int64_t>();
+    }
+    progress_ =
+        DeviceBuffer((size_t)most_blocks_ * BLOCK_WARPS * sizeof(WarpProgress), workspace_.compute);
+    scan_.progress = progress_.as<WarpProgress>();
+}
+
+/* Whether the leading ranges on columns leave none of the segment's rows. */
+static bool is_ruled_out(const Program &program, const std::vector<Column> &headers)
+{
+    for (int i = 0; i < program.stage_count && program.stages[i].kind == STAGE_RANGE; i++) {
+        const Stage &range = program.stages[i];
+        const Step &step = program.steps[range.value];
+
+        if (step.operation != OP_COLUMN || headers[step.x].faults)
+            break;
+        if (range.low > headers[step.x].low.max || range.high < headers[step.x].low.min)
+            return true;
+    }
+    return false;
+}
+
+/* Returns where its columns start in the shipment, unless the segment can be skipped. */
+std::optional<size_t> Job::list_segment(const Batch &batch, uint32_t segment)
+{
+    size_t first_column = filling_->listed_columns();
+
+    headers_.clear();
+    rank_.segment++;
+    for (size_t i = 0; i < column_shapes_.size(); i++) {
+        const Column &header =
+            headers_.emplace_back(filling_->add_column(batch.column(segment, i), staging_, rank_));
+
+        require(header.rows == batch.segments[segment].rows &&
+                    (!column_shapes_[i] || header.shape == column_shapes_[i]),
+                "segment");
+    }
+    return is_ruled_out(program_, headers_) ? std::nullopt : std::optional(first_column);
+}
+
+void Job::add(const Batch &batch)
+{
+    std::unordered_map<uint32_t, std::optional<size_t>> listed;
+
+    require(batch.column_count == program_.column_count, "batch");
+    for (const WireSpan &span : batch.spans) {
+        if (span.start == span.stop)
+            continue;
+        /* A segment's spans stay together if they can, since shipping forgets its columns. */
+        if (filling_->is_full() && (!listed.count(span.segment) || filling_->has_most_spans())) {
+            ship();
+            listed.clear();
+        }
+
+        auto [entry, is_new] = listed.try_emplace(span.segment);
+        std::optional<size_t> &first_column = entry->second;
+
+        if (is_new)
+            first_column = list_segment(batch, span.segment);
+        if (first_column)
+            filling_->add_span(*first_column, batch.segments[span.segment].position_base,
+                               span.start, span.stop);
+    }
+    batches_added_++;
+}
+
+void Job::launch(bool resuming)
+{
+    PinnedBuffer &pinned = workspace_.status;
+    /* The first groups show how to use shared memory, so the first launch is a short one. */
+    bool explores = !resuming && status_.records == 0 && records_.most_local_bytes() > 0;
+
+    scan_.resuming = resuming;
+    scan_.work_limit = explores ? 1 : WORK_LIMIT;
+    scan_.records = records_.view();
+    scan_.strings = strings_.view();
+    status_.paused = 0;
+    pinned.clear();
+    pinned.append(&status_, sizeof status_);
+    copy_to_device(scan_.status, pinned.at(0), sizeof status_, workspace_.compute);
+    check_cuda(
+        launch_scan(scan_, blocks_, slot_bytes_ + records_.most_local_bytes(), workspace_.compute),
+        "launching a kernel");
+}
+
+void Job::report_progress()
+{
+    Reply reply = {};
+
+    if (peer_has_left(channel_))
+        throw JobError("the backend has left");
+    reply.count = batches_done_;
+    send_reply(channel_, REPLY_PROGRESS, reply);
+}
+
+/* Sees the running shipment through. */
+void Job::settle()
+{
+    if (!running_)
+        return;
+    for (;;) {
+        status_ = *workspace_.download(scan_.status, 1);
+        if (status_.faults)
+            throw PartialFailed{(unsigned)status_.faults};
+        if (status_.runaway)
+            throw JobError("a join has too many matches a row for the GPU");
+        if (!records_.settle(status_, budget_))
+            throw PartialFailed{FAILURE_MEMORY};
+        strings_.settle(status_);
+        if (!status_.paused)
+            break;
+        launch(true);
+        report_progress();
+    }
+    scan_.earlier_tiles += scan_.tile_count;
+    std::exchange(running_, nullptr)->clear();
+    batches_done_ = batches_in_running_;
+}
+
+void Job::ship()
+{
+    if (filling_->has_spans()) {
+        filling_->send();
+        settle();
+        running_ = std::exchange(filling_, shipments_ + (filling_ == shipments_));
+        batches_in_running_ = batches_added_;
+        running_->hand_to(scan_);
+        blocks_ = std::min(most_blocks_, (scan_.tile_count + BLOCK_WARPS - 1) / BLOCK_WARPS);
+        launch(false);
+    } else {
+        filling_->deliver();
+        settle();
+        batches_done_ = batches_added_;
+    }
+    report_progress();
+}
+
+void Job::drain()
+{
+    ship();
+    if (running_) {
+        settle();
+        report_progress();
+    }
+}
+
+ResultSummary Job::finish(uint64_t result_offset)
+{
+    StagingCursor output = {staging_, result_offset};
+
+    if (has_work())
+        drain();
+
+    ResultSummary summary = write_result(workspace_, program_.sink, records_.finish(),
+                                         strings_.view(), status_, output);
+
+    if (summary.record_count * program_.sink.record_words * sizeof(int64_t) + summary.string_bytes >
+        budget_)
+        throw PartialFailed{FAILURE_MEMORY};
+    for (int i = 0; i < program_.join_count; i++) {
+        size_t rows = join_table(program_, i).rows;
+
+        if (program_.joins[i].kind == BROADCAST_RIGHT)
+            output.write(workspace_.download(matched_[i].as(), rows), rows);
+    }
+    return summary;
+}

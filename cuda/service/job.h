@@ -1,0 +1,76 @@
+/* One program's run on the card. */
+#ifndef SERVICE_JOB_H
+#define SERVICE_JOB_H
+
+#include <optional>
+
+#include "service/shipment.h"
+#include "service/tables.h"
+
+/* Thrown when the data or the budget fails the partial. That is an answer, not a fault of ours. */
+struct PartialFailed {
+    unsigned failure;
+};
+
+class Job
+{
+  public:
+    /* It tells `channel` of its progress. */
+    Job(int channel, int staging, const Request &request, uint64_t scan_number);
+    Job(const Job &) = delete;
+    Job &operator=(const Job &) = delete;
+
+    /* Batches gather until a shipment is full or `drain` is called. */
+    void add(const Batch &batch);
+    bool has_work() const
+    {
+        return batches_done_ < batches_added_;
+    }
+    void drain();
+    ResultSummary finish(uint64_t result_offset);
+
+  private:
+    void place_program();
+    void size_grid();
+    std::optional<size_t> list_segment(const Batch &batch, uint32_t segment);
+    void ship();
+    void launch(bool resuming);
+    void settle();
+    void report_progress();
+
+    int channel_;
+    int staging_;
+    uint64_t budget_;
+    Rank rank_;
+    ReceivedProgram received_;
+    const Program &program_;
+    std::vector<uint8_t> column_shapes_;
+    std::vector<Column> headers_; /* of the segment being listed */
+
+    WorkspaceLease lease_;
+    Workspace &workspace_;
+    DeviceBuffer tables_, code_, progress_, global_slots_;
+    DeviceBuffer matched_[MAX_JOINS];
+    Lowered lowered_;
+    RecordStore records_;
+    StringStore strings_;
+    Scan scan_ = {};
+    ScanStatus status_ = {};
+    size_t slot_bytes_ = 0; /* of shared memory */
+    unsigned most_blocks_ = 0;
+    unsigned blocks_ = 0;
+
+    Shipment shipments_[SHIPMENTS];
+    Shipment *filling_ = shipments_;
+    Shipment *running_ = nullptr;
+    int64_t batches_added_ = 0;
+    int64_t batches_in_running_ = 0;
+    int64_t batches_done_ = 0;
+};
+
+/* Writes records, and the strings that they name, which it numbers afresh. */
+ResultSummary write_result(Workspace &workspace, const Sink &sink, RecordList records,
+                           const StringView &strings, const ScanStatus &status,
+                           StagingCursor &output);
+
+#endif

@@ -1,0 +1,414 @@
+/*
+ * A step becomes an instruction where it is first needed, so that earlier filters spare it rows and
+ * its slot is soon free again. Until assign_slots, operands name values, each written only once.
+ */
+#include "service/lowering.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "program/scalar.h"
+#include "service/checks.h"
+#include "service/errors.h"
+
+constexpr uint32_t END_OF_TILE = UINT32_MAX;
+
+namespace
+{
+class Lowerer
+{
+  public:
+    Lowerer(const Program &program, const Placement &placement)
+        : program_(program), sink_(program.sink), placement_(placement), values_(program.step_count)
+    {
+    }
+    Lowered run();
+
+  private:
+    Instruction &add(Code code);
+    Instruction &add(Code code, const std::vector<Operand> &list);
+    Operand new_value(unsigned shape = SHAPE_WORD);
+    Operand constant_of(const Step &step) const;
+    Operand value_of(StepId id);
+    std::vector<Operand> values_of(const StepId *ids, int count);
+    Operand compute(const Step &step);
+    StepId dictionary_under(StepId id) const;
+    Operand compute_by_entry(StepId id, StepId column);
+    void intern_all_under(StepId id, std::vector<bool> &seen);
+
+    const JoinTable &table_of(const Broadcast &join) const;
+    bool needs_loop(const Broadcast &join) const;
+    bool multiplies_rows(const Stage &stage) const;
+    void lower_join(int number);
+    void lower_stage(const Stage &stage, bool rounds_are_counted);
+    void lay_out_records();
+    void lower_groups();
+    void lower_rows();
+
+    const Program &program_;
+    const Sink &sink_;
+    const Placement &placement_;
+    Lowered lowered_;
+    std::vector<std::optional<Operand>> values_;
+    std::optional<Operand> matches_[MAX_JOINS];
+    int32_t value_count_ = 0;
+    std::vector<Loop> loops_;
+    uint32_t innermost_loop_ = END_OF_TILE;
+    bool in_dictionary_ = false;
+};
+} // namespace
+
+/* The reference lasts until the next one is added. */
+Instruction &Lowerer::add(Code code)
+{
+    Instruction &instruction = lowered_.instructions.emplace_back();
+
+    instruction.code = code;
+    instruction.when_empty = innermost_loop_;
+    return instruction;
+}
+
+Instruction &Lowerer::add(Code code, const std::vector<Operand> &list)
+{
+    Instruction &instruction = add(code);
+
+    instruction.list_start = lowered_.lists.size();
+    instruction.list_count = list.size();
+    lowered_.lists.insert(lowered_.lists.end(), list.begin(), list.end());
+    return instruction;
+}
+
+Operand Lowerer::new_value(unsigned shape)
+{
+    Operand operand;
+
+    operand.low_slot = value_count_++;
+    if (shape != SHAPE_WORD)
+        operand.high_slot = value_count_++;
+    return operand;
+}
+
+static bool is_constant(const Step &step)
+{
+    return step.operation == OP_CONSTANT || step.operation == OP_TEXT_CONSTANT;
+}
+
+Operand Lowerer::constant_of(const Step &step) const
+{
+    Operand operand;
+
+    if (step.operation == OP_TEXT_CONSTANT) {
+        operand.low = (int64_t)placement_.tables[step.table];
+        operand.high = step.x;
+    } else {
+        operand.low = step.x;
+        operand.high = step.y;
+        memset(&operand.states, step.fault, sizeof operand.states);
+    }
+    return operand;
+}
+
+/* The text column from which strict steps and constants alone lead to this step, or NO_STEP. */
+StepId Lowerer::dictionary_under(StepId id) const
+{
+    for (;;) {
+        const Step &step = program_.steps[id];
+        StepId varying = NO_STEP;
+
+        if (step.operation == OP_COLUMN)
+            return step.shape == SHAPE_TEXT ? id : NO_STEP;
+        if (!operation_is_strict(step.operation))
+            return NO_STEP;
+        for (StepId operand : {step.a, step.b, step.c}) {
+            if (operand == NO_STEP ||
+                (is_constant(program_.steps[operand]) && !program_.steps[operand].fault))
+                continue;
+            if (varying != NO_STEP)
+                return NO_STEP;
+            varying = operand;
+        }
+        if (varying == NO_STEP || (program_.steps[varying].shape != SHAPE_TEXT))
+            return NO_STEP;
+        id = varying;
+    }
+}
+
+Operand Lowerer::compute_by_entry(StepId id, StepId column)
+{
+    auto outside = std::exchange(values_, decltype(values_)(values_.size()));
+    Instruction &enter = add(Code::EnterDictionary);
+
+    enter.column = program_.steps[column].x;
+    values_[column] = enter.result = new_value(SHAPE_TEXT);
+    in_dictionary_ = true;
+
+    Operand by_entry = value_of(id);
+    Instruction &leave = add(Code::LeaveDictionary);
+
+    in_dictionary_ = false;
+    values_ = std::move(outside);
+    leave.column = program_.steps[column].x;
+    leave.a = by_entry;
+    return leave.result = new_value();
+}
+
+Operand Lowerer::compute(const Step &step)
+{
+    Operand a = value_of(step.a);
+    Operand b = value_of(step.b);
+    Operand c = value_of(step.c);
+    Instruction &instruction = add(step.operation == OP_COLUMN     ? Code::Column
+                                   : step.operation == OP_POSITION ? Code::Position
+                                   : step.operation == OP_INTERN   ? Code::Intern
+                                                                   : Code::Compute);
+
+    lowered_.interns |= step.operation == OP_INTERN;
+    instruction.step = step;
+    instruction.column = step.x;
+    instruction.table = step.table < program_.table_count ? placement_.tables[step.table] : nullptr;
+    instruction.a = a;
+    instruction.b = b;
+    instruction.c = c;
+    return instruction.result = new_value(step.shape);
+}
+
+Operand Lowerer::value_of(StepId id)
+{
+    if (id == NO_STEP)
+        return {};
+
+    const Step &step = program_.steps[id];
+
+    if (is_constant(step))
+        return constant_of(step);
+    if (step.operation == OP_MATCH) {
+        const std::optional<Operand> &match = matches_[step.x];
+
+        if (!match)
+            throw JobError("the GPU service refused a match ahead of its join");
+        return *match;
+    }
+
+    std::optional<Operand> value = values_[id];
+
+    if (!value) {
+        StepId column =
+            step.shape == SHAPE_WORD && !in_dictionary_ ? dictionary_under(id) : NO_STEP;
+
+        value = column == NO_STEP ? compute(step) : compute_by_entry(id, column);
+        values_[id] = value;
+    }
+    return *value;
+}
+
+std::vector<Operand> Lowerer::values_of(const StepId *ids, int count)
+{
+    std::vector<Operand> operands(count);
+
+    std::transform(ids, ids + count, operands.begin(), [&](StepId id) { return value_of(id); });
+    return operands;
+}
+
+const JoinTable &Lowerer::table_of(const Broadcast &join) const
+{
+    return *static_cast<const JoinTable *>(program_.tables[join.table].data);
+}
+
+static bool tests_existence(const Broadcast &join)
+{
+    return join.kind == BROADCAST_SEMI || join.kind == BROADCAST_ANTI;
+}
+
+bool Lowerer::needs_loop(const Broadcast &join) const
+{
+    return join.residual != NO_STEP || (!tests_existence(join) && !table_of(join).unique);
+}
+
+bool Lowerer::multiplies_rows(const Stage &stage) const
+{
+    return stage.kind == STAGE_JOIN && !tests_existence(program_.joins[stage.join]) &&
+           needs_loop(program_.joins[stage.join]);
+}
+
+void Lowerer::lower_join(int number)
+{
+    const Broadcast &join = program_.joins[number];
+    std::vector<Operand> keys = values_of(join.keys, join.key_count);
+    auto of_join = [&](Instruction &instruction) -> Instruction & {
+        instruction.join_kind = join.kind;
+        instruction.table = placement_.tables[join.table];
+        instruction.matched = placement_.matched[number];
+        return instruction;
+    };
+    Operand match = new_value();
+
+    matches_[number] = match;
+    if (!needs_loop(join)) {
+        of_join(add(Code::Lookup, keys)).result = match;
+        return;
+    }
+
+    Operand cursors = of_join(add(Code::Probe, keys)).result = new_value();
+    uint32_t head = lowered_.instructions.size();
+
+    of_join(add(Code::NextMatch)).a = cursors;
+    lowered_.instructions[head].result = match;
+
+    uint32_t outer_loop = std::exchange(innermost_loop_, head);
+
+    /* Rows that leave by the loop's exit have not been through the residual's steps. */
+    if (join.residual != NO_STEP) {
+        auto before = values_;
+        Operand passes = value_of(join.residual);
+
+        add(Code::Filter).a = passes;
+        values_ = std::move(before);
+    }
+    of_join(add(Code::Accept)).a = cursors;
+    lowered_.instructions.back().b = match;
+    if (tests_existence(join)) {
+        add(Code::Continue);
+        innermost_loop_ = outer_loop;
+    }
+    lowered_.instructions[head].loop_exit = lowered_.instructions.size();
+    loops_.push_back(
+        {head, tests_existence(join) ? (uint32_t)lowered_.instructions.size() - 1 : END_OF_TILE});
+}
+
+/* The cutoff moves between launches, and must not change how a tile's rounds are counted. */
+void Lowerer::lower_stage(const Stage &stage, bool rounds_are_counted)
+{
+    if (stage.kind == STAGE_JOIN)
+        return lower_join(stage.join);
+    if (stage.kind == STAGE_CUTOFF) {
+        if (rounds_are_counted && sink_.terminal == TERMINAL_TOP_K && sink_.key_words > 0)
+            add(Code::DropLosers, {value_of(stage.value)});
+        return;
+    }
+
+    const Step &step = program_.steps[stage.value];
+    bool on_column = stage.kind == STAGE_RANGE && step.operation == OP_COLUMN;
+    Operand value = on_column ? Operand{} : value_of(stage.value);
+    Instruction &instruction = add(on_column                   ? Code::ColumnRange
+                                   : stage.kind == STAGE_RANGE ? Code::Range
+                                                               : Code::Filter);
+
+    instruction.a = value;
+    instruction.column = step.x;
+    instruction.step.x = stage.low;
+    instruction.step.y = stage.high;
+}
+
+void Lowerer::lay_out_records()
+{
+    RecordLayout &layout = lowered_.layout;
+    std::vector<int64_t> &empty = layout.empty_record;
+    bool locks = false;
+
+    empty.resize(sink_.record_words);
+    for (int i = 0; i < sink_.accumulator_count; i++) {
+        const Accumulator &accumulator = sink_.accumulators[i];
+
+        for (int word = 0; word < accumulator.words; word++)
+            empty[accumulator.offset + word] = accumulator_initial_word(&accumulator, word);
+        if (accumulator_is_inert(program_, accumulator))
+            continue;
+        layout.accumulators.push_back(accumulator);
+        locks |= accumulator.kind == ACCUMULATE_PICK || accumulator.kind == ACCUMULATE_DECIMAL_SUM;
+    }
+    /* Ordered groups are keyed groups that also find their first row, and are sorted on it. */
+    if (sink_.terminal == TERMINAL_ORDERED_GROUPS) {
+        layout.sort_words.push_back(empty.size());
+        layout.accumulators.push_back({ACCUMULATE_MIN, NO_STEP, (uint16_t)empty.size(), 1, 0, 0});
+        empty.push_back(INT64_MAX);
+    }
+    /* Groups tie on their first row only if a join gave it to several. */
+    if (!terminal_has_groups(sink_.terminal) ||
+        (sink_.terminal == TERMINAL_ORDERED_GROUPS && innermost_loop_ != END_OF_TILE)) {
+        for (uint32_t word = 0; word < sink_.key_words; word++)
+            layout.sort_words.push_back(word);
+    }
+    layout.lock_word = empty.size();
+    if (locks || empty.empty())
+        empty.push_back(0);
+    layout.stride = empty.size();
+}
+
+void Lowerer::intern_all_under(StepId id, std::vector<bool> &seen)
+{
+    if (id == NO_STEP || seen[id] || values_[id])
+        return;
+    seen[id] = true;
+
+    const Step &step = program_.steps[id];
+
+    if (step.operation == OP_INTERN)
+        value_of(id);
+    else
+        for (StepId operand : {step.a, step.b, step.c})
+            intern_all_under(operand, seen);
+}
+
+void Lowerer::lower_groups()
+{
+    std::vector<bool> seen(program_.step_count);
+    Operand groups;
+
+    /* Interning can pause a warp, so it comes before anything is accumulated. */
+    for (int i = 0; i < sink_.word_count; i++)
+        intern_all_under(sink_.words[i], seen);
+    for (const Accumulator &accumulator : lowered_.layout.accumulators)
+        intern_all_under(accumulator.value, seen);
+    if (sink_.terminal != TERMINAL_TOTALS)
+        groups = add(Code::FindGroups, values_of(sink_.words, sink_.key_words)).result =
+            new_value();
+
+    for (const Accumulator &accumulator : lowered_.layout.accumulators) {
+        bool finds_first_row = accumulator.offset >= sink_.record_words;
+        Operand value = finds_first_row ? add(Code::RowNumber).result = new_value()
+                                        : value_of(accumulator.value);
+        Instruction &instruction = add(
+            Code::Accumulate, accumulator.kind == ACCUMULATE_PICK
+                                  ? values_of(sink_.words + accumulator.first, accumulator.words)
+                                  : std::vector<Operand>());
+
+        instruction.accumulator = accumulator;
+        instruction.a = value;
+        instruction.b = groups;
+    }
+}
+
+void Lowerer::lower_rows()
+{
+    if (sink_.terminal == TERMINAL_TOP_K)
+        add(Code::DropLosers, values_of(sink_.words, sink_.key_words));
+    add(Code::Append, values_of(sink_.words, sink_.word_count));
+}
+
+Lowered Lowerer::run()
+{
+    int last_multiplier = -1;
+
+    for (int i = 0; i < program_.stage_count; i++)
+        last_multiplier = multiplies_rows(program_.stages[i]) ? i : last_multiplier;
+    for (int i = 0; i < program_.stage_count; i++) {
+        lower_stage(program_.stages[i], i > last_multiplier);
+        if (i == last_multiplier)
+            add(Code::Checkpoint);
+    }
+    lay_out_records();
+    if (terminal_has_groups(sink_.terminal))
+        lower_groups();
+    else
+        lower_rows();
+    if (innermost_loop_ != END_OF_TILE)
+        add(Code::Continue);
+    assign_slots(lowered_, loops_, value_count_);
+    return std::move(lowered_);
+}
+
+Lowered lower(const Program &program, const Placement &placement)
+{
+    return Lowerer(program, placement).run();
+}

@@ -1,0 +1,43 @@
+/* Turns a checked program into the scan kernel's instructions. */
+#ifndef SERVICE_LOWERING_H
+#define SERVICE_LOWERING_H
+
+#include <vector>
+
+#include "kernels/code.h"
+
+/* Where a program's tables, and its right joins' marks, lie on the device. */
+struct Placement {
+    std::vector<const void *> tables;
+    uint8_t *matched[MAX_JOINS] = {};
+};
+
+/* On the device, a record has words of the service's own after the sink's. */
+struct RecordLayout {
+    uint32_t stride = 0;
+    uint32_t lock_word = 0;
+    std::vector<Accumulator> accumulators; /* those that are not inert */
+    std::vector<int64_t> empty_record;
+    std::vector<uint32_t> sort_words; /* the result's order */
+};
+
+struct Lowered {
+    std::vector<Instruction> instructions;
+    std::vector<Operand> lists;
+    uint32_t slot_count = 0;
+    bool interns = false;
+    RecordLayout layout;
+};
+
+Lowered lower(const Program &program, const Placement &placement);
+
+/* The instructions from `head` to `end` may run again after `end`. */
+struct Loop {
+    uint32_t head;
+    uint32_t end;
+};
+
+/* Replaces the numbers of `value_count` values by slots, of which it uses few. */
+void assign_slots(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_count);
+
+#endif

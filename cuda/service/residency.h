@@ -1,0 +1,88 @@
+/*
+ * The cached columns that stay on the card, by generation.
+ *
+ * When they do not all fit, those of the latest scan win, and of those the leading ones: the device
+ * takes a table's leading range, and a scan larger than the card must not flush itself out.
+ */
+#ifndef SERVICE_RESIDENCY_H
+#define SERVICE_RESIDENCY_H
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "service/card.h"
+#include "service/wire.h"
+
+struct ResidentColumn {
+    WireColumn source;
+    Column header;
+    DeviceBuffer buffer;
+};
+
+/* A job holds these while the card may read them, whether or not they are still resident. */
+using ColumnHold = std::shared_ptr<ResidentColumn>;
+
+/* A column's claim to stay. */
+struct Rank {
+    uint64_t scan;
+    uint64_t segment;
+
+    bool operator<(const Rank &other) const
+    {
+        return scan != other.scan ? scan < other.scan : segment > other.segment;
+    }
+};
+
+class Residency
+{
+  public:
+    uint64_t begin_scan();
+    ColumnHold find(const WireColumn &column, Rank rank);
+
+    /* Evicts lower ranks to make room; NULL if that is not enough. Publish it once it is copied. */
+    ColumnHold allocate(const WireColumn &column, Rank rank, cudaStream_t stream);
+    void publish(const ColumnHold &column, Rank rank);
+
+    /* Returns how many leading segments are resident, and leaves the rest to the loader. */
+    int64_t offer(Batch batch, uint64_t scan);
+    [[noreturn]] void run_loader();
+
+    bool evict_some();
+    void describe(ServiceReport &report);
+
+    std::atomic<int64_t> uploaded_bytes{0};
+
+  private:
+    struct Entry {
+        ColumnHold column;
+        Rank rank;
+    };
+    struct Offer {
+        Batch batch;
+        uint64_t scan;
+    };
+    using Entries = std::unordered_map<uint64_t, Entry>;
+
+    Entry *touch(const WireColumn &column, Rank rank);
+    Entries::iterator drop(Entries::iterator entry);
+    bool evict_below(Rank rank);
+    void tidy();
+    void load(const Offer &offer);
+
+    std::mutex mutex_;
+    std::condition_variable offered_;
+    Entries entries_;
+    int64_t resident_bytes_ = 0;
+    uint64_t scans_ = 0;
+    std::deque<Offer> offers_;
+    /* Ranks and generations, highest first, as they were when last sorted. */
+    std::vector<std::pair<Rank, uint64_t>> victims_;
+};
+
+extern Residency residency;
+
+#endif

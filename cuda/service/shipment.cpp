@@ -1,0 +1,137 @@
+/* See shipment.h. */
+#include "service/shipment.h"
+
+#include <algorithm>
+
+constexpr int64_t MOST_SHIPMENT_BYTES = 4 << 20;
+/* A small memory limit makes for small shipments. */
+constexpr int64_t SHIPMENTS_IN_MEMORY_LIMIT = 32;
+constexpr uint32_t MOST_SHIPMENT_TILES = 1 << 30;
+
+Shipment::Shipment(Workspace &workspace, int dock)
+    : workspace_(workspace), dock_(workspace.docks[dock])
+{
+}
+
+Shipment::~Shipment()
+{
+    workspace_.quiesce();
+}
+
+ColumnHold Shipment::add_resident(const WireColumn &column, Rank rank)
+{
+    ColumnHold hold = residency.allocate(column, rank, workspace_.copy);
+
+    if (hold) {
+        size_t offset = dock_.staying.extend(column.size);
+
+        read_column(column, -1, dock_.staying.at<Column>(offset));
+        hold->header = *dock_.staying.at<Column>(offset);
+        arrivals_.push_back({hold, rank, offset});
+        residency.uploaded_bytes += (int64_t)column.size;
+    }
+    return hold;
+}
+
+Column Shipment::add_column(const WireColumn &column, int staging, Rank rank)
+{
+    ColumnHold hold = column.generation ? residency.find(column, rank) : nullptr;
+
+    if (column.generation && !hold)
+        hold = add_resident(column, rank);
+    if (hold) {
+        columns_.push_back({hold->buffer.as<Column>(), 0});
+        return holds_.emplace_back(std::move(hold))->header;
+    }
+    if (column.size > (uint64_t)card.memory_limit)
+        throw OutOfDeviceMemory();
+
+    size_t offset = dock_.passing.extend(column.size);
+
+    read_column(column, staging, dock_.passing.at<Column>(offset));
+    columns_.push_back({nullptr, offset});
+    residency.uploaded_bytes += (int64_t)column.size;
+    return *dock_.passing.at<Column>(offset);
+}
+
+void Shipment::add_span(size_t first_column, int64_t position_base, uint32_t start, uint32_t stop)
+{
+    uint32_t first_tile = tile_count_;
+
+    tile_count_ += (stop - first_tiled_row(start) + TILE_ROWS - 1) / TILE_ROWS;
+    spans_.emplace_back(DeviceSpan{nullptr, position_base, start, stop, first_tile, tile_count_},
+                        first_column);
+}
+
+bool Shipment::is_full() const
+{
+    size_t bytes = dock_.passing.size() + dock_.staying.size() +
+                   columns_.size() * sizeof(const Column *) + spans_.size() * sizeof(DeviceSpan);
+
+    return (int64_t)bytes >
+               std::min(MOST_SHIPMENT_BYTES, card.memory_limit / SHIPMENTS_IN_MEMORY_LIMIT) ||
+           has_most_spans();
+}
+
+bool Shipment::has_most_spans() const
+{
+    return tile_count_ > MOST_SHIPMENT_TILES ||
+           spans_.size() > MOST_SHIPMENT_BYTES / sizeof(DeviceSpan);
+}
+
+void Shipment::send()
+{
+    if (!spans_.empty()) {
+        PinnedBuffer &pinned = dock_.passing;
+        size_t columns_offset = pinned.extend(columns_.size() * sizeof(const Column *));
+
+        spans_offset_ = pinned.extend(spans_.size() * sizeof(DeviceSpan));
+        passing_ = DeviceBuffer(pinned.size(), workspace_.copy);
+
+        auto address = pinned.at<const void *>(columns_offset);
+        auto span = pinned.at<DeviceSpan>(spans_offset_);
+        auto listed = reinterpret_cast<const Column *const *>(passing_.as() + columns_offset);
+
+        for (ListedColumn column : columns_)
+            *address++ =
+                column.address ? (const void *)column.address : passing_.as() + column.offset;
+        for (const auto &[described, first_column] : spans_) {
+            *span = described;
+            span++->columns = listed + first_column;
+        }
+        copy_to_device(passing_.as(), pinned.at(0), pinned.size(), workspace_.copy);
+    }
+    for (const Arrival &arrival : arrivals_)
+        copy_to_device(arrival.column->buffer.as(), dock_.staying.at(arrival.offset),
+                       arrival.column->source.size, workspace_.copy);
+    check_cuda(cudaEventRecord(dock_.copied, workspace_.copy), "copying");
+}
+
+void Shipment::hand_to(Scan &scan) const
+{
+    check_cuda(cudaStreamWaitEvent(workspace_.compute, dock_.copied, 0), "copying");
+    scan.spans = reinterpret_cast<const DeviceSpan *>(passing_.as() + spans_offset_);
+    scan.span_count = spans_.size();
+    scan.tile_count = tile_count_;
+}
+
+void Shipment::clear()
+{
+    for (const Arrival &arrival : arrivals_)
+        residency.publish(arrival.column, arrival.rank);
+    arrivals_.clear();
+    holds_.clear();
+    columns_.clear();
+    spans_.clear();
+    tile_count_ = 0;
+    passing_ = {};
+    dock_.passing.clear();
+    dock_.staying.clear();
+}
+
+void Shipment::deliver()
+{
+    send();
+    workspace_.wait_for(workspace_.copy);
+    clear();
+}

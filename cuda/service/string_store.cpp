@@ -1,0 +1,69 @@
+/* The interned strings, and the hash index that they share with groups. */
+#include "service/tables.h"
+
+constexpr uint64_t FIRST_STRINGS = 256;
+constexpr uint64_t FIRST_STRING_BYTES = 8192;
+constexpr uint64_t SLOTS_FOR_A_KEY = 2;
+constexpr uint64_t MOST_CAPACITY = 1 << 30;
+/* Up to here a launch costs more than memory does, and tables grow fourfold. */
+constexpr uint64_t SMALL_CAPACITY = 1 << 22;
+
+uint64_t grown_capacity(uint64_t capacity)
+{
+    if (capacity >= MOST_CAPACITY)
+        throw OutOfDeviceMemory();
+    return capacity * (capacity < SMALL_CAPACITY ? 4 : 2);
+}
+
+void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cudaStream_t stream)
+{
+    DeviceBuffer more = zeroed_buffer(capacity * SLOTS_FOR_A_KEY * sizeof(Counter), stream);
+    HashIndex resized = {more.as<Counter>(), (uint32_t)(capacity * SLOTS_FOR_A_KEY - 1),
+                         (uint32_t)capacity, index.settled};
+
+    if (index.slots)
+        check_cuda(launch_rehash(index, resized, stream), "growing a table");
+    index = resized;
+    slots = std::move(more);
+}
+
+static void enlarge(DeviceBuffer &buffer, size_t size, cudaStream_t stream)
+{
+    DeviceBuffer larger(size, stream);
+
+    copy_on_device(larger.as(), buffer.as(), buffer.size(), stream);
+    buffer = std::move(larger);
+}
+
+void StringStore::resize_places(uint64_t capacity)
+{
+    resize_index(view_.index, slots_, capacity, workspace_.compute);
+    enlarge(places_, capacity * sizeof(StringPlace), workspace_.compute);
+    view_.places = places_.as<StringPlace>();
+}
+
+void StringStore::resize_bytes(uint64_t capacity)
+{
+    enlarge(bytes_, capacity, workspace_.compute);
+    view_.bytes = bytes_.as();
+    view_.byte_capacity = capacity;
+}
+
+void StringStore::create()
+{
+    resize_places(FIRST_STRINGS);
+    resize_bytes(FIRST_STRING_BYTES);
+}
+
+void StringStore::settle(ScanStatus &status)
+{
+    if (status.strings > view_.index.capacity) {
+        status.strings = view_.index.capacity;
+        resize_places(grown_capacity(status.strings));
+    }
+    if (status.string_bytes > view_.byte_capacity) {
+        status.string_bytes = view_.byte_capacity;
+        resize_bytes(grown_capacity(status.string_bytes));
+    }
+    view_.index.settled = status.strings;
+}

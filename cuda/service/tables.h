@@ -1,0 +1,71 @@
+/* The tables that kernels fill: a job's records and its interned strings. They grow between
+ * launches. */
+#ifndef SERVICE_TABLES_H
+#define SERVICE_TABLES_H
+
+#include "kernels/launch.h"
+#include "service/lowering.h"
+#include "service/workspace.h"
+
+/* Makes `index` hold `capacity` keys, a power of two, with those it has. */
+void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cudaStream_t stream);
+uint64_t grown_capacity(uint64_t capacity);
+
+class StringStore
+{
+  public:
+    explicit StringStore(Workspace &workspace) : workspace_(workspace)
+    {
+    }
+    void create();
+    /* After a launch: takes back what was refused, and grows what was full. */
+    void settle(ScanStatus &status);
+
+    const StringView &view() const
+    {
+        return view_;
+    }
+
+  private:
+    void resize_places(uint64_t capacity);
+    void resize_bytes(uint64_t capacity);
+
+    Workspace &workspace_;
+    StringView view_ = {};
+    DeviceBuffer slots_, places_, bytes_;
+};
+
+class RecordStore
+{
+  public:
+    RecordStore(Workspace &workspace, const Sink &sink, const RecordLayout &layout)
+        : workspace_(workspace), sink_(sink), layout_(layout)
+    {
+    }
+    /* The arguments are the layout's arrays on the device. */
+    void create(const int64_t *empty_record, const Accumulator *accumulators, ScanStatus &status);
+    /* After a launch. Returns false if the result cannot fit `budget` bytes. */
+    bool settle(ScanStatus &status, uint64_t budget);
+
+    size_t most_local_bytes() const;
+    /* With the block-local copies chosen for the groups found so far. */
+    RecordView view() const;
+
+    /* The result: the sink's words, in order. It is the store's last use. */
+    RecordList finish();
+
+  private:
+    uint64_t result_count() const;
+    void resize(uint64_t capacity);
+    DeviceBuffer sorted_order();
+    void rewrite(uint32_t stride, uint64_t capacity);
+
+    Workspace &workspace_;
+    const Sink &sink_;
+    const RecordLayout &layout_;
+    RecordView view_ = {};
+    uint32_t count_ = 0;
+    DeviceBuffer slots_, words_;
+};
+
+#endif
