@@ -8,6 +8,80 @@
 
 /* Storage */
 
+#include "access/xact.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#if PG_VERSION_NUM >= 160000
+typedef RelFileLocator RelationFile;
+#define relation_file(relation) ((relation)->rd_locator)
+#define file_database(file) ((file).dbOid)
+#define file_tablespace(file) ((file).spcOid)
+#define file_number(file) ((file).relNumber)
+#define relation_file_subtransaction(relation) ((relation)->rd_firstRelfilelocatorSubid)
+#define relation_rows_returned(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define owns_relation(relation, user) object_ownercheck(RelationRelationId, relation, user)
+#else
+typedef RelFileNode RelationFile;
+#define relation_file(relation) ((relation)->rd_node)
+#define file_database(file) ((file).dbNode)
+#define file_tablespace(file) ((file).spcNode)
+#define file_number(file) ((file).relNode)
+#define relation_file_subtransaction(relation) ((relation)->rd_firstRelfilenodeSubid)
+#define relation_rows_returned(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define owns_relation(relation, user) pg_class_ownercheck(relation, user)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define attribute_is_virtual(attribute) ((attribute)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define attribute_is_virtual(attribute) false
+#endif
+
+/* A BlockStream pins the blocks that a callback names. Before 17, only the kernel reads ahead. */
+#if PG_VERSION_NUM >= 170000
+#include "storage/read_stream.h"
+
+typedef ReadStream BlockStream;
+#define block_stream_begin(relation, strategy, next, context)                                      \
+    read_stream_begin_relation(READ_STREAM_FULL, strategy, relation, MAIN_FORKNUM, next, context, 0)
+#define block_stream_next(stream) read_stream_next_buffer(stream, NULL)
+#define block_stream_end(stream) read_stream_end(stream)
+
+#define may_begin_subtransaction() true
+#define snapshots_may_expire() false
+#define check_snapshot_age(snapshot, relation, page) ((void)0)
+#else
+typedef struct BlockStream {
+    Relation relation;
+    BufferAccessStrategy strategy;
+    BlockNumber (*next)(struct BlockStream *stream, void *context, void *unused);
+    void *context;
+} BlockStream;
+
+static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStrategy strategy,
+                                              BlockNumber (*next)(BlockStream *, void *, void *),
+                                              void *context)
+{
+    BlockStream *stream = palloc(sizeof *stream);
+
+    *stream = (BlockStream){relation, strategy, next, context};
+    return stream;
+}
+
+#define block_stream_next(stream)                                                                  \
+    ReadBufferExtended((stream)->relation, MAIN_FORKNUM,                                           \
+                       (stream)->next(stream, (stream)->context, NULL), RBM_NORMAL,                \
+                       (stream)->strategy)
+#define block_stream_end(stream) pfree(stream)
+
+#define may_begin_subtransaction() (!IsInParallelMode())
+#define snapshots_may_expire() OldSnapshotThresholdActive()
+#define check_snapshot_age(snapshot, relation, page) TestForOldSnapshot(snapshot, relation, page)
+#endif
+
 /* Device */
 
 /* Planner and executor */

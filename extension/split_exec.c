@@ -10,6 +10,7 @@
 
 #include "device/job.h"
 #include "settings.h"
+#include "storage/cache.h"
 
 PG_MODULE_MAGIC;
 
@@ -106,6 +107,8 @@ void _PG_init(void)
     define_query_settings();
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");
-    if (process_shared_preload_libraries_in_progress)
+    if (process_shared_preload_libraries_in_progress) {
+        cache_install();
         device_install();
+    }
 }

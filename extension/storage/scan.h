@@ -32,7 +32,8 @@ typedef struct ScanRequest {
     Snapshot snapshot;
     bool use_cache;
     bool in_page_order; /* a piece's spans must follow the heap, even if that takes more of them */
-    int threads;
+    bool prewarming;    /* it may evict anything that is not in use */
+    int threads;        /* piece_decode's `thread` is below this */
     Memory *scratch;
 } ScanRequest;
 

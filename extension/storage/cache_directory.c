@@ -1,0 +1,338 @@
+/*
+ * One lock covers the directory and the allocator; contents are copied in and read without it.
+ * An item that is removed while held stays, unlisted, until the last holder lets go.
+ *
+ * Eviction is by a clock, which one scan may turn only once. So a scan larger than the cache cannot
+ * flush what has been used since the last such scan, nor its own part, which it holds.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "storage/cache_directory.h"
+
+/* An unused item outlives this many turns of the clock, at most. */
+#define MOST_USAGE 2
+#define FIRST_HELD_CAPACITY 256
+
+static ItemNumber *bucket_for(const SegmentKey *key)
+{
+    return &cache_memory
+                .buckets[hash_bytes((const uint8 *)key, sizeof *key) % cache_memory.bucket_count];
+}
+
+static ItemNumber find_segment(const SegmentKey *key)
+{
+    ItemNumber number = *bucket_for(key);
+
+    while (number != NO_ITEM && memcmp(&cache_item(number)->segment_key, key, sizeof *key) != 0)
+        number = cache_item(number)->next;
+    return number;
+}
+
+static ItemNumber find_column(ItemNumber segment, const ColumnKey *key)
+{
+    ItemNumber number = cache_item(segment)->first_column;
+
+    while (number != NO_ITEM && memcmp(&cache_item(number)->column_key, key, sizeof *key) != 0)
+        number = cache_item(number)->next;
+    return number;
+}
+
+static Validity *validity_of(ItemNumber segment)
+{
+    return &((PageMap *)cache_contents(segment))->validity;
+}
+
+static bool is_held(ItemNumber number)
+{
+    return pg_atomic_read_u32(&cache_item(number)->references) > 0;
+}
+
+/* Before taking the lock, so that nothing can fail between a reference and its record. */
+static void prepare_to_hold(CacheUser *user, int count)
+{
+    if (user->held_count + count <= user->held_capacity)
+        return;
+
+    int capacity = Max(2 * (user->held_count + count), FIRST_HELD_CAPACITY);
+    size_t size = capacity * sizeof(ItemNumber);
+
+    user->held = user->held ? repalloc(user->held, size) : MemoryContextAlloc(user->context, size);
+    user->held_capacity = capacity;
+}
+
+static void hold(CacheUser *user, ItemNumber number)
+{
+    CacheItem *item = cache_item(number);
+
+    pg_atomic_fetch_add_u32(&item->references, 1);
+    user->held[user->held_count++] = number;
+    if (item->usage < MOST_USAGE)
+        item->usage++;
+}
+
+ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *const *column_keys,
+                      int column_count, const Column **columns, Validity *validity)
+{
+    prepare_to_hold(user, column_count + 1);
+    LWLockAcquire(cache_memory.lock, LW_SHARED);
+
+    ItemNumber segment = find_segment(key);
+
+    if (segment != NO_ITEM) {
+        *validity = *validity_of(segment);
+        hold(user, segment);
+        for (int i = 0; i < column_count; i++) {
+            ItemNumber column = column_keys[i] ? find_column(segment, column_keys[i]) : NO_ITEM;
+
+            if (column != NO_ITEM) {
+                hold(user, column);
+                columns[i] = cache_contents(column);
+            }
+        }
+    }
+    LWLockRelease(cache_memory.lock);
+    return segment;
+}
+
+void cache_restamp(ItemNumber segment, const MapReading *reading, PageSet unchanged)
+{
+    Validity *validity = validity_of(segment);
+
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    memcpy(validity->stamps, reading->stamps, sizeof validity->stamps);
+    validity->valid = page_set_common(validity->valid, unchanged);
+    validity->refused = (PageSet){0};
+    LWLockRelease(cache_memory.lock);
+}
+
+/* Returns the bytes that it, and a segment's columns, took. */
+static int64 unlist(ItemNumber number)
+{
+    CacheItem *item = cache_item(number);
+    bool is_segment = item->kind == ITEM_SEGMENT;
+    ItemNumber *link =
+        is_segment ? bucket_for(&item->segment_key) : &cache_item(item->segment)->first_column;
+    int64 bytes = (int64)item->pages * FPM_PAGE_SIZE;
+
+    while (is_segment && item->first_column != NO_ITEM)
+        bytes += unlist(item->first_column);
+    while (*link != number)
+        link = &cache_item(*link)->next;
+    *link = item->next;
+    item->listed = false;
+    if (!is_held(number))
+        cache_free(number);
+    return bytes;
+}
+
+static void free_if_abandoned(ItemNumber number)
+{
+    const CacheItem *item = cache_item(number);
+
+    if (item->kind != ITEM_FREE && !item->listed && !is_held(number))
+        cache_free(number);
+}
+
+static void free_all_abandoned(void)
+{
+    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++)
+        free_if_abandoned(number);
+}
+
+/* False if this user has turned the clock as far as it may, without finding a victim. */
+static bool evict_one(CacheUser *user)
+{
+    CacheHeader *header = cache_memory.header;
+    uint64 items = header->items_used - 1;
+    uint64 limit = user->insists ? user->clock_steps + items * (MOST_USAGE + 1) : items;
+
+    while (user->clock_steps < limit) {
+        ItemNumber number = header->clock_hand = header->clock_hand % items + 1;
+        CacheItem *item = cache_item(number);
+
+        user->clock_steps++;
+        if (!item->listed || is_held(number))
+            continue;
+        if (item->usage == 0) {
+            unlist(number);
+            return true;
+        }
+        item->usage--;
+    }
+    return false;
+}
+
+static bool allocate_and_hold(CacheUser *user, ItemKind kind, size_t bytes)
+{
+    ItemNumber number = cache_allocate(kind, bytes);
+
+    if (number == NO_ITEM && user->clock_steps == 0) {
+        free_all_abandoned();
+        number = cache_allocate(kind, bytes);
+    }
+    while (number == NO_ITEM && evict_one(user))
+        number = cache_allocate(kind, bytes);
+    if (number != NO_ITEM)
+        user->held[user->held_count++] = number;
+    return number != NO_ITEM;
+}
+
+/* Copies them into new items, which become the last that the user holds, the map's last of all. */
+static bool store(CacheUser *user, const PageMap *map, const NewColumn *columns, int count)
+{
+    int first = user->held_count;
+    bool stored = true;
+
+    prepare_to_hold(user, count + 1);
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    for (int i = 0; i < count && stored; i++)
+        stored = allocate_and_hold(user, ITEM_COLUMN, columns[i].column->size);
+    stored = stored && (!map || allocate_and_hold(user, ITEM_SEGMENT, sizeof *map));
+
+    uint64 generation = cache_memory.header->next_generation;
+
+    cache_memory.header->next_generation += count;
+    LWLockRelease(cache_memory.lock);
+
+    for (int i = 0; i < count && stored; i++) {
+        Column *column = columns[i].column;
+
+        column->generation = generation + i;
+        stored = cache_write(user->held[first + i], column, column->size);
+        column->generation = 0;
+    }
+    stored = stored && (!map || cache_write(user->held[first + count], map, sizeof *map));
+    if (!stored)
+        cache_let_go(user, first);
+    return stored;
+}
+
+static void list_in(ItemNumber *head, ItemNumber number)
+{
+    CacheItem *item = cache_item(number);
+
+    item->next = *head;
+    item->listed = true;
+    item->usage = 1;
+    *head = number;
+}
+
+static void list_columns(ItemNumber segment, const ItemNumber *items, const NewColumn *columns,
+                         int count)
+{
+    for (int i = count - 1; i >= 0; i--) {
+        if (find_column(segment, columns[i].key) != NO_ITEM)
+            continue;
+        cache_item(items[i])->column_key = *columns[i].key;
+        cache_item(items[i])->segment = segment;
+        list_in(&cache_item(segment)->first_column, items[i]);
+    }
+}
+
+/* Removes the present segment, unless it is as good: another scan has just filled it. */
+static bool make_way(const SegmentKey *key, const Validity *fresh)
+{
+    ItemNumber segment = find_segment(key);
+
+    if (segment == NO_ITEM)
+        return true;
+
+    const Validity *present = validity_of(segment);
+    PageSet known = page_set_union(present->valid, present->refused);
+    PageSet offered = page_set_union(fresh->valid, fresh->refused);
+
+    if (memcmp(present->stamps, fresh->stamps, sizeof fresh->stamps) == 0 &&
+        page_set_is_empty(page_set_less(offered, known)))
+        return false;
+    unlist(segment);
+    return true;
+}
+
+bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *map,
+                       const NewColumn *columns, int count)
+{
+    int first = user->held_count;
+
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    bool wanted = make_way(key, &map->validity);
+    LWLockRelease(cache_memory.lock);
+    if (!wanted)
+        return true;
+    if (!store(user, map, columns, count))
+        return false;
+
+    ItemNumber segment = user->held[first + count];
+
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    wanted = make_way(key, &map->validity);
+    if (wanted) {
+        cache_item(segment)->segment_key = *key;
+        list_in(bucket_for(key), segment);
+        list_columns(segment, user->held + first, columns, count);
+    }
+    LWLockRelease(cache_memory.lock);
+    if (!wanted)
+        cache_let_go(user, first);
+    return true;
+}
+
+bool cache_add_columns(CacheUser *user, ItemNumber segment, PageSet pages, const NewColumn *columns,
+                       int count)
+{
+    int first = user->held_count;
+
+    if (!store(user, NULL, columns, count))
+        return false;
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    if (cache_item(segment)->listed) {
+        validity_of(segment)->valid = page_set_common(validity_of(segment)->valid, pages);
+        list_columns(segment, user->held + first, columns, count);
+    }
+    LWLockRelease(cache_memory.lock);
+    return true;
+}
+
+void cache_let_go(CacheUser *user, int keep)
+{
+    bool locked = false;
+
+    while (user->held_count > keep) {
+        ItemNumber number = user->held[--user->held_count];
+        CacheItem *item = cache_item(number);
+
+        /* Unlocked, `listed` is only a hint; what it misses, the next eviction finds. */
+        if (pg_atomic_sub_fetch_u32(&item->references, 1) > 0 || item->listed)
+            continue;
+        if (!locked)
+            LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+        locked = true;
+        free_if_abandoned(number);
+    }
+    if (locked)
+        LWLockRelease(cache_memory.lock);
+}
+
+void cache_abandon(CacheUser *user)
+{
+    while (user->held_count > 0)
+        pg_atomic_sub_fetch_u32(&cache_item(user->held[--user->held_count])->references, 1);
+}
+
+int64 cache_remove(bool (*matches)(const SegmentKey *key, const void *context), const void *context)
+{
+    int64 bytes = 0;
+
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++) {
+        const CacheItem *item = cache_item(number);
+
+        if (item->listed && item->kind == ITEM_SEGMENT && matches(&item->segment_key, context))
+            bytes += unlist(number);
+        else
+            free_if_abandoned(number);
+    }
+    LWLockRelease(cache_memory.lock);
+    return bytes;
+}

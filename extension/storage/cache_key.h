@@ -1,0 +1,38 @@
+/* What tells one cached segment or column from another. */
+#ifndef STORAGE_CACHE_KEY_H
+#define STORAGE_CACHE_KEY_H
+
+#include "utils/rel.h"
+
+#include "storage/encoding.h"
+
+#define KEY_DIGEST_BYTES 16
+/* As a key's attribute. The position column has that of ctid. */
+#define COMPUTED_ATTRIBUTE 0
+
+/* Keys have no padding, and are compared as bytes. */
+typedef struct SegmentKey {
+    Oid database;
+    Oid tablespace;
+    Oid file;
+    Oid relation;
+    uint32 segment;
+} SegmentKey;
+
+typedef struct ColumnKey {
+    AttrNumber attribute;
+    uint8 encoding;
+    uint8 scale;
+    Oid type;
+    int32 typmod;
+    Oid collation;
+    uint8 digest[KEY_DIGEST_BYTES]; /* of a missing value or an expression; otherwise zeros */
+} ColumnKey;
+
+SegmentKey segment_key(Relation relation, uint32 segment);
+
+/* `attributes` are the table's for the input columns. NULL if the column cannot be cached. */
+const ColumnKey *column_key(Relation relation, const AttrNumber *attributes,
+                            const ColumnRequest *request);
+
+#endif

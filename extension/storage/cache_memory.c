@@ -1,0 +1,130 @@
+/* The system gives the memfd a page only when that is first written. */
+#include "postgres.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "port/pg_bitutils.h"
+
+#include "program/segment.h"
+#include "storage/cache.h"
+#include "storage/cache_memory.h"
+
+#define ITEMS_PER_BUCKET 8
+#define SMALLEST_CACHE_PAGES 16
+
+CacheMemory cache_memory = {.descriptor = -1};
+
+int cache_descriptor(void)
+{
+    return cache_memory.descriptor;
+}
+
+size_t cache_mapped_size(void)
+{
+    return cache_memory.size;
+}
+
+const char *cache_base(void)
+{
+    return cache_memory.base;
+}
+
+/* After a crash. The logger outlives that and still maps the old file, so empty it first. */
+static void destroy(void)
+{
+    madvise(cache_memory.base, cache_memory.size, MADV_REMOVE);
+    munmap(cache_memory.base, cache_memory.size);
+    close(cache_memory.descriptor);
+    cache_memory = (CacheMemory){.descriptor = -1};
+}
+
+static void map_file(size_t size)
+{
+    int descriptor = memfd_create("split_exec cache", MFD_CLOEXEC);
+    void *base = MAP_FAILED;
+
+    if (descriptor >= 0 && ftruncate(descriptor, (off_t)size) == 0)
+        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (base == MAP_FAILED)
+        ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY),
+                errmsg("could not create a column cache of %zu bytes: %m", size),
+                errhint("Lower \"split_exec.cache_size\", or set it to 0."));
+    cache_memory.descriptor = descriptor;
+    cache_memory.size = size;
+    cache_memory.base = base;
+}
+
+void cache_memory_create(size_t size, LWLock *lock)
+{
+    size_t pages = size / FPM_PAGE_SIZE;
+    CacheMemory *cache = &cache_memory;
+
+    if (cache->base)
+        destroy();
+    if (pages < SMALLEST_CACHE_PAGES)
+        return;
+    map_file(pages * FPM_PAGE_SIZE);
+    cache->lock = lock;
+    cache->item_count = pages;
+    cache->bucket_count = pg_nextpower2_32(pages / ITEMS_PER_BUCKET);
+
+    size_t buckets = CACHELINEALIGN(sizeof(CacheHeader));
+    size_t items = buckets + CACHELINEALIGN(cache->bucket_count * sizeof(ItemNumber));
+    size_t first_page = fpm_size_to_pages(items + cache->item_count * sizeof(CacheItem));
+
+    cache->header = (CacheHeader *)cache->base;
+    cache->buckets = (ItemNumber *)(cache->base + buckets);
+    cache->items = (CacheItem *)(cache->base + items);
+    cache->header->items_used = NO_ITEM + 1;
+    FreePageManagerInitialize(&cache->header->free_pages, cache->base);
+    FreePageManagerPut(&cache->header->free_pages, first_page, pages - first_page);
+
+    /* A random start, so that neither an earlier cache nor a user's data repeats a generation. */
+    if (!pg_strong_random(&cache->header->next_generation, sizeof(uint64)))
+        elog(FATAL, "could not generate a random number");
+    cache->header->next_generation = cache->header->next_generation / 2 + 1;
+}
+
+ItemNumber cache_allocate(ItemKind kind, size_t bytes)
+{
+    CacheHeader *header = cache_memory.header;
+    Size pages = fpm_size_to_pages(bytes);
+    Size first_page;
+
+    /* There are more items than pages to own. */
+    if (!FreePageManagerGet(&header->free_pages, pages, &first_page))
+        return NO_ITEM;
+
+    ItemNumber number = header->free_items != NO_ITEM ? header->free_items : header->items_used++;
+    CacheItem *item = cache_item(number);
+
+    header->free_items = item->next;
+    *item = (CacheItem){.kind = kind, .first_page = first_page, .pages = pages};
+    pg_atomic_init_u32(&item->references, 1);
+    return number;
+}
+
+void cache_free(ItemNumber number)
+{
+    CacheHeader *header = cache_memory.header;
+    CacheItem *item = cache_item(number);
+
+    /* The device service copies without a lock, and checks the generation afterwards. */
+    if (item->kind == ITEM_COLUMN) {
+        ((volatile Column *)cache_contents(number))->generation = 0;
+        pg_write_barrier();
+    }
+    FreePageManagerPut(&header->free_pages, item->first_page, item->pages);
+    item->kind = ITEM_FREE;
+    item->next = header->free_items;
+    header->free_items = number;
+}
+
+/* Faster than faulting the pages in, and want of memory is then no signal. */
+bool cache_write(ItemNumber number, const void *bytes, size_t size)
+{
+    off_t offset = (off_t)cache_item(number)->first_page * FPM_PAGE_SIZE;
+
+    return pwrite(cache_memory.descriptor, bytes, size, offset) == (ssize_t)size;
+}

@@ -1,0 +1,165 @@
+/* The rows of the view cached_columns. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "catalog/pg_class.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+
+#include "storage/cache_directory.h"
+
+PGDLLEXPORT Datum split_exec_cached_columns(PG_FUNCTION_ARGS);
+PG_FUNCTION_INFO_V1(split_exec_cached_columns);
+
+/* As an attribute: segments that have only their row counts. */
+#define NO_ATTRIBUTE PG_INT16_MIN
+#define COMPUTED_COLUMN_NAME "(computed)"
+#define EXPECTED_LINES 64
+
+typedef struct LineKey {
+    Oid relation;
+    Oid file;
+    ColumnKey column;
+} LineKey;
+
+typedef struct Line {
+    LineKey key;
+    int64 segments;
+    int64 pages;
+    int64 rows;
+    int64 bytes;
+} Line;
+
+static void add_to_line(HTAB *lines, Line share)
+{
+    bool found;
+    Line *line = hash_search(lines, &share.key, HASH_ENTER, &found);
+
+    if (!found) {
+        *line = share;
+        return;
+    }
+    line->segments += share.segments;
+    line->pages += share.pages;
+    line->rows += share.rows;
+    line->bytes += share.bytes;
+}
+
+/* The first of a segment's columns is charged for its page map too. */
+static void add_segment(HTAB *lines, ItemNumber number)
+{
+    const CacheItem *segment = cache_item(number);
+    const PageMap *map = cache_contents(number);
+    Line share = {.key = {segment->segment_key.relation, segment->segment_key.file, {NO_ATTRIBUTE}},
+                  .segments = 1,
+                  .pages = page_set_count(map->validity.valid),
+                  .bytes = (int64)segment->pages * FPM_PAGE_SIZE};
+
+    for_each_page (page, &map->validity.valid)
+        share.rows += map->row_starts[page + 1] - map->row_starts[page];
+    if (segment->first_column == NO_ITEM)
+        add_to_line(lines, share);
+    for (number = segment->first_column; number != NO_ITEM; number = cache_item(number)->next) {
+        share.key.column = cache_item(number)->column_key;
+        share.bytes += (int64)cache_item(number)->pages * FPM_PAGE_SIZE;
+        add_to_line(lines, share);
+        share.bytes = 0;
+    }
+}
+
+static HTAB *collect_lines(void)
+{
+    HASHCTL options = {
+        .keysize = sizeof(LineKey), .entrysize = sizeof(Line), .hcxt = CurrentMemoryContext};
+    HTAB *lines = hash_create("split_exec cached columns", EXPECTED_LINES, &options,
+                              HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+
+    LWLockAcquire(cache_memory.lock, LW_SHARED);
+    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++) {
+        const CacheItem *item = cache_item(number);
+
+        if (item->listed && item->kind == ITEM_SEGMENT &&
+            item->segment_key.database == MyDatabaseId)
+            add_segment(lines, number);
+    }
+    LWLockRelease(cache_memory.lock);
+    return lines;
+}
+
+static bool is_current_file(const LineKey *key)
+{
+    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key->relation));
+
+    if (!HeapTupleIsValid(tuple))
+        return false;
+
+    bool is_current = ((Form_pg_class)GETSTRUCT(tuple))->relfilenode == key->file;
+
+    ReleaseSysCache(tuple);
+    return is_current;
+}
+
+/* As pg_stats does, it shows nothing of a table whose row security applies to the user. */
+static bool may_see(const LineKey *key)
+{
+    bool is_missing = false;
+
+    if (!is_current_file(key) || check_enable_rls(key->relation, InvalidOid, true) == RLS_ENABLED)
+        return false;
+    return pg_class_aclcheck(key->relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+           (key->column.attribute > 0 &&
+            pg_attribute_aclcheck_ext(key->relation, key->column.attribute, GetUserId(), ACL_SELECT,
+                                      &is_missing) == ACLCHECK_OK);
+}
+
+static const char *column_name(const LineKey *key)
+{
+    if (key->column.attribute == NO_ATTRIBUTE)
+        return NULL;
+    if (key->column.attribute == COMPUTED_ATTRIBUTE)
+        return COMPUTED_COLUMN_NAME;
+
+    HeapTuple tuple = SearchSysCacheCopyAttNum(key->relation, key->column.attribute);
+
+    return tuple ? NameStr(((Form_pg_attribute)GETSTRUCT(tuple))->attname) : NULL;
+}
+
+static void put_line(const ReturnSetInfo *result, const Line *line)
+{
+    const char *name = column_name(&line->key);
+    NameData padded;
+
+    namestrcpy(&padded, name ? name : "");
+
+    Datum values[] = {ObjectIdGetDatum(line->key.relation),
+                      NameGetDatum(&padded),
+                      Int64GetDatum(line->segments),
+                      Int64GetDatum(line->pages),
+                      Int64GetDatum(line->rows),
+                      Int64GetDatum(line->bytes)};
+    bool nulls[lengthof(values)] = {false, !name};
+
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum split_exec_cached_columns(PG_FUNCTION_ARGS)
+{
+    HASH_SEQ_STATUS lines;
+
+    InitMaterializedSRF(fcinfo, 0);
+    if (!cache_memory.base)
+        PG_RETURN_VOID();
+    hash_seq_init(&lines, collect_lines());
+    for (const Line *line; (line = hash_seq_search(&lines));) {
+        if (may_see(&line->key))
+            put_line((ReturnSetInfo *)fcinfo->resultinfo, line);
+    }
+    PG_RETURN_VOID();
+}

@@ -1,0 +1,408 @@
+/*
+ * Tuples are decoded a chunk at a time, and a chunk one attribute at a time, with a cursor for each
+ * row. A tuple's offsets depend on one another but those of different tuples do not, so the loops
+ * are short, typed, and overlap their loads. Between attributes the next chunk is prefetched.
+ *
+ * An attribute that some rows lack goes through the same loops, on the cursors of the other rows.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+
+#include "compat.h"
+#include "storage/decode.h"
+#include "storage/numeric_batch.h"
+#include "storage/stored_value.h"
+
+#define CHUNK_ROWS 64
+#define ATTRIBUTES_PER_MASK 64
+#define MEMORY_LINE 64
+#define MOST_PREFETCHED_BYTES (8 * MEMORY_LINE)
+/* Of a tuple's header, only the fields from here on are read. */
+#define FIRST_HEADER_BYTE offsetof(HeapTupleHeaderData, t_infomask2)
+
+StaticAssertDecl(CHUNK_ROWS <= MOST_NUMERICS_IN_BATCH, "a chunk's numerics must fit a batch");
+
+/* Each row's next attribute starts at or after at[row] + skip. */
+typedef struct Cursors {
+    int count;
+    size_t skip;
+    size_t alignment; /* that every `at` is known to have */
+    const uint8 *at[CHUNK_ROWS];
+} Cursors;
+
+typedef struct Chunk {
+    const Decoding *decoding;
+    const uint8 *const *tuples;
+    uint32 first_row;
+    Cursors cursors;
+    /* For the attributes at hand, a bit for each that a row has; and for each that all have. */
+    uint64 present[CHUNK_ROWS];
+    uint64 all_present;
+    uint32 prefetched; /* rows */
+    size_t reach;      /* how far into a tuple decoding seems to read */
+} Chunk;
+
+/* The columns that are made from one attribute. */
+typedef struct ColumnRun {
+    const StoredColumn *first;
+    const StoredColumn *stop;
+} ColumnRun;
+
+static inline void prefetch_rows(Chunk *chunk, uint32 stop)
+{
+    const Decoding *decoding = chunk->decoding;
+    size_t reach = chunk->reach;
+    uint32 row = chunk->prefetched;
+
+    for (stop = Min(stop, decoding->rows); row < stop; row++) {
+        const uint8 *tuple = decoding->tuples[row];
+
+        __builtin_prefetch(tuple + reach);
+        __builtin_prefetch(tuple + FIRST_HEADER_BYTE);
+        for (size_t offset = FIRST_HEADER_BYTE + MEMORY_LINE; offset < reach; offset += MEMORY_LINE)
+            __builtin_prefetch(tuple + offset);
+    }
+    chunk->prefetched = row;
+}
+
+static uint64 present_attributes(const HeapTupleHeaderData *tuple, int first)
+{
+    int count = Min((int)HeapTupleHeaderGetNatts(tuple) - first, ATTRIBUTES_PER_MASK);
+    uint64 mask = PG_UINT64_MAX;
+
+    if (count <= 0)
+        return 0;
+    if (tuple->t_infomask & HEAP_HASNULL) {
+        memcpy(&mask, tuple->t_bits + first / BITS_PER_BYTE, sizeof mask);
+#ifdef WORDS_BIGENDIAN
+        mask = __builtin_bswap64(mask);
+#endif
+    }
+    return mask & PG_UINT64_MAX >> (ATTRIBUTES_PER_MASK - count);
+}
+
+static void read_presence(Chunk *chunk, int first_attribute)
+{
+    uint64 all = PG_UINT64_MAX;
+
+    for (int row = 0; row < chunk->cursors.count; row++) {
+        chunk->present[row] =
+            present_attributes((const HeapTupleHeaderData *)chunk->tuples[row], first_attribute);
+        all &= chunk->present[row];
+    }
+    chunk->all_present = all;
+}
+
+/* Returns whether every row has each of the first `attributes`. */
+static bool start_cursors(Chunk *chunk, int count, int attributes)
+{
+    const uint8 *const *restrict tuples = chunk->tuples;
+    const uint8 **restrict at = chunk->cursors.at;
+    unsigned flags = 0;
+    int shortfall = 0;
+
+    for (int row = 0; row < count; row++) {
+        const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)tuples[row];
+
+        at[row] = tuples[row] + tuple->t_hoff;
+        flags |= tuple->t_infomask;
+        shortfall |= (int)HeapTupleHeaderGetNatts(tuple) - attributes;
+    }
+    chunk->cursors.count = count;
+    chunk->cursors.skip = 0;
+    chunk->cursors.alignment = MAXIMUM_ALIGNOF;
+    return !(flags & HEAP_HASNULL) && shortfall >= 0;
+}
+
+static void align_cursors(Cursors *cursors, size_t alignment)
+{
+    size_t skip = cursors->skip;
+    int count = cursors->count;
+
+    if (alignment <= cursors->alignment) {
+        cursors->skip = TYPEALIGN(alignment, skip);
+        return;
+    }
+    for (int row = 0; row < count; row++)
+        cursors->at[row] = (const uint8 *)TYPEALIGN(alignment, cursors->at[row] + skip);
+    cursors->skip = 0;
+    cursors->alignment = alignment;
+}
+
+#define READ_EACH(type, conversion)                                                                \
+    for (int row = 0; row < count; row++)                                                          \
+    words[row] = conversion(*(const type *)(at[row] + skip))
+
+static inline int64 bits_of_double(double number)
+{
+    int64 bits;
+
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+/* False if the encoding has no loop of its own. */
+static bool read_words(const Cursors *cursors, Encoding encoding, int length, int64 *restrict words)
+{
+    const uint8 *const *at = cursors->at;
+    size_t skip = cursors->skip;
+    int count = cursors->count;
+
+    if (encoding == ENCODING_PRESENCE)
+        memset(words, 0, count * sizeof *words);
+    else if (encoding == ENCODING_INTEGER && length == sizeof(int32))
+        READ_EACH(int32, (int64));
+    else if ((encoding == ENCODING_INTEGER || encoding == ENCODING_FLOAT) &&
+             length == sizeof(int64))
+        READ_EACH(int64, (int64));
+    else if (encoding == ENCODING_INTEGER && length == sizeof(int16))
+        READ_EACH(int16, (int64));
+    else if (encoding == ENCODING_INTEGER && length == sizeof(int8))
+        READ_EACH(int8, (int64));
+    else if (encoding == ENCODING_UNSIGNED && length == sizeof(uint32))
+        READ_EACH(uint32, (int64));
+    else if (encoding == ENCODING_FLOAT && length == sizeof(float4))
+        READ_EACH(float4, bits_of_double);
+    else
+        return false;
+    return true;
+}
+
+static void decode_fixed(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
+                         ColumnRun run)
+{
+    align_cursors(cursors, layout.alignment);
+    for (const StoredColumn *column = run.first; column < run.stop; column++) {
+        ColumnBuilder *builder = chunk->decoding->builders[column->column];
+
+        if (!builder ||
+            read_words(cursors, builder->encoding, layout.length, builder->low + chunk->first_row))
+            continue;
+        for (int row = 0; row < cursors->count; row++)
+            column_builder_set(builder, chunk->first_row + row,
+                               encode_contents(builder->encoding, column->scale,
+                                               cursors->at[row] + cursors->skip, layout.length));
+    }
+    cursors->skip += layout.length;
+}
+
+static inline bool is_short_varlena(const uint8 *value)
+{
+    return VARATT_IS_1B(value) && !VARATT_IS_1B_E(value);
+}
+
+/* Steps over a varlena, noting where each starts. Returns whether all have one-byte headers. */
+static bool pass_varlenas(Cursors *cursors, size_t alignment, const uint8 **restrict values)
+{
+    const uint8 **restrict at = cursors->at;
+    size_t skip = cursors->skip;
+    int count = cursors->count;
+    bool all_short = true;
+
+    for (int row = 0; row < count; row++) {
+        const uint8 *value = at[row] + skip;
+
+        if (likely(is_short_varlena(value))) {
+            at[row] = value + VARSIZE_1B(value);
+        } else {
+            /* A zero is padding, or starts a four-byte header that is aligned already. */
+            if (!VARATT_NOT_PAD_BYTE(value))
+                value = (const uint8 *)TYPEALIGN(alignment, value);
+            at[row] = value + VARSIZE_ANY(value);
+            all_short = false;
+        }
+        values[row] = value;
+    }
+    cursors->skip = 0;
+    cursors->alignment = 1;
+    return all_short;
+}
+
+/* False if it is toasted and there is no means to detoast it. */
+static bool decode_varlena(const Decoding *decoding, const StoredColumn *column, uint32 row,
+                           const uint8 *value)
+{
+    ColumnBuilder *builder = decoding->builders[column->column];
+    /* The builder trims each distinct string once. */
+    Encoding encoding = builder->shape == SHAPE_TEXT ? ENCODING_BYTES : builder->encoding;
+
+    if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value)) {
+        if (!decoding->detoast)
+            return false;
+        value = decoding->detoast(value, decoding->detoast_context);
+    }
+    column_builder_set(builder, row,
+                       encode_contents(encoding, column->scale, (const uint8 *)VARDATA_ANY(value),
+                                       VARSIZE_ANY_EXHDR(value)));
+    return true;
+}
+
+/* Returns whether any value is left to be decoded singly, and if so marks which. */
+static bool decode_short_varlenas(ColumnBuilder *builder, int scale, uint32 first_row,
+                                  const uint8 *const *values, int count, uint8 *left)
+{
+    int64 *low = builder->low + first_row;
+
+    if (builder->encoding == ENCODING_FIXED)
+        return numerics_as_fixed(values, count, scale, low, left);
+    if (builder->encoding == ENCODING_DECIMAL)
+        return numerics_as_decimals(values, count, low, builder->high + first_row, left);
+    dictionary_add_short_varlenas(&builder->dictionary, values, count, low);
+    return false;
+}
+
+static void decode_varlenas(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
+                            ColumnRun run)
+{
+    const Decoding *decoding = chunk->decoding;
+    const uint8 *values[CHUNK_ROWS];
+    uint8 left[CHUNK_ROWS];
+    bool all_short = pass_varlenas(cursors, layout.alignment, values);
+
+    for (const StoredColumn *column = run.first; column < run.stop; column++) {
+        ColumnBuilder *builder = decoding->builders[column->column];
+
+        if (!builder)
+            continue;
+        if (builder->encoding == ENCODING_PRESENCE) {
+            memset(builder->low + chunk->first_row, 0, cursors->count * sizeof(int64));
+            continue;
+        }
+        if (all_short && !decode_short_varlenas(builder, column->scale, chunk->first_row, values,
+                                                cursors->count, left))
+            continue;
+        for (int row = 0; row < cursors->count; row++) {
+            if ((!all_short || left[row]) &&
+                !decode_varlena(decoding, column, chunk->first_row + row, values[row])) {
+                decoding->builders[column->column] = NULL;
+                break;
+            }
+        }
+    }
+}
+
+/* No table's column is a C string, so an attribute is a varlena or has a fixed length. */
+static inline void decode_attribute(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
+                                    ColumnRun run)
+{
+    if (layout.length > 0)
+        decode_fixed(chunk, cursors, layout, run);
+    else
+        decode_varlenas(chunk, cursors, layout, run);
+}
+
+/* Moves the leading `count` words to the rows that they belong to. */
+static void spread_words(int64 *words, const uint8 *rows, int count)
+{
+    for (int i = count - 1; i >= 0; i--)
+        words[rows[i]] = words[i];
+}
+
+static void spread_column(const Chunk *chunk, const StoredColumn *column, const uint8 *rows,
+                          int count)
+{
+    ColumnBuilder *builder = chunk->decoding->builders[column->column];
+    uint8 *states = builder->states + chunk->first_row;
+    uint8 decoded_states[CHUNK_ROWS];
+
+    spread_words(builder->low + chunk->first_row, rows, count);
+    if (builder->shape == SHAPE_PAIR)
+        spread_words(builder->high + chunk->first_row, rows, count);
+    memcpy(decoded_states, states, count);
+    memset(states, STATE_NULL, chunk->cursors.count);
+    for (int i = 0; i < count; i++)
+        states[rows[i]] = decoded_states[i];
+
+    if (column->missing.state == STATE_NULL)
+        return;
+    for (int row = 0; row < chunk->cursors.count; row++) {
+        const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)chunk->tuples[row];
+
+        if ((int)HeapTupleHeaderGetNatts(tuple) <= column->attribute)
+            column_builder_set(builder, chunk->first_row + row, column->missing);
+    }
+}
+
+static void decode_sparse_attribute(Chunk *chunk, int bit, AttributeLayout layout, ColumnRun run)
+{
+    Cursors *all = &chunk->cursors;
+    Cursors some;
+    uint8 rows[CHUNK_ROWS];
+    int count = 0;
+
+    for (int row = 0; row < all->count; row++) {
+        rows[count] = (uint8)row;
+        some.at[count] = all->at[row];
+        count += (int)(chunk->present[row] >> bit & 1);
+    }
+    some.count = count;
+    some.skip = all->skip;
+    some.alignment = all->alignment;
+    decode_attribute(chunk, &some, layout, run);
+    for (int i = 0; i < count; i++)
+        all->at[rows[i]] = some.at[i] + some.skip - all->skip;
+    if (count > 0)
+        all->alignment = 1;
+
+    for (const StoredColumn *column = run.first; column < run.stop; column++) {
+        if (chunk->decoding->builders[column->column])
+            spread_column(chunk, column, rows, count);
+    }
+}
+
+static void decode_chunk(Chunk *chunk, int count, int attributes)
+{
+    const TableLayout *layout = chunk->decoding->layout;
+    const StoredColumn *columns_end = layout->columns + layout->column_count;
+    ColumnRun run = {layout->columns, layout->columns};
+    bool dense = start_cursors(chunk, count, attributes);
+    uint32 prefetch_step = (CHUNK_ROWS + attributes - 1) / attributes;
+
+    chunk->all_present = PG_UINT64_MAX;
+    for (int attribute = 0; attribute < attributes; attribute++) {
+        int bit = attribute % ATTRIBUTES_PER_MASK;
+
+        prefetch_rows(chunk, chunk->first_row + CHUNK_ROWS +
+                                 Min((attribute + 1) * prefetch_step, CHUNK_ROWS));
+        if (!dense && bit == 0)
+            read_presence(chunk, attribute);
+        run.first = run.stop;
+        while (run.stop < columns_end && run.stop->attribute == attribute)
+            run.stop++;
+        if (chunk->all_present >> bit & 1)
+            decode_attribute(chunk, &chunk->cursors, layout->attributes[attribute], run);
+        else
+            decode_sparse_attribute(chunk, bit, layout->attributes[attribute], run);
+    }
+
+    size_t reach = chunk->cursors.at[0] + chunk->cursors.skip - chunk->tuples[0];
+
+    chunk->reach = Min(reach - 1, MOST_PREFETCHED_BYTES);
+}
+
+/* How many of a tuple's attributes lead up to the last one that is wanted. */
+static int attributes_needed(const Decoding *decoding)
+{
+    const TableLayout *layout = decoding->layout;
+
+    for (int i = layout->column_count - 1; i >= 0; i--) {
+        if (decoding->builders[layout->columns[i].column])
+            return layout->columns[i].attribute + 1;
+    }
+    return 0;
+}
+
+void decode_tuples(const Decoding *decoding)
+{
+    Chunk chunk = {.decoding = decoding, .reach = MEMORY_LINE};
+
+    for (; chunk.first_row < decoding->rows; chunk.first_row += CHUNK_ROWS) {
+        int attributes = attributes_needed(decoding);
+
+        if (attributes == 0)
+            return;
+        chunk.tuples = decoding->tuples + chunk.first_row;
+        decode_chunk(&chunk, (int)Min(CHUNK_ROWS, decoding->rows - chunk.first_row), attributes);
+    }
+}

@@ -1,0 +1,340 @@
+/*
+ * The backend feeds every thread, so it does the least it can for a page: on an all-visible one it
+ * reads the header and copies the line pointers, which others may add to once the lock is gone.
+ * A pin then keeps the tuples in place.
+ *
+ * Pages are copied and unpinned instead when the pin budget is spent, for temporary tables, and
+ * once a large table's pages miss the pool: pinned ring buffers would be replaced by evicting
+ * others.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/visibilitymap.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "storage/predicate.h"
+
+#include "compat.h"
+#include "storage/heap_reader.h"
+#include "storage/pin_budget.h"
+
+/* As for a sequential scan, a table is large if it exceeds this fraction of the pool. */
+#define LARGE_TABLE_FRACTION 4
+/* Pages are pinned this far ahead, and the start of each prefetched. */
+#define PAGES_AHEAD 4
+#define PREFETCHED_BYTES 320
+#define MEMORY_LINE 64
+
+#define BLOCKS_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)
+#define BLOCKS_PER_MAP_PAGE                                                                        \
+    ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * (BITS_PER_BYTE / BITS_PER_HEAPBLOCK))
+
+StaticAssertDecl(BLOCKS_PER_MAP_PAGE % BLOCKS_PER_MAP_WORD == 0, "map words must not straddle");
+StaticAssertDecl(VISIBILITYMAP_ALL_VISIBLE == 1 && BITS_PER_HEAPBLOCK == 2, "the map has changed");
+
+typedef struct PageCursor {
+    PageSet pages;
+    BlockNumber first_block;
+    int next;
+} PageCursor;
+
+/* One call of heap_read_pages. */
+typedef struct Reading {
+    HeapReader *reader;
+    HeapSegment segment;
+    PageSet candidates;
+    PageBatch *batch;
+    ItemIdData *free_lines;
+    bool copying;
+    int first_copy;
+    bool serializable;
+    TransactionId visible_inserter; /* committed, and seen by the snapshot */
+} Reading;
+
+static BlockNumber next_block(BlockStream *stream, void *context, void *unused)
+{
+    PageCursor *cursor = context;
+    int page = page_set_next(&cursor->pages, cursor->next);
+
+    cursor->next = page + 1;
+    return page < SEGMENT_PAGES ? cursor->first_block + page : InvalidBlockNumber;
+}
+
+static BufferAccessStrategy strategy_for(HeapReader *reader, HeapSegment segment)
+{
+    if (RelationUsesLocalBuffers(segment.relation) ||
+        segment.table_pages <= (BlockNumber)NBuffers / LARGE_TABLE_FRACTION)
+        return NULL;
+    if (!reader->ring)
+        reader->ring = GetAccessStrategy(BAS_BULKREAD);
+    return reader->ring;
+}
+
+static void unpin_map(HeapReader *reader)
+{
+    if (BufferIsValid(reader->map_buffer))
+        ReleaseBuffer(reader->map_buffer);
+    reader->map_buffer = InvalidBuffer;
+}
+
+/* Leaves the map's page pinned, if it exists. */
+static bool is_mapped_visible(HeapReader *reader, Relation relation, BlockNumber block)
+{
+    if (reader->map_relation != relation)
+        unpin_map(reader);
+    reader->map_relation = relation;
+    return VM_ALL_VISIBLE(relation, block, &reader->map_buffer);
+}
+
+static uint64 all_visible_bits(const uint8 *map_word)
+{
+    uint64 bits;
+
+    memcpy(&bits, map_word, sizeof bits);
+#ifdef WORDS_BIGENDIAN
+    bits = __builtin_bswap64(bits);
+#endif
+    bits &= 0x5555555555555555;
+    bits = (bits | bits >> 1) & 0x3333333333333333;
+    bits = (bits | bits >> 2) & 0x0F0F0F0F0F0F0F0F;
+    bits = (bits | bits >> 4) & 0x00FF00FF00FF00FF;
+    bits = (bits | bits >> 8) & 0x0000FFFF0000FFFF;
+    return (bits | bits >> 16) & PG_UINT32_MAX;
+}
+
+/* Adds the bits of the pages from `start` to `stop`, which one page of the map covers. */
+static XLogRecPtr read_map_page(HeapReader *reader, HeapSegment segment, int start, int stop,
+                                PageSet *all_visible)
+{
+    is_mapped_visible(reader, segment.relation, segment.first_block + start);
+    if (!BufferIsValid(reader->map_buffer))
+        return InvalidXLogRecPtr;
+    LockBuffer(reader->map_buffer, BUFFER_LOCK_SHARE);
+
+    Page map = BufferGetPage(reader->map_buffer);
+    XLogRecPtr stamp = PageGetLSN(map);
+    const uint8 *word =
+        (const uint8 *)PageGetContents(map) +
+        (segment.first_block + start) % BLOCKS_PER_MAP_PAGE / BLOCKS_PER_MAP_WORD * sizeof(uint64);
+
+    /* Bits without a stamp vouch for nothing. */
+    for (int page = start; page < stop && stamp != InvalidXLogRecPtr; page += BLOCKS_PER_MAP_WORD) {
+        all_visible->words[page / 64] |= all_visible_bits(word) << page % 64;
+        word += sizeof(uint64);
+    }
+    LockBuffer(reader->map_buffer, BUFFER_LOCK_UNLOCK);
+    return stamp;
+}
+
+MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
+{
+    MapReading reading = {0};
+    int pages = (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
+    int on_first = (int)Min(BLOCKS_PER_MAP_PAGE - segment.first_block % BLOCKS_PER_MAP_PAGE, pages);
+
+    reading.stamps[0] = read_map_page(reader, segment, 0, on_first, &reading.all_visible);
+    if (on_first < pages)
+        reading.stamps[1] = read_map_page(reader, segment, on_first, pages, &reading.all_visible);
+    reading.all_visible = page_set_common(reading.all_visible, page_set_below(pages));
+    return reading;
+}
+
+PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
+                             const XLogRecPtr *lsns)
+{
+    PageCursor cursor = {pages, segment.first_block, 0};
+    BlockStream *stream =
+        block_stream_begin(segment.relation, strategy_for(reader, segment), next_block, &cursor);
+    PageSet unchanged = {0};
+
+    for_each_page (page, &pages) {
+        CHECK_FOR_INTERRUPTS();
+
+        Buffer buffer = block_stream_next(stream);
+
+        LockBuffer(buffer, BUFFER_LOCK_SHARE);
+        if (lsns[page] != InvalidXLogRecPtr && BufferGetLSNAtomic(buffer) == lsns[page])
+            page_set_add(&unchanged, page);
+        UnlockReleaseBuffer(buffer);
+    }
+    block_stream_end(stream);
+    return unchanged;
+}
+
+static bool is_visible(Reading *reading, const HeapPage *page, int line)
+{
+    Relation relation = reading->segment.relation;
+    Snapshot snapshot = reading->reader->snapshot;
+    HeapTupleHeader header = (HeapTupleHeader)(page->data + ItemIdGetOffset(&page->lines[line]));
+    bool only_inserted = (header->t_infomask & (HEAP_XMIN_FROZEN | HEAP_XMAX_INVALID)) ==
+                         (HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID);
+
+    if (only_inserted && HeapTupleHeaderGetRawXmin(header) == reading->visible_inserter)
+        return true;
+
+    HeapTupleData tuple = {.t_len = ItemIdGetLength(&page->lines[line]),
+                           .t_tableOid = RelationGetRelid(relation),
+                           .t_data = header};
+
+    ItemPointerSet(&tuple.t_self, reading->segment.first_block + page->number,
+                   FirstOffsetNumber + line);
+
+    bool visible = HeapTupleSatisfiesVisibility(&tuple, snapshot, page->buffer);
+
+    if (reading->serializable)
+        HeapCheckForSerializableConflictOut(visible, relation, &tuple, page->buffer, snapshot);
+    else if (visible && only_inserted && snapshot->snapshot_type == SNAPSHOT_MVCC)
+        reading->visible_inserter = HeapTupleHeaderGetRawXmin(header);
+    return visible;
+}
+
+static void drop_invisible_lines(Reading *reading, const HeapPage *page, ItemIdData *lines)
+{
+    for (int line = 0; line < page->line_count; line++)
+        __builtin_prefetch(page->data + ItemIdGetOffset(&lines[line]));
+    for (int line = 0; line < page->line_count; line++) {
+        if (ItemIdIsNormal(&lines[line]) && !is_visible(reading, page, line))
+            ItemIdSetUnused(&lines[line]);
+    }
+}
+
+static void decide_visibility(Reading *reading, HeapPage *page)
+{
+    HeapReader *reader = reading->reader;
+    Relation relation = reading->segment.relation;
+    BlockNumber block = reading->segment.first_block + page->number;
+    Page data = (Page)page->data;
+    ItemIdData *lines = reading->free_lines;
+
+    heap_page_prune_opt(relation, page->buffer);
+    LockBuffer(page->buffer, BUFFER_LOCK_SHARE);
+    check_snapshot_age(reader->snapshot, relation, data);
+    page->lines = lines;
+    page->line_count = PageGetMaxOffsetNumber(data);
+    if (page->line_count > MaxHeapTuplesPerPage)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("block %u of relation \"%s\" has too many line pointers", block,
+                       RelationGetRelationName(relation)));
+    memcpy(lines, ((PageHeader)data)->pd_linp, page->line_count * sizeof *lines);
+    reading->free_lines += page->line_count;
+
+    if (PageIsAllVisible(data) && page_set_has(&reading->candidates, page->number) &&
+        is_mapped_visible(reader, relation, block)) {
+        page_set_add(&reading->batch->settled, page->number);
+        page->lsn = BufferGetLSNAtomic(page->buffer);
+    } else if (!PageIsAllVisible(data) || reader->snapshot->takenDuringRecovery) {
+        drop_invisible_lines(reading, page, lines);
+    }
+    LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
+}
+
+static bool copy_page(Reading *reading, int index, int total)
+{
+    PageBatch *batch = reading->batch;
+    HeapPage *page = &batch->pages[index];
+
+    if (!batch->copies) {
+        reading->first_copy = index;
+        batch->copies = memory_alloc(reading->reader->scratch, (size_t)(total - index) * BLCKSZ);
+        if (!batch->copies)
+            return false;
+    }
+    page->data =
+        memcpy(batch->copies + (size_t)(index - reading->first_copy) * BLCKSZ, page->data, BLCKSZ);
+    ReleaseBuffer(page->buffer);
+    page->buffer = InvalidBuffer;
+    return true;
+}
+
+static void pin_next_page(PageBatch *batch, BlockStream *stream, const PageSet *pages)
+{
+    HeapPage *page = &batch->pages[batch->count];
+
+    page->number = page_set_next(pages, batch->count ? page[-1].number + 1 : 0);
+    page->buffer = block_stream_next(stream);
+    page->data = (const uint8 *)BufferGetPage(page->buffer);
+    batch->count++;
+    for (int offset = 0; offset < PREFETCHED_BYTES; offset += MEMORY_LINE)
+        __builtin_prefetch(page->data + offset);
+}
+
+static bool read_batch(Reading *reading, PageSet pages, int total)
+{
+    PageBatch *batch = reading->batch;
+    PageCursor cursor = {pages, reading->segment.first_block, 0};
+    BufferAccessStrategy ring = strategy_for(reading->reader, reading->segment);
+    int64 misses = pgBufferUsage.shared_blks_read;
+    BlockStream *stream = block_stream_begin(reading->segment.relation, ring, next_block, &cursor);
+    bool has_memory = true;
+
+    for (int index = 0; index < total && has_memory; index++) {
+        CHECK_FOR_INTERRUPTS();
+        while (batch->count < total &&
+               batch->count <= index + (reading->copying ? 0 : PAGES_AHEAD)) {
+            pin_next_page(batch, stream, &pages);
+            reading->copying |= ring && pgBufferUsage.shared_blks_read != misses;
+        }
+        decide_visibility(reading, &batch->pages[index]);
+        if (reading->copying)
+            has_memory = copy_page(reading, index, total);
+    }
+    block_stream_end(stream);
+    return has_memory;
+}
+
+PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
+                           PageSet candidates)
+{
+    int total = page_set_count(pages);
+    PageBatch *batch = memory_alloc(
+        reader->scratch,
+        sizeof(PageBatch) + total * (sizeof(HeapPage) + MaxHeapTuplesPerPage * sizeof(ItemIdData)));
+
+    if (!batch)
+        return NULL;
+    memset(batch, 0, sizeof(PageBatch));
+
+    Reading reading = {
+        .reader = reader,
+        .segment = segment,
+        .candidates = candidates,
+        .batch = batch,
+        .free_lines = (ItemIdData *)(batch->pages + total),
+        .copying = RelationUsesLocalBuffers(segment.relation) || !pin_budget_take(total),
+        .serializable = CheckForSerializableConflictOutNeeded(segment.relation, reader->snapshot)};
+
+    batch->budgeted_pins = reading.copying ? 0 : total;
+    reader->budgeted_pins += batch->budgeted_pins;
+    if (read_batch(&reading, pages, total))
+        return batch;
+    heap_release_pages(reader, batch);
+    return NULL;
+}
+
+void heap_release_pages(HeapReader *reader, PageBatch *batch)
+{
+    for (int index = 0; index < batch->count; index++) {
+        if (BufferIsValid(batch->pages[index].buffer))
+            ReleaseBuffer(batch->pages[index].buffer);
+    }
+    if (batch->budgeted_pins > 0)
+        pin_budget_return(batch->budgeted_pins);
+    reader->budgeted_pins -= batch->budgeted_pins;
+    memory_free(reader->scratch, batch->copies);
+    memory_free(reader->scratch, batch);
+}
+
+void heap_reader_end(HeapReader *reader)
+{
+    unpin_map(reader);
+    if (reader->ring)
+        FreeAccessStrategy(reader->ring);
+}
+
+void heap_reader_abort(HeapReader *reader)
+{
+    if (reader->budgeted_pins > 0)
+        pin_budget_return(reader->budgeted_pins);
+    reader->budgeted_pins = 0;
+}

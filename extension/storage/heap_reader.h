@@ -1,0 +1,71 @@
+/* The backend's part in reading heap pages: buffers, visibility and the visibility map. */
+#ifndef STORAGE_HEAP_READER_H
+#define STORAGE_HEAP_READER_H
+
+#include "storage/bufmgr.h"
+#include "storage/itemid.h"
+#include "utils/rel.h"
+#include "utils/snapshot.h"
+
+#include "split/memory.h"
+#include "storage/page_set.h"
+
+/* A segment's pages may be covered by two pages of the visibility map. */
+#define SEGMENT_STAMPS 2
+
+/* It starts out zeroed but for the first two fields. */
+typedef struct HeapReader {
+    Snapshot snapshot;
+    Memory *scratch;
+    BufferAccessStrategy ring; /* for large tables */
+    Relation map_relation;
+    Buffer map_buffer;
+    int budgeted_pins;
+} HeapReader;
+
+typedef struct HeapSegment {
+    Relation relation;
+    BlockNumber table_pages;
+    BlockNumber first_block;
+} HeapSegment;
+
+typedef struct HeapPage {
+    const uint8 *data;
+    const ItemIdData *lines; /* a copy, in which only visible tuples' are LP_NORMAL */
+    XLogRecPtr lsn;          /* of a settled page */
+    Buffer buffer;           /* invalid if `data` is a copy */
+    uint16 line_count;
+    uint16 number; /* in its segment */
+} HeapPage;
+
+/* Threads may read these pages' visible tuples, and 16 bytes past each. */
+typedef struct PageBatch {
+    PageSet settled; /* all-visible by their own flag and by the map's, at one instant */
+    int count;
+    int budgeted_pins;
+    uint8 *copies;
+    HeapPage pages[FLEXIBLE_ARRAY_MEMBER];
+} PageBatch;
+
+typedef struct MapReading {
+    PageSet all_visible;
+    XLogRecPtr stamps[SEGMENT_STAMPS];
+} MapReading;
+
+/* Only `candidates` can come out as settled. Returns NULL for want of memory. */
+PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
+                           PageSet candidates);
+void heap_release_pages(HeapReader *reader, PageBatch *batch);
+
+/* Those of `pages` that still have these LSNs. */
+PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
+                             const XLogRecPtr *lsns);
+
+MapReading heap_read_map(HeapReader *reader, HeapSegment segment);
+
+void heap_reader_end(HeapReader *reader);
+
+/* After an error, when the resource owner releases the buffers. It neither locks nor raises. */
+void heap_reader_abort(HeapReader *reader);
+
+#endif

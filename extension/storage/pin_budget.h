@@ -1,0 +1,12 @@
+/* Bounds the buffers that scans keep pinned, since a pool without a free one fails any backend. */
+#ifndef STORAGE_PIN_BUDGET_H
+#define STORAGE_PIN_BUDGET_H
+
+Size pin_budget_shared_size(void);
+void pin_budget_create(void); /* at shared-memory initialisation */
+
+/* All or none. Neither locks or raises. */
+bool pin_budget_take(int pins);
+void pin_budget_return(int pins);
+
+#endif

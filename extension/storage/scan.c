@@ -1,0 +1,286 @@
+/*
+ * A piece lies within one segment, and has up to two parts. The settled part is the cache's: its
+ * columns are there already, or are decoded from all its pages and offered to the cache. The rest
+ * is read for this scan alone.
+ */
+#include "postgres.h"
+
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "storage/scan_state.h"
+
+/* Few enough that a piece's vectors stay in a core's cache, and that small tables use threads. */
+#define UNCACHED_PIECE_PAGES 64
+
+void page_scan_abort(PageScan *scan)
+{
+    cache_abandon(&scan->cache);
+    heap_reader_abort(&scan->reader);
+}
+
+static void abort_on_reset(void *scan)
+{
+    page_scan_abort(scan);
+}
+
+static void begin_tables(PageScan *scan)
+{
+    const ScanRequest *request = &scan->request;
+    int64 first_page = 0;
+
+    scan->tables = palloc0(request->member_count * sizeof *scan->tables);
+    for (int i = 0; i < request->member_count; i++) {
+        const ScanMember *member = &request->members[i];
+
+        scan->tables[i].member = member;
+        scan->tables[i].first_page = first_page;
+        first_page += member->pages;
+        PredicateLockRelation(member->relation, request->snapshot);
+        pgstat_count_heap_scan(member->relation);
+    }
+}
+
+PageScan *page_scan_begin(const ScanRequest *request)
+{
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec scan", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    PageScan *scan = palloc0(sizeof *scan);
+
+    scan->request = *request;
+    scan->context = context;
+    /* Whichever way the query ends, nothing shared stays held. */
+    scan->on_reset = (MemoryContextCallback){.func = abort_on_reset, .arg = scan};
+    MemoryContextRegisterResetCallback(context, &scan->on_reset);
+    scan->reader = (HeapReader){.snapshot = request->snapshot, .scratch = request->scratch};
+    scan->cache = (CacheUser){.context = context, .insists = request->prewarming};
+    scan->workspaces = palloc0((request->threads + 1) * sizeof *scan->workspaces);
+    scan->detoasted = AllocSetContextCreate(context, "split_exec detoast", ALLOCSET_SMALL_SIZES);
+    dlist_init(&scan->pieces_out);
+    dlist_init(&scan->spare_pieces);
+
+    scan->computed = palloc0(request->column_count * sizeof *scan->computed);
+    for (int i = 0; i < request->column_count; i++) {
+        if (column_is_computed(&request->columns[i]))
+            scan->computed[i] = computed_column_begin(&request->columns[i], request->input);
+    }
+    begin_tables(scan);
+    MemoryContextSwitchTo(caller);
+    return scan;
+}
+
+void page_scan_end(PageScan *scan)
+{
+    while (!dlist_is_empty(&scan->pieces_out))
+        piece_release(&dlist_head_element(ScanPiece, link, &scan->pieces_out)->piece);
+    for (int thread = 0; thread <= scan->request.threads; thread++)
+        workspace_free(scan, scan->workspaces[thread]);
+    heap_reader_end(&scan->reader);
+    cache_let_go(&scan->cache, 0);
+    MemoryContextDelete(scan->context);
+}
+
+static HeapSegment segment_at(const ScanTable *table, int64 page)
+{
+    BlockNumber block = (BlockNumber)(page - table->first_page);
+
+    return (HeapSegment){table->member->relation, table->member->pages,
+                         block - block % SEGMENT_PAGES};
+}
+
+static int segment_pages(HeapSegment segment)
+{
+    return (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
+}
+
+int64 page_scan_segment_start(const PageScan *scan, int64 page)
+{
+    const ScanTable *table = scan_table_at(scan, page);
+
+    return table->first_page + segment_at(table, page).first_block;
+}
+
+int64 page_scan_segment_stop(const PageScan *scan, int64 page)
+{
+    const ScanTable *table = scan_table_at(scan, page);
+    HeapSegment segment = segment_at(table, page);
+
+    return table->first_page + segment.first_block + segment_pages(segment);
+}
+
+static ScanTable *open_table_at(PageScan *scan, int64 page)
+{
+    ScanTable *table = scan_table_at(scan, page);
+
+    if (!table->opened)
+        scan_table_open(scan, table);
+    return table;
+}
+
+const Verdict *page_scan_verdict(PageScan *scan, int64 page)
+{
+    MemoryContext caller = MemoryContextSwitchTo(scan->context);
+    ScanTable *table = open_table_at(scan, page);
+    const Verdict *verdict = verdict_for(scan, table, segment_at(table, page));
+
+    MemoryContextSwitchTo(caller);
+    return verdict;
+}
+
+const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
+{
+    const Verdict *verdict = page_scan_verdict(scan, page);
+    HeapSegment segment = segment_at(scan_table_at(scan, page), page);
+
+    if (!verdict || verdict->item == NO_ITEM || verdict->absent_columns > 0 ||
+        page_set_count(verdict->served) * 2 <= segment_pages(segment))
+        return NULL;
+    return &verdict->segment;
+}
+
+/* `columns` has room for two arrays. */
+static Part empty_part(const Column **columns, int column_count, int64 position_base)
+{
+    memset(columns, 0, 2 * column_count * sizeof *columns);
+    return (Part){.segment = {columns, 0, position_base},
+                  .columns = columns,
+                  .decoded = (Column **)columns + column_count};
+}
+
+static ScanPiece *new_piece(PageScan *scan, ScanTable *table, HeapSegment segment)
+{
+    int count = scan->request.column_count;
+    ScanPiece *piece =
+        dlist_is_empty(&scan->spare_pieces)
+            ? palloc(sizeof(ScanPiece) + 4 * count * sizeof(Column *))
+            : dlist_container(ScanPiece, link, dlist_pop_head_node(&scan->spare_pieces));
+    const Column **columns = (const Column **)(piece + 1);
+
+    memset(piece, 0, offsetof(ScanPiece, settled));
+    piece->scan = scan;
+    piece->table = table;
+    piece->heap_segment = segment;
+    piece->settled = empty_part(columns, count, position_base_of(table, segment));
+    piece->rest = empty_part(columns + 2 * count, count, position_base_of(table, segment));
+    dlist_push_tail(&scan->pieces_out, &piece->link);
+    return piece;
+}
+
+static void read_pages(ScanPiece *piece, PageSet pages, PageSet candidates)
+{
+    if (page_set_is_empty(pages)) {
+        piece_complete(piece);
+        return;
+    }
+    piece->batch = heap_read_pages(&piece->scan->reader, piece->heap_segment, pages, candidates);
+    if (!piece->batch) {
+        piece->piece.failure = FAILURE_MEMORY;
+        piece_complete(piece);
+    }
+}
+
+static void read_for_new_segment(ScanPiece *piece)
+{
+    PageSet candidates = piece->verdict->map_reading.all_visible;
+
+    read_pages(piece, page_set_union(candidates, piece->requested), candidates);
+    if (piece->batch)
+        piece->settled.pages = piece->batch->settled;
+    piece->rest.pages = page_set_less(piece->requested, piece->settled.pages);
+}
+
+static void read_around_cached_segment(ScanPiece *piece)
+{
+    const Verdict *verdict = piece->verdict;
+    Part *settled = &piece->settled;
+
+    memcpy(settled->columns, verdict->columns,
+           piece->scan->request.column_count * sizeof(Column *));
+    settled->pages = verdict->served;
+    settled->row_starts = verdict->map->row_starts;
+    settled->segment.rows = verdict->segment.rows;
+    piece->rest.pages = page_set_less(piece->requested, verdict->served);
+    if (verdict->absent_columns > 0) {
+        read_pages(piece, page_set_union(verdict->served, piece->rest.pages), (PageSet){0});
+    } else {
+        piece->piece.cached_pages =
+            page_set_count(page_set_common(verdict->served, piece->requested));
+        read_pages(piece, piece->rest.pages, (PageSet){0});
+    }
+}
+
+/* Sets the piece's verdict if the cache is to have a part in it. */
+static void consult_cache(ScanPiece *piece)
+{
+    PageScan *scan = piece->scan;
+    Verdict *verdict = verdict_for(scan, piece->table, piece->heap_segment);
+
+    if (!verdict)
+        return;
+
+    bool is_wanting = verdict_is_wanting(verdict);
+    PageSet its_pages =
+        verdict->item == NO_ITEM ? verdict->map_reading.all_visible : verdict->served;
+
+    if (page_set_is_empty(page_set_common(its_pages, piece->requested)) ||
+        (is_wanting && (scan->cache_is_full || verdict->being_filled)))
+        return;
+    piece->verdict = verdict;
+    piece->fills = is_wanting;
+    verdict->being_filled = is_wanting;
+}
+
+Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
+{
+    MemoryContext caller = MemoryContextSwitchTo(scan->context);
+    ScanTable *table = open_table_at(scan, first_page);
+    HeapSegment segment = segment_at(table, first_page);
+    ScanPiece *piece = new_piece(scan, table, segment);
+    int64 origin = table->first_page + segment.first_block;
+    int start = (int)(first_page - origin);
+    int stop = (int)Min(stop_page - origin, segment_pages(segment));
+
+    piece->requested = page_set_range(start, stop);
+    consult_cache(piece);
+    if (!piece->verdict) {
+        stop = Min(stop, start + UNCACHED_PIECE_PAGES);
+        piece->rest.pages = piece->requested = page_set_range(start, stop);
+        read_pages(piece, piece->requested, (PageSet){0});
+    } else if (piece->verdict->item == NO_ITEM) {
+        read_for_new_segment(piece);
+    } else {
+        read_around_cached_segment(piece);
+    }
+    piece->piece.first_page = first_page;
+    piece->piece.stop_page = origin + stop;
+    MemoryContextSwitchTo(caller);
+    return &piece->piece;
+}
+
+static void free_part(const PageScan *scan, const Part *part)
+{
+    for (int i = 0; i < scan->request.column_count; i++)
+        memory_free(scan->request.scratch, part->decoded[i]);
+    memory_free(scan->request.scratch, part->tuples);
+}
+
+void piece_release(Piece *piece)
+{
+    ScanPiece *whole = (ScanPiece *)piece;
+    PageScan *scan = whole->scan;
+    Relation relation = whole->heap_segment.relation;
+
+    if (whole->fills)
+        offer_to_cache(whole);
+    if (whole->batch) {
+        heap_release_pages(&scan->reader, whole->batch);
+        free_part(scan, &whole->settled);
+        free_part(scan, &whole->rest);
+    }
+    if (pgstat_should_count_relation(relation))
+        relation_rows_returned(relation) += piece->rows;
+    dlist_delete(&whole->link);
+    dlist_push_head(&scan->spare_pieces, &whole->link);
+}

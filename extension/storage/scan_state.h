@@ -1,0 +1,102 @@
+/* What the files that make up a PageScan share. */
+#ifndef STORAGE_SCAN_STATE_H
+#define STORAGE_SCAN_STATE_H
+
+#include "lib/ilist.h"
+
+#include "storage/cache_directory.h"
+#include "storage/computed.h"
+#include "storage/decode.h"
+#include "storage/scan.h"
+
+/* What the cache can do for one segment under the scan's snapshot. */
+typedef struct Verdict {
+    MapReading map_reading;
+    ItemNumber item;     /* NO_ITEM if it has nothing of use */
+    const PageMap *map;  /* the item's */
+    PageSet served;      /* pages whose cached rows are those that the snapshot sees */
+    int absent_columns;  /* NULL among `columns` */
+    bool can_add_column; /* one of those could be cached */
+    bool being_filled;   /* by a piece that is out */
+    Segment segment;
+    const Column *columns[FLEXIBLE_ARRAY_MEMBER];
+} Verdict;
+
+typedef struct ScanTable {
+    const ScanMember *member;
+    int64 first_page;
+    /* The rest is set when the table is first read. */
+    bool opened;
+    TableLayout layout;
+    const ColumnKey **keys; /* for each column; NULL for one that cannot be cached */
+    Verdict **verdicts;     /* for each segment, when first needed; NULL if the cache is not used */
+} ScanTable;
+
+/* One thread's builders. */
+typedef struct Workspace Workspace;
+
+struct PageScan {
+    ScanRequest request;
+    MemoryContext context;
+    MemoryContextCallback on_reset;
+    ScanTable *tables;
+    ComputedColumn **computed; /* for each column that is computed */
+    Workspace **workspaces;    /* for each thread, and a last one for piece_decode_rest */
+    MemoryContext detoasted;
+    HeapReader reader;
+    CacheUser cache;
+    bool cache_is_full;
+    dlist_head pieces_out;
+    dlist_head spare_pieces;
+};
+
+/* Some of a piece's pages, as one segment of columns. */
+typedef struct Part {
+    PageSet pages;
+    Segment segment;
+    const Column **columns;   /* NULL until decoded */
+    Column **decoded;         /* those of them that the piece owns */
+    const uint32 *row_starts; /* for each page; rows of other pages are never used */
+    const uint8 **tuples;     /* for each row, while decoding */
+} Part;
+
+typedef struct ScanPiece {
+    Piece piece;
+    dlist_node link;
+    PageScan *scan;
+    ScanTable *table;
+    HeapSegment heap_segment;
+    PageSet requested;
+    PageBatch *batch;
+    Verdict *verdict; /* NULL if `settled` is empty */
+    bool fills;       /* it offers the cache what it decodes for `settled` */
+    bool is_complete;
+    Part settled; /* pages that the cache has, or is to get */
+    Part rest;
+    PageMap new_map; /* if the cache lacks the segment */
+    uint32 rest_row_starts[SEGMENT_PAGES + 1];
+    Span spans[SEGMENT_PAGES];
+} ScanPiece;
+
+/* scan.c */
+const Verdict *page_scan_verdict(PageScan *scan, int64 page); /* NULL if the cache is not used */
+
+/* scan_table.c */
+ScanTable *scan_table_at(const PageScan *scan, int64 page);
+void scan_table_open(PageScan *scan, ScanTable *table);
+
+static inline int64 position_base_of(const ScanTable *table, HeapSegment segment)
+{
+    return (table->first_page + segment.first_block) << POSITION_LINE_BITS;
+}
+
+/* verdict.c */
+Verdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment);
+bool verdict_is_wanting(const Verdict *verdict); /* whether this scan has something to add */
+void offer_to_cache(ScanPiece *piece);
+
+/* piece.c */
+void piece_complete(ScanPiece *piece); /* once both parts have all their columns */
+void workspace_free(PageScan *scan, Workspace *workspace);
+
+#endif

@@ -1,0 +1,119 @@
+/* A scan's view of one member table: where its columns are in a tuple, and in the cache. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "utils/datum.h"
+
+#include "compat.h"
+#include "storage/cache.h"
+#include "storage/scan_state.h"
+
+ScanTable *scan_table_at(const PageScan *scan, int64 page)
+{
+    int low = 0;
+    int high = scan->request.member_count - 1;
+
+    /* The last that starts at or before the page, which passes over empty tables. */
+    while (low < high) {
+        int middle = (low + high + 1) / 2;
+
+        if (scan->tables[middle].first_page <= page)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return &scan->tables[low];
+}
+
+static uint8 alignment_in_bytes(char alignment)
+{
+    switch (alignment) {
+    case TYPALIGN_DOUBLE:
+        return ALIGNOF_DOUBLE;
+    case TYPALIGN_INT:
+        return ALIGNOF_INT;
+    case TYPALIGN_SHORT:
+        return ALIGNOF_SHORT;
+    default:
+        return 1;
+    }
+}
+
+static const AttributeLayout *lay_out_attributes(TupleDesc descriptor)
+{
+    AttributeLayout *layouts = palloc(descriptor->natts * sizeof *layouts);
+
+    for (int i = 0; i < descriptor->natts; i++) {
+        Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+
+        layouts[i] = (AttributeLayout){attribute->attlen, alignment_in_bytes(attribute->attalign)};
+    }
+    return layouts;
+}
+
+static StoredColumn stored_column(const ScanMember *member, const ColumnRequest *request, int place)
+{
+    TupleDesc descriptor = RelationGetDescr(member->relation);
+    AttrNumber number = member->attributes[((const Var *)request->expression)->varattno - 1];
+
+    if (number <= 0 || number > descriptor->natts)
+        elog(ERROR, "cannot decode attribute %d of relation \"%s\"", number,
+             RelationGetRelationName(member->relation));
+
+    Form_pg_attribute attribute = TupleDescAttr(descriptor, number - 1);
+    StoredColumn column = {place, number - 1, request->scale, value_absent(STATE_NULL)};
+    bool is_null;
+    Datum missing = getmissingattr(descriptor, number, &is_null);
+
+    /* Threads read the copy while the relation's descriptor may be rebuilt. */
+    if (!is_null)
+        column.missing = encode_datum(request->encoding, request->scale,
+                                      datumCopy(missing, attribute->attbyval, attribute->attlen),
+                                      attribute->attlen, attribute->attbyval);
+    return column;
+}
+
+static int compare_attributes(const void *a, const void *b)
+{
+    return ((const StoredColumn *)a)->attribute - ((const StoredColumn *)b)->attribute;
+}
+
+static TableLayout lay_out_table(const ScanRequest *request, const ScanMember *member)
+{
+    StoredColumn *columns = palloc(request->column_count * sizeof *columns);
+    int count = 0;
+
+    for (int i = 0; i < request->column_count; i++) {
+        if (request->columns[i].expression && !column_is_computed(&request->columns[i]))
+            columns[count++] = stored_column(member, &request->columns[i], i);
+    }
+    qsort(columns, count, sizeof *columns, compare_attributes);
+    return (TableLayout){lay_out_attributes(RelationGetDescr(member->relation)), columns, count};
+}
+
+static void prepare_for_cache(const ScanRequest *request, ScanTable *table)
+{
+    const ScanMember *member = table->member;
+    bool is_of_use = request->column_count == 0;
+
+    table->keys = palloc(request->column_count * sizeof *table->keys);
+    for (int i = 0; i < request->column_count; i++) {
+        table->keys[i] = column_key(member->relation, member->attributes, &request->columns[i]);
+        is_of_use |= table->keys[i] != NULL;
+    }
+    if (is_of_use)
+        table->verdicts = palloc0((member->pages / SEGMENT_PAGES + 1) * sizeof *table->verdicts);
+}
+
+void scan_table_open(PageScan *scan, ScanTable *table)
+{
+    const ScanRequest *request = &scan->request;
+    Relation relation = table->member->relation;
+
+    table->opened = true;
+    table->layout = lay_out_table(request, table->member);
+    if (request->use_cache && request->snapshot->snapshot_type == SNAPSHOT_MVCC &&
+        !cache_refusal(relation))
+        prepare_for_cache(request, table);
+}
