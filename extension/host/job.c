@@ -1,0 +1,378 @@
+/* A job gives each thread a machine and a collector on its first run, and merges what they made. */
+#include "host/job.h"
+
+#include <stdlib.h>
+
+#include "host/combine.h"
+#include "host/machine/stages.h"
+#include "host/sink/dense_groups.h"
+#include "program/accumulator.h"
+#include "program/tables.h"
+
+/* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
+#define DEFAULT_BATCH_ROWS 1024
+/* Long programs take shorter batches, which bounds a machine's memory. */
+#define MOST_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
+/* Row numbers have 32 bits. */
+#define RECORDS_AT_A_TIME ((size_t)1 << 30)
+
+struct HostJob {
+    Shared shared;
+    DenseGroups dense;
+    int64_t *initial;
+    RecordRun *slices; /* of the dense groups, while they are merged */
+    size_t collector_count;
+    Collector *collectors[]; /* by thread, until the job finishes */
+};
+
+static bool has_dense_groups(const Sink *sink)
+{
+    return sink->terminal == TERMINAL_TOTALS || sink->terminal == TERMINAL_KEYED_GROUPS;
+}
+
+static int64_t *make_initial_record(const Sink *sink, Memory *memory)
+{
+    int64_t *record = memory_alloc_zero(memory, sink->record_words * sizeof *record);
+
+    for (int i = 0; record && i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        for (int word = 0; word < accumulator->words; word++)
+            record[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
+    }
+    return record;
+}
+
+static size_t choose_batch_rows(const Program *program, int asked)
+{
+    size_t rows = asked > 0 ? asked : DEFAULT_BATCH_ROWS;
+    size_t most = MOST_STEP_ROWS / (program->step_count + 1);
+
+    most = most < MOST_BATCH_ROWS ? most : MOST_BATCH_ROWS;
+    return rows < most ? rows : most;
+}
+
+static const JoinTable *join_table(const Program *program, int join)
+{
+    return program->tables[program->joins[join].table].data;
+}
+
+static void free_job(HostJob *job)
+{
+    JobResources resources = job->shared.resources;
+
+    for (size_t i = 0; i < job->collector_count; i++) {
+        Machine *machine = job->collectors[i] ? job->collectors[i]->machine : NULL;
+
+        if (machine) {
+            collector_destroy(job->collectors[i]);
+            machine_destroy(machine);
+        }
+    }
+    for (int join = 0; join < MAX_JOINS; join++)
+        memory_free(resources.budget, job->shared.matched[join]);
+    memory_free(resources.scratch, job->initial);
+    memory_free(resources.scratch, job);
+}
+
+HostJob *host_job_create(const Program *program, JobResources resources)
+{
+    size_t threads = crew_size(resources.crew);
+    HostJob *job =
+        memory_alloc_zero(resources.scratch, sizeof *job + threads * sizeof(Collector *));
+
+    if (!job)
+        return NULL;
+    job->shared = (Shared){.program = program,
+                           .resources = resources,
+                           .batch_rows = choose_batch_rows(program, resources.batch_rows),
+                           .cutoff = INT64_MAX};
+    job->collector_count = threads;
+    job->initial = make_initial_record(&program->sink, resources.scratch);
+    if (!job->initial) {
+        free_job(job);
+        return NULL;
+    }
+    if (has_dense_groups(&program->sink))
+        dense_groups_start(&job->dense, &job->shared, job->initial);
+    for (int join = 0; join < program->join_count; join++) {
+        if (program->joins[join].kind != BROADCAST_RIGHT)
+            continue;
+        job->shared.matched[join] =
+            memory_alloc_zero(resources.budget, join_table(program, join)->rows + 1);
+        if (!job->shared.matched[join])
+            host_job_fail(job, FAILURE_MEMORY);
+    }
+    return job;
+}
+
+void host_job_fail(HostJob *job, unsigned failure)
+{
+    job->shared.failure |= failure;
+}
+
+unsigned host_job_failure(const HostJob *job)
+{
+    return job->shared.failure;
+}
+
+static Collector *create_collector(HostJob *job, int thread)
+{
+    static void (*const consumers[])(Machine *) = {[TERMINAL_TOTALS] = collect_groups,
+                                                   [TERMINAL_KEYED_GROUPS] = collect_groups,
+                                                   [TERMINAL_ORDERED_GROUPS] = collect_stretches,
+                                                   [TERMINAL_TOP_K] = collect_top_k,
+                                                   [TERMINAL_SORTED_RUNS] = collect_rows,
+                                                   [TERMINAL_ROWS] = collect_rows};
+    const Sink *sink = &job->shared.program->sink;
+    Memory *scratch = job->shared.resources.scratch;
+    Machine *machine = machine_create(&job->shared, thread);
+    Collector *collector = memory_alloc(scratch, sizeof *collector);
+    DenseTable *dense = has_dense_groups(sink) ? dense_table_create(&job->dense, scratch) : NULL;
+
+    if (!machine || !collector || (!dense && has_dense_groups(sink))) {
+        memory_free(scratch, machine);
+        memory_free(scratch, collector);
+        memory_free(scratch, dense);
+        host_job_fail(job, FAILURE_MEMORY);
+        return NULL;
+    }
+    *collector = (Collector){.machine = machine,
+                             .sink = sink,
+                             .budget = job->shared.resources.budget,
+                             .width = sink->record_words,
+                             .initial = job->initial,
+                             .dense = dense};
+    machine->consume = consumers[sink->terminal];
+    machine->sink = collector;
+    return collector;
+}
+
+/* NULL if the job has failed. */
+static Machine *begin_run(HostJob *job, int thread)
+{
+    if (!job->collectors[thread] && !job->shared.failure)
+        job->collectors[thread] = create_collector(job, thread);
+    return job->shared.failure ? NULL : job->collectors[thread]->machine;
+}
+
+/* Sinks that depend on the order of their rows make a piece of each run. */
+static void end_run(Machine *machine, int64_t order)
+{
+    Collector *collector = machine->sink;
+    const Sink *sink = collector->sink;
+
+    if (machine->shared->failure || !collector->open.count)
+        return;
+    if (sink->terminal == TERMINAL_ROWS)
+        collector_seal(collector, order);
+    else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
+        collector_add_piece(
+            collector, order,
+            combine_key_stretches(sink, collector_take(collector), collector->budget));
+}
+
+static void run_rows(Machine *machine, size_t start, size_t stop)
+{
+    size_t batch_rows = machine->shared->batch_rows;
+
+    machine->batches_left = (stop - start + batch_rows - 1) / batch_rows;
+    for (; start < stop && !machine->segment_is_dead && !machine_stopping(machine);
+         start += batch_rows, machine->batches_left--) {
+        size_t count = stop - start < batch_rows ? stop - start : batch_rows;
+
+        machine_set_frame(machine,
+                          (Frame){.count = count, .start = start, .store = machine->stores});
+        run_stages(machine, 0);
+    }
+}
+
+void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
+{
+    Machine *machine = begin_run(job, thread);
+
+    if (!machine)
+        return;
+    for (int i = 0; i < count; i++) {
+        if (i == 0 || spans[i].segment != spans[i - 1].segment)
+            machine_start_segment(machine, (Source){.segment = spans[i].segment});
+        run_rows(machine, spans[i].start, spans[i].stop);
+    }
+    end_run(machine, order);
+}
+
+void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, int64_t order)
+{
+    Machine *machine = begin_run(job, thread);
+
+    if (!machine)
+        return;
+    for (size_t done = 0; done < run.count; done += RECORDS_AT_A_TIME) {
+        size_t left = run.count - done;
+
+        machine_start_segment(machine,
+                              (Source){.records = run.words + done * width, .record_words = width});
+        run_rows(machine, 0, left < RECORDS_AT_A_TIME ? left : RECORDS_AT_A_TIME);
+    }
+    end_run(machine, order);
+}
+
+void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched)
+{
+    const Program *program = job->shared.program;
+    Machine *machine = begin_run(job, thread);
+    size_t rows = join_table(program, join)->rows;
+    int stage = 0;
+
+    if (!machine)
+        return;
+    while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)
+        stage++;
+    machine_start_segment(machine, (Source){0});
+    for (size_t row = 0; row < rows && !machine->segment_is_dead && !machine_stopping(machine);) {
+        Frame frame = {.first_join = join, .join_count = join + 1, .store = machine->stores};
+        int32_t *matches = frame.store->matches[join];
+
+        for (; row < rows && frame.count < job->shared.batch_rows; row++) {
+            matches[frame.count] = (int32_t)row;
+            frame.count += !matched[row];
+        }
+        if (!frame.count)
+            break;
+        frame.matches[join] = matches;
+        machine->batches_left = (rows - row) / job->shared.batch_rows + 1;
+        machine_set_frame(machine, frame);
+        run_stages(machine, stage + 1);
+    }
+    end_run(machine, INT64_MAX - MAX_JOINS + join);
+}
+
+static void close_collector(void *context, size_t index, int thread)
+{
+    Collector *collector = ((HostJob *)context)->collectors[index];
+    Terminal terminal = collector->sink->terminal;
+
+    memory_free(collector->budget, collector->index);
+    collector->index = NULL;
+    if ((terminal == TERMINAL_TOP_K || terminal == TERMINAL_SORTED_RUNS) &&
+        !sort_open_records(collector, thread))
+        return;
+    if (collector_seal(collector, 0) && collector->dense)
+        dense_table_close(collector);
+}
+
+static int compare_pieces(const void *left, const void *right)
+{
+    int64_t left_order = ((const Piece *)left)->order;
+    int64_t right_order = ((const Piece *)right)->order;
+
+    return (left_order > right_order) - (left_order < right_order);
+}
+
+static Partial combine_pieces(HostJob *job)
+{
+    const Program *program = job->shared.program;
+    JobResources resources = job->shared.resources;
+    size_t count = 0;
+
+    for (size_t i = 0; i < job->collector_count; i++)
+        count += job->collectors[i]->piece_count;
+    if (!count)
+        return partial_empty(&program->sink, 0);
+
+    Piece *pieces = memory_alloc(resources.scratch, count * (sizeof(Piece) + sizeof(Partial)));
+
+    if (!pieces)
+        return partial_empty(&program->sink, FAILURE_MEMORY);
+    count = 0;
+    for (size_t i = 0; i < job->collector_count; i++) {
+        Collector *collector = job->collectors[i];
+
+        for (size_t piece = 0; piece < collector->piece_count; piece++)
+            pieces[count++] = collector->pieces[piece];
+        collector->piece_count = 0;
+    }
+    qsort(pieces, count, sizeof *pieces, compare_pieces);
+
+    Partial *partials = (Partial *)(pieces + count);
+
+    for (size_t i = 0; i < count; i++)
+        partials[i] = pieces[i].partial;
+
+    Partial whole = combine_partials(program, partials, count, resources.crew, resources.budget);
+
+    memory_free(resources.scratch, pieces);
+    return whole;
+}
+
+static void merge_slice(void *context, size_t index, int thread)
+{
+    HostJob *job = context;
+    size_t start = index * DENSE_SLICE_SLOTS;
+    size_t left = job->dense.box.slots - start;
+    size_t stop = start + (left < DENSE_SLICE_SLOTS ? left : DENSE_SLICE_SLOTS);
+    unsigned failure =
+        dense_tables_merge(job->collectors, job->collector_count, start, stop, &job->slices[index]);
+
+    if (failure)
+        host_job_fail(job, failure);
+}
+
+/* No other record has a key in the box, so these need no merging with the rest. */
+static void add_dense_groups(HostJob *job, Records *records)
+{
+    JobResources resources = job->shared.resources;
+    size_t count = (job->dense.box.slots + DENSE_SLICE_SLOTS - 1) / DENSE_SLICE_SLOTS;
+
+    job->slices = memory_alloc_zero(resources.scratch, count * sizeof *job->slices);
+    if (!job->slices)
+        return host_job_fail(job, FAILURE_MEMORY);
+    crew_for_each(resources.crew, count, merge_slice, job);
+    for (size_t i = 0; i < count; i++) {
+        if (job->slices[i].count &&
+            !records_append_run(records, job->slices[i], resources.budget)) {
+            memory_free(resources.budget, job->slices[i].block);
+            host_job_fail(job, FAILURE_MEMORY);
+        }
+    }
+    memory_free(resources.scratch, job->slices);
+}
+
+/* Leaves only the collectors that exist. Totals need one, with its group, even without rows. */
+static void gather_collectors(HostJob *job)
+{
+    size_t count = 0;
+
+    if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.box.slots &&
+        begin_run(job, 0))
+        dense_table_hold(job->collectors[0], NULL);
+    for (size_t thread = 0; thread < job->collector_count; thread++) {
+        if (job->collectors[thread])
+            job->collectors[count++] = job->collectors[thread];
+    }
+    job->collector_count = count;
+}
+
+Partial host_job_finish(HostJob *job)
+{
+    Shared *shared = &job->shared;
+    Partial whole = partial_empty(&shared->program->sink, 0);
+
+    gather_collectors(job);
+    if (!shared->failure)
+        crew_for_each(shared->resources.crew, job->collector_count, close_collector, job);
+    if (!shared->failure)
+        whole = combine_pieces(job);
+    host_job_fail(job, whole.failure);
+    if (!shared->failure && job->dense.box.slots)
+        add_dense_groups(job, &whole.records);
+    whole.failure = shared->failure;
+    if (whole.failure)
+        partial_discard(&whole, shared->resources.budget);
+    for (int join = 0; !whole.failure && join < MAX_JOINS; join++) {
+        whole.matched[join] = shared->matched[join];
+        shared->matched[join] = NULL;
+    }
+    free_job(job);
+    return whole;
+}

@@ -1,0 +1,225 @@
+/* Integer steps whose operands' ranges rule out overflow, and so need no check. */
+#include "host/machine/methods.h"
+#include "program/dispatch.h"
+#include "program/scalar.h"
+
+/* Below this, (dividend + 0.5) times the divisor's rounded inverse truncates to the quotient. */
+#define FLOAT_DIVIDEND_LIMIT ((int64_t)1 << 50)
+
+static bool fits_word(Wide number)
+{
+    return number == (int64_t)number;
+}
+
+/* If the range fits a word, the step has only its operands' states. */
+static bool bound_result(Node *node, Wide min, Wide max, uint64_t stride)
+{
+    if (!fits_word(min) || !fits_word(max))
+        return false;
+    set_range(node, (int64_t)min, (int64_t)max, stride);
+    node->facts.states = node->a->facts.states | (node->b ? node->b->facts.states : 0);
+    return true;
+}
+
+/* The source times x, plus y. A plain shift only moves the base. */
+static void compute_linear(Machine *machine, Node *node)
+{
+    const Vector *source = node_vector(machine, node->source);
+    int64_t base;
+
+    node->vector = *source;
+    if (node->x == 1 && !__builtin_add_overflow(source->low.base, node->y, &base)) {
+        node->vector.low.base = base;
+        return;
+    }
+
+    int64_t *words = machine_room(machine, sizeof *words);
+
+    lanes_scale(words, source->low, node->x, node->y, machine->frame.count);
+    node->vector.low = lanes_of_words(words);
+}
+
+static void become_linear(Node *node, Node *source, int64_t factor, int64_t addend)
+{
+    node->source = source;
+    node->x = factor;
+    node->y = addend;
+    use_method(node, compute_linear, factor == 1 ? 0 : COST_VECTOR);
+}
+
+#define COMBINE(expression)                                                                        \
+    WITH_LANE(Lane, right.width, {                                                                 \
+        const Lane *restrict data = right.data;                                                    \
+                                                                                                   \
+        EACH_ROW (i, count)                                                                        \
+            into[i] = (int64_t)((uint64_t)left[i] expression(base + data[i]));                     \
+    })
+
+VECTOR_LOOP static void combine_words(int64_t *restrict into, Operation operation,
+                                      const int64_t *restrict left, Lanes right, size_t count)
+{
+    uint64_t base = right.base;
+
+    if (operation == OP_ADD)
+        COMBINE(+);
+    else if (operation == OP_SUBTRACT)
+        COMBINE(-);
+    else
+        COMBINE(*);
+}
+
+static void compute_unchecked(Machine *machine, Node *node)
+{
+    Operation operation = node->step->operation;
+    Node *left = node->a;
+    Node *right = node->b;
+
+    node_vector(machine, left);
+    node_vector(machine, right);
+    /* The loop widens its right operand as it goes. */
+    if (operation != OP_SUBTRACT && left->vector.low.width < right->vector.low.width) {
+        left = node->b;
+        right = node->a;
+    }
+
+    const int64_t *words = node_words(machine, left);
+    Lanes lanes =
+        right->vector.low.width ? right->vector.low : lanes_of_words(node_words(machine, right));
+    int64_t *result = machine_room(machine, sizeof *result);
+
+    combine_words(result, operation, words, lanes, machine->frame.count);
+    node->vector =
+        (Vector){.low = lanes_of_words(result),
+                 .states = merge_states(machine, left->vector.states, right->vector.states)};
+}
+
+void plan_sum(Node *node)
+{
+    Facts a = node->a->facts;
+    Facts b = node->b->facts;
+    bool adds = node->step->operation == OP_ADD;
+
+    if (!bound_result(node, adds ? (Wide)a.min + b.min : (Wide)a.min - b.max,
+                      adds ? (Wide)a.max + b.max : (Wide)a.max - b.min,
+                      common_stride(a.stride, b.stride)))
+        return;
+    if (is_word_constant(node->b) && b.min != INT64_MIN)
+        become_linear(node, node->a, 1, adds ? b.min : -b.min);
+    else if (is_word_constant(node->a))
+        become_linear(node, node->b, adds ? 1 : -1, a.min);
+    else
+        use_method(node, compute_unchecked, 2 * COST_VECTOR);
+}
+
+static bool bound_product(Node *node, Facts a, Facts b)
+{
+    Wide corners[] = {(Wide)a.min * b.min, (Wide)a.min * b.max, (Wide)a.max * b.min,
+                      (Wide)a.max * b.max};
+    Wide min = corners[0];
+    Wide max = corners[0];
+
+    for (int i = 1; i < 4; i++) {
+        min = corners[i] < min ? corners[i] : min;
+        max = corners[i] > max ? corners[i] : max;
+    }
+    return bound_result(node, min, max,
+                        !b.stride   ? a.stride * word_magnitude(b.min)
+                        : !a.stride ? b.stride * word_magnitude(a.min)
+                                    : 1);
+}
+
+void plan_product(Node *node)
+{
+    if (!bound_product(node, node->a->facts, node->b->facts))
+        return;
+    if (is_word_constant(node->b))
+        become_linear(node, node->a, node->b->value.low, 0);
+    else if (is_word_constant(node->a))
+        become_linear(node, node->b, node->a->value.low, 0);
+    else
+        use_method(node, compute_unchecked, 2 * COST_VECTOR);
+}
+
+/* The mask only tames the arbitrary words of rows that have a state. */
+VECTOR_LOOP static void divide_words(int64_t *restrict into, const int64_t *restrict words,
+                                     uint64_t shift, int64_t divisor, bool remainder, size_t count)
+{
+    double inverse = 1.0 / (double)divisor;
+
+    EACH_ROW (i, count) {
+        int64_t dividend = (int64_t)((words[i] + shift) & (FLOAT_DIVIDEND_LIMIT - 1));
+        int64_t quotient = (int64_t)(((double)dividend + 0.5) * inverse);
+
+        into[i] = remainder ? dividend - quotient * divisor : quotient;
+    }
+}
+
+/* Divides a + y, which is not negative, by x. The quotient counts from the least one. */
+static void compute_quotient(Machine *machine, Node *node)
+{
+    bool remainder = node->step->operation == OP_MODULO;
+    const int64_t *words = node_words(machine, node->a);
+    int64_t *result = machine_room(machine, sizeof *result);
+
+    divide_words(result, words, node->y, node->x, remainder, machine->frame.count);
+    node->vector = (Vector){.low = {result, remainder ? 0 : node->value.low, sizeof *result},
+                            .states = node->a->vector.states};
+}
+
+static Wide floor_quotient(Wide dividend, int64_t divisor)
+{
+    return dividend / divisor - (dividend % divisor < 0);
+}
+
+/* Plans floor((a + bias) / divisor), or what that leaves over. */
+static void plan_floor_quotient(Node *node, int64_t divisor, int64_t bias)
+{
+    Facts a = node->a->facts;
+    Wide least = floor_quotient((Wide)a.min + bias, divisor);
+    Wide shift = bias - least * divisor;
+
+    if (node->step->operation == OP_MODULO)
+        bound_result(node, 0, a.max < divisor ? a.max : divisor - 1, 1);
+    else
+        bound_result(node, least, floor_quotient((Wide)a.max + bias, divisor), 1);
+    if (a.max + shift >= FLOAT_DIVIDEND_LIMIT)
+        return;
+    node->x = divisor;
+    node->y = (int64_t)shift;
+    node->value.low = (int64_t)least;
+    use_method(node, compute_quotient, 3 * COST_VECTOR);
+}
+
+void plan_quotient(Node *node)
+{
+    Facts a = node->a->facts;
+    int64_t divisor = node->b->value.low;
+    bool remainder = node->step->operation == OP_MODULO;
+    Rounding mode = remainder ? ROUND_TO_ZERO : node->step->mode;
+
+    if (!is_word_constant(node->b) || divisor <= 0)
+        return;
+    if (mode == ROUND_DOWN || (mode == ROUND_TO_ZERO && a.min >= 0))
+        plan_floor_quotient(node, divisor, 0);
+    else if (mode == ROUND_UP || (mode == ROUND_TO_ZERO && a.max <= 0 && !remainder))
+        plan_floor_quotient(node, divisor, divisor - 1);
+    else if (mode == ROUND_NEAREST && a.min >= 0)
+        plan_floor_quotient(node, divisor, divisor / 2);
+    else if (remainder)
+        bound_result(node, 1 - divisor, divisor - 1, 1);
+    else
+        bound_result(node, (Wide)(a.min / divisor) - 1, (Wide)(a.max / divisor) + 1, 1);
+}
+
+void plan_day_conversion(Node *node)
+{
+    Facts a = node->a->facts;
+
+    if (node->step->operation == OP_TIMESTAMP_TO_DATE) {
+        if (!timestamp_is_infinite(a.min) && !timestamp_is_infinite(a.max))
+            plan_floor_quotient(node, DAY_MICROSECONDS, 0);
+    } else if (a.min >= FIRST_DATE && a.max <= LAST_TIMESTAMP_DATE) {
+        bound_product(node, a, (Facts){.min = DAY_MICROSECONDS, .max = DAY_MICROSECONDS});
+        become_linear(node, node->a, DAY_MICROSECONDS, 0);
+    }
+}

@@ -1,0 +1,240 @@
+/* The method that serves for every strict step: its scalar definition, in a loop of its own. */
+#include <string.h>
+
+#include "host/machine/methods.h"
+#include "program/dispatch.h"
+#include "program/scalar.h"
+
+/* These are short and harmless on arbitrary words, so they run on every row, without branches. */
+#define EAGER_OPERATIONS(X)                                                                        \
+    X(ADD)                                                                                         \
+    X(SUBTRACT)                                                                                    \
+    X(BIT_AND)                                                                                     \
+    X(BIT_OR)                                                                                      \
+    X(BIT_XOR)                                                                                     \
+    X(BUCKET)                                                                                      \
+    X(HASH)                                                                                        \
+    X(FLOAT_ADD)                                                                                   \
+    X(FLOAT_MULTIPLY)                                                                              \
+    X(FLOAT_KEY)                                                                                   \
+    X(FLOAT_FROM_INTEGER)
+
+typedef struct Loop {
+    Step step;
+    const void *table;
+    const int64_t *low[3];
+    const int64_t *high[3];
+    int64_t *result_low;
+    int64_t *result_high;
+    uint8_t *states; /* the operands' on entry */
+    size_t count;
+} Loop;
+
+LOOP_BODY Value read_operand(const Loop *loop, int operand, Shape shape, size_t row)
+{
+    if (shape == SHAPE_NONE)
+        return value_word(0);
+    return value_make(loop->low[operand][row], shape == SHAPE_WORD ? 0 : loop->high[operand][row],
+                      0);
+}
+
+LOOP_BODY Operands read_operands(const Loop *loop, Signature signature, size_t row)
+{
+    return (Operands){&loop->step, loop->table, read_operand(loop, 0, signature.a, row),
+                      read_operand(loop, 1, signature.b, row),
+                      read_operand(loop, 2, signature.c, row)};
+}
+
+/* The loop is a copy, so that the compiler knows that the stores leave it alone. */
+#define CAREFUL_LOOP(name, result, a, b, c)                                                        \
+    static void loop_##name(const Loop *shared)                                                    \
+    {                                                                                              \
+        const Loop loop = *shared;                                                                 \
+                                                                                                   \
+        EACH_ROW (i, loop.count) {                                                                 \
+            Value value = value_absent(loop.states[i]);                                            \
+                                                                                                   \
+            if (!value.state)                                                                      \
+                value = op_##name(read_operands(&loop, operation_signature(OP_##name), i));        \
+            loop.result_low[i] = value.low;                                                        \
+            if (SHAPE_##result != SHAPE_WORD)                                                      \
+                loop.result_high[i] = value.high;                                                  \
+            loop.states[i] = value.state;                                                          \
+        }                                                                                          \
+    }
+STRICT_OPERATIONS(CAREFUL_LOOP)
+
+#define EAGER_LOOP(name)                                                                           \
+    VECTOR_LOOP static void eager_loop_##name(const Loop *shared)                                  \
+    {                                                                                              \
+        const Loop loop = *shared;                                                                 \
+                                                                                                   \
+        _Pragma("GCC ivdep") EACH_ROW (i, loop.count)                                              \
+        {                                                                                          \
+            Value value = op_##name(read_operands(&loop, operation_signature(OP_##name), i));      \
+                                                                                                   \
+            loop.result_low[i] = value.low;                                                        \
+            loop.states[i] = loop.states[i] ? loop.states[i] : value.state;                        \
+        }                                                                                          \
+    }
+EAGER_OPERATIONS(EAGER_LOOP)
+
+#define CAREFUL_ENTRY(name, result, a, b, c) [OP_##name] = loop_##name,
+#define EAGER_ENTRY(name) [OP_##name] = eager_loop_##name,
+static void (*const careful_loops[OPERATION_COUNT])(const Loop *) = {
+    STRICT_OPERATIONS(CAREFUL_ENTRY)};
+static void (*const eager_loops[OPERATION_COUNT])(const Loop *) = {EAGER_OPERATIONS(EAGER_ENTRY)};
+
+static Value intern(Machine *machine, Value text)
+{
+    int64_t number = string_pool_intern(machine->shared->resources.strings, text);
+
+    if (number >= 0)
+        return value_word(number);
+    machine_fail(machine, FAILURE_MEMORY);
+    return value_word(0);
+}
+
+Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c)
+{
+    if (node->step->operation == OP_INTERN)
+        return a.state ? value_absent(a.state) : intern(machine, a);
+    return apply_operation((Operands){node->step, node_table(machine, node), a, b, c});
+}
+
+/* Masked rows are spared, since the pool keeps what it is given. */
+static void loop_intern(Machine *machine, const Loop *loop)
+{
+    const uint8_t *mask = machine->frame.mask;
+
+    EACH_ROW (i, loop->count) {
+        bool wanted = !loop->states[i] && (!mask || mask[i]);
+
+        loop->result_low[i] =
+            wanted ? intern(machine, read_operand(loop, 0, SHAPE_TEXT, i)).low : 0;
+    }
+}
+
+static __attribute__((noinline)) void run_loop(Machine *machine, Node *node)
+{
+    Node *operands[] = {node->a, node->b, node->c};
+    Operation operation = node->step->operation;
+    size_t count = machine->frame.count;
+    Loop loop = {.step = *node->step, .table = node_table(machine, node), .count = count};
+    const uint8_t *states = NULL;
+
+    for (int i = 0; i < 3 && operands[i]; i++) {
+        Vector vector = node_wide_vector(machine, operands[i]);
+
+        loop.low[i] = vector.low.data;
+        loop.high[i] = vector.high.data;
+        states = merge_states(machine, states, vector.states);
+    }
+    loop.result_low = machine_room(machine, sizeof(int64_t));
+    node->vector = (Vector){.low = lanes_of_words(loop.result_low)};
+    if (node->step->shape != SHAPE_WORD || operation == OP_BUILD_COLUMN) {
+        loop.result_high = machine_room(machine, sizeof(int64_t));
+        node->vector.high = lanes_of_words(loop.result_high);
+    }
+    loop.states = machine_room(machine, 1);
+    if (states)
+        memcpy(loop.states, states, count);
+    else
+        memset(loop.states, 0, count);
+    if (operation == OP_INTERN)
+        loop_intern(machine, &loop);
+    else
+        (eager_loops[operation] ? eager_loops : careful_loops)[operation](&loop);
+    if (node->facts.states && states_union(loop.states, NULL, count))
+        node->vector.states = loop.states;
+}
+
+/* The operands come first, so that the recursion does not carry the loop's frame. */
+static void compute_generic(Machine *machine, Node *node)
+{
+    node_vector(machine, node->a);
+    if (node->b)
+        node_vector(machine, node->b);
+    if (node->c)
+        node_vector(machine, node->c);
+    run_loop(machine, node);
+}
+
+static void compute_half(Machine *machine, Node *node)
+{
+    const Vector *pair = node_vector(machine, node->a);
+
+    node->vector = (Vector){.low = node->step->operation == OP_LOW ? pair->low : pair->high,
+                            .states = pair->states};
+}
+
+static void compute_pair(Machine *machine, Node *node)
+{
+    const Vector *low = node_vector(machine, node->a);
+    const Vector *high = node_vector(machine, node->b);
+
+    node->vector =
+        (Vector){low->low, high->low, merge_states(machine, low->states, high->states), NULL};
+}
+
+static void plan_date_part(Node *node)
+{
+    static const int64_t most[] = {[UNIT_DAY] = 31,
+                                   [UNIT_WEEK] = 53,
+                                   [UNIT_MONTH] = 12,
+                                   [UNIT_QUARTER] = 4,
+                                   [UNIT_YEAR] = LAST_YEAR,
+                                   [UNIT_DAY_OF_WEEK] = 6,
+                                   [UNIT_ISO_DAY_OF_WEEK] = 7,
+                                   [UNIT_DAY_OF_YEAR] = 366,
+                                   [UNIT_ISO_YEAR] = LAST_YEAR + 1};
+
+    set_range(node, 0, most[node->step->mode], 1);
+    if (!date_in_calendar(node->a->facts.min) || !date_in_calendar(node->a->facts.max))
+        node->facts.states |= FAULT_UNFIT;
+}
+
+/* Ranges that hold whatever the operands are. An operation that is not listed may fault. */
+void plan_generic(Node *node)
+{
+    Operation operation = node->step->operation;
+
+    use_method(node, compute_generic, eager_loops[operation] ? 3 * COST_VECTOR : COST_SCALAR);
+    switch (operation) {
+    case OP_LOW:
+    case OP_HIGH:
+        return use_method(node, compute_half, 0);
+    case OP_PAIR:
+        return use_method(node, compute_pair, 0);
+    case OP_DATE_PART:
+        return plan_date_part(node);
+    case OP_TEXT_EQUAL:
+    case OP_TEXT_LIKE:
+    case OP_EQUAL:
+    case OP_LESS:
+        return set_range(node, 0, 1, 1);
+    case OP_TEXT_COMPARE:
+    case OP_DECIMAL_COMPARE:
+        return set_range(node, -1, 1, 1);
+    case OP_INTERN:
+        node->cost = 4 * COST_SCALAR;
+        return;
+    case OP_AND:
+    case OP_OR:
+    case OP_BIT_AND:
+    case OP_BIT_OR:
+    case OP_BIT_XOR:
+    case OP_BUCKET:
+    case OP_HASH:
+    case OP_MAP:
+    case OP_FLOAT_KEY:
+    case OP_FLOAT_ROUND:
+    case OP_FLOAT_FROM_INTEGER:
+    case OP_TEXT_FIND:
+    case OP_TEXT_HASH:
+    case OP_TEXT_LENGTH:
+        return;
+    default:
+        node->facts.states |= FAULT_ANY;
+    }
+}

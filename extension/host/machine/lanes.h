@@ -1,0 +1,109 @@
+/*
+ * Lanes are a batch's words, as narrow as their source left them; flags are a byte a row, 0 or 1.
+ * These are the loops over both that know nothing of programs.
+ */
+#ifndef HOST_MACHINE_LANES_H
+#define HOST_MACHINE_LANES_H
+
+#include "program/portable.h"
+
+/* A VECTOR_LOOP can only inline what is forced on it. */
+#define LOOP_BODY static inline __attribute__((always_inline, unused))
+
+/* Counts of rows fit 16 bits, and so do positions in a batch. */
+#define MOST_BATCH_ROWS 4096
+
+/* Word i is base + data[i]. That wraps only at width 8. */
+typedef struct Lanes {
+    const void *data;
+    int64_t base;
+    unsigned width; /* 0 (all are `base`), 1, 2, 4 or 8 */
+} Lanes;
+
+/* Runs the statement with `Lane` as the unsigned type of this width, which is not 0. */
+#define WITH_LANE(Lane, width, ...)                                                                \
+    do {                                                                                           \
+        if ((width) == 1) {                                                                        \
+            typedef uint8_t Lane;                                                                  \
+            __VA_ARGS__;                                                                           \
+        } else if ((width) == 2) {                                                                 \
+            typedef uint16_t Lane;                                                                 \
+            __VA_ARGS__;                                                                           \
+        } else if ((width) == 4) {                                                                 \
+            typedef uint32_t Lane;                                                                 \
+            __VA_ARGS__;                                                                           \
+        } else {                                                                                   \
+            typedef uint64_t Lane;                                                                 \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+#define EACH_ROW(i, count) for (size_t i = 0; i < (count); i++)
+
+LOOP_BODY Lanes lanes_of_words(const int64_t *words)
+{
+    return (Lanes){words, 0, sizeof *words};
+}
+
+LOOP_BODY Lanes lanes_of_flags(const uint8_t *flags)
+{
+    return (Lanes){flags, 0, sizeof *flags};
+}
+
+LOOP_BODY int64_t lanes_word(Lanes lanes, size_t row)
+{
+    uint64_t distance = 0;
+
+    if (lanes.width)
+        WITH_LANE(Lane, lanes.width, distance = ((const Lane *)lanes.data)[row]);
+    return (int64_t)((uint64_t)lanes.base + distance);
+}
+
+LOOP_BODY uint64_t little_endian(uint64_t word)
+{
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    return __builtin_bswap64(word);
+#else
+    return word;
+#endif
+}
+
+/* Each word times `factor`, plus `addend`, wrapping. */
+void lanes_scale(int64_t *into, Lanes lanes, int64_t factor, int64_t addend, size_t count);
+void lanes_widen(int64_t *into, Lanes lanes, size_t count);
+/* Puts `filler` in the rows whose byte in `absent` is not 0. */
+void lanes_widen_present(int64_t *into, Lanes lanes, const uint8_t *absent, int64_t filler,
+                         size_t count);
+void lanes_measure(Lanes lanes, size_t count, int64_t *min, int64_t *max);
+void lanes_test_range(uint8_t *flags, Lanes lanes, int64_t low, int64_t high, size_t count);
+
+/*
+ * into[i] = source[index i], for elements of this width. `source` has `source_count` of them, and
+ * is padded as a column's parts are.
+ */
+void lanes_gather(void *into, const void *source, unsigned width, size_t source_count, Lanes index,
+                  size_t count);
+
+/* hash_mix over each row's words, starting from 0. */
+void hash_words(uint64_t *hashes, const int64_t *const *words, size_t word_count, size_t count);
+
+/* These take and give flags. Bits go low bit first. */
+void flags_from_bits(uint8_t *flags, const uint8_t *bits, size_t first, size_t count);
+void flags_gather_bits(uint8_t *flags, const uint8_t *bits, size_t bit_count, Lanes index,
+                       size_t count);
+void flags_to_bits(uint8_t *bits, const uint8_t *flags, size_t count); /* a multiple of 16 */
+
+/*
+ * Sets the flags that are set in `flags` and `mask` and have no state, and counts them. `mask` may
+ * be `into`; it and `states` may be NULL.
+ */
+size_t flags_restrict(uint8_t *into, const uint8_t *flags, const uint8_t *mask,
+                      const uint8_t *states, size_t count);
+
+/* Lists the set flags. It may write 16 positions too many. */
+size_t flags_positions(uint16_t *positions, const uint8_t *flags, size_t count);
+
+/* All the states of the rows in `mask`, or of every row if that is NULL. */
+unsigned states_union(const uint8_t *states, const uint8_t *mask, size_t count);
+
+#endif

@@ -1,0 +1,194 @@
+/*
+ * LIKE over a dictionary that is too long to tabulate. A pattern's longest literal must occur in
+ * any match, so the entries' bytes are searched for it all at once, with a bit for each place.
+ */
+#include <string.h>
+
+#include "host/machine/methods.h"
+#include "program/dispatch.h"
+#include "program/scalar.h"
+
+/* The search compares this many of the literal's bytes; entries that pass may need a second look.
+ */
+#define NEEDLE_BYTES 8
+#define BLOCK_BYTES 4096
+#define MOST_SEARCHED_BYTES ((size_t)16 << 20)
+/* Searching bytes that no row needs stops paying at about this many a row. */
+#define MOST_BYTES_PER_ROW 256
+/* One unaligned word of bits covers this many places. */
+#define PLACES_PER_WORD 56
+
+struct LikeSearch {
+    uint8_t needle[NEEDLE_BYTES];
+    size_t length;
+    bool decisive;        /* the pattern is the needle between % signs */
+    uint64_t searched_in; /* a segment number */
+    size_t capacity;      /* in places */
+    uint8_t found[];
+};
+
+static bool is_wildcard(uint8_t symbol)
+{
+    return symbol == '%' || symbol == '_';
+}
+
+static void choose_needle(LikeSearch *search, const uint8_t *pattern, size_t size)
+{
+    size_t percents = 0;
+
+    search->length = 0;
+    for (size_t at = 0; at < size; at++) {
+        uint8_t literal[NEEDLE_BYTES];
+        size_t length = 0;
+
+        for (; at < size && !is_wildcard(pattern[at]); at++) {
+            at += pattern[at] == '\\';
+            if (at < size && length < NEEDLE_BYTES)
+                literal[length++] = pattern[at];
+        }
+        percents += at < size && pattern[at] == '%';
+        if (length > search->length) {
+            memcpy(search->needle, literal, length);
+            search->length = length;
+        }
+    }
+    search->decisive = percents == 2 && size == search->length + 2 && pattern[size - 1] == '%';
+}
+
+LOOP_BODY void flag_places(uint8_t *restrict flags, const uint8_t *restrict bytes,
+                           const uint8_t *restrict needle, size_t length, size_t count)
+{
+    EACH_ROW (i, count) {
+        uint8_t differences = 0;
+
+        for (size_t at = 0; at < length; at++)
+            differences |= bytes[i + at] ^ needle[at];
+        flags[i] = !differences;
+    }
+}
+
+#define NEEDLE_CASE(length)                                                                        \
+    case length:                                                                                   \
+        return flag_places(flags, bytes, search->needle, length, count)
+
+VECTOR_LOOP static void search_block(uint8_t *flags, const uint8_t *bytes, const LikeSearch *search,
+                                     size_t count)
+{
+    switch (search->length) {
+        NEEDLE_CASE(1);
+        NEEDLE_CASE(2);
+        NEEDLE_CASE(3);
+        NEEDLE_CASE(4);
+        NEEDLE_CASE(5);
+        NEEDLE_CASE(6);
+        NEEDLE_CASE(7);
+    default:
+        flag_places(flags, bytes, search->needle, NEEDLE_BYTES, count);
+    }
+}
+
+/* Sets a bit for each place where the needle starts. */
+static void search_bytes(LikeSearch *search, const uint8_t *bytes, size_t size)
+{
+    size_t places = size < search->length ? 0 : size - search->length + 1;
+    uint8_t flags[BLOCK_BYTES + 16] __attribute__((aligned(MEMORY_ALIGNMENT)));
+
+    for (size_t at = 0; at < places; at += BLOCK_BYTES) {
+        size_t count = places - at < BLOCK_BYTES ? places - at : BLOCK_BYTES;
+
+        search_block(flags, bytes + at, search, count);
+        memset(flags + count, 0, 16);
+        flags_to_bits(search->found + at / 8, flags, (count + 15) / 16 * 16);
+    }
+}
+
+LOOP_BODY uint64_t found_from(const LikeSearch *search, size_t place, size_t places)
+{
+    uint64_t bits;
+
+    memcpy(&bits, search->found + place / 8, sizeof bits);
+    return little_endian(bits) >> place % 8 & (((uint64_t)1 << places) - 1);
+}
+
+VECTOR_LOOP static void flag_entries(uint8_t *restrict flags, const LikeSearch *restrict search,
+                                     const uint32_t *restrict starts,
+                                     const int64_t *restrict entries, size_t count)
+{
+    int64_t overhang = (int64_t)search->length - 1;
+
+    EACH_ROW (i, count) {
+        size_t place = starts[entries[i]];
+        int64_t places = starts[entries[i] + 1] - starts[entries[i]] - overhang;
+        uint64_t found = 0;
+
+        for (; __builtin_expect(places > PLACES_PER_WORD, 0); places -= PLACES_PER_WORD) {
+            found |= found_from(search, place, PLACES_PER_WORD);
+            place += PLACES_PER_WORD;
+        }
+        flags[i] = (found | found_from(search, place, places < 0 ? 0 : places)) != 0;
+    }
+}
+
+static void confirm(Machine *machine, const Node *node, uint8_t *flags, const int64_t *entries)
+{
+    Operands in = {.step = node->step, .table = node_table(machine, node)};
+    uint16_t *positions = machine_room(machine, sizeof(int64_t));
+    size_t candidates = flags_positions(positions, flags, machine->frame.count);
+
+    EACH_ROW (i, candidates) {
+        in.a = column_entry(node->a->vector.dictionary, entries[positions[i]]);
+        flags[positions[i]] = op_TEXT_LIKE(in).low;
+    }
+}
+
+static const uint32_t *entry_starts(const Column *column)
+{
+    return (const uint32_t *)column_part(column, column->entry_starts);
+}
+
+static void compute_like(Machine *machine, Node *node)
+{
+    const Vector *text = node_vector(machine, node->a);
+    const Column *column = text->dictionary;
+    LikeSearch *search = node->like;
+    int64_t *entries = machine_room(machine, sizeof *entries);
+    uint8_t *flags = machine_room(machine, 1);
+
+    if (search->searched_in != machine->segment_number) {
+        search->searched_in = machine->segment_number;
+        search_bytes(search, column_part(column, column->entry_bytes),
+                     entry_starts(column)[column->entries]);
+    }
+    lanes_widen(entries, text->low, machine->frame.count);
+    flag_entries(flags, search, entry_starts(column), entries, machine->frame.count);
+    if (!search->decisive)
+        confirm(machine, node, flags, entries);
+    node->vector = (Vector){.low = lanes_of_flags(flags), .states = text->states};
+}
+
+/* A pattern that does not start with % mostly fails at its first byte, and needs no help. */
+void plan_like(Machine *machine, Node *node)
+{
+    const uint8_t *pattern = node_table(machine, node);
+
+    if (node->a->step->operation != OP_COLUMN || node->step->x == 0 || pattern[0] != '%')
+        return;
+
+    const Column *column = machine->source.segment->columns[node->a->step->x];
+    size_t size = entry_starts(column)[column->entries];
+
+    if (size > MOST_SEARCHED_BYTES || size > machine_rows_ahead(machine) * MOST_BYTES_PER_ROW)
+        return;
+    if (!node->like || node->like->capacity < size) {
+        Memory *scratch = machine->shared->resources.scratch;
+
+        memory_free(scratch, node->like);
+        node->like = memory_alloc_zero(scratch, sizeof(LikeSearch) + size / 4 + 16);
+        if (!node->like)
+            return;
+        node->like->capacity = 2 * size;
+        choose_needle(node->like, pattern, node->step->x);
+    }
+    if (node->like->length)
+        use_method(node, compute_like, COST_SCALAR);
+}

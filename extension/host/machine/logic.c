@@ -1,0 +1,380 @@
+/* Comparisons, truth values and choices. A truth value is a flag a row. */
+#include <string.h>
+
+#include "host/machine/methods.h"
+#include "program/dispatch.h"
+
+static bool is_truth(Facts facts)
+{
+    return facts.min >= 0 && facts.max <= 1;
+}
+
+static const uint8_t *test_range(Machine *machine, const Vector *vector, int64_t low, int64_t high)
+{
+    uint8_t *flags = machine_room(machine, 1);
+
+    lanes_test_range(flags, vector->low, low, high, machine->frame.count);
+    return flags;
+}
+
+/* For loops that read states whether or not there are any. */
+static const uint8_t *states_or_zeros(const Vector *vector)
+{
+    static const uint8_t zeros[MOST_BATCH_ROWS];
+
+    return vector->states ? vector->states : zeros;
+}
+
+static void compute_range_test(Machine *machine, Node *node)
+{
+    const Vector *source = node_vector(machine, node->source);
+
+    node->vector = (Vector){.low = lanes_of_flags(test_range(machine, source, node->x, node->y)),
+                            .states = source->states};
+}
+
+static void become_range_test(Node *node, Node *source, int64_t low, int64_t high)
+{
+    Facts facts = source->facts;
+
+    node->source = source;
+    node->x = low;
+    node->y = high;
+    set_range(node, low <= facts.min && facts.max <= high, low <= facts.max && facts.min <= high,
+              1);
+    use_method(node, compute_range_test, COST_VECTOR);
+}
+
+VECTOR_LOOP static void compare_words(uint8_t *restrict flags, bool equal,
+                                      const int64_t *restrict left, const int64_t *restrict right,
+                                      size_t count)
+{
+    if (equal) {
+        EACH_ROW (i, count)
+            flags[i] = left[i] == right[i];
+    } else {
+        EACH_ROW (i, count)
+            flags[i] = left[i] < right[i];
+    }
+}
+
+static void compute_comparison(Machine *machine, Node *node)
+{
+    const int64_t *left = node_words(machine, node->a);
+    const int64_t *right = node_words(machine, node->b);
+    uint8_t *flags = machine_room(machine, 1);
+
+    compare_words(flags, node->step->operation == OP_EQUAL, left, right, machine->frame.count);
+    node->vector =
+        (Vector){.low = lanes_of_flags(flags),
+                 .states = merge_states(machine, node->a->vector.states, node->b->vector.states)};
+}
+
+void plan_comparison(Node *node)
+{
+    Facts a = node->a->facts;
+    Facts b = node->b->facts;
+    bool equal = node->step->operation == OP_EQUAL;
+
+    if (is_word_constant(node->b) && (equal || b.min > INT64_MIN)) {
+        become_range_test(node, node->a, equal ? b.min : INT64_MIN, b.min - !equal);
+    } else if (is_word_constant(node->a) && (equal || a.min < INT64_MAX)) {
+        become_range_test(node, node->b, a.min + !equal, equal ? a.min : INT64_MAX);
+    } else {
+        set_range(node, !equal && a.max < b.min,
+                  equal ? a.min <= b.max && b.min <= a.max : a.min < b.max, 1);
+        use_method(node, compute_comparison, 3 * COST_VECTOR);
+    }
+}
+
+void plan_bits(Node *node)
+{
+    Facts a = node->a->facts;
+    Facts b = node->b->facts;
+
+    if (node->step->operation == OP_BIT_XOR) {
+        if (is_truth(a) && is_word_constant(node->b) && b.min == 1)
+            become_range_test(node, node->a, 0, 0);
+    } else if (a.min >= 0 || b.min >= 0) {
+        set_range(node, 0, a.min < 0 || (b.min >= 0 && b.max < a.max) ? b.max : a.max, 1);
+    }
+}
+
+VECTOR_LOOP static void fault_unless(uint8_t *restrict into, const uint8_t *restrict flags,
+                                     const uint8_t *restrict states, uint8_t fault, size_t count)
+{
+    EACH_ROW (i, count)
+        into[i] = states[i] | (states[i] | flags[i] ? 0 : fault);
+}
+
+static void compute_check(Machine *machine, Node *node)
+{
+    const Vector *source = node_vector(machine, node->a);
+    size_t count = machine->frame.count;
+    const uint8_t *within = test_range(machine, source, node->step->x, node->step->y);
+    uint8_t *states = machine_room(machine, 1);
+
+    fault_unless(states, within, states_or_zeros(source), node->step->fault, count);
+    node->vector =
+        (Vector){.low = source->low, .states = states_union(states, NULL, count) ? states : NULL};
+}
+
+void plan_check(Node *node)
+{
+    Facts a = node->a->facts;
+    int64_t min = a.min > node->step->x ? a.min : node->step->x;
+    int64_t max = a.max < node->step->y ? a.max : node->step->y;
+
+    if (min == a.min && max == a.max)
+        return become_copy(node, node->a);
+    if (!node->step->fault)
+        return;
+    node->facts.states = a.states | node->step->fault;
+    set_range(node, min, max < min ? min : max, 1);
+    use_method(node, compute_check, COST_VECTOR);
+}
+
+typedef struct Verdicts {
+    const uint8_t *decisive; /* flags: false for AND, true for OR */
+    const uint8_t *states;
+} Verdicts;
+
+VECTOR_LOOP static void connect(uint8_t *restrict flags, uint8_t *restrict states, Verdicts a,
+                                Verdicts b, uint8_t inverted, size_t count)
+{
+    if (!states) {
+        EACH_ROW (i, count)
+            flags[i] = (a.decisive[i] | b.decisive[i]) ^ inverted;
+        return;
+    }
+    EACH_ROW (i, count) {
+        uint8_t decided = (a.decisive[i] & !a.states[i]) | (b.decisive[i] & !b.states[i]);
+        uint8_t undecided = (a.states[i] | b.states[i]) & (uint8_t)(decided - 1);
+
+        flags[i] = decided ^ inverted;
+        states[i] = a.states[i] & FAULT_ANY ? a.states[i] : undecided;
+    }
+}
+
+static void compute_connective(Machine *machine, Node *node)
+{
+    int64_t decisive = node->step->operation == OP_OR;
+    const Vector *a = node_vector(machine, node->a);
+    const Vector *b = node_vector(machine, node->b);
+    Verdicts first = {test_range(machine, a, decisive, decisive), states_or_zeros(a)};
+    Verdicts second = {test_range(machine, b, decisive, decisive), states_or_zeros(b)};
+    uint8_t *flags = machine_room(machine, 1);
+    uint8_t *states = a->states || b->states ? machine_room(machine, 1) : NULL;
+
+    connect(flags, states, first, second, !decisive, machine->frame.count);
+    node->vector = (Vector){.low = lanes_of_flags(flags), .states = states};
+}
+
+void plan_connective(Node *node)
+{
+    int64_t decisive = node->step->operation == OP_OR;
+    Node *fixed = is_word_constant(node->a) ? node->a : is_word_constant(node->b) ? node->b : NULL;
+    Node *other = fixed == node->a ? node->b : node->a;
+
+    set_range(node, 0, 1, 1);
+    use_method(node, compute_connective, COST_VECTOR);
+    if (!fixed)
+        return;
+    if (fixed->value.low == decisive && !(node->a->facts.states & FAULT_ANY))
+        become_constant(node, fixed->value);
+    else if (fixed->value.low != decisive && is_truth(other->facts))
+        become_copy(node, other);
+}
+
+VECTOR_LOOP static void split_states(uint8_t *restrict nulls, uint8_t *restrict faults,
+                                     const uint8_t *restrict states, size_t count)
+{
+    EACH_ROW (i, count) {
+        nulls[i] = states[i] == STATE_NULL;
+        faults[i] = states[i] & FAULT_ANY;
+    }
+}
+
+static void compute_state_test(Machine *machine, Node *node)
+{
+    const uint8_t *states = node_vector(machine, node->a)->states;
+
+    node->vector = (Vector){.low = {states, 0, states != NULL}};
+    if (states && node->facts.states) {
+        uint8_t *nulls = machine_room(machine, 1);
+        uint8_t *faults = machine_room(machine, 1);
+
+        split_states(nulls, faults, states, machine->frame.count);
+        node->vector = (Vector){.low = lanes_of_flags(nulls), .states = faults};
+    }
+}
+
+void plan_state_test(Node *node)
+{
+    unsigned states = node->a->facts.states;
+    bool whole = node->step->operation == OP_STATE;
+
+    node->facts.states = whole ? 0 : states & FAULT_ANY;
+    set_range(node, 0, whole ? states : states & STATE_NULL, 1);
+    use_method(node, compute_state_test, 0);
+}
+
+void node_flag_true(Machine *machine, Node *node, uint8_t *flags)
+{
+    Lanes lanes = node_vector(machine, node)->low;
+    size_t count = machine->frame.count;
+
+    if (node->facts.min >= 0)
+        return lanes_test_range(flags, lanes, 1, INT64_MAX, count);
+    lanes_test_range(flags, lanes, 0, 0, count);
+    EACH_ROW (i, count)
+        flags[i] ^= 1;
+}
+
+/* The three choosing operations take `b` in the flagged rows, and this in the others. */
+static Node *fallback_of(const Node *node)
+{
+    return node->step->operation == OP_SELECT ? node->c : node->a;
+}
+
+/* Gives the flags, and their count. */
+static size_t flag_choices(Machine *machine, const Node *node, uint8_t *flags)
+{
+    const Vector *a = node_vector(machine, node->a);
+    size_t count = machine->frame.count;
+
+    if (node->step->operation != OP_SELECT) {
+        if (!a->states)
+            return 0;
+        lanes_test_range(flags, lanes_of_flags(a->states), STATE_NULL,
+                         node->step->operation == OP_RESCUE ? UINT8_MAX : STATE_NULL, count);
+        return flags_restrict(flags, flags, NULL, NULL, count);
+    }
+    node_flag_true(machine, node->a, flags);
+    return flags_restrict(flags, flags, NULL, a->states, count);
+}
+
+VECTOR_LOOP static void blend_words(int64_t *restrict into, const uint8_t *restrict flags,
+                                    const int64_t *restrict flagged,
+                                    const int64_t *restrict otherwise, size_t count)
+{
+    EACH_ROW (i, count) {
+        int64_t first = flagged[i];
+        int64_t second = otherwise[i];
+
+        into[i] = flags[i] ? first : second;
+    }
+}
+
+VECTOR_LOOP static void blend_bytes(uint8_t *restrict into, const uint8_t *restrict flags,
+                                    const uint8_t *restrict flagged,
+                                    const uint8_t *restrict otherwise, size_t count)
+{
+    EACH_ROW (i, count)
+        into[i] = (flagged[i] & (uint8_t)-flags[i]) | (otherwise[i] & (uint8_t)(flags[i] - 1));
+}
+
+static Lanes blend_lanes(Machine *machine, const uint8_t *flags, Lanes flagged, Lanes otherwise)
+{
+    int64_t *words = machine_room(machine, sizeof *words);
+
+    blend_words(words, flags, flagged.data, otherwise.data, machine->frame.count);
+    return lanes_of_words(words);
+}
+
+static bool is_absent(const Node *node)
+{
+    return node->facts.constant && node->value.state;
+}
+
+static __attribute__((noinline)) void blend(Machine *machine, Node *node, const uint8_t *flags)
+{
+    Node *fallback = fallback_of(node);
+    Vector *result = &node->vector;
+
+    /* A choice between a value and a NULL or a fault, as FILTER makes, only changes states. */
+    if (is_absent(node->b) || is_absent(fallback)) {
+        *result = is_absent(fallback) ? node->b->vector : fallback->vector;
+    } else if (node->step->shape == SHAPE_WORD && node->b->facts.constant) {
+        int64_t *words = machine_room(machine, sizeof *words);
+
+        lanes_widen_present(words, fallback->vector.low, flags, node->b->value.low,
+                            machine->frame.count);
+        *result = (Vector){.low = lanes_of_words(words)};
+    } else {
+        Vector flagged = node_wide_vector(machine, node->b);
+        Vector otherwise = node_wide_vector(machine, fallback);
+
+        *result = (Vector){.low = blend_lanes(machine, flags, flagged.low, otherwise.low)};
+        if (node->step->shape != SHAPE_WORD)
+            result->high = blend_lanes(machine, flags, flagged.high, otherwise.high);
+    }
+    result->states = NULL;
+    if (node->facts.states && (node->b->vector.states || fallback->vector.states)) {
+        uint8_t *states = machine_room(machine, 1);
+
+        blend_bytes(states, flags, states_or_zeros(&node->b->vector),
+                    states_or_zeros(&fallback->vector), machine->frame.count);
+        result->states = states;
+    }
+}
+
+VECTOR_LOOP static void prefer_faults(uint8_t *restrict into, const uint8_t *restrict first,
+                                      const uint8_t *restrict second, size_t count)
+{
+    EACH_ROW (i, count) {
+        uint8_t fallback = second[i];
+
+        into[i] = first[i] & FAULT_ANY ? first[i] : fallback;
+    }
+}
+
+static void compute_choice(Machine *machine, Node *node)
+{
+    Node *fallback = fallback_of(node);
+    size_t count = machine->frame.count;
+    uint8_t *flags = machine_room(machine, 1);
+
+    node_vector(machine, node->a);
+
+    size_t flagged = flag_choices(machine, node, flags);
+
+    if (flagged == 0 || flagged == count) {
+        node->vector = *node_vector(machine, flagged ? node->b : fallback);
+    } else {
+        node_vector(machine, node->b);
+        node_vector(machine, fallback);
+        blend(machine, node, flags);
+    }
+    if (node->step->operation == OP_SELECT && node->a->vector.states &&
+        (node->a->facts.states & FAULT_ANY)) {
+        uint8_t *states = machine_room(machine, 1);
+
+        prefer_faults(states, node->a->vector.states, states_or_zeros(&node->vector), count);
+        node->vector.states = states;
+    }
+}
+
+void plan_choice(Node *node)
+{
+    Operation operation = node->step->operation;
+    Facts a = node->a->facts;
+    Node *fallback = fallback_of(node);
+
+    if (operation == OP_SELECT && a.constant && !(a.states & FAULT_ANY))
+        return become_copy(node, !a.states && a.min ? node->b : node->c);
+    if (operation != OP_SELECT && !a.states)
+        return become_copy(node, node->a);
+
+    /* A fault may come with a NULL's bit set. */
+    unsigned faults = a.states & FAULT_ANY ? a.states : 0;
+
+    node->facts.states = node->b->facts.states | (operation == OP_RESCUE ? 0 : faults) |
+                         (operation == OP_SELECT ? fallback->facts.states : 0);
+
+    Facts hull = facts_hull((is_absent(node->b) ? fallback : node->b)->facts,
+                            (is_absent(fallback) ? node->b : fallback)->facts);
+
+    set_range(node, hull.min, hull.max, hull.stride);
+    use_method(node, compute_choice, 2 * COST_VECTOR);
+}

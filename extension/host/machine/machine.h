@@ -1,0 +1,225 @@
+/*
+ * One thread's interpreter of a program's steps, a batch of rows at a time.
+ *
+ * A step is a function of a row and its join matches, so the frame that lists those is the whole
+ * state. Steps are computed when something asks for them, and forgotten when the frame changes.
+ *
+ * The first request in each segment plans the step: from the columns' ranges it derives facts about
+ * the step's values, and picks the cheapest method that these allow.
+ */
+#ifndef HOST_MACHINE_MACHINE_H
+#define HOST_MACHINE_MACHINE_H
+
+#include "host/job.h"
+#include "host/machine/lanes.h"
+
+typedef struct Machine Machine;
+typedef struct Node Node;
+
+/* A step's values for the frame's rows. The words of a row that has a state are arbitrary. */
+typedef struct Vector {
+    Lanes low;
+    Lanes high;
+    const uint8_t *states;    /* NULL only if no row has one */
+    const Column *dictionary; /* if set, `low` holds the entry numbers of this text column */
+} Vector;
+
+/* What holds for a step throughout a segment, in masked rows too. */
+typedef struct Facts {
+    int64_t min; /* of words that have no state */
+    int64_t max;
+    uint64_t stride; /* each is a multiple of this away from `min`; 0 if they are all `min` */
+    uint8_t states;  /* those that may occur */
+    bool constant;   /* every row has the node's `value` */
+} Facts;
+
+/* What a row costs, in vector instructions or so. */
+enum {
+    COST_VECTOR = 1,
+    COST_GATHER = 4,
+    COST_SCALAR = 12,
+    COST_MOST = 1000
+};
+
+typedef void Method(Machine *machine, Node *node);
+
+/* A step's value for each value of its root, from `min` on, and then perhaps for NULL. */
+typedef struct StepTable {
+    Column *column;
+    const Node *root;
+    int64_t min;
+    int64_t max;
+    bool has_null;
+    Facts facts;
+    size_t missed_rows; /* how many it could have served since it was last built */
+} StepTable;
+
+typedef struct LikeSearch LikeSearch;
+
+struct Node {
+    Vector vector;
+    uint64_t computed_in; /* a frame number */
+    const int64_t *words; /* `vector.low` at full width, if that has been made */
+    Method *method;
+    const Step *step;
+    Node *a, *b, *c;
+
+    /* The method's arguments. */
+    Node *source;
+    int64_t x, y;
+    Value value;
+
+    Facts facts;
+    uint64_t planned_in; /* a segment number */
+    uint64_t settled_in;
+    unsigned cost;      /* of the step and all that it needs */
+    unsigned root_cost; /* of that, the part after its root */
+
+    bool fixed;   /* it depends on no input */
+    Node *parent; /* the nearest step that it is a function of alone */
+    Node *root;   /* such a step that has few values in this segment */
+    StepTable table;
+    Value scalar; /* while a table is built */
+    LikeSearch *like;
+};
+
+typedef struct Frame {
+    size_t count;
+    size_t live;          /* rows in the mask */
+    const uint8_t *mask;  /* NULL if all are live */
+    uint32_t start;       /* the rows are consecutive from this one, */
+    const uint32_t *rows; /* unless they are listed */
+    int first_join;       /* matches from this join */
+    int join_count;       /* up to this one exist */
+    const int32_t *matches[MAX_JOINS];
+    struct FrameStore *store;
+} Frame;
+
+/* Where a frame keeps its lists. Each join that multiplies rows makes frames in one of its own. */
+typedef struct FrameStore {
+    uint8_t *mask;
+    uint32_t *rows;
+    int32_t *matches[MAX_JOINS];
+    /* The join's own working lists. */
+    uint16_t *origins;
+    int32_t *heads;
+} FrameStore;
+
+/* Where rows come from; with neither a segment nor records, every input is NULL. */
+typedef struct Source {
+    const Segment *segment;
+    const int64_t *records;
+    size_t record_words;
+} Source;
+
+/* What all of a job's machines share. */
+typedef struct Shared {
+    const Program *program;
+    JobResources resources;
+    size_t batch_rows;
+    uint8_t *matched[MAX_JOINS];
+    _Atomic unsigned failure;
+    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t cutoff; /* no greater first word can win a top-k */
+} Shared;
+
+struct Machine {
+    Shared *shared;
+    const Program *program;
+    int thread;
+    Node *nodes;
+
+    Source source;
+    uint64_t segment_number;
+    size_t batches_left;  /* in this span, the current one included */
+    bool stages_matter;   /* one so far may fault or mark build rows in this segment */
+    bool segment_is_dead; /* no row of it can matter */
+
+    Frame frame;
+    uint64_t frame_number;
+    FrameStore stores[MAX_JOINS + 1];
+    uint16_t *positions; /* these three are free for any stage or sink to use */
+    uint8_t *flags;
+    int64_t *words;
+
+    uint8_t *arena; /* the frame's vectors */
+    size_t arena_used;
+    Node **region; /* the steps of the table being built */
+
+    void (*consume)(Machine *machine); /* the sink */
+    void *sink;
+};
+
+/* Returns NULL for want of memory. */
+Machine *machine_create(Shared *shared, int thread);
+void machine_destroy(Machine *machine);
+
+void machine_fail(Machine *machine, unsigned failure);
+bool machine_stopping(Machine *machine);
+
+void machine_start_segment(Machine *machine, Source source);
+void machine_set_frame(Machine *machine, Frame frame);
+
+/* Lists the frame's rows at these positions in `store`. If that is its own, they must ascend. */
+void frame_select(Frame *frame, FrameStore *store, const uint16_t *positions, size_t count);
+
+/* Drops the rows that are not in the mask. */
+void machine_compact(Machine *machine);
+/* Does so if that saves more than it costs, ahead of work of this cost. */
+void machine_compact_for(Machine *machine, unsigned cost);
+/* Masks out the rows that have a state or lack a flag. False if none is left. */
+bool machine_restrict(Machine *machine, const uint8_t *flags, const uint8_t *states);
+/* Fails the job, and returns false, if a live row has a fault. `states` may be NULL. */
+bool machine_check(Machine *machine, const uint8_t *states);
+
+/* A step, planned for the current segment. */
+Node *machine_node(Machine *machine, StepId step);
+
+/*
+ * Room for a value of this size in each row, until the frame changes. A step may take
+ * STEP_BYTES_PER_ROW in all, and the sink SPARE_BYTES_PER_ROW.
+ */
+#define STEP_BYTES_PER_ROW 48
+#define SPARE_BYTES_PER_ROW 32
+
+static inline void *machine_room(Machine *machine, size_t size)
+{
+    void *room = machine->arena + machine->arena_used;
+
+    machine->arena_used += (machine->frame.count * size + MEMORY_ALIGNMENT - 1) & -MEMORY_ALIGNMENT;
+    return room;
+}
+
+/* About how many rows will get this far in the rest of the span. */
+static inline size_t machine_rows_ahead(const Machine *machine)
+{
+    return machine->frame.live * machine->batches_left;
+}
+
+static inline const Vector *node_vector(Machine *machine, Node *node)
+{
+    if (node->computed_in != machine->frame_number) {
+        node->computed_in = machine->frame_number;
+        node->words = NULL;
+        node->method(machine, node);
+    }
+    return &node->vector;
+}
+
+/* The low words at full width; for text, the addresses. */
+const int64_t *node_words(Machine *machine, Node *node);
+/* The union of two vectors' states. Each may be NULL. */
+const uint8_t *merge_states(Machine *machine, const uint8_t *left, const uint8_t *right);
+/* Both words at full width, and text as addresses and lengths. */
+Vector node_wide_vector(Machine *machine, Node *node);
+/* Flags the rows whose word is not 0, whatever their state. */
+void node_flag_true(Machine *machine, Node *node, uint8_t *flags);
+
+/* The range that holds both ranges; it has no states. */
+Facts facts_hull(Facts left, Facts right);
+
+static inline uint64_t facts_span(Facts facts)
+{
+    return (uint64_t)facts.max - (uint64_t)facts.min;
+}
+
+#endif

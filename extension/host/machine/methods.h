@@ -1,0 +1,56 @@
+/*
+ * The planning of steps, by family. Each function is given a node whose operands are planned and
+ * not all constant, and which is set up for the generic method. It improves on that if it can.
+ */
+#ifndef HOST_MACHINE_METHODS_H
+#define HOST_MACHINE_METHODS_H
+
+#include "host/machine/machine.h"
+
+void plan_input(Machine *machine, Node *node);
+void plan_build_column(Machine *machine, Node *node);
+void plan_sum(Node *node);
+void plan_product(Node *node);
+void plan_quotient(Node *node);
+void plan_day_conversion(Node *node);
+void plan_bits(Node *node);
+void plan_check(Node *node);
+void plan_comparison(Node *node);
+void plan_connective(Node *node);
+void plan_state_test(Node *node);
+void plan_choice(Node *node);
+void plan_like(Machine *machine, Node *node);
+void plan_generic(Node *node);
+
+/* Finds each node's parent, once. */
+void find_parents(Node *nodes, int count);
+Node *choose_root(Machine *machine, const Node *node);
+/* Replaces the steps between a node and its root by a table, if that pays. */
+void tabulate(Machine *machine, Node *node);
+
+/* What the families share. */
+void become_constant(Node *node, Value value);
+void become_copy(Node *node, Node *source);
+void use_method(Node *node, Method *method, unsigned cost);
+void set_range(Node *node, int64_t min, int64_t max, uint64_t stride);
+uint64_t common_stride(uint64_t left, uint64_t right);
+
+static inline bool is_word_constant(const Node *node)
+{
+    return node->facts.constant && !node->value.state;
+}
+
+static inline const void *node_table(const Machine *machine, const Node *node)
+{
+    return node->step->table == NO_TABLE ? NULL : machine->program->tables[node->step->table].data;
+}
+
+/* One row of a step that is not an input, INTERN aside. */
+Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c);
+
+/* The column's rows at these indexes. */
+Vector gather_column(Machine *machine, const Column *column, Lanes index);
+/* Indexes below `limit`, with `filler` in the rows that have a state. */
+Lanes safe_index(Machine *machine, const Vector *vector, int64_t filler, size_t limit);
+
+#endif

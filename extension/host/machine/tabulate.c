@@ -1,0 +1,236 @@
+/*
+ * Steps that are a function of one dictionary, or of one word with a narrow range, are computed
+ * once for each value of that root, and then looked up. A table of a word outlives the segment.
+ */
+#include <string.h>
+
+#include "host/machine/methods.h"
+#include "program/column_pack.h"
+#include "program/scalar.h"
+
+#define MOST_TABLE_ROWS 65536
+/* A table this short stays in the fastest cache, so no narrower root would do better. */
+#define SHORT_TABLE_ROWS 4096
+/* Tables are built a value at a time, which costs about this many rows of a vector. */
+#define ROWS_PER_ENTRY 3
+
+static Node *common_ancestor(Node *left, Node *right)
+{
+    while (left && right && left != right) {
+        if (left > right)
+            left = left->parent;
+        else
+            right = right->parent;
+    }
+    return left == right ? left : NULL;
+}
+
+void find_parents(Node *nodes, int count)
+{
+    for (Node *node = nodes; node < nodes + count; node++) {
+        Node *operands[] = {node->a, node->b, node->c};
+
+        node->fixed = node->a || !operation_is_input(node->step->operation);
+        for (int i = 0; i < 3; i++) {
+            if (!operands[i] || operands[i]->fixed)
+                continue;
+            node->parent = node->fixed ? operands[i] : common_ancestor(node->parent, operands[i]);
+            node->fixed = false;
+        }
+    }
+}
+
+static const Column *dictionary_of(const Machine *machine, const Node *node)
+{
+    const Segment *segment = machine->source.segment;
+    bool is_text_column = node->step->operation == OP_COLUMN && node->step->shape == SHAPE_TEXT;
+
+    return is_text_column && segment ? segment->columns[node->step->x] : NULL;
+}
+
+/* How many values the step has, or 0 if it cannot be a root. */
+static size_t domain_size(const Machine *machine, const Node *node)
+{
+    const Column *dictionary = dictionary_of(machine, node);
+
+    if (node->facts.constant || (node->facts.states & FAULT_ANY))
+        return 0;
+    if (dictionary)
+        return dictionary->entries;
+    if (node->step->shape != SHAPE_WORD || facts_span(node->facts) >= MOST_TABLE_ROWS)
+        return 0;
+    return facts_span(node->facts) + 1;
+}
+
+Node *choose_root(Machine *machine, const Node *node)
+{
+    Node *parent = node->parent;
+
+    if (!parent)
+        return NULL;
+
+    size_t own = domain_size(machine, parent);
+    size_t inherited = parent->root ? domain_size(machine, parent->root) : 0;
+
+    if (own && (!inherited || (inherited > SHORT_TABLE_ROWS && own < inherited / 2)))
+        return parent;
+    return inherited ? parent->root : NULL;
+}
+
+/* Lists, in order, the steps after the root that the node needs. */
+static size_t list_region(Machine *machine, Node *node, Node *root)
+{
+    Node **end = machine->region + machine->program->step_count;
+    Node **first = end;
+    uint64_t needed[MAX_STEPS / 64] = {0};
+    size_t last = node - machine->nodes;
+
+    needed[last / 64] = (uint64_t)1 << last % 64;
+    for (size_t id = last + 1; id-- > 0;) {
+        Node *step = &machine->nodes[id];
+        StepId operands[] = {step->step->a, step->step->b, step->step->c};
+
+        if (!(needed[id / 64] >> id % 64 & 1) || step == root)
+            continue;
+        if (step->fixed) {
+            step->scalar = step->value;
+            continue;
+        }
+        *--first = step;
+        for (int i = 0; i < 3; i++) {
+            if (operands[i] != NO_STEP)
+                needed[operands[i] / 64] |= (uint64_t)1 << operands[i] % 64;
+        }
+    }
+    memmove(machine->region, first, (end - first) * sizeof *first);
+    return end - first;
+}
+
+static Value scalar_of(const Node *operand)
+{
+    return operand ? operand->scalar : value_word(0);
+}
+
+static void fill_table(Machine *machine, Node *node, const StepTable *table, int64_t *words,
+                       uint8_t *states, size_t rows)
+{
+    Node *root = node->root;
+    const Column *dictionary = dictionary_of(machine, root);
+    size_t steps = list_region(machine, node, root);
+
+    for (size_t row = 0; row < rows; row++) {
+        if (table->has_null && row == rows - 1)
+            root->scalar = value_absent(STATE_NULL);
+        else if (dictionary)
+            root->scalar = column_entry(dictionary, (int64_t)row);
+        else
+            root->scalar = value_word(table->min + (int64_t)row);
+        for (size_t i = 0; i < steps; i++) {
+            Node *step = machine->region[i];
+
+            step->scalar = apply_step(machine, step, scalar_of(step->a), scalar_of(step->b),
+                                      scalar_of(step->c));
+        }
+        words[row] = node->scalar.low;
+        states[row] = node->scalar.state;
+    }
+}
+
+static Facts table_facts(const Column *column, const int64_t *words, const uint8_t *states)
+{
+    Facts facts = {.min = column->low.min, .max = column->low.max};
+
+    for (size_t row = 0; row < column->rows; row++) {
+        facts.states |= states[row];
+        if (!states[row] && facts.stride != 1)
+            facts.stride = common_stride((uint64_t)words[row] - (uint64_t)facts.min, facts.stride);
+    }
+    return facts;
+}
+
+/* A table only saves time, so a want of memory is no failure. */
+static bool build_table(Machine *machine, Node *node, StepTable table)
+{
+    Memory *scratch = machine->shared->resources.scratch;
+    size_t rows = (size_t)(table.max - table.min) + 1 + table.has_null;
+    int64_t *words = memory_alloc(scratch, rows * (sizeof *words + 1));
+
+    if (!words)
+        return false;
+
+    uint8_t *states = (uint8_t *)(words + rows);
+    ColumnVectors vectors = {.shape = SHAPE_WORD, .rows = rows, .low = words, .states = states};
+
+    fill_table(machine, node, &table, words, states, rows);
+    table.column = column_pack(&vectors, scratch);
+    if (table.column) {
+        table.facts = table_facts(table.column, words, states);
+        memory_free(scratch, node->table.column);
+        node->table = table;
+    }
+    memory_free(scratch, words);
+    return table.column != NULL;
+}
+
+static void compute_from_table(Machine *machine, Node *node)
+{
+    const Column *column = node->table.column;
+    Vector index = *node_vector(machine, node->root);
+
+    index.low.base = (int64_t)((uint64_t)index.low.base - (uint64_t)node->table.min);
+    node->vector =
+        gather_column(machine, column, safe_index(machine, &index, column->rows - 1, column->rows));
+}
+
+/* Ranges that differ a little from segment to segment soon settle on one table. */
+static StepTable widened(StepTable wanted, const StepTable *old)
+{
+    StepTable both = wanted;
+
+    both.min = old->min < wanted.min ? old->min : wanted.min;
+    both.max = old->max > wanted.max ? old->max : wanted.max;
+    both.has_null |= old->has_null;
+    if ((uint64_t)both.max - (uint64_t)both.min > 2 * (uint64_t)(wanted.max - wanted.min))
+        return wanted;
+    return both;
+}
+
+static bool provide_table(Machine *machine, Node *node)
+{
+    const Node *root = node->root;
+    const Column *dictionary = dictionary_of(machine, root);
+    StepTable *old = &node->table;
+    StepTable wanted = {.root = root,
+                        .min = dictionary ? 0 : root->facts.min,
+                        .max = dictionary ? dictionary->entries - 1 : root->facts.max,
+                        .has_null = root->facts.states != 0};
+
+    if (dictionary) {
+        old->missed_rows = 0;
+    } else if (old->root == root) {
+        if (old->min <= wanted.min && wanted.max <= old->max && wanted.has_null <= old->has_null)
+            return true;
+        wanted = widened(wanted, old);
+    }
+    old->missed_rows += machine_rows_ahead(machine);
+    return old->missed_rows > (size_t)(wanted.max - wanted.min) * ROWS_PER_ENTRY &&
+           build_table(machine, node, wanted);
+}
+
+void tabulate(Machine *machine, Node *node)
+{
+    if (!node->root || node->step->shape != SHAPE_WORD || node->root_cost <= COST_GATHER ||
+        !provide_table(machine, node))
+        return;
+
+    /* A table may cover more than this segment has, and facts must only ever narrow. */
+    Facts facts = node->table.facts;
+
+    if (node->facts.min <= facts.min && facts.max <= node->facts.max)
+        set_range(node, facts.min, facts.max, facts.stride);
+    node->facts.states &= facts.states;
+    node->root_cost = COST_GATHER;
+    use_method(node, compute_from_table, node->root->cost + COST_GATHER);
+    if (!node->facts.states && !node->facts.stride)
+        become_constant(node, value_word(node->facts.min));
+}

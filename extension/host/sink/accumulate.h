@@ -1,0 +1,44 @@
+/* Updates one accumulator in the groups of a frame's rows. */
+#ifndef HOST_SINK_ACCUMULATE_H
+#define HOST_SINK_ACCUMULATE_H
+
+#include "host/machine/machine.h"
+
+/* The most groups for which reading each vector once for every four beats a scatter. */
+#define MOST_FEW_GROUPS 8
+
+/* Row i's accumulator is at words + offsets[i]. Masked rows must have a group that nobody reads. */
+void accumulate_rows(Machine *machine, const Accumulator *accumulator, int64_t *words,
+                     const uint32_t *offsets);
+
+/* Takes one from a row's word if its value is NULL. */
+void discount_nulls(Machine *machine, const uint8_t *states, int64_t *words,
+                    const uint32_t *offsets);
+
+/* Plans and computes the accumulator's value. NULL if it has a fault, which fails the job. */
+Node *accumulator_value(Machine *machine, const Accumulator *accumulator);
+
+/* Whether any sum of a batch's values fits a word. */
+bool sums_fit(Machine *machine, const Node *value);
+
+/* The words with the accumulator's identity in place of NULLs. They may be the machine's `words`.
+ */
+Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node *value);
+
+/* The groups of a frame's live rows, when there are few. */
+typedef struct FewGroups {
+    size_t count;
+    uint32_t offsets[MOST_FEW_GROUPS];
+    uint32_t rows[MOST_FEW_GROUPS];
+    const uint32_t *row_offsets;
+    const int64_t *wide_offsets; /* the same at full width, once that is needed */
+} FewGroups;
+
+/* Counts each group's rows, and adds the groups that are missing. False if there are too many. */
+bool few_groups_count(FewGroups *few, const Frame *frame, const uint32_t *offsets);
+
+/* As accumulate_rows, but for COUNT as discount_nulls. */
+void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
+                    FewGroups *few);
+
+#endif

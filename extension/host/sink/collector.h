@@ -1,0 +1,74 @@
+/* A collector is one thread's share of the sink: it turns the machine's frames into partials. */
+#ifndef HOST_SINK_COLLECTOR_H
+#define HOST_SINK_COLLECTOR_H
+
+#include "host/machine/machine.h"
+
+/* A partial, and its place among the job's. */
+typedef struct Piece {
+    int64_t order;
+    Partial partial;
+} Piece;
+
+typedef struct Collector {
+    Machine *machine;
+    const Sink *sink;
+    Memory *budget;
+    size_t width;           /* of a record */
+    const int64_t *initial; /* a group's record before its first row */
+
+    /* The records that are in no piece yet. */
+    RecordRun open;
+    size_t capacity;
+    size_t last_count; /* of the latest piece, as a guess at the next */
+
+    Piece *pieces;
+    size_t piece_count;
+    size_t piece_capacity;
+
+    /* Top-k: the leading `kept` open records are sorted, and are the best so far. */
+    size_t kept;
+
+    /* Keyed groups and totals. */
+    struct GroupIndex *index;
+    struct DenseTable *dense;
+} Collector;
+
+/* These fail the job, and return false, for want of memory. */
+bool collector_grow(Collector *collector, size_t count);
+bool collector_add_piece(Collector *collector, int64_t order, Partial partial);
+/* Makes a piece of the open records, if there are any. */
+bool collector_seal(Collector *collector, int64_t order);
+
+/* Hands over the open records. */
+RecordRun collector_take(Collector *collector);
+/* Frees the collector with what it still has, its pieces included. */
+void collector_destroy(Collector *collector);
+
+/* Room for `count` more open records, or NULL. */
+static inline int64_t *collector_reserve(Collector *collector, size_t count)
+{
+    size_t used = collector->open.count;
+
+    if (used + count > collector->capacity && !collector_grow(collector, used + count))
+        return NULL;
+    return collector->open.words + used * collector->width;
+}
+
+static inline Partial partial_empty(const Sink *sink, unsigned failure)
+{
+    return (Partial){failure, {.width = sink->record_words}, {.width = sink->record_words}};
+}
+
+void partial_discard(Partial *partial, Memory *memory);
+
+/* What the machine calls with each frame, by terminal. */
+void collect_rows(Machine *machine);
+void collect_top_k(Machine *machine);
+void collect_stretches(Machine *machine);
+void collect_groups(Machine *machine);
+
+/* Sorts the open records, on this thread, and cuts them to a top-k's limit. */
+bool sort_open_records(Collector *collector, int thread);
+
+#endif

@@ -1,0 +1,212 @@
+/* Takes a frame's rows to their slots. */
+#include "host/sink/dense_groups.h"
+
+#include <string.h>
+
+#include "program/dispatch.h"
+
+/* After finding too many groups for few_groups.c, this many rows pass before the next look. */
+#define ROWS_BETWEEN_LOOKS 262144
+/* A frame with fewer rows than this is scattered at less cost. */
+#define LEAST_ROWS_TO_REDUCE 32
+
+/* The inverse of an odd number modulo 2^32. Each round doubles the bits that are right. */
+static uint32_t odd_inverse(uint32_t odd)
+{
+    uint32_t inverse = odd;
+
+    for (int round = 0; round < 4; round++)
+        inverse *= 2 - odd * inverse;
+    return inverse;
+}
+
+#define ADD_TO_OFFSETS(term)                                                                       \
+    if (first) {                                                                                   \
+        EACH_ROW (i, count)                                                                        \
+            offsets[i] = start + (term)*factor;                                                    \
+    } else {                                                                                       \
+        EACH_ROW (i, count)                                                                        \
+            offsets[i] += start + (term)*factor;                                                   \
+    }
+
+/* A key's distance from its axis's start is a multiple of the stride, so no division is needed. */
+VECTOR_LOOP static void add_axis(uint32_t *restrict offsets, bool first, Lanes key, Facts axis,
+                                 uint32_t step, size_t count)
+{
+    int shift = __builtin_ctzll(axis.stride);
+    uint32_t factor = step * odd_inverse((uint32_t)(axis.stride >> shift));
+    uint64_t base = (uint64_t)key.base - (uint64_t)axis.min;
+    uint32_t start = shift && key.width ? 0 : (uint32_t)(base >> shift) * factor;
+
+    if (!key.width) {
+        ADD_TO_OFFSETS(0)
+        return;
+    }
+    WITH_LANE(Lane, key.width, {
+        const Lane *restrict data = key.data;
+
+        if (shift) {
+            ADD_TO_OFFSETS((uint32_t)((base + data[i]) >> shift))
+        } else {
+            ADD_TO_OFFSETS((uint32_t)data[i])
+        }
+    });
+}
+
+VECTOR_LOOP static void divert_masked(uint32_t *restrict offsets, const uint8_t *restrict mask,
+                                      uint32_t spare, size_t count)
+{
+    EACH_ROW (i, count)
+        offsets[i] = mask[i] ? offsets[i] : spare;
+}
+
+/* In words, or in bytes if slots are bytes. */
+static const uint32_t *find_offsets(Machine *machine, const DenseTable *table, Node *const *keys)
+{
+    const Frame *frame = &machine->frame;
+    uint32_t *offsets = machine_room(machine, sizeof *offsets);
+    uint32_t step = (table->groups->slot_bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
+    bool first = true;
+
+    for (int word = table->groups->sink->key_words; word-- > 0;) {
+        Facts axis = table->box.axes[word];
+
+        if (!axis.stride)
+            continue;
+        add_axis(offsets, first, node_vector(machine, keys[word])->low, axis, step, frame->count);
+        step *= axis_size(axis);
+        first = false;
+    }
+    if (first)
+        memset(offsets, 0, frame->count * sizeof *offsets);
+    if (frame->mask)
+        divert_masked(offsets, frame->mask, step, frame->count);
+    return offsets;
+}
+
+static bool is_tally(const Accumulator *accumulator)
+{
+    return accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP;
+}
+
+static bool groups_are_few(Machine *machine, DenseTable *table, const uint32_t *offsets)
+{
+    const Frame *frame = &machine->frame;
+
+    if (frame->count < LEAST_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
+        return false;
+    if (few_groups_count(&table->few, frame, offsets))
+        return true;
+    table->rows_until_few = table->rows_seen + ROWS_BETWEEN_LOOKS;
+    return false;
+}
+
+static void accumulate_slots(Machine *machine, DenseTable *table, const uint32_t *offsets)
+{
+    const Accumulator count_all = {.kind = ACCUMULATE_COUNT, .value = NO_STEP};
+    const Sink *sink = table->groups->sink;
+    int64_t *slots = (int64_t *)table->slots;
+    FewGroups *few = groups_are_few(machine, table, offsets) ? &table->few : NULL;
+
+    if (!few)
+        accumulate_rows(machine, &count_all, slots + table->groups->tally, offsets);
+    for (size_t group = 0; few && group < few->count; group++)
+        slots[few->offsets[group] + table->groups->tally] += few->rows[group];
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+        int64_t *words = slots + (accumulator->offset - sink->key_words);
+        const Node *value;
+
+        if (is_tally(accumulator))
+            continue;
+        if (few)
+            accumulate_few(machine, accumulator, words, few);
+        else if (accumulator->kind != ACCUMULATE_COUNT)
+            accumulate_rows(machine, accumulator, words, offsets);
+        else if ((value = accumulator_value(machine, accumulator)) && value->vector.states)
+            discount_nulls(machine, value->vector.states, words, offsets);
+    }
+}
+
+static void mark_slots(uint8_t *restrict slots, const uint32_t *restrict offsets, size_t count)
+{
+#pragma GCC unroll 4
+    EACH_ROW (i, count)
+        slots[offsets[i]] = 1;
+}
+
+static bool hold_keys(Collector *collector, const Facts *keys)
+{
+    return box_holds(&collector->dense->box, keys, collector->sink->key_words) ||
+           dense_table_hold(collector, keys);
+}
+
+/* The keys' planned ranges may be far wider than the rows at hand. */
+static bool hold_measured_keys(Collector *collector, Node *const *keys, Facts *ranges)
+{
+    Machine *machine = collector->machine;
+
+    machine_compact(machine);
+    for (int word = 0; word < collector->sink->key_words; word++) {
+        const Vector *key = node_vector(machine, keys[word]);
+        Facts *range = &ranges[word];
+
+        if (!machine_check(machine, key->states))
+            return false;
+        lanes_measure(key->low, machine->frame.count, &range->min, &range->max);
+        range->stride = range->min == range->max ? 0 : range->stride;
+    }
+    return hold_keys(collector, ranges);
+}
+
+/* What a row costs in the accumulators, beyond its keys. */
+static unsigned accumulating_cost(Machine *machine, const Sink *sink, bool few)
+{
+    unsigned cost = 0;
+
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        if (accumulator->value != NO_STEP)
+            cost += machine_node(machine, accumulator->value)->cost;
+        if (!is_tally(accumulator))
+            cost += accumulator->kind > ACCUMULATE_BIT_OR ? COST_SCALAR : few ? 1 : COST_GATHER;
+    }
+    return cost + (few ? 0 : COST_GATHER);
+}
+
+bool collect_dense(Collector *collector)
+{
+    Machine *machine = collector->machine;
+    DenseTable *table = collector->dense;
+    const Sink *sink = collector->sink;
+    Node *keys[MOST_AXES];
+    Facts ranges[MOST_AXES];
+
+    if (sink->key_words > MOST_AXES)
+        return false;
+
+    unsigned cost = accumulating_cost(machine, sink, table->rows_seen >= table->rows_until_few);
+
+    for (int word = 0; word < sink->key_words; word++) {
+        keys[word] = machine_node(machine, sink->words[word]);
+        ranges[word] = keys[word]->facts;
+        cost += keys[word]->cost + COST_VECTOR;
+    }
+    table->rows_seen += machine->frame.live;
+    machine_compact_for(machine, cost);
+    if (!hold_keys(collector, ranges) && !hold_measured_keys(collector, keys, ranges))
+        return false;
+    for (int word = 0; word < sink->key_words; word++) {
+        if (ranges[word].states &&
+            !machine_check(machine, node_vector(machine, keys[word])->states))
+            return true;
+    }
+    if (!sink->accumulator_count)
+        mark_slots(table->slots, find_offsets(machine, table, keys), machine->frame.count);
+    else if (table->box.slots == 1 && sink->accumulator_count == 1 && is_tally(sink->accumulators))
+        *(int64_t *)table->slots += (int64_t)machine->frame.live;
+    else
+        accumulate_slots(machine, table, find_offsets(machine, table, keys));
+    return true;
+}

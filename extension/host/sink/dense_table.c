@@ -1,0 +1,412 @@
+/* The box and the arrays of dense groups: growing them, and turning them into records. */
+#include <string.h>
+
+#include "host/sink/dense_groups.h"
+#include "program/accumulator.h"
+
+/* An array this small counts as bounded state, and is worth having for any number of rows. */
+#define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
+/* A larger one must be cleared and scanned, so it has to be earned by the rows seen. */
+#define ARRAY_BYTES_PER_ROW 192
+#define MOST_ARRAY_BYTES ((size_t)64 << 20)
+/* Shorter axes get no slack, since several of them multiply. */
+#define LEAST_AXIS_WITH_SLACK 64
+
+void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t *initial)
+{
+    const Sink *sink = &shared->program->sink;
+    size_t words = sink->record_words - sink->key_words;
+    size_t share =
+        memory_available(shared->resources.budget) / 4 / crew_size(shared->resources.crew);
+
+    *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .tally = words};
+    for (int i = sink->accumulator_count; i-- > 0;) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        if (accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP)
+            groups->tally = accumulator->offset - sink->key_words;
+    }
+    groups->slot_bytes = words ? (words + (groups->tally == words)) * sizeof(int64_t) : 1;
+    groups->most_bytes = share < MOST_ARRAY_BYTES ? share : MOST_ARRAY_BYTES;
+    pthread_mutex_init(&groups->lock, NULL);
+}
+
+DenseTable *dense_table_create(DenseGroups *groups, Memory *scratch)
+{
+    DenseTable *table = memory_alloc(scratch, sizeof *table);
+
+    if (table)
+        *table = (DenseTable){.groups = groups, .slot_memory = scratch, .scratch = scratch};
+    return table;
+}
+
+void dense_table_destroy(DenseTable *table)
+{
+    if (table) {
+        memory_free(table->slot_memory, table->slots);
+        memory_free(table->scratch, table);
+    }
+}
+
+static bool axis_holds(Facts axis, Facts keys)
+{
+    return axis.min <= keys.min && keys.max <= axis.max &&
+           (axis.stride <= 1 || (keys.stride % axis.stride == 0 &&
+                                 ((uint64_t)keys.min - (uint64_t)axis.min) % axis.stride == 0));
+}
+
+bool box_holds(const Box *box, const Facts *keys, int key_words)
+{
+    for (int word = 0; word < key_words; word++) {
+        if (!axis_holds(box->axes[word], keys[word]))
+            return false;
+    }
+    return box->slots > 0;
+}
+
+/* Keys that have passed an end once are likely to again. */
+static Facts add_slack(Facts axis, Facts old, unsigned growths)
+{
+    size_t size = axis_size(axis);
+    Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * axis.stride;
+
+    if (size < LEAST_AXIS_WITH_SLACK)
+        return axis;
+    if ((!growths || axis.min < old.min) && axis.min - slack >= INT64_MIN)
+        axis.min = (int64_t)(axis.min - slack);
+    if ((!growths || axis.max > old.max) && axis.max + slack <= INT64_MAX)
+        axis.max = (int64_t)(axis.max + slack);
+    return axis;
+}
+
+/* Leaves the box alone, and returns false, if it would have more than `most_slots`. */
+static bool grow_box(Box *box, const Facts *keys, int key_words, size_t most_slots, bool with_slack)
+{
+    Facts axes[MOST_AXES];
+    size_t slots = 1;
+
+    for (int word = 0; word < key_words; word++) {
+        Facts axis = box->slots ? facts_hull(box->axes[word], keys[word]) : keys[word];
+
+        if (axis.stride && facts_span(axis) / axis.stride >= most_slots)
+            return false;
+        axes[word] = with_slack ? add_slack(axis, box->axes[word], box->growths) : axis;
+        slots *= axis_size(axes[word]);
+        if (slots > most_slots)
+            return false;
+    }
+    memcpy(box->axes, axes, key_words * sizeof *axes);
+    box->slots = slots;
+    box->growths++;
+    return true;
+}
+
+static size_t slot_of(const Box *box, const int64_t *key, int key_words)
+{
+    size_t slot = 0;
+
+    for (int word = 0; word < key_words; word++) {
+        Facts axis = box->axes[word];
+        uint64_t distance = (uint64_t)key[word] - (uint64_t)axis.min;
+
+        slot = axis.stride <= 1 ? slot * (facts_span(axis) + 1) + distance
+                                : slot * axis_size(axis) + distance / axis.stride;
+    }
+    return slot;
+}
+
+static void key_of(const Box *box, size_t slot, int64_t *key, int key_words)
+{
+    for (int word = key_words; word-- > 0;) {
+        Facts axis = box->axes[word];
+
+        key[word] = (int64_t)(axis.min + slot % axis_size(axis) * axis.stride);
+        slot /= axis_size(axis);
+    }
+}
+
+LOOP_BODY void next_key(const Box *box, int64_t *key, int key_words)
+{
+    for (int word = key_words; word-- > 0;) {
+        if (key[word] < box->axes[word].max) {
+            key[word] = (int64_t)(key[word] + box->axes[word].stride);
+            return;
+        }
+        key[word] = box->axes[word].min;
+    }
+}
+
+LOOP_BODY bool is_used(const DenseGroups *groups, const uint8_t *slot)
+{
+    return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->tally] != 0;
+}
+
+static uint8_t *make_slots(const DenseGroups *groups, size_t count, Memory *memory)
+{
+    const Sink *sink = groups->sink;
+    int64_t *slots = memory_alloc_zero(memory, count * groups->slot_bytes);
+    size_t width = groups->slot_bytes / sizeof *slots;
+
+    for (int word = 0; slots && word < sink->record_words - sink->key_words; word++) {
+        for (size_t slot = 0; groups->initial[word] && slot < count; slot++)
+            slots[slot * width + word] = groups->initial[word];
+    }
+    return (uint8_t *)slots;
+}
+
+static bool move_table(Collector *collector, const Box *box)
+{
+    DenseTable *table = collector->dense;
+    const DenseGroups *groups = table->groups;
+    int key_words = groups->sink->key_words;
+    size_t size = groups->slot_bytes;
+    Memory *memory = box->slots * size <= SMALL_ARRAY_BYTES ? table->scratch : collector->budget;
+    uint8_t *slots = make_slots(groups, box->slots + 1, memory);
+    int64_t key[MOST_AXES];
+
+    if (!slots) {
+        machine_fail(collector->machine, FAILURE_MEMORY);
+        return false;
+    }
+    key_of(&table->box, 0, key, key_words);
+    for (size_t slot = 0; slot < table->box.slots; slot++, next_key(&table->box, key, key_words)) {
+        if (is_used(groups, table->slots + slot * size))
+            memcpy(slots + slot_of(box, key, key_words) * size, table->slots + slot * size, size);
+    }
+    memory_free(table->slot_memory, table->slots);
+    table->slots = slots;
+    table->slot_memory = memory;
+    table->box = *box;
+    table->few.count = 0;
+    return true;
+}
+
+bool dense_table_hold(Collector *collector, const Facts *keys)
+{
+    DenseTable *table = collector->dense;
+    DenseGroups *groups = table->groups;
+    int key_words = groups->sink->key_words;
+    size_t earned = table->rows_seen * ARRAY_BYTES_PER_ROW;
+    size_t bytes = earned < groups->most_bytes ? earned : groups->most_bytes;
+    size_t most_slots =
+        (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
+    Box box = table->box;
+
+    /* Keys that never fit would otherwise take the lock for every batch. */
+    if (!grow_box(&box, keys, key_words, most_slots, false))
+        return false;
+    pthread_mutex_lock(&groups->lock);
+
+    /* Without slack, a box that is near its limit could move for every batch. */
+    bool holds = box_holds(&groups->box, keys, key_words) ||
+                 grow_box(&groups->box, keys, key_words, most_slots, true);
+
+    box = groups->box;
+    pthread_mutex_unlock(&groups->lock);
+    return holds && move_table(collector, &box);
+}
+
+/* Returns a fault, or 0. */
+static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int64_t *record)
+{
+    const Sink *sink = groups->sink;
+    size_t tally = sink->key_words + groups->tally;
+    int64_t rows = tally < sink->record_words ? record[tally] : 1;
+    int64_t *words = (int64_t *)slot;
+    unsigned fault = 0;
+
+    if (groups->slot_bytes == 1) {
+        *slot = 1;
+        return 0;
+    }
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+        int64_t *into = words + (accumulator->offset - sink->key_words);
+
+        fault |= accumulator_fold(accumulator, into, record + accumulator->offset);
+        if (accumulator->kind == ACCUMULATE_COUNT)
+            *into -= rows;
+    }
+    words[groups->tally] += rows;
+    return fault;
+}
+
+static bool box_has_key(const Box *box, const int64_t *key, int key_words)
+{
+    for (int word = 0; word < key_words; word++) {
+        if (!axis_holds(box->axes[word], (Facts){.min = key[word], .max = key[word]}))
+            return false;
+    }
+    return true;
+}
+
+static void absorb_run(Collector *collector, RecordRun *run)
+{
+    const DenseTable *table = collector->dense;
+    const DenseGroups *groups = table->groups;
+    int key_words = groups->sink->key_words;
+    size_t width = collector->width;
+    size_t kept = 0;
+    unsigned fault = 0;
+
+    EACH_ROW (i, run->count) {
+        const int64_t *record = run->words + i * width;
+
+        if (box_has_key(&table->box, record, key_words))
+            fault |= fold_record(
+                groups, table->slots + slot_of(&table->box, record, key_words) * groups->slot_bytes,
+                record);
+        else if (kept++ < i)
+            memcpy(run->words + (kept - 1) * width, record, width * sizeof *record);
+    }
+    run->count = kept;
+    if (fault)
+        machine_fail(collector->machine, fault);
+}
+
+void dense_table_close(Collector *collector)
+{
+    const Box *last = &collector->dense->groups->box;
+    size_t kept = 0;
+
+    if (!last->slots ||
+        (collector->dense->box.growths != last->growths && !move_table(collector, last)))
+        return;
+    EACH_ROW (i, collector->piece_count) {
+        Piece *piece = &collector->pieces[i];
+
+        absorb_run(collector, &piece->partial.records.runs[0]);
+        if (piece->partial.records.runs[0].count)
+            collector->pieces[kept++] = *piece;
+        else
+            partial_discard(&piece->partial, collector->budget);
+    }
+    collector->piece_count = kept;
+}
+
+LOOP_BODY unsigned fold_accumulator(Accumulator accumulator, AccumulatorKind kind, int64_t *into,
+                                    const int64_t *from, size_t width, size_t count)
+{
+    unsigned fault = 0;
+
+    accumulator.kind = kind;
+    EACH_ROW (slot, count)
+        fault |= accumulator_fold(&accumulator, into + slot * width, from + slot * width);
+    return fault;
+}
+
+static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
+                           const uint8_t *restrict from, size_t count)
+{
+    const Sink *sink = groups->sink;
+    size_t width = groups->slot_bytes / sizeof(int64_t);
+    Accumulator tally = {.kind = ACCUMULATE_COUNT, .offset = sink->record_words};
+    bool has_own_tally = groups->tally + sink->key_words == sink->record_words;
+    unsigned fault = 0;
+
+    if (!width) {
+        EACH_ROW (slot, count)
+            into[slot] |= from[slot];
+        return 0;
+    }
+    for (int i = 0; i < sink->accumulator_count + has_own_tally; i++) {
+        Accumulator each = i < sink->accumulator_count ? sink->accumulators[i] : tally;
+        int64_t *to = (int64_t *)into + (each.offset - sink->key_words);
+        const int64_t *words = (const int64_t *)from + (each.offset - sink->key_words);
+
+        if (each.kind == ACCUMULATE_COUNT)
+            fold_accumulator(each, ACCUMULATE_COUNT, to, words, width, count);
+        else if (each.kind == ACCUMULATE_SUM)
+            fold_accumulator(each, ACCUMULATE_SUM, to, words, width, count);
+        else
+            fault |= fold_accumulator(each, each.kind, to, words, width, count);
+    }
+    return fault;
+}
+
+/* The records go a word at a time, since short rows of unknown length copy slowly. */
+static void write_keys(const Box *box, int key_words, size_t start, const uint16_t *used,
+                       RecordRun run, size_t width)
+{
+    int64_t key[MOST_AXES];
+    int last = key_words - 1;
+    Facts inner = box->axes[last];
+    size_t size = axis_size(inner);
+
+    for (size_t i = 0, stop; i < run.count; i = stop) {
+        size_t first = start + used[i];
+        size_t row_end = first - first % size + size;
+
+        key_of(box, first, key, key_words);
+        for (stop = i; stop < run.count && start + used[stop] < row_end; stop++)
+            run.words[stop * width + last] =
+                (int64_t)(key[last] + (used[stop] - used[i]) * inner.stride);
+        for (int word = 0; word < last; word++) {
+            for (size_t record = i; record < stop; record++)
+                run.words[record * width + word] = key[word];
+        }
+    }
+}
+
+static void write_accumulators(const DenseGroups *groups, const int64_t *restrict slots,
+                               const uint16_t *restrict used, RecordRun run)
+{
+    const Sink *sink = groups->sink;
+    size_t slot_width = groups->slot_bytes / sizeof *slots;
+    size_t width = sink->record_words;
+
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        Accumulator each = sink->accumulators[i];
+        size_t first = each.offset - sink->key_words;
+        int64_t tallied = -(int64_t)(each.kind == ACCUMULATE_COUNT && first != groups->tally);
+
+        for (size_t word = first; word < first + each.words; word++) {
+            int64_t *restrict into = run.words + sink->key_words + word;
+
+            EACH_ROW (record, run.count) {
+                const int64_t *slot = slots + used[record] * slot_width;
+
+                into[record * width] = slot[word] + (slot[groups->tally] & tallied);
+            }
+        }
+    }
+}
+
+unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t start, size_t stop,
+                            RecordRun *run)
+{
+    const DenseGroups *groups = collectors[0]->dense->groups;
+    const Sink *sink = groups->sink;
+    size_t size = groups->slot_bytes;
+    uint8_t *slots = collectors[0]->dense->slots + start * size;
+    uint16_t used[DENSE_SLICE_SLOTS + 16];
+    unsigned fault = 0;
+
+    for (size_t i = 1; i < count; i++)
+        fault |=
+            fold_slots(groups, slots, collectors[i]->dense->slots + start * size, stop - start);
+
+    size_t found = size == 1 ? flags_positions(used, slots, stop - start) : 0;
+
+    for (size_t slot = 0; size > 1 && slot < stop - start; slot++) {
+        used[found] = (uint16_t)slot;
+        found += is_used(groups, slots + slot * size);
+    }
+    if (sink->terminal == TERMINAL_TOTALS) {
+        used[0] = 0;
+        found = 1;
+    }
+    if (fault || !found)
+        return fault;
+
+    int64_t *words =
+        memory_alloc(collectors[0]->budget, found * sink->record_words * sizeof *words);
+
+    if (!words)
+        return FAILURE_MEMORY;
+    *run = (RecordRun){words, found, words};
+    if (sink->key_words)
+        write_keys(&groups->box, sink->key_words, start, used, *run, sink->record_words);
+    write_accumulators(groups, (const int64_t *)slots, used, *run);
+    return 0;
+}

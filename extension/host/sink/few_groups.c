@@ -1,0 +1,208 @@
+/*
+ * With few groups, a scatter keeps storing to the words that it is about to load. So each group
+ * instead reduces the whole vector in registers, under a mask of its rows, four groups to a pass.
+ */
+#include "host/sink/accumulate.h"
+#include "program/accumulator.h"
+#include "program/dispatch.h"
+
+#define GROUPS_PER_PASS 4
+
+/* Folds each row's `term` into its group's result; the compiler drops the groups past `groups`. */
+#define REDUCE_PASS(groups, Result, identity, term, fold)                                          \
+    do {                                                                                           \
+        Result first = identity, second = identity, third = identity, fourth = identity;           \
+                                                                                                   \
+        EACH_ROW (i, count) {                                                                      \
+            Result word = term;                                                                    \
+                                                                                                   \
+            fold(first, rows[i] == wanted[0], word, identity);                                     \
+            fold(second, groups > 1 && rows[i] == wanted[1], word, identity);                      \
+            fold(third, groups > 2 && rows[i] == wanted[2], word, identity);                       \
+            fold(fourth, groups > 2 && rows[i] == wanted[3], word, identity);                      \
+        }                                                                                          \
+        into[0] = first, into[1] = second, into[2] = third, into[3] = fourth;                      \
+    } while (0)
+
+#define REDUCE(Offset, Result, identity, term, fold)                                               \
+    for (size_t done = 0; done < few->count; done += GROUPS_PER_PASS) {                            \
+        const uint32_t *offsets = few->offsets + done;                                             \
+        const Offset wanted[] = {offsets[0], offsets[1], offsets[2], offsets[3]};                  \
+        int64_t *into = results + done;                                                            \
+                                                                                                   \
+        if (few->count - done == 1)                                                                \
+            REDUCE_PASS(1, Result, identity, term, fold);                                          \
+        else if (few->count - done == 2)                                                           \
+            REDUCE_PASS(2, Result, identity, term, fold);                                          \
+        else                                                                                       \
+            REDUCE_PASS(4, Result, identity, term, fold);                                          \
+    }
+
+#define FOLD_SUM(result, is_member, word, identity) result += (is_member) ? word : identity
+#define FOLD_MIN(result, is_member, word, identity)                                                \
+    do {                                                                                           \
+        int64_t own = (is_member) ? word : identity;                                               \
+        result = own < result ? own : result;                                                      \
+    } while (0)
+
+VECTOR_LOOP static void count_rows(int64_t *results, const FewGroups *few, size_t count)
+{
+    const uint32_t *restrict rows = few->row_offsets;
+
+    REDUCE(uint32_t, uint32_t, 0, 1, FOLD_SUM)
+}
+
+/* Distances of up to two bytes sum in 32 bits, so twice as many fit a register. */
+VECTOR_LOOP static void sum_short_distances(int64_t *results, const FewGroups *few, Lanes lanes,
+                                            size_t count)
+{
+    const uint32_t *restrict rows = few->row_offsets;
+
+    if (lanes.width == 1) {
+        REDUCE(uint32_t, uint32_t, 0, ((const uint8_t *)lanes.data)[i], FOLD_SUM)
+    } else {
+        REDUCE(uint32_t, uint32_t, 0, ((const uint16_t *)lanes.data)[i], FOLD_SUM)
+    }
+}
+
+VECTOR_LOOP static void sum_long_distances(int64_t *results, const FewGroups *few, Lanes lanes,
+                                           size_t count)
+{
+    const int64_t *restrict rows = few->wide_offsets;
+
+    if (lanes.width == 4) {
+        REDUCE(int64_t, uint64_t, 0, ((const uint32_t *)lanes.data)[i], FOLD_SUM)
+    } else {
+        REDUCE(int64_t, uint64_t, 0, ((const uint64_t *)lanes.data)[i], FOLD_SUM)
+    }
+}
+
+/* With every bit flipped, the greatest word is the least. */
+VECTOR_LOOP static void find_least(int64_t *results, const FewGroups *few,
+                                   const int64_t *restrict words, int64_t flip, size_t count)
+{
+    const int64_t *restrict rows = few->wide_offsets;
+
+    REDUCE(int64_t, int64_t, INT64_MAX, words[i] ^ flip, FOLD_MIN)
+}
+
+static bool add_missing_groups(FewGroups *few, const Frame *frame)
+{
+    EACH_ROW (i, frame->count) {
+        size_t group = 0;
+
+        while (group < few->count && few->offsets[group] != few->row_offsets[i])
+            group++;
+        if (group < few->count || (frame->mask && !frame->mask[i]))
+            continue;
+        if (few->count == MOST_FEW_GROUPS)
+            return false;
+        few->offsets[few->count++] = few->row_offsets[i];
+    }
+    return true;
+}
+
+static size_t count_members(FewGroups *few, const Frame *frame)
+{
+    int64_t results[MOST_FEW_GROUPS];
+    size_t members = 0;
+
+    count_rows(results, few, frame->count);
+    for (size_t group = 0; group < few->count; group++)
+        members += few->rows[group] = (uint32_t)results[group];
+    return members;
+}
+
+/* A group without rows is listed on only while it costs no further pass. */
+static void drop_empty_groups(FewGroups *few)
+{
+    for (size_t group = few->count; group-- > 0 && few->count > GROUPS_PER_PASS;) {
+        if (!few->rows[group]) {
+            few->offsets[group] = few->offsets[--few->count];
+            few->rows[group] = few->rows[few->count];
+        }
+    }
+}
+
+bool few_groups_count(FewGroups *few, const Frame *frame, const uint32_t *offsets)
+{
+    few->row_offsets = offsets;
+    few->wide_offsets = NULL;
+    if (count_members(few, frame) == frame->live)
+        return true;
+    drop_empty_groups(few);
+    if (!add_missing_groups(few, frame)) {
+        few->count = 0;
+        return false;
+    }
+    count_members(few, frame);
+    drop_empty_groups(few);
+    return true;
+}
+
+static void widen_offsets(Machine *machine, FewGroups *few)
+{
+    if (!few->wide_offsets) {
+        int64_t *wide = machine_room(machine, sizeof *wide);
+
+        lanes_widen(wide, (Lanes){few->row_offsets, 0, sizeof(uint32_t)}, machine->frame.count);
+        few->wide_offsets = wide;
+    }
+}
+
+static void sum_lanes(Machine *machine, int64_t *sums, FewGroups *few, Lanes lanes)
+{
+    if (lanes.width <= 2) {
+        sum_short_distances(sums, few, lanes, machine->frame.count);
+    } else {
+        widen_offsets(machine, few);
+        sum_long_distances(sums, few, lanes, machine->frame.count);
+    }
+    for (size_t group = 0; group < few->count; group++)
+        sums[group] = (int64_t)(sums[group] + (uint64_t)lanes.base * few->rows[group]);
+}
+
+static void find_extremes(Machine *machine, const Accumulator *accumulator, Node *value,
+                          int64_t *results, FewGroups *few)
+{
+    int64_t flip = accumulator->kind == ACCUMULATE_MAX ? -1 : 0;
+    const int64_t *words = value->vector.states ? present_lanes(machine, accumulator, value).data
+                                                : node_words(machine, value);
+
+    widen_offsets(machine, few);
+    find_least(results, few, words, flip, machine->frame.count);
+    for (size_t group = 0; group < few->count; group++)
+        results[group] ^= flip;
+}
+
+void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
+                    FewGroups *few)
+{
+    int64_t results[MOST_FEW_GROUPS];
+
+    if (accumulator->kind > ACCUMULATE_MAX)
+        return accumulate_rows(machine, accumulator, words, few->row_offsets);
+
+    Node *value = accumulator_value(machine, accumulator);
+
+    if (!value || (accumulator->kind == ACCUMULATE_COUNT && !value->vector.states))
+        return;
+    if (accumulator->kind == ACCUMULATE_COUNT)
+        sum_lanes(machine, results, few, lanes_of_flags(value->vector.states));
+    else if (accumulator->kind != ACCUMULATE_SUM)
+        find_extremes(machine, accumulator, value, results, few);
+    else if (sums_fit(machine, value))
+        sum_lanes(machine, results, few, present_lanes(machine, accumulator, value));
+    else
+        return accumulate_rows(machine, accumulator, words, few->row_offsets);
+    for (size_t group = 0; group < few->count; group++) {
+        int64_t *into = words + few->offsets[group];
+
+        if (accumulator->kind == ACCUMULATE_COUNT)
+            *into -= results[group];
+        else if (accumulator->kind == ACCUMULATE_SUM)
+            sum_add(into, results[group]);
+        else if ((results[group] < *into) == (accumulator->kind == ACCUMULATE_MIN))
+            *into = results[group];
+    }
+}

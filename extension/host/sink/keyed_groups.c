@@ -1,0 +1,181 @@
+/*
+ * Keyed groups go to the dense table when their keys allow, and otherwise to the collector's open
+ * records, through a hash index.
+ */
+#include <string.h>
+
+#include "host/sink/accumulate.h"
+#include "host/sink/dense_groups.h"
+
+#define FIRST_SLOT_BITS 6
+#define TAG_BITS 32
+/* A larger index is not in the nearest caches. */
+#define CACHED_SLOT_BITS 13
+#define PREFETCH_ROWS 16
+
+/* At this many groups, an index that has found fewer than one row in so many starts afresh. */
+#define GROUPS_ON_TRIAL 65536
+#define ROWS_PER_FIND 128
+
+/*
+ * A slot is 0, or the top of a key's hash above its record's offset plus one. The hash's leading
+ * bits pick the slot, so the index grows without reading a record.
+ */
+typedef struct GroupIndex {
+    int slot_bits;
+    size_t rows;         /* that it has been given */
+    size_t sealed_bytes; /* of the records of earlier indexes */
+    uint64_t slots[];
+} GroupIndex;
+
+static bool reserve_slots(Collector *collector, size_t groups)
+{
+    GroupIndex *old = collector->index;
+    int bits = old ? old->slot_bits : FIRST_SLOT_BITS;
+
+    /* Collisions cost mispredictions, and a small index can afford to have few. */
+    while (groups << (bits < CACHED_SLOT_BITS ? 2 : 1) > (size_t)1 << bits)
+        bits++;
+    if (old && bits == old->slot_bits)
+        return true;
+
+    size_t mask = ((size_t)1 << bits) - 1;
+    GroupIndex *index = NULL;
+
+    if (bits <= TAG_BITS && groups * collector->width < UINT32_MAX / 2)
+        index = memory_alloc_zero(collector->budget, sizeof *index + (mask + 1) * sizeof(uint64_t));
+    if (!index) {
+        machine_fail(collector->machine, FAILURE_MEMORY);
+        return false;
+    }
+    if (old)
+        *index = *old;
+    index->slot_bits = bits;
+    for (size_t at = 0; old && at < (size_t)1 << old->slot_bits; at++) {
+        size_t place = old->slots[at] >> (64 - bits);
+
+        while (old->slots[at] && index->slots[place])
+            place = (place + 1) & mask;
+        index->slots[place] |= old->slots[at];
+    }
+    memory_free(collector->budget, old);
+    collector->index = index;
+    return true;
+}
+
+LOOP_BODY bool has_key(const int64_t *record, const int64_t *const *keys, size_t key_words,
+                       size_t row)
+{
+    int64_t differences = 0;
+
+    EACH_ROW (word, key_words)
+        differences |= record[word] ^ keys[word][row];
+    return !differences;
+}
+
+/* Finds or adds each row's group. False for want of memory. */
+LOOP_BODY bool find_groups(Collector *collector, const int64_t *const *keys, size_t key_words,
+                           const uint64_t *restrict hashes, uint32_t *restrict offsets,
+                           size_t count)
+{
+    uint64_t *restrict slots = collector->index->slots;
+    int shift = 64 - collector->index->slot_bits;
+    size_t mask = SIZE_MAX >> shift;
+    size_t prefetched = collector->index->slot_bits > CACHED_SLOT_BITS ? count : 0;
+    size_t width = collector->width;
+    const int64_t *initial = collector->initial;
+    int64_t *records = collector->open.words;
+
+    EACH_ROW (i, prefetched)
+        __builtin_prefetch(&slots[hashes[i] >> shift]);
+    EACH_ROW (i, count) {
+        uint64_t tag = hashes[i] >> TAG_BITS << TAG_BITS;
+        size_t place = tag >> shift;
+
+        if (i + PREFETCH_ROWS < prefetched)
+            __builtin_prefetch(records + (uint32_t)slots[hashes[i + PREFETCH_ROWS] >> shift]);
+        for (; slots[place]; place = (place + 1) & mask) {
+            uint64_t offset = (slots[place] ^ tag) - 1;
+
+            if (offset < UINT32_MAX && has_key(records + offset, keys, key_words, i))
+                break;
+        }
+        if (!slots[place]) {
+            int64_t *record = collector_reserve(collector, 1);
+
+            if (!record)
+                return false;
+            records = collector->open.words;
+            slots[place] = tag | (record - records + 1);
+            collector->open.count++;
+            EACH_ROW (word, key_words)
+                record[word] = keys[word][i];
+            for (size_t word = key_words; word < width; word++)
+                ((volatile int64_t *)record)[word] = initial[word];
+        }
+        offsets[i] = (uint32_t)slots[place] - 1;
+    }
+    return true;
+}
+
+/*
+ * When nearly every key is new, an index that outgrows the caches costs much and folds nothing. The
+ * merge folds what repeats among the pieces. Memory is not given up for this when it is short.
+ */
+static bool restart_if_useless(Collector *collector)
+{
+    GroupIndex *index = collector->index;
+    size_t groups = collector->open.count;
+    int threads = crew_size(collector->machine->shared->resources.crew);
+
+    if (groups < GROUPS_ON_TRIAL || index->rows - groups > index->rows / ROWS_PER_FIND ||
+        index->sealed_bytes * threads > memory_available(collector->budget) / 2)
+        return true;
+    index->rows = 0;
+    index->sealed_bytes += groups * collector->width * sizeof(int64_t);
+    memset(index->slots, 0, sizeof(uint64_t) << index->slot_bits);
+    return collector_seal(collector, 0);
+}
+
+static void collect_hashed(Collector *collector)
+{
+    Machine *machine = collector->machine;
+    const Sink *sink = collector->sink;
+    size_t key_words = sink->key_words;
+    const int64_t *keys[MAX_SINK_WORDS];
+
+    machine_compact(machine);
+    EACH_ROW (word, key_words) {
+        Node *key = machine_node(machine, sink->words[word]);
+
+        keys[word] = node_words(machine, key);
+        if (!machine_check(machine, key->vector.states))
+            return;
+    }
+
+    size_t count = machine->frame.count;
+    uint64_t *hashes = (uint64_t *)machine->words;
+    uint32_t *offsets = machine_room(machine, sizeof *offsets);
+
+    if (!reserve_slots(collector, collector->open.count + count) ||
+        !collector_reserve(collector, 1))
+        return;
+    hash_words(hashes, keys, key_words, count);
+    if (!(key_words == 1   ? find_groups(collector, keys, 1, hashes, offsets, count)
+          : key_words == 2 ? find_groups(collector, keys, 2, hashes, offsets, count)
+                           : find_groups(collector, keys, key_words, hashes, offsets, count)))
+        return;
+    for (int i = 0; i < sink->accumulator_count; i++)
+        accumulate_rows(machine, &sink->accumulators[i],
+                        collector->open.words + sink->accumulators[i].offset, offsets);
+    collector->index->rows += count;
+    restart_if_useless(collector);
+}
+
+void collect_groups(Machine *machine)
+{
+    Collector *collector = machine->sink;
+
+    if (!collect_dense(collector))
+        collect_hashed(collector);
+}

@@ -1,0 +1,170 @@
+/* The sinks that keep rows. A top-k looks at as few words as it can before it turns a row away. */
+#include <stdatomic.h>
+#include <string.h>
+
+#include "host/combine.h"
+#include "host/sink/collector.h"
+#include "program/dispatch.h"
+
+/* Fewer candidates than this are not worth a sort, or a batch's own bound. */
+#define FEW_CANDIDATES 64
+
+void collect_rows(Machine *machine)
+{
+    Collector *collector = machine->sink;
+    size_t width = collector->width;
+
+    machine_compact(machine);
+
+    size_t count = machine->frame.count;
+    int64_t *records = collector_reserve(collector, count);
+
+    for (size_t word = 0; records && word < width; word++) {
+        Node *node = machine_node(machine, collector->sink->words[word]);
+        const int64_t *restrict words = node_words(machine, node);
+
+        if (!machine_check(machine, node->vector.states))
+            return;
+        EACH_ROW (i, count)
+            records[i * width + word] = words[i];
+    }
+    collector->open.count += records ? count : 0;
+}
+
+static const int64_t *last_winner(const Collector *collector)
+{
+    return collector->open.words + (collector->sink->limit - 1) * collector->width;
+}
+
+static void lower_cutoff(Shared *shared, int64_t word)
+{
+    int64_t cutoff = shared->cutoff;
+
+    while (word < cutoff && !atomic_compare_exchange_weak(&shared->cutoff, &cutoff, word))
+        ;
+}
+
+bool sort_open_records(Collector *collector, int thread)
+{
+    const Sink *sink = collector->sink;
+    Shared *shared = collector->machine->shared;
+    RecordRun *open = &collector->open;
+
+    if (open->count > collector->kept &&
+        !sort_records(*open, sink->record_words, sink->key_words, shared->resources.crew, thread,
+                      collector->budget)) {
+        machine_fail(collector->machine, FAILURE_MEMORY);
+        return false;
+    }
+    if (sink->terminal != TERMINAL_TOP_K || open->count < (uint64_t)sink->limit)
+        return true;
+
+    size_t kept = sink->limit;
+
+    while (sink->keep_ties && kept < open->count &&
+           record_compare(open->words + kept * collector->width, last_winner(collector),
+                          sink->key_words) == 0)
+        kept++;
+    collector->kept = open->count = kept;
+    if (sink->key_words)
+        lower_cutoff(shared, last_winner(collector)[0]);
+    return true;
+}
+
+/* Moves the tied rows whose word is less to `ahead`, and counts those that are still tied. */
+VECTOR_LOOP static size_t break_ties(uint8_t *restrict ahead, uint8_t *restrict tied,
+                                     const int64_t *restrict words, int64_t word, size_t count)
+{
+    uint16_t left = 0;
+
+    EACH_ROW (i, count) {
+        ahead[i] |= tied[i] & (words[i] < word);
+        tied[i] &= words[i] == word;
+        left += tied[i];
+    }
+    return left;
+}
+
+/* Masks out the rows that come after the last winner. False if none is left. */
+static bool keep_contenders(Collector *collector)
+{
+    Machine *machine = collector->machine;
+    const Sink *sink = collector->sink;
+    size_t count = machine->frame.count;
+    uint8_t *ahead = memset(machine->flags, 0, count);
+    uint8_t *tied = memset(machine_room(machine, 1), 1, count);
+    size_t ties = count;
+
+    for (int word = 0; ties && word < sink->key_words; word++) {
+        Node *node = machine_node(machine, sink->words[word]);
+        const int64_t *words = node_words(machine, node);
+
+        if (!machine_check(machine, node->vector.states))
+            return false;
+        ties = break_ties(ahead, tied, words, last_winner(collector)[word], count);
+    }
+    if (ties && sink->keep_ties) {
+        EACH_ROW (i, count)
+            ahead[i] |= tied[i];
+    }
+    return machine_restrict(machine, ahead, NULL);
+}
+
+/* Deals the words into `limit` hands. No more than the worst of the hands' best can win. */
+VECTOR_LOOP static int64_t bound_of_winners(int64_t *restrict best, const int64_t *restrict words,
+                                            size_t limit, size_t count)
+{
+    int64_t bound = INT64_MIN;
+
+    memcpy(best, words, limit * sizeof *best);
+    for (size_t start = limit; start < count; start += limit) {
+        size_t dealt = count - start < limit ? count - start : limit;
+
+        EACH_ROW (i, dealt)
+            best[i] = words[start + i] < best[i] ? words[start + i] : best[i];
+    }
+    EACH_ROW (i, limit)
+        bound = best[i] > bound ? best[i] : bound;
+    return bound;
+}
+
+/* When rows come worst first, every one beats the winners so far, but few beat their own batch. */
+static bool keep_best_of_batch(Collector *collector)
+{
+    Machine *machine = collector->machine;
+    const Sink *sink = collector->sink;
+    size_t count = machine->frame.count;
+
+    for (int word = 0; word < sink->key_words; word++) {
+        Node *node = machine_node(machine, sink->words[word]);
+        const int64_t *words = node_words(machine, node);
+        int64_t min;
+        int64_t max;
+
+        if (!machine_check(machine, node->vector.states))
+            return false;
+        lanes_measure(lanes_of_words(words), count, &min, &max);
+        if (min == max)
+            continue;
+        max = bound_of_winners(machine->words, words, sink->limit, count);
+        lanes_test_range(machine->flags, lanes_of_words(words), min, max, count);
+        return machine_restrict(machine, machine->flags, NULL);
+    }
+    return true;
+}
+
+void collect_top_k(Machine *machine)
+{
+    Collector *collector = machine->sink;
+    size_t limit = collector->sink->limit;
+
+    machine_compact_for(machine, COST_SCALAR);
+    if (collector->kept && !keep_contenders(collector))
+        return;
+    machine_compact(machine);
+    if (machine->frame.count > limit + FEW_CANDIDATES && !keep_best_of_batch(collector))
+        return;
+    collect_rows(machine);
+    if (collector->open.count >= (collector->kept ? 2 * collector->kept + FEW_CANDIDATES : limit))
+        sort_open_records(collector, machine->thread);
+}
