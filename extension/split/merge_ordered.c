@@ -2,8 +2,8 @@
  * Ordered groups merge without moving: the result is the partials' ascending stretches, stitched
  * together with the group on each seam folded.
  *
- * Where keys step back, either the last few were too high or the next few are too low. Whichever
- * are fewer become strays, and are looked up by key at the end.
+ * Where keys step back, the last few were too high, or the next few are too low, or both. The
+ * fewest that explain it become strays, and are looked up by key at the end.
  */
 #include "split/merge_work.h"
 
@@ -124,15 +124,21 @@ static void mend_descent(Stitcher *stitcher, const int64_t *high, const int64_t 
     for (size_t count = 1; count <= stitcher->allowance; count++) {
         if (behind == 0 && run > stitcher->kept->runs)
             behind = (--run)->count;
-        if (behind == 0 ||
-            record_compare(run_record(*run, --behind, merge->width), low, merge->key_words) <= 0) {
+        const int64_t *earlier = behind ? run_record(*run, --behind, merge->width) : NULL;
+
+        if (!earlier || record_compare(earlier, low, merge->key_words) <= 0) {
             drop_kept(stitcher, count);
             return;
         }
         ahead = moved(merge, ahead, 1);
-        RecordRun rest = run_from(merge, ahead);
+        const int64_t *later = run_from(merge, ahead).words;
 
-        if (!rest.count || record_compare(rest.words, high, merge->key_words) >= 0) {
+        if (!later || record_compare(high, later, merge->key_words) <= 0) {
+            drop_next(stitcher, count);
+            return;
+        }
+        if (record_compare(earlier, later, merge->key_words) <= 0) {
+            drop_kept(stitcher, count);
             drop_next(stitcher, count);
             return;
         }
