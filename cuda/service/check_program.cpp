@@ -41,12 +41,6 @@ static bool is_absent(const Step &step)
     return step.operation == OP_CONSTANT && step.fault;
 }
 
-bool accumulator_is_inert(const Program &program, const Accumulator &accumulator)
-{
-    return accumulator.value != NO_STEP && is_absent(program.steps[accumulator.value]) &&
-           program.steps[accumulator.value].fault == STATE_NULL;
-}
-
 /* SHAPE_ANY allows every shape. */
 void ProgramChecker::check_operand(StepId operand, int before, Shape shape) const
 {
@@ -206,8 +200,7 @@ void ProgramChecker::check_sink() const
             require(!taken[accumulator.offset + word], "accumulator");
             taken[accumulator.offset + word] = true;
         }
-        if (!accumulator_is_inert(program_, accumulator))
-            check_accumulator(accumulator);
+        check_accumulator(accumulator);
     }
 }
 

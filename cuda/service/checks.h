@@ -15,7 +15,4 @@ void check_word_map(ProgramTable table);
 void check_string_table(ProgramTable table);
 void check_join_table(ProgramTable table, unsigned key_count);
 
-/* An accumulator whose value is the constant NULL, and which need not be well formed. */
-bool accumulator_is_inert(const Program &program, const Accumulator &accumulator);
-
 #endif

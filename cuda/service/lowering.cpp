@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "program/scalar.h"
-#include "service/checks.h"
 #include "service/errors.h"
 
 constexpr uint32_t END_OF_TILE = UINT32_MAX;
@@ -312,8 +311,6 @@ void Lowerer::lay_out_records()
 
         for (int word = 0; word < accumulator.words; word++)
             empty[accumulator.offset + word] = accumulator_initial_word(&accumulator, word);
-        if (accumulator_is_inert(program_, accumulator))
-            continue;
         layout.accumulators.push_back(accumulator);
         locks |= accumulator.kind == ACCUMULATE_PICK || accumulator.kind == ACCUMULATE_DECIMAL_SUM;
     }

@@ -16,7 +16,7 @@ struct Placement {
 struct RecordLayout {
     uint32_t stride = 0;
     uint32_t lock_word = 0;
-    std::vector<Accumulator> accumulators; /* those that are not inert */
+    std::vector<Accumulator> accumulators;
     std::vector<int64_t> empty_record;
     std::vector<uint32_t> sort_words; /* the result's order */
 };

@@ -26,8 +26,8 @@ typedef enum DeviceJobState {
 typedef struct DeviceResult {
     unsigned failure; /* faults of the data, FAILURE_UNSORTED, or FAILURE_MEMORY past the budget */
     /*
-     * As in Partial, but ordered groups come as one record for each stretch of rows with one key,
-     * in the order submitted.
+     * As in Partial, but ordered groups come in the order in which their keys first appeared, so
+     * they ascend only if the rows did.
      */
     RecordRun records;
     /* The strings behind the sink's interned words, which hold numbers below string_count. */

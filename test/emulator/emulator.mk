@@ -24,4 +24,10 @@ build/split_exec_emulator: build/emulator/split_exec_emulator
 	cp --remove-destination $< $@
 emulator: build/split_exec_emulator
 
+# The tests take the service to run as their argument, so they serve for a real card too.
+DEVICE_TESTS := $(addprefix $(OBJ_DIR)/test/emulator/,programs_test)
+$(DEVICE_TESTS): %: %.o $(addprefix $(OBJ_DIR)/,test/emulator/served.o extension/device/client.o \
+		extension/device/channel.o libunit.a)
+	$(CC) $^ -lcmocka -lm -pthread -o $@
+
 .PHONY: emulator test-device lint-device
