@@ -10,18 +10,23 @@
 #include "access/htup_details.h"
 
 #include "compat.h"
+#include "program/dispatch.h"
 #include "storage/decode.h"
 #include "storage/numeric_batch.h"
 #include "storage/stored_value.h"
 
-#define CHUNK_ROWS 64
+#define CHUNK_ROWS MOST_IN_BATCH
 #define ATTRIBUTES_PER_MASK 64
 #define MEMORY_LINE 64
 #define MOST_PREFETCHED_BYTES (8 * MEMORY_LINE)
 /* Of a tuple's header, only the fields from here on are read. */
 #define FIRST_HEADER_BYTE offsetof(HeapTupleHeaderData, t_infomask2)
 
-StaticAssertDecl(CHUNK_ROWS <= MOST_NUMERICS_IN_BATCH, "a chunk's numerics must fit a batch");
+#ifdef WORDS_BIGENDIAN
+#define IS_LITTLE_ENDIAN false
+#else
+#define IS_LITTLE_ENDIAN true
+#endif
 
 /* Each row's next attribute starts at or after at[row] + skip. */
 typedef struct Cursors {
@@ -53,17 +58,18 @@ static inline void prefetch_rows(Chunk *chunk, uint32 stop)
 {
     const Decoding *decoding = chunk->decoding;
     size_t reach = chunk->reach;
-    uint32 row = chunk->prefetched;
+    uint32 start = chunk->prefetched;
 
-    for (stop = Min(stop, decoding->rows); row < stop; row++) {
-        const uint8 *tuple = decoding->tuples[row];
-
-        __builtin_prefetch(tuple + reach);
-        __builtin_prefetch(tuple + FIRST_HEADER_BYTE);
-        for (size_t offset = FIRST_HEADER_BYTE + MEMORY_LINE; offset < reach; offset += MEMORY_LINE)
-            __builtin_prefetch(tuple + offset);
+    stop = Min(stop, decoding->rows);
+    for (size_t offset = FIRST_HEADER_BYTE + MEMORY_LINE; offset < reach; offset += MEMORY_LINE) {
+        for (uint32 row = start; row < stop; row++)
+            __builtin_prefetch(decoding->tuples[row] + offset);
     }
-    chunk->prefetched = row;
+    for (uint32 row = start; row < stop; row++) {
+        __builtin_prefetch(decoding->tuples[row] + reach);
+        __builtin_prefetch(decoding->tuples[row] + FIRST_HEADER_BYTE);
+    }
+    chunk->prefetched = stop;
 }
 
 static uint64 present_attributes(const HeapTupleHeaderData *tuple, int first)
@@ -94,28 +100,34 @@ static void read_presence(Chunk *chunk, int first_attribute)
     chunk->all_present = all;
 }
 
-/* Returns whether every row has each of the first `attributes`. */
+/* Returns true only if every row has each of the first `attributes`. */
 static bool start_cursors(Chunk *chunk, int count, int attributes)
 {
     const uint8 *const *restrict tuples = chunk->tuples;
     const uint8 **restrict at = chunk->cursors.at;
-    unsigned flags = 0;
-    int shortfall = 0;
+    HeapTupleHeaderData common; /* the bits of the two masks that every row has */
+    HeapTupleHeaderData any;
+    uint32 common_masks = PG_UINT32_MAX;
+    uint32 any_masks = 0;
 
+#pragma GCC unroll 4
     for (int row = 0; row < count; row++) {
-        const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)tuples[row];
+        uint32 masks;
 
-        at[row] = tuples[row] + tuple->t_hoff;
-        flags |= tuple->t_infomask;
-        shortfall |= (int)HeapTupleHeaderGetNatts(tuple) - attributes;
+        memcpy(&masks, tuples[row] + FIRST_HEADER_BYTE, sizeof masks);
+        common_masks &= masks;
+        any_masks |= masks;
+        at[row] = tuples[row] + ((const HeapTupleHeaderData *)tuples[row])->t_hoff;
     }
+    memcpy((uint8 *)&common + FIRST_HEADER_BYTE, &common_masks, sizeof common_masks);
+    memcpy((uint8 *)&any + FIRST_HEADER_BYTE, &any_masks, sizeof any_masks);
     chunk->cursors.count = count;
     chunk->cursors.skip = 0;
     chunk->cursors.alignment = MAXIMUM_ALIGNOF;
-    return !(flags & HEAP_HASNULL) && shortfall >= 0;
+    return !(any.t_infomask & HEAP_HASNULL) && (int)HeapTupleHeaderGetNatts(&common) >= attributes;
 }
 
-static void align_cursors(Cursors *cursors, size_t alignment)
+VECTOR_LOOP static void align_cursors(Cursors *cursors, size_t alignment)
 {
     size_t skip = cursors->skip;
     int count = cursors->count;
@@ -131,8 +143,8 @@ static void align_cursors(Cursors *cursors, size_t alignment)
 }
 
 #define READ_EACH(type, conversion)                                                                \
-    for (int row = 0; row < count; row++)                                                          \
-    words[row] = conversion(*(const type *)(at[row] + skip))
+    _Pragma("GCC unroll 4") for (int row = 0; row < count; row++) words[row] =                     \
+        conversion(*(const type *)(at[row] + skip))
 
 static inline int64 bits_of_double(double number)
 {
@@ -187,36 +199,45 @@ static void decode_fixed(const Chunk *chunk, Cursors *cursors, AttributeLayout l
     cursors->skip += layout.length;
 }
 
-static inline bool is_short_varlena(const uint8 *value)
+/* Steps over a varlena as if all had one-byte headers, and says whether they do. */
+VECTOR_LOOP static void pass_short_varlenas(Cursors *restrict cursors, VarlenaBatch *restrict batch)
 {
-    return VARATT_IS_1B(value) && !VARATT_IS_1B_E(value);
-}
-
-/* Steps over a varlena, noting where each starts. Returns whether all have one-byte headers. */
-static bool pass_varlenas(Cursors *cursors, size_t alignment, const uint8 **restrict values)
-{
-    const uint8 **restrict at = cursors->at;
     size_t skip = cursors->skip;
     int count = cursors->count;
-    bool all_short = true;
+    uint64 common_bits = PG_UINT64_MAX;
+    uint64 size_bits = 0;
 
+#pragma GCC unroll 4
+    for (int row = 0; row < count; row++)
+        memcpy(&batch->heads[row], cursors->at[row] + skip, sizeof(uint64));
     for (int row = 0; row < count; row++) {
-        const uint8 *value = at[row] + skip;
+        uint64 size = size_from_head(batch->heads[row]);
 
-        if (likely(is_short_varlena(value))) {
-            at[row] = value + VARSIZE_1B(value);
-        } else {
-            /* A zero is padding, or starts a four-byte header that is aligned already. */
-            if (!VARATT_NOT_PAD_BYTE(value))
-                value = (const uint8 *)TYPEALIGN(alignment, value);
-            at[row] = value + VARSIZE_ANY(value);
-            all_short = false;
-        }
-        values[row] = value;
+        common_bits &= batch->heads[row];
+        size_bits |= size - 1;
+        batch->values[row] = cursors->at[row] + skip;
+        cursors->at[row] += skip + size;
+    }
+    /* A TOAST pointer's header reads as a size of 0. */
+    batch->all_short = IS_LITTLE_ENDIAN && (common_bits & 1) && size_bits <= VARATT_SHORT_MAX;
+    batch->all_in_heads = size_bits < sizeof(uint64);
+}
+
+static void pass_varlenas(Cursors *cursors, size_t alignment, VarlenaBatch *batch)
+{
+    batch->count = cursors->count;
+    pass_short_varlenas(cursors, batch);
+    for (int row = 0; !batch->all_short && row < batch->count; row++) {
+        const uint8 *value = batch->values[row];
+
+        /* A zero is padding, or starts a four-byte header that is aligned already. */
+        if (!VARATT_NOT_PAD_BYTE(value))
+            value = (const uint8 *)TYPEALIGN(alignment, value);
+        batch->values[row] = value;
+        cursors->at[row] = value + VARSIZE_ANY(value);
     }
     cursors->skip = 0;
     cursors->alignment = 1;
-    return all_short;
 }
 
 /* False if it is toasted and there is no means to detoast it. */
@@ -240,15 +261,15 @@ static bool decode_varlena(const Decoding *decoding, const StoredColumn *column,
 
 /* Returns whether any value is left to be decoded singly, and if so marks which. */
 static bool decode_short_varlenas(ColumnBuilder *builder, int scale, uint32 first_row,
-                                  const uint8 *const *values, int count, uint8 *left)
+                                  const VarlenaBatch *batch, uint64 *left)
 {
     int64 *low = builder->low + first_row;
 
     if (builder->encoding == ENCODING_FIXED)
-        return numerics_as_fixed(values, count, scale, low, left);
+        return numerics_as_fixed(batch, scale, low, left);
     if (builder->encoding == ENCODING_DECIMAL)
-        return numerics_as_decimals(values, count, low, builder->high + first_row, left);
-    dictionary_add_short_varlenas(&builder->dictionary, values, count, low);
+        return numerics_as_decimals(batch, low, builder->high + first_row, left);
+    dictionary_add_batch(&builder->dictionary, batch, low);
     return false;
 }
 
@@ -256,25 +277,25 @@ static void decode_varlenas(const Chunk *chunk, Cursors *cursors, AttributeLayou
                             ColumnRun run)
 {
     const Decoding *decoding = chunk->decoding;
-    const uint8 *values[CHUNK_ROWS];
-    uint8 left[CHUNK_ROWS];
-    bool all_short = pass_varlenas(cursors, layout.alignment, values);
+    VarlenaBatch batch;
+    uint64 left[CHUNK_ROWS];
 
+    pass_varlenas(cursors, layout.alignment, &batch);
     for (const StoredColumn *column = run.first; column < run.stop; column++) {
         ColumnBuilder *builder = decoding->builders[column->column];
 
         if (!builder)
             continue;
         if (builder->encoding == ENCODING_PRESENCE) {
-            memset(builder->low + chunk->first_row, 0, cursors->count * sizeof(int64));
+            memset(builder->low + chunk->first_row, 0, batch.count * sizeof(int64));
             continue;
         }
-        if (all_short && !decode_short_varlenas(builder, column->scale, chunk->first_row, values,
-                                                cursors->count, left))
+        if (batch.all_short &&
+            !decode_short_varlenas(builder, column->scale, chunk->first_row, &batch, left))
             continue;
-        for (int row = 0; row < cursors->count; row++) {
-            if ((!all_short || left[row]) &&
-                !decode_varlena(decoding, column, chunk->first_row + row, values[row])) {
+        for (int row = 0; row < batch.count; row++) {
+            if ((!batch.all_short || left[row]) &&
+                !decode_varlena(decoding, column, chunk->first_row + row, batch.values[row])) {
                 decoding->builders[column->column] = NULL;
                 break;
             }

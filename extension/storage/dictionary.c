@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "compat.h"
+#include "program/dispatch.h"
 #include "storage/dictionary.h"
 
 #define LONGEST_IN_KEY (sizeof(TextKey) - 1)
@@ -26,36 +27,35 @@
 #define HEAD_MULTIPLIER 0x9E3779B97F4A7C15ULL
 #define TAIL_MULTIPLIER 0xD6E8FEB86659FD93ULL
 
-/* Sixteen bytes from offset 16 - n mask all but a key's first n. */
-static const uint8 leading_bytes[2 * sizeof(TextKey)] = {
-    0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF};
+/* The short keys of a batch's values. A long value's matches no entry. */
+typedef struct BatchKeys {
+    uint64 heads[MOST_IN_BATCH];
+    uint64 tails[MOST_IN_BATCH];
+    uint64 hashes[MOST_IN_BATCH];
+} BatchKeys;
 
-/* The length goes in the key's last byte. */
-#ifdef WORDS_BIGENDIAN
-#define LENGTH_SHIFT 0
-#else
-#define LENGTH_SHIFT 56
-#endif
-
-/* Reads sizeof(TextKey) bytes. */
-static inline TextKey short_key(const uint8 *bytes, size_t size)
+static TextKey short_key(const uint8 *bytes, size_t size)
 {
-    TextKey key;
-    TextKey mask;
+    TextKey key = {0};
 
-    memcpy(&key, bytes, sizeof key);
-    memcpy(&mask, leading_bytes + sizeof mask - size, sizeof mask);
-    return (TextKey){key.head & mask.head, (key.tail & mask.tail) | (uint64)size << LENGTH_SHIFT};
+    SET_VARSIZE_SHORT(&key, VARHDRSZ_SHORT + size);
+    memcpy((uint8 *)&key + VARHDRSZ_SHORT, bytes, size);
+    return key;
 }
 
 static inline TextKey long_key(const uint8 *bytes, size_t size)
 {
-    return (TextKey){XXH3_64bits(bytes, size), PG_UINT64_MAX};
+    return (TextKey){0, XXH3_64bits(bytes, size)};
 }
 
-static inline uint32 first_slot(TextKey key, int slot_bits)
+static inline uint64 hash_of(TextKey key)
 {
-    return (uint32)((key.head * HEAD_MULTIPLIER + key.tail * TAIL_MULTIPLIER) >> (64 - slot_bits));
+    return key.head * HEAD_MULTIPLIER + key.tail * TAIL_MULTIPLIER;
+}
+
+static inline uint32 first_slot(uint64 hash, int slot_bits)
+{
+    return (uint32)(hash >> (64 - slot_bits));
 }
 
 static inline bool keys_equal(TextKey a, TextKey b)
@@ -91,7 +91,7 @@ static void rebuild_slots(Dictionary *dictionary, int slot_bits)
     dictionary->slot_bits = slot_bits;
     memset(dictionary->slots, 0, count * sizeof(uint32));
     for (uint32 entry = 0; entry < dictionary->entries; entry++) {
-        uint32 slot = first_slot(dictionary->keys[entry], slot_bits);
+        uint32 slot = first_slot(hash_of(dictionary->keys[entry + 1]), slot_bits);
 
         while (dictionary->slots[slot])
             slot = (slot + 1) & (count - 1);
@@ -106,7 +106,7 @@ static pg_noinline bool make_room(Dictionary *dictionary, size_t bytes)
 
         dictionary->starts =
             resized(dictionary, dictionary->starts, (capacity + 1) * sizeof(uint32));
-        dictionary->keys = resized(dictionary, dictionary->keys, capacity * sizeof(TextKey));
+        dictionary->keys = resized(dictionary, dictionary->keys, (capacity + 1) * sizeof(TextKey));
         if (!dictionary->failed)
             dictionary->entry_capacity = capacity;
     }
@@ -133,6 +133,7 @@ void dictionary_start(Dictionary *dictionary, uint32 expected_rows)
     if (!make_room(dictionary, FIRST_BYTE_CAPACITY))
         return;
     dictionary->starts[0] = 0;
+    dictionary->keys[0] = (TextKey){0};
     rebuild_slots(dictionary, Min(Max(slot_bits, FEWEST_SLOT_BITS), MOST_FIRST_SLOT_BITS));
 }
 
@@ -169,7 +170,7 @@ static uint32 insert(Dictionary *dictionary, uint32 slot, TextKey key, const uin
 
     if (dictionary->failed)
         return 0;
-    dictionary->keys[entry] = key;
+    dictionary->keys[entries] = key;
     dictionary->slots[slot] = entries;
     if (entries * SLOTS_PER_ENTRY < 1U << dictionary->slot_bits)
         return entry;
@@ -192,12 +193,12 @@ static inline bool entry_equals(const Dictionary *dictionary, uint32 entry, cons
 static inline uint32 find_or_insert(Dictionary *dictionary, TextKey key, const uint8 *bytes,
                                     size_t size)
 {
-    uint32 slot = first_slot(key, dictionary->slot_bits);
+    uint32 slot = first_slot(hash_of(key), dictionary->slot_bits);
 
     for (; dictionary->slots[slot]; slot = (slot + 1) & ((1U << dictionary->slot_bits) - 1)) {
         uint32 entry = dictionary->slots[slot] - 1;
 
-        if (likely(keys_equal(dictionary->keys[entry], key)) &&
+        if (likely(keys_equal(dictionary->keys[entry + 1], key)) &&
             (size <= LONGEST_IN_KEY || entry_equals(dictionary, entry, bytes, size)))
             return entry;
     }
@@ -206,61 +207,90 @@ static inline uint32 find_or_insert(Dictionary *dictionary, TextKey key, const u
 
 uint32 dictionary_add(Dictionary *dictionary, const uint8 *bytes, size_t size)
 {
-    uint8 padded[sizeof(TextKey)] = {0};
-
     if (!dictionary->deduplicating)
         return append(dictionary, bytes, size);
     dictionary->lookups++;
-    if (size > LONGEST_IN_KEY)
-        return find_or_insert(dictionary, long_key(bytes, size), bytes, size);
-    memcpy(padded, bytes, size);
-    return find_or_insert(dictionary, short_key(padded, size), bytes, size);
+    return find_or_insert(dictionary,
+                          size > LONGEST_IN_KEY ? long_key(bytes, size) : short_key(bytes, size),
+                          bytes, size);
 }
 
-/* Numbers the leading values that are short and in their first slot, and returns how many. */
-static inline int find_familiar(const Dictionary *dictionary, const uint8 *const *values, int count,
-                                int64 *entries)
+/* Keeps a word's first `bytes`, which may be none, or more than it has. */
+static pg_attribute_always_inline uint64 first_bytes(uint64 word, int64 bytes)
+{
+    uint64 half = Min(Max(bytes, 0), (int64)sizeof word) * (BITS_PER_BYTE / 2);
+
+    /* In two steps, since a shift by 64 is undefined. */
+    return word ^ (word >> half >> half << half << half);
+}
+
+VECTOR_LOOP static void make_keys(const VarlenaBatch *batch, BatchKeys *restrict keys)
+{
+    int count = batch->count;
+
+    if (batch->all_in_heads) {
+        memset(keys->tails, 0, sizeof keys->tails);
+    } else {
+#pragma GCC unroll 4
+        for (int row = 0; row < count; row++)
+            memcpy(&keys->tails[row], batch->values[row] + sizeof(uint64), sizeof(uint64));
+    }
+    for (int row = 0; row < count; row++) {
+        int64 size = (int64)size_from_head(batch->heads[row]);
+        TextKey key = {first_bytes(batch->heads[row], size),
+                       first_bytes(keys->tails[row], size - (int64)sizeof(uint64))};
+
+        keys->heads[row] = key.head;
+        keys->tails[row] = key.tail;
+        keys->hashes[row] = hash_of(key);
+    }
+}
+
+/* Numbers the values from `row` on while they are in their first slot. Returns where it stopped. */
+static pg_attribute_always_inline int find_familiar(const Dictionary *dictionary,
+                                                    const BatchKeys *keys, bool with_tails, int row,
+                                                    int count, int64 *restrict entries)
 {
     const uint32 *slots = dictionary->slots;
-    const TextKey *keys = dictionary->keys;
+    const TextKey *known = dictionary->keys;
     int slot_bits = dictionary->slot_bits;
 
-    for (int row = 0; row < count; row++) {
-        size_t size = VARSIZE_SHORT(values[row]) - VARHDRSZ_SHORT;
+    for (; row < count; row++) {
+        int64 found = slots[first_slot(keys->hashes[row], slot_bits)];
 
-        if (unlikely(size > LONGEST_IN_KEY))
-            return row;
-
-        TextKey key = short_key(values[row] + VARHDRSZ_SHORT, size);
-        uint32 found = slots[first_slot(key, slot_bits)];
-
-        if (unlikely(found == 0 || !keys_equal(keys[found - 1], key)))
-            return row;
+        if (unlikely(known[found].head != keys->heads[row] ||
+                     (with_tails && known[found].tail != keys->tails[row])))
+            break;
         entries[row] = found - 1;
     }
-    return count;
+    return row;
 }
 
-void dictionary_add_short_varlenas(Dictionary *dictionary, const uint8 *const *values, int count,
-                                   int64 *entries)
+void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int64 *entries)
 {
+    BatchKeys keys;
+    int count = batch->count;
     int row = 0;
 
     dictionary->lookups += count;
+    if (dictionary->deduplicating)
+        make_keys(batch, &keys);
     for (; row < count && dictionary->deduplicating; row++) {
-        row += find_familiar(dictionary, values + row, count - row, entries + row);
+        row = batch->all_in_heads ? find_familiar(dictionary, &keys, false, row, count, entries)
+                                  : find_familiar(dictionary, &keys, true, row, count, entries);
         if (row == count)
             return;
 
-        const uint8 *bytes = values[row] + VARHDRSZ_SHORT;
-        size_t size = VARSIZE_SHORT(values[row]) - VARHDRSZ_SHORT;
-        TextKey key = size > LONGEST_IN_KEY ? long_key(bytes, size) : short_key(bytes, size);
+        const uint8 *bytes = batch->values[row] + VARHDRSZ_SHORT;
+        size_t size = size_from_head(batch->heads[row]) - VARHDRSZ_SHORT;
+        TextKey key = size > LONGEST_IN_KEY ? long_key(bytes, size)
+                                            : (TextKey){keys.heads[row], keys.tails[row]};
 
         entries[row] = find_or_insert(dictionary, key, bytes, size);
     }
     for (; row < count; row++)
-        entries[row] = append(dictionary, values[row] + VARHDRSZ_SHORT,
-                              VARSIZE_SHORT(values[row]) - VARHDRSZ_SHORT);
+        entries[row] = append(dictionary, batch->values[row] + VARHDRSZ_SHORT,
+                              size_from_head(batch->heads[row]) - VARHDRSZ_SHORT);
 }
 
 void dictionary_trim(Dictionary *dictionary)

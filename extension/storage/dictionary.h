@@ -4,8 +4,9 @@
 
 #include "program/value.h"
 #include "split/memory.h"
+#include "storage/varlena_batch.h"
 
-/* A short string itself, with its length; for a longer one, its hash. */
+/* A short string as a varlena, padded with zeros; for a longer one, a zero and its hash. */
 typedef struct TextKey {
     uint64_t head;
     uint64_t tail;
@@ -20,7 +21,7 @@ typedef struct Dictionary {
     uint32_t entries;
     uint32_t entry_capacity;
     uint32_t *starts; /* as in Column */
-    TextKey *keys;
+    TextKey *keys;    /* indexed as `slots` say; no string has the first */
     uint8_t *bytes;
     size_t byte_capacity;
 
@@ -35,9 +36,8 @@ void dictionary_free(Dictionary *dictionary);
 
 uint32_t dictionary_add(Dictionary *dictionary, const uint8_t *bytes, size_t size);
 
-/* For varlenas with one-byte headers. It may read 16 bytes past each header. */
-void dictionary_add_short_varlenas(Dictionary *dictionary, const uint8_t *const *values, int count,
-                                   int64_t *entries);
+/* For a batch that is all short. */
+void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int64_t *entries);
 
 /* Takes trailing spaces off every entry. Nothing can be added afterwards. */
 void dictionary_trim(Dictionary *dictionary);

@@ -13,6 +13,7 @@
 #include "access/visibilitymap.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
+#include "storage/buf_internals.h"
 #include "storage/predicate.h"
 
 #include "compat.h"
@@ -25,6 +26,7 @@
 #define PAGES_AHEAD 4
 #define PREFETCHED_BYTES 320
 #define MEMORY_LINE 64
+#define LEAST_GUESSED_USAGE 2
 
 #define BLOCKS_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)
 #define BLOCKS_PER_MAP_PAGE                                                                        \
@@ -33,11 +35,16 @@
 StaticAssertDecl(BLOCKS_PER_MAP_PAGE % BLOCKS_PER_MAP_WORD == 0, "map words must not straddle");
 StaticAssertDecl(VISIBILITYMAP_ALL_VISIBLE == 1 && BITS_PER_HEAPBLOCK == 2, "the map has changed");
 
-typedef struct PageCursor {
+/* Pins some of a segment's pages, in order. */
+typedef struct PageSource {
+    HeapSegment segment;
     PageSet pages;
-    BlockNumber first_block;
-    int next;
-} PageCursor;
+    BufferAccessStrategy ring;
+    int page; /* the last pinned, and its buffer */
+    Buffer buffer;
+    BlockStream *stream; /* from the first page that misses the pool on */
+    int streamed_page;
+} PageSource;
 
 /* One call of heap_read_pages. */
 typedef struct Reading {
@@ -52,15 +59,6 @@ typedef struct Reading {
     TransactionId visible_inserter; /* committed, and seen by the snapshot */
 } Reading;
 
-static BlockNumber next_block(BlockStream *stream, void *context, void *unused)
-{
-    PageCursor *cursor = context;
-    int page = page_set_next(&cursor->pages, cursor->next);
-
-    cursor->next = page + 1;
-    return page < SEGMENT_PAGES ? cursor->first_block + page : InvalidBlockNumber;
-}
-
 static BufferAccessStrategy strategy_for(HeapReader *reader, HeapSegment segment)
 {
     if (RelationUsesLocalBuffers(segment.relation) ||
@@ -69,6 +67,68 @@ static BufferAccessStrategy strategy_for(HeapReader *reader, HeapSegment segment
     if (!reader->ring)
         reader->ring = GetAccessStrategy(BAS_BULKREAD);
     return reader->ring;
+}
+
+static PageSource page_source(HeapReader *reader, HeapSegment segment, PageSet pages)
+{
+    return (PageSource){segment, pages, strategy_for(reader, segment), .page = -1};
+}
+
+static BlockNumber next_streamed_block(BlockStream *stream, void *context, void *unused)
+{
+    PageSource *source = context;
+
+    source->streamed_page = page_set_next(&source->pages, source->streamed_page + 1);
+    return source->streamed_page < SEGMENT_PAGES
+               ? source->segment.first_block + source->streamed_page
+               : InvalidBlockNumber;
+}
+
+/*
+ * Pages that were read in order tend to lie in consecutive buffers, and a right guess saves the
+ * cache misses of a look-up: half the cost of a page. It does not raise the buffer's usage count,
+ * so a buffer whose count is low is looked up.
+ */
+static bool pin_guessed_buffer(const PageSource *source, BlockNumber block, Buffer guess)
+{
+    Relation relation = source->segment.relation;
+
+    if (guess > NBuffers ||
+        BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(guess - 1)->state)) <
+            (source->ring ? 1 : LEAST_GUESSED_USAGE) ||
+        !ReadRecentBuffer(relation_file(relation), MAIN_FORKNUM, block, guess))
+        return false;
+    pgstat_count_buffer_read(relation);
+    pgstat_count_buffer_hit(relation);
+    return true;
+}
+
+static Buffer pin_next(PageSource *source)
+{
+    Relation relation = source->segment.relation;
+    int page = page_set_next(&source->pages, source->page + 1);
+    BlockNumber block = source->segment.first_block + page;
+    Buffer guess = source->buffer + (page - source->page);
+    int64 misses = pgBufferUsage.shared_blks_read;
+
+    CHECK_FOR_INTERRUPTS();
+    source->page = page;
+    if (source->stream)
+        return block_stream_next(source->stream);
+    if (source->buffer > 0 && pin_guessed_buffer(source, block, guess))
+        return source->buffer = guess;
+    source->buffer = ReadBufferExtended(relation, MAIN_FORKNUM, block, RBM_NORMAL, source->ring);
+    if (pgBufferUsage.shared_blks_read != misses) {
+        source->streamed_page = page;
+        source->stream = block_stream_begin(relation, source->ring, next_streamed_block, source);
+    }
+    return source->buffer;
+}
+
+static void page_source_end(PageSource *source)
+{
+    if (source->stream)
+        block_stream_end(source->stream);
 }
 
 static void unpin_map(HeapReader *reader)
@@ -143,22 +203,18 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
 PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
                              const XLogRecPtr *lsns)
 {
-    PageCursor cursor = {pages, segment.first_block, 0};
-    BlockStream *stream =
-        block_stream_begin(segment.relation, strategy_for(reader, segment), next_block, &cursor);
+    PageSource source = page_source(reader, segment, pages);
     PageSet unchanged = {0};
 
     for_each_page (page, &pages) {
-        CHECK_FOR_INTERRUPTS();
-
-        Buffer buffer = block_stream_next(stream);
+        Buffer buffer = pin_next(&source);
 
         LockBuffer(buffer, BUFFER_LOCK_SHARE);
         if (lsns[page] != InvalidXLogRecPtr && BufferGetLSNAtomic(buffer) == lsns[page])
             page_set_add(&unchanged, page);
         UnlockReleaseBuffer(buffer);
     }
-    block_stream_end(stream);
+    page_source_end(&source);
     return unchanged;
 }
 
@@ -247,12 +303,12 @@ static bool copy_page(Reading *reading, int index, int total)
     return true;
 }
 
-static void pin_next_page(PageBatch *batch, BlockStream *stream, const PageSet *pages)
+static void add_page(PageBatch *batch, PageSource *source)
 {
     HeapPage *page = &batch->pages[batch->count];
 
-    page->number = page_set_next(pages, batch->count ? page[-1].number + 1 : 0);
-    page->buffer = block_stream_next(stream);
+    page->buffer = pin_next(source);
+    page->number = source->page;
     page->data = (const uint8 *)BufferGetPage(page->buffer);
     batch->count++;
     for (int offset = 0; offset < PREFETCHED_BYTES; offset += MEMORY_LINE)
@@ -262,24 +318,20 @@ static void pin_next_page(PageBatch *batch, BlockStream *stream, const PageSet *
 static bool read_batch(Reading *reading, PageSet pages, int total)
 {
     PageBatch *batch = reading->batch;
-    PageCursor cursor = {pages, reading->segment.first_block, 0};
-    BufferAccessStrategy ring = strategy_for(reading->reader, reading->segment);
-    int64 misses = pgBufferUsage.shared_blks_read;
-    BlockStream *stream = block_stream_begin(reading->segment.relation, ring, next_block, &cursor);
+    PageSource source = page_source(reading->reader, reading->segment, pages);
     bool has_memory = true;
 
     for (int index = 0; index < total && has_memory; index++) {
-        CHECK_FOR_INTERRUPTS();
         while (batch->count < total &&
                batch->count <= index + (reading->copying ? 0 : PAGES_AHEAD)) {
-            pin_next_page(batch, stream, &pages);
-            reading->copying |= ring && pgBufferUsage.shared_blks_read != misses;
+            add_page(batch, &source);
+            reading->copying |= source.ring && source.stream;
         }
         decide_visibility(reading, &batch->pages[index]);
         if (reading->copying)
             has_memory = copy_page(reading, index, total);
     }
-    block_stream_end(stream);
+    page_source_end(&source);
     return has_memory;
 }
 

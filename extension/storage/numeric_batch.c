@@ -1,6 +1,6 @@
 /*
  * A numeric of up to four base-10000 digits, its scale's included, fits a word. One loop gathers
- * those words and the headers; a second, which has no branch and so is vectorised, converts them.
+ * those words; a second, which has no branch and so is vectorised, converts them.
  */
 #include "postgres.h"
 
@@ -16,22 +16,24 @@
 /* Multiplying a multiple of 5 by this divides it by 5, modulo 2^64. */
 #define INVERSE_OF_5 0xCCCCCCCCCCCCCCCDULL
 
-typedef struct Gathered {
-    uint64 headers[MOST_NUMERICS_IN_BATCH];
-    uint64 digits[MOST_NUMERICS_IN_BATCH];
-} Gathered;
-
 typedef struct Converted {
     int64 value;
     uint64 left; /* 1 or 0 */
 } Converted;
 
-static inline void gather(const uint8 *const *values, int count, Gathered *restrict gathered)
+static pg_attribute_always_inline void gather_digits(const VarlenaBatch *batch,
+                                                     uint64 *restrict digits)
 {
-    for (int row = 0; row < count; row++) {
-        memcpy(&gathered->headers[row], values[row], sizeof(uint64));
-        memcpy(&gathered->digits[row], values[row] + HEADERS_SIZE, sizeof(uint64));
+    int count = batch->count;
+
+    if (batch->all_in_heads) {
+        for (int row = 0; row < count; row++)
+            digits[row] = batch->heads[row] >> HEADERS_SIZE * BITS_PER_BYTE;
+        return;
     }
+#pragma GCC unroll 4
+    for (int row = 0; row < count; row++)
+        memcpy(&digits[row], batch->values[row] + HEADERS_SIZE, sizeof *digits);
 }
 
 static pg_attribute_always_inline uint64 scale_of(uint64 headers)
@@ -54,7 +56,7 @@ static pg_attribute_always_inline uint64 drop_padding(uint64 number, uint64 scal
 static pg_attribute_always_inline Converted convert(uint64 headers, uint64 digits, uint64 scale)
 {
     uint64 header = headers >> 8;
-    uint64 stored = (((headers & 0xFF) >> 1) - HEADERS_SIZE) / sizeof(uint16);
+    uint64 stored = (size_from_head(headers) - HEADERS_SIZE) / sizeof(uint16);
     uint64 weight = (header & NUMERIC_SHORT_WEIGHT_MASK) - (header & NUMERIC_SHORT_WEIGHT_SIGN);
     /* With the trailing zero digits that are not stored. */
     uint64 whole = weight + 1 + (scale + NUMERIC_BASE_DIGITS - 1) / NUMERIC_BASE_DIGITS;
@@ -69,54 +71,41 @@ static pg_attribute_always_inline Converted convert(uint64 headers, uint64 digit
     uint64 number = (pairs & PG_UINT32_MAX) * NUMERIC_BASE * NUMERIC_BASE + (pairs >> 32);
     uint64 negative = -(header / NUMERIC_SHORT_NEGATIVE & 1);
 
-#ifdef WORDS_BIGENDIAN
-    fits = 0;
-#endif
     return (Converted){(int64)((drop_padding(number, scale) ^ negative) - negative), fits ^ 1};
 }
 
-static inline void mark_left(const Gathered *gathered, int count, uint8 *left)
+VECTOR_LOOP bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *restrict words,
+                                   uint64 *restrict left)
 {
-    for (int row = 0; row < count; row++)
-        left[row] = (uint8)gathered->headers[row];
-}
-
-VECTOR_LOOP bool numerics_as_fixed(const uint8 *const *values, int count, int scale,
-                                   int64 *restrict words, uint8 *restrict left)
-{
-    Gathered gathered;
+    uint64 digits[MOST_IN_BATCH];
     uint64 any_left = 0;
 
-    gather(values, count, &gathered);
-    for (int row = 0; row < count; row++) {
-        Converted converted = convert(gathered.headers[row], gathered.digits[row], scale);
+    gather_digits(batch, digits);
+    for (int row = 0; row < batch->count; row++) {
+        Converted converted = convert(batch->heads[row], digits[row], scale);
 
         words[row] = converted.value;
-        gathered.headers[row] = converted.left;
+        left[row] = converted.left;
         any_left |= converted.left;
     }
-    if (any_left)
-        mark_left(&gathered, count, left);
     return any_left;
 }
 
-VECTOR_LOOP bool numerics_as_decimals(const uint8 *const *values, int count, int64 *restrict low,
-                                      int64 *restrict high, uint8 *restrict left)
+VECTOR_LOOP bool numerics_as_decimals(const VarlenaBatch *batch, int64 *restrict low,
+                                      int64 *restrict high, uint64 *restrict left)
 {
-    Gathered gathered;
+    uint64 digits[MOST_IN_BATCH];
     uint64 any_left = 0;
 
-    gather(values, count, &gathered);
-    for (int row = 0; row < count; row++) {
-        uint64 scale = scale_of(gathered.headers[row]);
-        Converted converted = convert(gathered.headers[row], gathered.digits[row], scale);
+    gather_digits(batch, digits);
+    for (int row = 0; row < batch->count; row++) {
+        uint64 scale = scale_of(batch->heads[row]);
+        Converted converted = convert(batch->heads[row], digits[row], scale);
 
         low[row] = converted.value;
         high[row] = (converted.value >> 63) * (1 << DECIMAL_SCALE_BITS) + (int64)scale;
-        gathered.headers[row] = converted.left;
+        left[row] = converted.left;
         any_left |= converted.left;
     }
-    if (any_left)
-        mark_left(&gathered, count, left);
     return any_left;
 }

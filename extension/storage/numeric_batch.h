@@ -2,14 +2,13 @@
 #ifndef STORAGE_NUMERIC_BATCH_H
 #define STORAGE_NUMERIC_BATCH_H
 
-#define MOST_NUMERICS_IN_BATCH 128
+#include "storage/varlena_batch.h"
 
 /*
- * `values` are varlenas with one-byte headers; 10 bytes past each header may be read. These return
- * whether they left any value to numeric.h, and if so mark which in `left`.
+ * For a batch that is all short. These mark in `left` the values that they leave to numeric.h, and
+ * return whether there is any.
  */
-bool numerics_as_fixed(const uint8 *const *values, int count, int scale, int64 *words, uint8 *left);
-bool numerics_as_decimals(const uint8 *const *values, int count, int64 *low, int64 *high,
-                          uint8 *left);
+bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *words, uint64 *left);
+bool numerics_as_decimals(const VarlenaBatch *batch, int64 *low, int64 *high, uint64 *left);
 
 #endif

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "program/dispatch.h"
 #include "storage/scan_state.h"
 
 struct Workspace {
@@ -40,27 +41,48 @@ void workspace_free(PageScan *scan, Workspace *workspace)
     memory_free(scan->request.scratch, workspace);
 }
 
-/* It writes one element more than it counts. */
-static uint32 list_visible_tuples(const HeapPage *page, const uint8 **restrict tuples)
+/* Loops over bit-fields are not vectorised, so those below read line pointers as words. */
+static inline uint32 line_word(const ItemIdData *line)
 {
-    const ItemIdData *lines = page->lines;
-    const uint8 *data = page->data;
-    int line_count = page->line_count;
-    uint32 count = 0;
+    uint32 word;
 
-    for (int line = 0; line < line_count; line++) {
-        tuples[count] = data + ItemIdGetOffset(&lines[line]);
-        count += ItemIdIsNormal(&lines[line]);
-    }
-    return count;
+    memcpy(&word, line, sizeof word);
+    return word;
 }
 
-static uint32 count_visible_tuples(const HeapPage *page)
+VECTOR_LOOP static uint32 count_visible_tuples(const HeapPage *page)
 {
+    uint32 flags = line_word(&(ItemIdData){.lp_flags = LP_DEAD});
+    uint32 normal = line_word(&(ItemIdData){.lp_flags = LP_NORMAL});
     uint32 count = 0;
 
     for (int line = 0; line < page->line_count; line++)
+        count += (line_word(&page->lines[line]) & flags) == normal;
+    return count;
+}
+
+VECTOR_LOOP static void list_all_tuples(const HeapPage *page, const uint8 **restrict tuples)
+{
+    uint32 offsets = line_word(&(ItemIdData){.lp_off = BLCKSZ - 1});
+    int shift = pg_rightmost_one_pos32(offsets);
+
+    for (int line = 0; line < page->line_count; line++)
+        tuples[line] = page->data + ((line_word(&page->lines[line]) & offsets) >> shift);
+}
+
+/* It may write one element more than it counts. */
+static uint32 list_visible_tuples(const HeapPage *page, const uint8 **restrict tuples)
+{
+    uint32 count = 0;
+
+    if (count_visible_tuples(page) == page->line_count) {
+        list_all_tuples(page, tuples);
+        return page->line_count;
+    }
+    for (int line = 0; line < page->line_count; line++) {
+        tuples[count] = page->data + ItemIdGetOffset(&page->lines[line]);
         count += ItemIdIsNormal(&page->lines[line]);
+    }
     return count;
 }
 
