@@ -18,6 +18,7 @@
 /* Folds wait in a queue this long, while their records come from memory. */
 #define QUEUE_LENGTH 32
 #define CHUNKS_AHEAD 2
+#define BYTES_AHEAD 2048
 
 /* An entry is the high bits of a record's hash, this flag, and its place in its chunk. */
 #define ENTRY_FOLDED CHUNK_RECORDS
@@ -73,7 +74,7 @@ static void list_hashes(void *state, size_t index, int thread)
     int width = merge->width;
     int key_words = merge->key_words;
     int bits = hashed->partition_bits;
-    uint16_t next[(1 << MOST_PARTITION_BITS) + 1];
+    uint16_t *next = chunk.starts + 1; /* a partition's end is the start of the one after */
     size_t partitions = (size_t)1 << bits;
     uint64_t *hashes = memory_alloc(merge->memory, chunk.run.count * sizeof *hashes);
 
@@ -82,12 +83,16 @@ static void list_hashes(void *state, size_t index, int thread)
         return;
     }
     for (size_t i = 0; i < chunk.run.count; i++) {
+        __builtin_prefetch((char *)run_record(chunk.run, i, width) + BYTES_AHEAD);
         hashes[i] = (record_hash(run_record(chunk.run, i, width), key_words) & ENTRY_HASH) | i;
-        chunk.starts[partition_of(hashes[i], bits) + 1]++;
+        next[partition_of(hashes[i], bits)]++;
     }
-    for (size_t partition = 0; partition < partitions; partition++)
-        chunk.starts[partition + 1] += chunk.starts[partition];
-    memcpy(next, chunk.starts, partitions * sizeof *next);
+    for (size_t partition = 0, start = 0; partition < partitions; partition++) {
+        size_t count = next[partition];
+
+        next[partition] = (uint16_t)start;
+        start += count;
+    }
     for (size_t i = 0; i < chunk.run.count; i++)
         chunk.entries[next[partition_of(hashes[i], bits)]++] = hashes[i];
     memory_free(merge->memory, hashes);
@@ -183,7 +188,7 @@ static void fold_partition(void *state, size_t partition, int thread)
     memory_free(memory, table.slots);
 }
 
-/* Fills each gap with the chunk's last live record, which moves the fewest. */
+/* Fills the gaps from the chunk's end, which moves the fewest records. */
 static void close_gaps(void *state, size_t index, int thread)
 {
     HashMerge *hashed = state;
@@ -191,11 +196,9 @@ static void close_gaps(void *state, size_t index, int thread)
     RecordRun run = chunk->run;
     int width = hashed->work.merge.width;
     bool folded[CHUNK_RECORDS];
-    uint16_t movers[CHUNK_RECORDS];
     uint16_t gaps[CHUNK_RECORDS];
     size_t live = 0;
     size_t gap_count = 0;
-    size_t mover_count = 0;
 
     memset(folded, 0, run.count);
     for (size_t i = 0; i < run.count; i++) {
@@ -210,12 +213,11 @@ static void close_gaps(void *state, size_t index, int thread)
         gaps[gap_count] = (uint16_t)i;
         gap_count += folded[i];
     }
-    for (size_t i = live; i < run.count; i++) {
-        movers[mover_count] = (uint16_t)i;
-        mover_count += !folded[i];
+    for (size_t i = live; i < run.count && gap_count > 0; i++) {
+        /* A folded record is copied too, and then overwritten: that is cheaper than a branch. */
+        record_copy(run_record(run, gaps[gap_count - 1], width), run_record(run, i, width), width);
+        gap_count -= !folded[i];
     }
-    for (size_t i = 0; i < gap_count && i < mover_count; i++)
-        record_copy(run_record(run, gaps[i], width), run_record(run, movers[i], width), width);
     chunk->run.count = live;
 }
 

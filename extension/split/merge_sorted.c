@@ -10,6 +10,8 @@
 #define SAMPLES_PER_RANGE 32
 /* Output comes in blocks, since folding makes its size unknown. */
 #define BLOCK_BYTES ((size_t)512 << 10)
+/* The processor follows only a few streams by itself. */
+#define BYTES_AHEAD 512
 
 /* A place in a partial. */
 typedef struct Cut {
@@ -211,6 +213,7 @@ static inline size_t replay(const Tournament *tournament, size_t winner)
     Cursor *cursor = &tournament->cursors[winner];
 
     cursor->record += tournament->width;
+    __builtin_prefetch((const char *)cursor->record + BYTES_AHEAD);
     if (--cursor->left_in_run == 0)
         enter_run(cursor, cursor->run->count, tournament->width);
     Player player = player_at(tournament, winner);

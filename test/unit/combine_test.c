@@ -64,7 +64,7 @@ static size_t answer(Record *rows, size_t count)
     const Sink *sink = &program.sink;
 
     if (sink->terminal != TERMINAL_ROWS)
-        reference_sort(*rows, count, WIDTH, sink->key_words);
+        plain_sort(*rows, count, WIDTH, sink->key_words);
     if (terminal_has_groups(sink->terminal))
         return fold_neighbours(rows, count);
     size_t kept = sink->terminal == TERMINAL_TOP_K ? (size_t)sink->limit : count;
@@ -151,8 +151,7 @@ static void assert_answer(Partial result, Record *expected, size_t count)
     assert_true(records_move_runs(&result.records, &result.strays, memory));
     assert_true(records_flatten(&result.records, memory));
     if (terminal_has_groups(program.sink.terminal))
-        reference_sort(result.records.runs[0].words, result.records.runs[0].count, WIDTH,
-                       KEY_WORDS);
+        plain_sort(result.records.runs[0].words, result.records.runs[0].count, WIDTH, KEY_WORDS);
     assert_records_equal(&result.records, *expected, count);
     release(&result);
 }

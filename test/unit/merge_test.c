@@ -226,7 +226,7 @@ static size_t run_arm(Query query, Record *rows, size_t count)
 
     if (query.direction == DIRECTION_DESCENDING)
         flip_keys(rows, count);
-    reference_sort(*rows, count, WIDTH, merge.key_words);
+    plain_sort(*rows, count, WIDTH, merge.key_words);
     if (query.direction == DIRECTION_DESCENDING)
         flip_keys(rows, count);
     for (size_t i = 0; i < count; i++) {

@@ -42,7 +42,7 @@ static void check_sort(size_t count, int width, int key_words)
         for (size_t i = 0; i < count; i++)
             words[i * width + word] = draw_word(spread, i);
     }
-    reference_sort(memcpy(expected, words, size), count, width, key_words);
+    plain_sort(memcpy(expected, words, size), count, width, key_words);
     assert_true(record_sort((RecordRun){words, count}, width, key_words, &(Workers){0}, 0, memory));
     assert_memory_equal(words, expected, size);
     free(expected);

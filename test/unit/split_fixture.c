@@ -84,7 +84,7 @@ static int compare_in_place(const void *left, const void *right, void *key_words
     return (first > second) - (first < second);
 }
 
-void reference_sort(int64_t *words, size_t count, int width, int key_words)
+void plain_sort(int64_t *words, size_t count, int width, int key_words)
 {
     size_t size = width * sizeof *words;
     int64_t *copy = memcpy(malloc(count * size + 1), words, count * size);

@@ -30,7 +30,7 @@ int64_t *words_of(const Records *records);
 void assert_records_equal(const Records *records, const int64_t *words, size_t count);
 
 /* The slow and plain way to sort, stably. */
-void reference_sort(int64_t *words, size_t count, int width, int key_words);
+void plain_sort(int64_t *words, size_t count, int width, int key_words);
 
 /* Destroys a Memory whose limit was `limit`, all of whose blocks must have been freed. */
 void destroy_emptied(Memory *memory, size_t limit);
