@@ -29,9 +29,12 @@ static object_access_hook_type earlier_access_hook;
 
 const char *cache_refusal(Relation relation)
 {
+    char kind = relation->rd_rel->relkind;
+
     if (!cache_memory.base)
         return "the server has no column cache";
-    if (relation->rd_tableam != GetHeapamTableAmRoutine() || !RelationIsPopulated(relation))
+    if ((kind != RELKIND_RELATION && kind != RELKIND_MATVIEW) ||
+        relation->rd_tableam != GetHeapamTableAmRoutine() || !RelationIsPopulated(relation))
         return "it is neither a heap table nor a populated materialized view";
     if (!RelationIsPermanent(relation))
         return "changes to unlogged and temporary tables leave no trace in the WAL";

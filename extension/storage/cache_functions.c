@@ -24,7 +24,7 @@ PGDLLEXPORT Datum split_exec_evict(PG_FUNCTION_ARGS);
 PG_FUNCTION_INFO_V1(split_exec_prewarm);
 PG_FUNCTION_INFO_V1(split_exec_evict);
 
-#define PROGRESS_INTERVAL_MS 5000
+#define PROGRESS_INTERVAL_MS 2000
 
 typedef struct Prewarming {
     ScanMember *members;
@@ -166,7 +166,8 @@ static int prewarm_segment(PageScan *scan, int64 page)
     if (verdict && verdict_is_wanting(verdict)) {
         Piece *piece = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
 
-        piece_decode_rest(piece);
+        if (piece->stop_page == page_scan_segment_stop(scan, page))
+            piece_decode_rest(piece);
         if (piece->failure == FAILURE_MEMORY)
             ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
         piece_release(piece);
@@ -191,13 +192,15 @@ static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
         cached += prewarm_segment(scan, page);
     }
     if (cached < pages)
-        ereport(NOTICE,
-                errmsg("cached %lld of the %lld pages of \"%s\"", (long long)cached,
-                       (long long)pages, name),
-                scan->cache_is_full
-                    ? errhint("The cache is full. Name fewer columns, or raise "
-                              "\"split_exec.cache_size\".")
-                    : errhint("Only all-visible pages are cached. Run VACUUM on the table."));
+        ereport(
+            NOTICE,
+            errmsg("cached %lld of the %lld pages of \"%s\"", (long long)cached, (long long)pages,
+                   name),
+            scan->cache_is_full
+                ? errhint("The cache is full. Name fewer columns, or raise "
+                          "\"split_exec.cache_size\".")
+                : errhint("Pages are cached once VACUUM has marked them all-visible, unless their "
+                          "values are very large."));
     return cached;
 }
 

@@ -211,25 +211,36 @@ static void read_around_cached_segment(ScanPiece *piece)
     }
 }
 
+static bool gains_from_cache(const ScanPiece *piece, const Verdict *verdict)
+{
+    bool is_new = verdict->item == NO_ITEM;
+    PageSet its_pages = is_new ? verdict->map_reading.all_visible : verdict->served;
+    int useful_pages = page_set_count(page_set_common(its_pages, piece->requested));
+
+    if (useful_pages == 0)
+        return false;
+    if (!is_new && verdict->absent_columns == 0)
+        return true;
+
+    /* Some column has to be decoded from all the segment's pages, however few were requested. */
+    bool is_worth_it = verdict_is_wanting(verdict)
+                           ? !piece->scan->cache_is_full && !verdict->being_filled
+                           : useful_pages * 2 > page_set_count(its_pages);
+
+    return is_worth_it && first_unaffordable_page(
+                              piece, page_set_union(its_pages, piece->requested)) == SEGMENT_PAGES;
+}
+
 /* Sets the piece's verdict if the cache is to have a part in it. */
 static void consult_cache(ScanPiece *piece)
 {
-    PageScan *scan = piece->scan;
-    Verdict *verdict = verdict_for(scan, piece->table, piece->heap_segment);
+    Verdict *verdict = verdict_for(piece->scan, piece->table, piece->heap_segment);
 
-    if (!verdict)
-        return;
-
-    bool is_wanting = verdict_is_wanting(verdict);
-    PageSet its_pages =
-        verdict->item == NO_ITEM ? verdict->map_reading.all_visible : verdict->served;
-
-    if (page_set_is_empty(page_set_common(its_pages, piece->requested)) ||
-        (is_wanting && (scan->cache_is_full || verdict->being_filled)))
+    if (!verdict || !gains_from_cache(piece, verdict))
         return;
     piece->verdict = verdict;
-    piece->fills = is_wanting;
-    verdict->being_filled = is_wanting;
+    piece->fills = verdict_is_wanting(verdict);
+    verdict->being_filled = piece->fills;
 }
 
 Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
@@ -246,6 +257,10 @@ Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
     consult_cache(piece);
     if (!piece->verdict) {
         stop = Min(stop, start + UNCACHED_PIECE_PAGES);
+
+        int unaffordable = first_unaffordable_page(piece, page_set_range(start, stop));
+
+        stop = Min(stop, unaffordable);
         piece->rest.pages = piece->requested = page_set_range(start, stop);
         read_pages(piece, piece->requested, (PageSet){0});
     } else if (piece->verdict->item == NO_ITEM) {

@@ -28,8 +28,9 @@ typedef struct ScanTable {
     /* The rest is set when the table is first read. */
     bool opened;
     TableLayout layout;
-    const ColumnKey **keys; /* for each column; NULL for one that cannot be cached */
-    Verdict **verdicts;     /* for each segment, when first needed; NULL if the cache is not used */
+    List *gauged_attributes; /* whose toasted values may limit a piece */
+    const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
+    Verdict **verdicts; /* for each segment, when first needed; NULL if the cache is not used */
 } ScanTable;
 
 /* One thread's builders. */
@@ -94,6 +95,11 @@ static inline int64 position_base_of(const ScanTable *table, HeapSegment segment
 Verdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment);
 bool verdict_is_wanting(const Verdict *verdict); /* whether this scan has something to add */
 void offer_to_cache(ScanPiece *piece);
+
+/* toast_gauge.c */
+List *attributes_to_gauge(const PageScan *scan, const ScanMember *member);
+/* SEGMENT_PAGES if one piece can take them all; never the first of them. */
+int first_unaffordable_page(const ScanPiece *piece, PageSet pages);
 
 /* piece.c */
 void piece_complete(ScanPiece *piece); /* once both parts have all their columns */

@@ -113,6 +113,7 @@ void scan_table_open(PageScan *scan, ScanTable *table)
 
     table->opened = true;
     table->layout = lay_out_table(request, table->member);
+    table->gauged_attributes = attributes_to_gauge(scan, table->member);
     if (request->use_cache && request->snapshot->snapshot_type == SNAPSHOT_MVCC &&
         !cache_refusal(relation))
         prepare_for_cache(request, table);
