@@ -74,7 +74,14 @@ $(shlib): build/linked-objects
 install-extension: install-lib installdirs
 	$(INSTALL_DATA) $(EXTENSION).control $(DATA) '$(DESTDIR)$(datadir)/extension/'
 
-.PHONY: FORCE install-extension
+# The last commit, as a release's tarball.
+VERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+TARBALL = build/$(EXTENSION)-$(VERSION).tar.gz
+dist:
+	@mkdir -p build
+	git archive --prefix=$(EXTENSION)-$(VERSION)/ -o $(TARBALL) HEAD
+
+.PHONY: FORCE install-extension dist
 
 -include cuda/cuda.mk
 include test/harness/harness.mk

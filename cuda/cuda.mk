@@ -37,6 +37,9 @@ all: build/split_exec_device
 install: install-service
 install-service: build/split_exec_device installdirs
 	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/'
+else
+install-service:
+	$(error the GPU service needs nvcc: install the CUDA toolkit, or set NVCC)
 endif
 
 uninstall: uninstall-service

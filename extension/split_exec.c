@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "commands/extension.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -102,8 +103,20 @@ static void define_server_settings(void)
                             PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 }
 
+/* Other sessions would take "SET split_exec.enabled = on" in silence, and split nothing. */
+static void warn_of_missing_preload(void)
+{
+    ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("split_exec is not in \"shared_preload_libraries\""),
+            errdetail("Only sessions that load it will split queries, with no column cache and "
+                      "no GPU."),
+            errhint("Add split_exec to \"shared_preload_libraries\" and restart the server."));
+}
+
 void _PG_init(void)
 {
+    if (creating_extension)
+        warn_of_missing_preload();
     define_query_settings();
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");

@@ -33,6 +33,7 @@ test-sql:
 	$(WITH_CLUSTER) --emulator -- sql-suites $(SUITES)
 
 test:
+	test/harness/install-packages git pgbouncer
 	$(MAKE) test-unit test-device
 	$(MAKE) test-unit SANITIZE=address,undefined
 	$(MAKE) test-unit SANITIZE=thread
@@ -42,6 +43,11 @@ soak:
 	test/harness/install-packages valgrind
 	SOAK=1 $(MAKE) test
 	$(WITH_CLUSTER) --emulator --valgrind -- sql-suites regress isolation
+	$(MAKE) test-packages
+
+test-packages: dist
+	test/harness/install-packages debootstrap
+	test/packaging/try-debian-packages $(TARBALL) $(NVCC)
 	PG_CONFIG='$(PG_CONFIG)' $(RUN_PYTHON) -m differential planted
 
 demo:
@@ -82,4 +88,4 @@ lint-scripts:
 
 lint: lint-format lint-scripts lint-device $(TIDY)
 
-.PHONY: test-unit test-sql test soak demo bench gpu-check bundle lint lint-format lint-scripts $(TIDY)
+.PHONY: test-unit test-sql test soak test-packages demo bench gpu-check bundle lint lint-format lint-scripts $(TIDY)

@@ -1,0 +1,14 @@
+"""Reads the examples in docs/, so that tests run what users are told to."""
+
+import re
+from pathlib import Path
+
+TOP = Path(__file__).parents[2]
+
+
+def page(name: str) -> str:
+    return (TOP / "docs" / f"{name}.md").read_text()
+
+
+def sql_blocks(name: str) -> list[str]:
+    return re.findall(r"^```sql\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
