@@ -20,7 +20,9 @@ NVCC_FLAGS = $(DEVICE_FLAGS) -O2 --fmad=false -arch=compute_75 \
 NVCC_COMPILE = $(NVCC) $(NVCC_FLAGS) $(addprefix -Xcompiler=,$(DEVICE_WARNINGS)) \
 	$(if $(WERROR),-Werror=all-warnings) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
 # ptxas reports every spill, and every array that it could not keep in registers.
-build/service/cuda/kernels/%.o: REGISTER_CHECK = -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+REGISTER_CHECK = -Xptxas=--warn-on-spills,--warn-on-local-memory-usage \
+	$(if $(WERROR),-Xptxas=--warning-as-error)
+# CUB tunes its own kernels.
 build/service/cuda/kernels/sort.cu.o: REGISTER_CHECK =
 
 build/service/flags: FORCE

@@ -23,6 +23,15 @@ DEVICE void visit_narrow_rows(const uint8_t *stream, uint32_t first_row, Visit v
         visit(row, distances[row]);
 }
 
+/* A warp's next tile follows this one, and will likely need the same columns. */
+DEVICE void prefetch_next_tile(const Column *column, const Stream &stream, uint32_t first_row)
+{
+    size_t row = first_row + TILE_ROWS;
+
+    if (row < column->rows && stream.width)
+        prefetch(column_part(column, stream.offset) + row * stream.width);
+}
+
 /* Calls visit(row, distance), with the distance in its narrow type. */
 template <typename Visit>
 DEVICE void visit_stream(const Column *column, const Stream &stream, uint32_t first_row,
@@ -30,6 +39,7 @@ DEVICE void visit_stream(const Column *column, const Stream &stream, uint32_t fi
 {
     const uint8_t *data = column_part(column, stream.offset);
 
+    prefetch_next_tile(column, stream, first_row);
     if (stream.width == sizeof(uint8_t)) {
         visit_narrow_rows<uint8_t, uint2>(data, first_row, visit);
     } else if (stream.width == sizeof(uint16_t)) {

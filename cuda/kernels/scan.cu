@@ -13,7 +13,7 @@
 /* Only the end of the process stops a kernel, so none may run on without bound. */
 constexpr uint32_t MOST_ROUNDS_FOR_A_TILE = 1 << 17;
 /* This caps the registers of a thread at 128. */
-constexpr int LEAST_BLOCKS_PER_PROCESSOR = 4;
+#define LEAST_BLOCKS_PER_PROCESSOR 4
 
 extern __shared__ int64_t shared_words[];
 

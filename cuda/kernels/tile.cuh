@@ -42,6 +42,13 @@ DEVICE bool warp_any(bool condition)
     return __any_sync(ALL_LANES, condition);
 }
 
+DEVICE void prefetch([[maybe_unused]] const void *address)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.L2 [%0];" ::"l"(address));
+#endif
+}
+
 /* Neighbouring threads have neighbouring words, so no access has a bank conflict. */
 DEVICE int64_t &slot_word(const Tile &tile, int32_t slot, int row)
 {

@@ -12,7 +12,8 @@ constexpr size_t MOST_STOCKED_WORKSPACES = 4;
 constexpr size_t MOST_STOCKED_BYTES = 16 << 20;
 
 static std::mutex mutex;
-static std::vector<std::unique_ptr<Workspace>> workspaces;
+/* Never destroyed: CUDA may not be called once the process is exiting. */
+static auto &workspaces = *new std::vector<std::unique_ptr<Workspace>>;
 static std::vector<Workspace *> idle;
 
 static int64_t clock_ms()

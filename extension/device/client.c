@@ -21,6 +21,8 @@
 #define REGION_FULL_BYTES ((uint64_t)8 << 20)
 /* The service joins waiting batches into one launch. This many messages fit a socket's buffer. */
 #define MOST_WAITING_BATCHES 128
+/* Spans alternate among a few segments. One that comes back later than this is listed again. */
+#define RECENT_SEGMENTS 8
 
 typedef enum Region {
     REGION_EVEN,
@@ -199,17 +201,18 @@ bool device_job_has_room(const DeviceJob *job)
            (!region_is_full(job) || other_region_is_free(job));
 }
 
-/* Lists the spans' distinct segments, and returns their number. */
+/* Lists the spans' segments, and returns their number. */
 static int number_segments(const Span *spans, int count, const Segment **segments, WireSpan *wire)
 {
     int distinct = 0;
 
     for (int i = 0; i < count; i++) {
+        int oldest = distinct > RECENT_SEGMENTS ? distinct - RECENT_SEGMENTS : 0;
         int number = distinct - 1;
 
-        while (number >= 0 && segments[number] != spans[i].segment)
+        while (number >= oldest && segments[number] != spans[i].segment)
             number--;
-        if (number < 0)
+        if (number < oldest)
             segments[number = distinct++] = spans[i].segment;
         wire[i] = (WireSpan){number, spans[i].start, spans[i].stop};
     }

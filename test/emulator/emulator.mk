@@ -1,33 +1,52 @@
-# The emulator: the sources of cuda/ under the host compiler.
+# The emulator, which is the sources of cuda/ under the host compiler, and the device's tests.
 
+comma := ,
 EMULATOR_SOURCES := $(KERNEL_SOURCES) $(SERVICE_SOURCES) \
 	$(addprefix test/emulator/,faults.cpp runtime.cpp threads.cpp)
 EMULATOR_FLAGS = $(DEVICE_FLAGS) -Itest/emulator/include -ffp-contract=off -pthread \
 	-Wno-unknown-pragmas
+EMULATOR_LINK = -pthread -Wl,--wrap=send
 
-# $(call emulator_rules,DIR,COMPILER,FLAGS) builds DIR/split_exec_emulator.
+# $(call emulator_rules,DIR,COMPILER AND FLAGS) builds DIR/split_exec_emulator.
 define emulator_rules
 $(1)/flags: FORCE
-	$$(call record,$(2) $$(EMULATOR_FLAGS) $(3))
-$(EMULATOR_SOURCES:%=$(1)/%.o): $(1)/%.o: % $(1)/flags
+	$$(call record,$(2) $$(EMULATOR_FLAGS))
+$(patsubst %,$(1)/%.o,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp): $(1)/%.o: % $(1)/flags
 	@mkdir -p $$(@D)
-	$(2) $$(EMULATOR_FLAGS) $$(DEVICE_WARNINGS) $(3) $$(UNINSTRUMENTED) -MMD -MP -x c++ -c $$< -o $$@
+	$(2) $$(EMULATOR_FLAGS) $$(DEVICE_WARNINGS) $$(UNINSTRUMENTED) -MMD -MP -x c++ -c $$< -o $$@
 $(1)/test/emulator/threads.cpp.o: UNINSTRUMENTED = -fno-sanitize=all
 $(1)/split_exec_emulator: $(EMULATOR_SOURCES:%=$(1)/%.o)
-	$(2) $(3) -pthread -Wl,--wrap=send $$^ -o $$@
--include $(EMULATOR_SOURCES:%=$(1)/%.d)
+	$(2) $$(EMULATOR_LINK) $$^ -o $$@
+-include $(shell find $(1) -name '*.d' 2>/dev/null)
 endef
 
-$(eval $(call emulator_rules,build/emulator,g++,-O2))
+# The fuzzer shares its objects with the emulator that checks addresses.
+ADDRESS_CXX := clang++ -O1 -gline-tables-only -fsanitize=address$(comma)undefined$(comma)fuzzer-no-link
+$(eval $(call emulator_rules,build/emulator,g++ -O2))
+$(eval $(call emulator_rules,build/emulator-address,$$(ADDRESS_CXX)))
+$(eval $(call emulator_rules,build/emulator-thread,g++ -O1 -g1 -fsanitize=thread -Wno-tsan))
 
 build/split_exec_emulator: build/emulator/split_exec_emulator
 	cp --remove-destination $< $@
 emulator: build/split_exec_emulator
 
-# The tests take the service to run as their argument, so they serve for a real card too.
-DEVICE_TESTS := $(addprefix $(OBJ_DIR)/test/emulator/,programs_test)
-$(DEVICE_TESTS): %: %.o $(addprefix $(OBJ_DIR)/,test/emulator/served.o extension/device/client.o \
-		extension/device/channel.o libunit.a)
+build/device_fuzzer: $(OBJ_DIR)/libunit.a $(patsubst %,build/emulator-address/%.o, \
+		test/emulator/fuzzer.cpp $(filter-out %/main.cpp,$(EMULATOR_SOURCES)))
+	$(ADDRESS_CXX) -fsanitize=fuzzer $(EMULATOR_LINK) $(filter %.o,$^) $< -o $@
+
+# These take the service as their argument. The first serves for a real card too.
+DEVICE_TESTS := build/device_programs_test build/device_service_test
+$(DEVICE_TESTS): build/device_%: $(addprefix $(OBJ_DIR)/,test/emulator/%.o test/emulator/served.o \
+		extension/device/client.o extension/device/channel.o libunit.a)
 	$(CC) $^ -lcmocka -lm -pthread -o $@
 
-.PHONY: emulator test-device lint-device
+test-device: $(DEVICE_TESTS) build/device_fuzzer emulator \
+		build/emulator-address/split_exec_emulator build/emulator-thread/split_exec_emulator
+	test/emulator/run-tests
+
+DEVICE_TIDY := $(addprefix tidy/,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp)
+$(DEVICE_TIDY): tidy/%:
+	clang-tidy --quiet $* -- -x c++ $(EMULATOR_FLAGS) -fno-caret-diagnostics
+lint-device: $(DEVICE_TIDY)
+
+.PHONY: emulator test-device lint-device $(DEVICE_TIDY)

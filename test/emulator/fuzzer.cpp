@@ -1,0 +1,153 @@
+/*
+ * A libFuzzer target for everything that the service reads from a backend.
+ *
+ * Random bytes would fail the first check, so an input is a seed for a valid job, followed by
+ * changes to the job's bytes on the wire. Whatever the service accepts, it also runs.
+ */
+#include <algorithm>
+#include <cstring>
+
+#include <fuzzer/FuzzedDataProvider.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "service/connection.h"
+#include "service/residency.h"
+
+extern "C" {
+#include "../unit/random_job.h"
+}
+
+constexpr uint32_t MOST_SPAN_ROWS = 300;
+constexpr int64_t MEMORY_LIMIT = 64 << 20;
+
+namespace
+{
+/* A staging file's bytes, and the parts of it that are worth changing. */
+struct Image {
+    size_t add(const void *data, size_t size)
+    {
+        size_t offset = bytes.size();
+
+        bytes.insert(bytes.end(), static_cast<const uint8_t *>(data),
+                     static_cast<const uint8_t *>(data) + size);
+        mark(offset, size);
+        /* Tables and columns have their counts and offsets in front. */
+        mark(offset, std::min(size, sizeof(Column)));
+        return offset;
+    }
+    void mark(size_t offset, size_t size)
+    {
+        if (size)
+            parts.emplace_back(offset, size);
+    }
+
+    std::vector<uint8_t> bytes;
+    std::vector<std::pair<size_t, size_t>> parts;
+};
+} // namespace
+
+static size_t add_program(Image &image, const Program &program)
+{
+    size_t start = image.add(&program, sizeof program);
+    size_t sink = start + offsetof(Program, sink);
+
+    for (int i = 0; i < program.step_count; i++)
+        image.mark(start + offsetof(Program, steps) + i * sizeof(Step), sizeof(Step));
+    image.mark(start + offsetof(Program, stages), program.stage_count * sizeof(Stage));
+    image.mark(start + offsetof(Program, joins), program.join_count * sizeof(Broadcast));
+    image.mark(start + offsetof(Program, tables), program.table_count * sizeof(ProgramTable));
+    image.mark(sink, offsetof(Sink, words) + program.sink.word_count * sizeof(StepId));
+    image.mark(sink + offsetof(Sink, interned), program.sink.record_words);
+    for (int i = 0; i < program.sink.accumulator_count; i++)
+        image.mark(sink + offsetof(Sink, accumulators) + i * sizeof(Accumulator),
+                   sizeof(Accumulator));
+    for (int i = 0; i < program.table_count; i++)
+        image.add(program.tables[i].data, program.tables[i].size);
+    return start;
+}
+
+static size_t add_batch(Image &image, const Span &span, uint32_t column_count)
+{
+    WireBatch batch = {1, column_count, 1};
+    WireSegment segment = {span.segment->position_base, span.segment->rows};
+    WireSpan rows = {0, span.start, std::min(span.stop, span.start + MOST_SPAN_ROWS)};
+    std::vector<WireColumn> columns(column_count);
+
+    for (uint32_t i = 0; i < column_count; i++) {
+        const Column *column = span.segment->columns[i];
+
+        columns[i] = {0, image.add(column, column->size), column->size};
+    }
+
+    size_t start = image.add(&batch, sizeof batch);
+
+    image.add(&segment, sizeof segment);
+    image.add(columns.data(), columns.size() * sizeof(WireColumn));
+    image.add(&rows, sizeof rows);
+    return start;
+}
+
+static void send_request(int channel, const uint8_t *request, int descriptor)
+{
+    alignas(cmsghdr) char space[CMSG_SPACE(sizeof descriptor)] = {};
+    iovec part = {const_cast<uint8_t *>(request), sizeof(Request)};
+    msghdr message = {nullptr, 0, &part, 1, space, sizeof space, 0};
+
+    *CMSG_FIRSTHDR(&message) = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &descriptor, sizeof descriptor);
+    if (sendmsg(channel, &message, 0) < 0)
+        abort();
+}
+
+extern "C" int LLVMFuzzerInitialize(int *, char ***)
+{
+    open_card();
+    card.release_memory = [] { return residency.evict_some(); };
+    set_memory_limit(MEMORY_LIMIT);
+    return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    FuzzedDataProvider input(data, size);
+    std::unique_ptr<Memory, decltype(&memory_destroy)> memory(memory_create(SIZE_MAX),
+                                                              memory_destroy);
+    RandomJob job = random_job(input.ConsumeIntegral<uint16_t>(), memory.get());
+    Image image;
+
+    if (job.span_count == 0)
+        return 0;
+
+    size_t program = add_program(image, *job.program);
+    size_t batch = add_batch(image, job.spans[0], job.program->column_count);
+    Request requests[] = {{PROTOCOL_VERSION, REQUEST_OPEN, 0, 0},
+                          {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0},
+                          {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT},
+                          {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0},
+                          {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), 0}};
+    size_t first_request = image.add(requests, sizeof requests);
+
+    while (input.remaining_bytes()) {
+        auto [offset, length] = image.parts[input.ConsumeIntegral<uint16_t>() % image.parts.size()];
+
+        offset += input.ConsumeIntegralInRange<size_t>(0, length - 1);
+        image.bytes[offset] += input.ConsumeIntegral<uint8_t>();
+    }
+
+    Descriptor staging(memfd_create("staging", 0));
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) < 0)
+        abort();
+
+    Descriptor backend(ends[0]), service(ends[1]);
+
+    StagingCursor{staging.number(), 0}.write(image.bytes.data(), first_request);
+    for (size_t i = 0; i < std::size(requests); i++)
+        send_request(ends[0], &image.bytes[first_request + i * sizeof(Request)], staging.number());
+    serve_connection(service.number());
+    if (card.memory_used != 0)
+        abort();
+    return 0;
+}

@@ -1,0 +1,417 @@
+/* service_test EMULATOR: residency, limits, refusals and injected faults. */
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "served.h"
+
+#include <cmocka.h>
+
+#include "host/build_side.h"
+#include "program/column_pack.h"
+
+#define FAULT_FILE "split_exec_emulator.fault"
+#define SEGMENTS 40
+#define ROWS 8192
+/* Room for a job, and for about half of a table's columns. */
+#define HALF_A_TABLE ((int64_t)SEGMENTS * ROWS * 4 * 2 / 3)
+
+static Memory *memory;
+static Served served;
+
+#define eventually(condition)                                                                      \
+    for (int64_t deadline = channel_clock_ms() + PATIENCE_MS; !(condition); usleep(1000))          \
+    assert_true(channel_clock_ms() < deadline)
+
+static void inject(const char *fault)
+{
+    FILE *file = fopen(FAULT_FILE, "w");
+
+    fputs(fault, file);
+    fclose(file);
+}
+
+static int set_up(void **state)
+{
+    memory = memory_create(SIZE_MAX);
+    served = served_start(DEFAULT_MEMORY);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    unlink(FAULT_FILE);
+    served_stop(&served);
+    memory_destroy(memory);
+    return 0;
+}
+
+/* Counts and sums, by `terminal`, a column of four bytes a row that repeats every `period` rows. */
+static RandomJob table_job(Terminal terminal, int segments, int64_t period)
+{
+    RandomJob job = {memory_alloc_zero(memory, sizeof(Program)),
+                     memory_alloc(memory, segments * sizeof(Segment)), segments,
+                     memory_alloc(memory, segments * sizeof(Span)), segments};
+    int64_t *words = memory_alloc(memory, ROWS * sizeof *words);
+    Sink *sink = &job.program->sink;
+
+    for (int i = 0; i < segments; i++) {
+        const Column **column = memory_alloc(memory, sizeof *column);
+
+        for (int row = 0; row < ROWS; row++)
+            words[row] = ((int64_t)i * ROWS + row) % period * 1000;
+        *column = column_pack(&(ColumnVectors){.shape = SHAPE_WORD, ROWS, words}, memory);
+        job.segments[i] = (Segment){column, ROWS, 0};
+        job.spans[i] = (Span){&job.segments[i], 0, ROWS};
+    }
+    job.program->step_count = job.program->column_count = 1;
+    job.program->steps[0] =
+        (Step){OP_COLUMN, SHAPE_WORD, 0, 0, NO_STEP, NO_STEP, NO_STEP, NO_TABLE};
+    sink->terminal = terminal;
+    sink->word_count = sink->key_words = terminal != TERMINAL_TOTALS;
+    sink->accumulators[0] = (Accumulator){ACCUMULATE_COUNT, NO_STEP, sink->key_words, 1};
+    sink->accumulators[1] = (Accumulator){ACCUMULATE_SUM, 0, sink->key_words + 1, 2};
+    sink->accumulator_count = 2;
+    sink->record_words = sink->key_words + 3;
+    return job;
+}
+
+static RandomJob small_job(void)
+{
+    return table_job(TERMINAL_TOTALS, 1, ROWS);
+}
+
+static RandomJob cached_table(void)
+{
+    RandomJob job = table_job(TERMINAL_TOTALS, SEGMENTS, INT32_MAX);
+
+    for (int i = 0; i < SEGMENTS; i++)
+        served_cache(&served, &job.segments[i], 1);
+    return job;
+}
+
+static void expect_answer(RandomJob job)
+{
+    assert_int_equal(expect_reference_outcome(served_run(&served, job, SIZE_MAX), job, memory), 0);
+}
+
+static void expect_text(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        fail_msg("\"%s\" lacks \"%s\"", text, part);
+}
+
+static void expect_breakage(RandomJob job, const char *reason)
+{
+    DeviceJob *device = served_run(&served, job, SIZE_MAX);
+
+    assert_int_equal(device_job_poll(device), DEVICE_BROKEN);
+    expect_text(device_job_breakage(device), reason);
+    device_job_close(device);
+}
+
+static int offer(RandomJob job)
+{
+    const Segment *segments[SEGMENTS];
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+
+    for (int i = 0; i < job.segment_count; i++)
+        segments[i] = &job.segments[i];
+    device_job_offer(device, segments, job.segment_count);
+    while (device_job_resident(device) < 0)
+        assert_int_equal(served_wait(device), DEVICE_RUNNING);
+
+    int resident = device_job_resident(device);
+
+    device_job_close(device);
+    return resident;
+}
+
+/* Returns how many of the job's segments fit. */
+static int limit_to_half(RandomJob job)
+{
+    served.memory_limit = HALF_A_TABLE;
+    served_report(&served);
+    return (int)(HALF_A_TABLE * 3 / 4 / job.segments[0].columns[0]->size);
+}
+
+static void a_warm_job_uploads_no_column(void **state)
+{
+    RandomJob job = cached_table();
+    int64_t bytes = (int64_t)SEGMENTS * job.segments[0].columns[0]->size;
+
+    for (int run = 0; run < 2; run++) {
+        expect_answer(job);
+        assert_int_equal(served_report(&served).uploaded_bytes, bytes);
+        assert_int_equal(served_report(&served).resident_bytes, bytes);
+    }
+}
+
+static void offered_columns_become_resident_in_the_background(void **state)
+{
+    RandomJob job = cached_table();
+
+    assert_int_equal(offer(job), 0);
+    eventually(served_report(&served).resident_columns == SEGMENTS);
+    assert_int_equal(offer(job), SEGMENTS);
+}
+
+static void a_table_too_large_keeps_its_leading_range(void **state)
+{
+    RandomJob job = cached_table();
+    int fitting = limit_to_half(job);
+
+    for (int run = 0; run < 2; run++) {
+        int64_t before = served_report(&served).uploaded_bytes;
+
+        expect_answer(job);
+        assert_int_equal(served_report(&served).uploaded_bytes - before,
+                         (SEGMENTS - run * fitting) * job.segments[0].columns[0]->size);
+        assert_int_equal(offer(job), fitting);
+    }
+}
+
+static void a_later_scan_takes_the_room_of_an_earlier_one(void **state)
+{
+    RandomJob earlier = cached_table(), later = cached_table();
+    int fitting = limit_to_half(earlier);
+
+    expect_answer(earlier);
+    eventually(offer(later) == fitting);
+    assert_int_equal(served_report(&served).resident_columns, fitting);
+}
+
+static void a_lower_limit_evicts_the_tail(void **state)
+{
+    RandomJob job = cached_table();
+
+    expect_answer(job);
+
+    int fitting = limit_to_half(job);
+
+    eventually(served_report(&served).resident_columns == fitting);
+    assert_int_equal(offer(job), fitting);
+}
+
+static void a_job_takes_memory_from_resident_columns(void **state)
+{
+    RandomJob resident = cached_table();
+    int fitting = limit_to_half(resident);
+
+    expect_answer(resident);
+    expect_answer(table_job(TERMINAL_KEYED_GROUPS, 1, ROWS));
+    assert_true(served_report(&served).resident_columns < fitting);
+}
+
+static void a_column_that_left_the_cache_is_dropped_and_never_read(void **state)
+{
+    RandomJob job = cached_table();
+    Column *first = (Column *)job.segments[0].columns[0];
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+    int status;
+
+    expect_answer(job);
+    first->generation = 0;
+    eventually(served_report(&served).resident_columns == SEGMENTS - 1);
+
+    kill(served.pid, SIGSTOP);
+    waitpid(served.pid, &status, WUNTRACED);
+    first->generation = ++served.generations;
+    device_job_submit(device, job.spans, 1);
+    first->generation = 0;
+    kill(served.pid, SIGCONT);
+    eventually(device_job_poll(device) == DEVICE_BROKEN);
+    expect_text(device_job_breakage(device), "left the cache");
+    device_job_close(device);
+}
+
+static void jobs_run_side_by_side(void **state)
+{
+    RandomJob job = cached_table();
+    DeviceJob *devices[6];
+
+    for (size_t i = 0; i < sizeof devices / sizeof *devices; i++) {
+        devices[i] = served_open(&served, job.program, SIZE_MAX);
+        device_job_submit(devices[i], job.spans, job.span_count);
+        device_job_finish(devices[i]);
+    }
+    device_job_close(devices[0]);
+    for (size_t i = 1; i < sizeof devices / sizeof *devices; i++) {
+        eventually(device_job_poll(devices[i]) != DEVICE_RUNNING);
+        assert_int_equal(expect_reference_outcome(devices[i], job, memory), 0);
+    }
+}
+
+static void a_result_past_the_budget_fails_the_partial(void **state)
+{
+    RandomJob job = table_job(TERMINAL_KEYED_GROUPS, 1, ROWS);
+    size_t size = sizeof(int64_t) * ROWS * job.program->sink.record_words;
+
+    for (size_t lack = 0; lack < 2; lack++) {
+        DeviceJob *device = served_run(&served, job, size - lack);
+
+        assert_int_equal(device_job_poll(device), DEVICE_FINISHED);
+        assert_int_equal(device_job_result(device, memory).failure, lack ? FAILURE_MEMORY : 0);
+        device_job_close(device);
+    }
+}
+
+static void ordered_groups_come_as_they_first_appear(void **state)
+{
+    RandomJob job = table_job(TERMINAL_ORDERED_GROUPS, 1, 100);
+
+    job.spans[0].start = 70;
+
+    DeviceJob *device = served_run(&served, job, SIZE_MAX);
+    RecordRun groups = device_job_result(device, memory).records;
+
+    assert_int_equal(groups.count, 100);
+    for (size_t i = 0; i < groups.count; i++)
+        assert_int_equal(*run_record(groups, i, job.program->sink.record_words),
+                         (i + 70) % 100 * 1000);
+    device_job_close(device);
+}
+
+/* Row 0 matches every build row, and the key of a group is the match. */
+static RandomJob join_job(size_t build_rows)
+{
+    RandomJob job = table_job(TERMINAL_KEYED_GROUPS, 1, ROWS);
+    Program *program = job.program;
+    RecordRun zeros = {memory_alloc_zero(memory, build_rows * sizeof(int64_t)), build_rows};
+
+    program->tables[program->table_count++] =
+        build_join_table(&(Records){1, &zeros, 1, 1}, 1, NO_WORD, memory);
+    program->joins[program->join_count++] = (Broadcast){BROADCAST_INNER, 1, 0, NO_STEP, {0}};
+    program->stages[program->stage_count++] = (Stage){STAGE_JOIN, 0, NO_STEP, 1};
+    program->steps[1] = program->steps[0];
+    program->steps[1].operation = OP_MATCH;
+    program->sink.words[0] = program->step_count++;
+    return job;
+}
+
+static void a_table_grows_in_the_middle_of_one_rows_matches(void **state)
+{
+    expect_answer(join_job(5000));
+}
+
+static void a_join_without_end_is_given_back(void **state)
+{
+    RandomJob job = join_job(200000);
+
+    job.program->sink.words[0] = 0;
+    expect_breakage(job, "too many matches");
+}
+
+#define expect_refusal(make, change, what)                                                         \
+    do {                                                                                           \
+        RandomJob job = make;                                                                      \
+        change;                                                                                    \
+        expect_breakage(job, "malformed " what);                                                   \
+    } while (0)
+#define FIRST_COLUMN ((Column *)job.segments[0].columns[0])
+#define BUILD_SIDE ((const JoinTable *)job.program->tables[0].data)
+
+static void malformed_jobs_are_refused(void **state)
+{
+    expect_refusal(small_job(), job.program->steps[0].operation = OPERATION_COUNT, "step");
+    expect_refusal(small_job(), job.program->steps[0].operation = OP_RECORD_WORD, "step");
+    expect_refusal(small_job(), job.program->steps[0].operation = OP_ADD, "operand");
+    expect_refusal(small_job(), job.program->steps[0].x = 1, "column number");
+    expect_refusal(small_job(), job.program->sink.terminal = TERMINAL_ROWS, "sink");
+    expect_refusal(small_job(), job.program->sink.record_words--, "accumulator");
+    expect_refusal(small_job(), job.spans[0].stop++, "span");
+    expect_refusal(small_job(), FIRST_COLUMN->low.width *= 2, "column");
+    expect_refusal(small_job(), FIRST_COLUMN->shape = SHAPE_TEXT, "dictionary");
+    expect_refusal(small_job(), FIRST_COLUMN->rows--, "segment");
+    expect_refusal(small_job(), FIRST_COLUMN->generation = 1, "place in the cache");
+    expect_refusal(join_job(3), ((int32_t *)join_table_next(BUILD_SIDE))[2] = 0, "join table");
+    expect_refusal(join_job(3), job.program->tables[0].size = sizeof(JoinTable), "join table");
+    expect_answer(small_job());
+}
+
+static void another_version_is_refused_by_either_side(void **state)
+{
+    Request request = {PROTOCOL_VERSION + 1, REQUEST_REPORT};
+    int channel = served_connect();
+
+    assert_int_equal(send(channel, &request, sizeof request, 0), sizeof request);
+    expect_text(await_reply(channel, RECEIPT_END).text, "another version");
+    close(channel);
+    inject("other-version");
+    expect_breakage(small_job(), "another version");
+}
+
+static void want_of_memory_ends_only_the_job(void **state)
+{
+    inject("out-of-memory");
+    expect_breakage(small_job(), "raise split_exec.device_memory");
+    unlink(FAULT_FILE);
+    expect_answer(small_job());
+}
+
+static void a_hung_card_shows_in_the_report(void **state)
+{
+    RandomJob job = small_job();
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+
+    inject("hang");
+    device_job_submit(device, job.spans, 1);
+    eventually(served_report(&served).stalled_ms > 100);
+    assert_int_equal(device_job_batches_done(device), 0);
+    device_job_close(device);
+}
+
+static void a_cuda_error_ends_the_service_with_its_reason(void **state)
+{
+    static const char *const faults[][2] = {{"failed-launch", "failure to launch"},
+                                            {"illegal-address", "illegal address"}};
+
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        int status;
+
+        inject(faults[i][0]);
+        expect_breakage(small_job(), "the GPU");
+        expect_text(await_reply(served.control, RECEIPT_END).text, faults[i][1]);
+        waitpid(served.pid, &status, 0);
+        assert_int_equal(WEXITSTATUS(status), 1);
+        close(served.control);
+        served = served_start(DEFAULT_MEMORY);
+    }
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(int count, char **arguments)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_warm_job_uploads_no_column),
+        TEST(offered_columns_become_resident_in_the_background),
+        TEST(a_table_too_large_keeps_its_leading_range),
+        TEST(a_later_scan_takes_the_room_of_an_earlier_one),
+        TEST(a_lower_limit_evicts_the_tail),
+        TEST(a_job_takes_memory_from_resident_columns),
+        TEST(a_column_that_left_the_cache_is_dropped_and_never_read),
+        TEST(jobs_run_side_by_side),
+        TEST(a_result_past_the_budget_fails_the_partial),
+        TEST(ordered_groups_come_as_they_first_appear),
+        TEST(a_table_grows_in_the_middle_of_one_rows_matches),
+        TEST(a_join_without_end_is_given_back),
+        TEST(malformed_jobs_are_refused),
+        TEST(another_version_is_refused_by_either_side),
+        TEST(want_of_memory_ends_only_the_job),
+        TEST(a_hung_card_shows_in_the_report),
+        TEST(a_cuda_error_ends_the_service_with_its_reason),
+    };
+
+    served_set_up(arguments[1]);
+
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+
+    served_tear_down();
+    return failed;
+}
