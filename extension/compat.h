@@ -86,4 +86,49 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 
 /* Planner and executor */
 
+#include "catalog/pg_proc.h"
+#include "optimizer/appendinfo.h"
+#include "utils/pg_locale.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM >= 160000
+#define needed_group_clauses(root) ((root)->processed_groupClause)
+#define needed_distinct_clauses(root) ((root)->processed_distinctClause)
+#define translate_to_child(root, expressions, child, table)                                        \
+    (List *)adjust_appendrel_attrs_multilevel(root, (Node *)(expressions), child, table)
+#define may_execute_function(function)                                                             \
+    (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
+#else
+#define needed_group_clauses(root) ((root)->parse->groupClause)
+#define needed_distinct_clauses(root) ((root)->parse->distinctClause)
+#define translate_to_child(root, expressions, child, table)                                        \
+    (List *)adjust_appendrel_attrs_multilevel(root, (Node *)(expressions), (child)->relids,        \
+                                              (table)->relids)
+#define may_execute_function(function)                                                             \
+    (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
+#endif
+
+/* `known` keeps the event's number between calls. */
+#if PG_VERSION_NUM >= 170000
+#define named_wait_event(known, name)                                                              \
+    (*(known) ? *(known) : (*(known) = WaitEventExtensionNew(name)))
+#else
+#define named_wait_event(known, name) (*(known) = PG_WAIT_EXTENSION)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+
+#define collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define attribute_is_never_null(columns, number)                                                   \
+    (TupleDescCompactAttr(columns, (number)-1)->attnullability == ATTNULLABLE_VALID)
+#define form_minimal_tuple(columns, values, nulls)                                                 \
+    heap_form_minimal_tuple(columns, values, nulls, 0)
+#else
+#define collation_is_c(collation) lc_collate_is_c(collation)
+#define attribute_is_never_null(columns, number) (TupleDescAttr(columns, (number)-1)->attnotnull)
+#define form_minimal_tuple(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
+#endif
+
 #endif

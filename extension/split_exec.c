@@ -10,6 +10,8 @@
 #include "utils/plancache.h"
 
 #include "device/job.h"
+#include "executor/node.h"
+#include "planner/hooks.h"
 #include "settings.h"
 #include "storage/cache.h"
 
@@ -120,6 +122,7 @@ void _PG_init(void)
     define_query_settings();
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");
+    planner_install(executor_install());
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         device_install();

@@ -18,6 +18,17 @@ const char *terminal_name(Terminal terminal)
     return names[terminal];
 }
 
+bool has_right_join(const SplitPlan *plan)
+{
+    ListCell *cell;
+
+    foreach (cell, plan->sides) {
+        if (((Side *)lfirst(cell))->kind == BROADCAST_RIGHT)
+            return true;
+    }
+    return false;
+}
+
 static bool note_sides(Node *node, unsigned *sides)
 {
     if (node && IsA(node, Var))
@@ -35,10 +46,9 @@ unsigned expression_sides(const void *expression)
 
 static List *pack_side(const Side *side)
 {
-    return list_concat(
-        list_make4(side->relations, side->constraints, makeInteger(side->child), side->filters),
-        list_make4(makeInteger(side->kind), side->equalities, side->conditions,
-                   side->post_filters));
+    return list_concat(list_make3(side->relations, makeInteger(side->child), side->filters),
+                       list_make4(makeInteger(side->kind), side->equalities, side->conditions,
+                                  side->post_filters));
 }
 
 static Side *unpack_side(const List *packed)
@@ -47,7 +57,6 @@ static Side *unpack_side(const List *packed)
     int next = 0;
 
     side->relations = list_nth(packed, next++);
-    side->constraints = list_nth(packed, next++);
     side->child = intVal(list_nth(packed, next++));
     side->filters = list_nth(packed, next++);
     side->kind = intVal(list_nth(packed, next++));
@@ -69,7 +78,7 @@ List *split_plan_pack(const SplitPlan *plan)
         list_make4(makeInteger(plan->terminal), sides, plan->inputs, plan->input_sources);
 
     packed = list_concat(packed, list_make4(plan->keys.expressions, plan->keys.clauses,
-                                            plan->outputs, makeInteger(plan->fetch_text)));
+                                            plan->outputs, plan->fetched));
     return list_concat(packed, list_make4(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit));
 }
@@ -91,7 +100,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->keys.expressions = list_nth(packed, next++);
     plan->keys.clauses = list_nth(packed, next++);
     plan->outputs = list_nth(packed, next++);
-    plan->fetch_text = intVal(list_nth(packed, next++));
+    plan->fetched = list_nth(packed, next++);
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);

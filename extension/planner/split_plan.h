@@ -12,8 +12,7 @@
 
 #include "program/program.h"
 
-/* Percentiles take one more join, with their groups. */
-#define MAX_SIDES MAX_JOINS
+#define MAX_SIDES (MAX_JOINS + 1)
 #define SPLIT_SIDE 0
 
 /* A custom scan's children: the stock plan, then the plans that feed sides. */
@@ -21,10 +20,9 @@
 
 /* The table that is split, or a build side that is joined to the sides before it. */
 typedef struct Side {
-    List *relations;   /* OIDs of the heaps that hold its rows, unless a child plan gives them */
-    List *constraints; /* for each heap, a list of what holds for all its rows */
-    int child;         /* 0 for none */
-    List *filters;     /* in the order that stock PostgreSQL would test them */
+    List *relations; /* OIDs of the heaps that hold its rows, unless a child plan gives them */
+    int child;       /* 0 for none */
+    List *filters;   /* in the order that stock PostgreSQL would test them */
     BroadcastKind kind;
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
@@ -44,7 +42,7 @@ typedef struct SplitPlan {
     List *input_sources; /* for each, its column's name, or its number in the child's output */
     KeyList keys;        /* what groups, or orders, the rows */
     List *outputs;       /* the scan tuple's columns */
-    bool fetch_text;     /* rows: read text from the heap again rather than carry it */
+    List *fetched;       /* rows: the inputs to read from the heap again rather than carry */
     /* These let the node drop groups early. The nodes above still apply them. */
     List *having;
     KeyList group_order;
@@ -62,6 +60,7 @@ static inline int side_of_input(const Var *input)
 }
 
 const char *terminal_name(Terminal terminal);
+bool has_right_join(const SplitPlan *plan);
 
 /* A bit for each side whose columns the expression reads. */
 unsigned expression_sides(const void *expression);

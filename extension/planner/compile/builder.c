@@ -20,7 +20,6 @@ Builder *builder_create(Compilation *compilation, int side)
     memset(builder->program.sink.interned, 0, sizeof builder->program.sink.interned);
     builder->compilation = compilation;
     builder->side = side;
-    builder->layout = builder;
     emit_value(builder, SHAPE_WORD, value_absent(STATE_NULL));
     return builder;
 }
@@ -33,7 +32,6 @@ Builder *builder_clone(const Builder *builder)
     clone->columns = list_copy(builder->columns);
     clone->guards = list_copy(builder->guards);
     clone->known = list_copy(builder->known);
-    clone->layout = clone;
     return clone;
 }
 
@@ -90,6 +88,10 @@ static unsigned possible_states(const Builder *builder, const Step *step)
     case OP_RESCUE:
         return b;
     case OP_INTERN:
+    case OP_LOW:
+    case OP_HIGH:
+    case OP_FLOAT_KEY:
+    case OP_TEXT_LENGTH:
     case OP_EQUAL:
     case OP_LESS:
     case OP_BIT_XOR:
@@ -127,7 +129,7 @@ bool constant_word(const Builder *builder, StepId step, int64 *word)
 /* An earlier step that gives the same value, or NO_STEP. */
 static StepId simplify(Builder *builder, const Step *step)
 {
-    Operands in = {.step = step};
+    Operands in = {.step = step, .table = builder}; /* no table is read */
     int64 word;
 
     if (step->a == NO_STEP)
@@ -228,6 +230,11 @@ StepId emit_input(Builder *builder, Operation operation, int64 index)
 
     step.x = index;
     return emit_step(builder, step);
+}
+
+StepId emit_record_word(Builder *builder, int word)
+{
+    return emit_input(builder, OP_RECORD_WORD, builder->record_base + word);
 }
 
 StepId emit_lookup(Builder *builder, Operation operation, int table, StepId a)

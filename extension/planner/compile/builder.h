@@ -30,8 +30,8 @@ typedef struct TableSource {
     List *texts; /* of Value */
     int side;
     int low_word, high_word, state_word;
-    Builder *collector;
-    Oid type, collation;
+    Builder *collector; /* NULL to rank the text in a build side's word instead */
+    Oid type, ordering, collation;
 } TableSource;
 
 /* What the programs of one execution share. */
@@ -39,9 +39,11 @@ typedef struct Compilation {
     const SplitPlan *plan;
     bool wide;            /* numerics are decimals, and float sums span every exponent */
     const bool *not_null; /* for each input; may be NULL */
+    int awaited;          /* the unevaluated parameter whose use gives FAULT_PENDING */
     char *refusal;
     List *tables; /* of TableSource */
     List *zones;
+    List *rankings;
     Builder *builds[MAX_SIDES];
 } Compilation;
 
@@ -51,11 +53,11 @@ typedef struct Compilation {
 struct Builder {
     Compilation *compilation;
     int side;
-    unsigned nullable_sides; /* those that an outer join so far may have filled with NULLs */
-    List *columns;           /* of ColumnRequest */
-    List *guards;            /* conditions that hold wherever the present expression matters */
-    List *known;             /* of KnownOperand */
-    Builder *layout;         /* whose sink says where the next accumulator goes */
+    unsigned nullable_sides;   /* those that an outer join so far may have filled with NULLs */
+    List *columns;             /* of ColumnRequest */
+    List *guards;              /* conditions that hold wherever the present expression matters */
+    List *known;               /* of KnownOperand */
+    int record_base;           /* added to the numbers of input records' words */
     uint8_t states[MAX_STEPS]; /* those that each step may have */
     Program program;           /* its tables count in the compilation's */
 };
@@ -72,6 +74,7 @@ Builder *builder_clone(const Builder *builder);
 Pass builder_finish(const Builder *builder);
 
 void refuse(Builder *builder, const char *format, ...) pg_attribute_printf(2, 3);
+void refuse_wide_result(Builder *builder);
 
 /* The step's shape is filled in unless its signature leaves it open. */
 StepId emit_step(Builder *builder, Step step);
@@ -82,6 +85,7 @@ StepId emit_binary(Builder *builder, Operation operation, StepId a, StepId b);
 StepId emit_mode(Builder *builder, Operation operation, int mode, StepId a, StepId b);
 StepId emit_checked(Builder *builder, Operation operation, unsigned fault, StepId a, StepId b);
 StepId emit_input(Builder *builder, Operation operation, int64 index);
+StepId emit_record_word(Builder *builder, int word);
 StepId emit_lookup(Builder *builder, Operation operation, int table, StepId a);
 StepId emit_select(Builder *builder, StepId condition, StepId if_true, StepId otherwise);
 StepId emit_not(Builder *builder, StepId a);
@@ -121,6 +125,7 @@ int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys
 /* These return where the word, or the accumulator's first, lies in a record. */
 int add_sink_word(Builder *builder, StepId word, bool interned);
 int add_accumulator(Builder *builder, Accumulator accumulator);
+int append_accumulator(Builder *builder, Accumulator accumulator); /* even if it has one like it */
 
 /* The sink's words so far are its key. */
 void end_sink_key(Builder *builder);

@@ -98,8 +98,8 @@ static int emit_interval_order(Builder *builder, StepId interval, StepId *words)
     IntervalSteps parts = emit_interval_parts(builder, interval);
     StepId day = emit_word(builder, DAY_MICROSECONDS);
     StepId whole_days = emit_mode(builder, OP_DIVIDE, ROUND_DOWN, parts.time, day);
-    StepId days = emit_binary(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, parts.months, 30),
-                              parts.days);
+    StepId days =
+        emit_binary(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, parts.months, 30), parts.days);
 
     words[0] = emit_binary(builder, OP_ADD, days, whole_days);
     words[1] = emit_binary(builder, OP_SUBTRACT, parts.time,
@@ -273,7 +273,8 @@ static StepId emit_membership(Builder *builder, Operand probe, List *elements, O
             return NO_STEP;
         has_null |= element->constisnull;
 
-        Value value = element->constisnull ? value_absent(STATE_NULL) : element_like(probe, element);
+        Value value =
+            element->constisnull ? value_absent(STATE_NULL) : element_like(probe, element);
 
         if (value.state & FAULT_ANY)
             return NO_STEP;
@@ -283,12 +284,11 @@ static StepId emit_membership(Builder *builder, Operand probe, List *elements, O
             word_map_add(map, value.low, 0);
     }
 
-    StepId place =
-        !is_text
-            ? emit_map(builder, map, probe.step)
-            : emit_lookup(builder, OP_TEXT_FIND,
-                          add_table(builder, (TableSource){.kind = TABLE_TEXT_LIST, .texts = texts}),
-                          comparison_form(builder, probe, probe).step);
+    StepId place = !is_text ? emit_map(builder, map, probe.step)
+                            : emit_lookup(builder, OP_TEXT_FIND,
+                                          add_table(builder, (TableSource){.kind = TABLE_TEXT_LIST,
+                                                                           .texts = texts}),
+                                          comparison_form(builder, probe, probe).step);
     StepId found = emit_binary(builder, OP_LESS, emit_word(builder, NOT_FOUND), place);
 
     if (!has_null)

@@ -105,19 +105,31 @@ static Operand compile_logic(Builder *builder, const BoolExpr *logic)
     return boolean(logic->boolop == NOT_EXPR ? emit_not(builder, result) : result);
 }
 
-/* A column's own value is not decoded for this: it may be wide, or a NaN. */
-StepId compile_is_null(Builder *builder, Expr *expression)
+StepId emit_presence(Builder *builder, StepId step)
 {
-    if (IsA(expression, Var) && side_of_input((Var *)expression) == builder->side) {
-        Operand column = compile_column(builder, expression);
-        ColumnRequest presence = {.encoding = ENCODING_PRESENCE, .expression = expression};
-
-        if (column.encoding != ENCODING_INTEGER)
-            column.step = emit_column(builder, presence, builder->states[column.step] & STATE_NULL);
-        return may_be_null(builder, column.step) ? emit_unary(builder, OP_IS_NULL, column.step)
-                                                 : emit_word(builder, 0);
+    if (!builder->states[step])
+        return emit_word(builder, 0);
+    switch (step_at(builder, step)->shape) {
+    case SHAPE_PAIR:
+        return emit_unary(builder, OP_LOW, step);
+    case SHAPE_TEXT:
+        return emit_unary(builder, OP_TEXT_LENGTH, step);
+    default:
+        return step;
     }
-    return emit_unary(builder, OP_IS_NULL, compile_expression(builder, expression).step);
+}
+
+/* A column's own value is not decoded for this: it may be wide, or a NaN. */
+StepId compile_presence(Builder *builder, Expr *expression)
+{
+    Operand operand = compile_expression(builder, expression);
+    ColumnRequest presence = {.encoding = ENCODING_PRESENCE, .expression = expression};
+
+    if (!IsA(expression, Var) || side_of_input((Var *)expression) != builder->side ||
+        operand.encoding == ENCODING_INTEGER)
+        return emit_presence(builder, operand.step);
+    return may_be_null(builder, operand.step) ? emit_column(builder, presence, STATE_NULL)
+                                              : emit_word(builder, 0);
 }
 
 static Operand compile_null_test(Builder *builder, const NullTest *test)
@@ -125,7 +137,7 @@ static Operand compile_null_test(Builder *builder, const NullTest *test)
     if (test->argisrow)
         return LACKING;
 
-    StepId is_null = compile_is_null(builder, test->arg);
+    StepId is_null = emit_unary(builder, OP_IS_NULL, compile_presence(builder, test->arg));
 
     return boolean(test->nulltesttype == IS_NULL ? is_null : emit_not(builder, is_null));
 }
@@ -256,8 +268,9 @@ static Operand compile_equality_form(Builder *builder, Expr *expression)
             left,
             emit_select(builder, equal, operand_absent(builder, left, STATE_NULL).step, left.step));
 
-    StepId one_is_null = emit_binary(builder, OP_BIT_XOR, emit_unary(builder, OP_IS_NULL, left.step),
-                                     emit_unary(builder, OP_IS_NULL, right.step));
+    StepId one_is_null =
+        emit_binary(builder, OP_BIT_XOR, emit_unary(builder, OP_IS_NULL, left.step),
+                    emit_unary(builder, OP_IS_NULL, right.step));
 
     return boolean(emit_binary(builder, OP_COALESCE, emit_not(builder, equal), one_is_null));
 }

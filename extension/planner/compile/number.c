@@ -162,8 +162,9 @@ static Operand numeric_arithmetic(Builder *builder, Operation operation, Operand
     int scale = Max(left.scale, right.scale);
     StepId left_shown = emit_shown_scale(builder, left);
     StepId right_shown = emit_shown_scale(builder, right);
-    StepId result = emit_checked(builder, operation, FAULT_NARROW, rescale(builder, left, scale).step,
-                                 rescale(builder, right, scale).step);
+    StepId result =
+        emit_checked(builder, operation, FAULT_NARROW, rescale(builder, left, scale).step,
+                     rescale(builder, right, scale).step);
 
     return shown_at(builder, fixed_operand(result, scale),
                     emit_select(builder, emit_binary(builder, OP_LESS, left_shown, right_shown),
@@ -178,7 +179,8 @@ static Operand float_arithmetic(Builder *builder, Operation operation, Oid type,
     operation = operation == OP_MULTIPLY ? OP_FLOAT_MULTIPLY
                 : operation == OP_DIVIDE ? OP_FLOAT_DIVIDE
                                          : OP_FLOAT_ADD;
-    return operand_of(type, emit_mode(builder, operation, type == FLOAT4OID, left.step, right.step));
+    return operand_of(type,
+                      emit_mode(builder, operation, type == FLOAT4OID, left.step, right.step));
 }
 
 static Operand compile_arithmetic(Builder *builder, const Call *call, int operation)

@@ -64,7 +64,8 @@ Operand select_operand(Builder *builder, StepId condition, Operand if_true, Oper
 
 /* expression.c: never LACKING; what the backend cannot compute either is refused. */
 Operand compile_expression(Builder *builder, Expr *expression);
-StepId compile_is_null(Builder *builder, Expr *expression);
+StepId compile_presence(Builder *builder, Expr *expression); /* a word with the same state */
+StepId emit_presence(Builder *builder, StepId step);
 void push_guard(Builder *builder, Expr *condition);
 bool read_call(Expr *expression, Call *call);
 

@@ -47,9 +47,21 @@ StepId emit_match(Builder *builder, int side)
     return match;
 }
 
-static bool has_parameter(Node *node, void *context)
+static bool has_parameter(Node *node, const int *id)
 {
-    return node && (IsA(node, Param) || expression_tree_walker(node, has_parameter, context));
+    const Param *parameter = (Param *)node;
+
+    if (node && IsA(node, Param))
+        return !id || (parameter->paramkind == PARAM_EXEC && parameter->paramid == *id);
+    return expression_tree_walker(node, has_parameter, (void *)id);
+}
+
+/* The fault of an expression with a parameter that has no value, or 0. */
+static unsigned parameter_fault(const Compilation *compilation, Expr *expression)
+{
+    if (!has_parameter((Node *)expression, NULL))
+        return 0;
+    return has_parameter((Node *)expression, &compilation->awaited) ? FAULT_PENDING : FAULT_UNFIT;
 }
 
 static bool is_unsafe_function(Oid function, void *found)
@@ -123,16 +135,16 @@ Operand compile_column(Builder *builder, Expr *expression)
     }
 
     /* What is left without columns, or with parameters, could not be evaluated beforehand. */
-    if (has_parameter((Node *)expression, NULL))
-        return operand_absent(builder, operand, FAULT_PENDING);
+    if (parameter_fault(compilation, expression))
+        return operand_absent(builder, operand, parameter_fault(compilation, expression));
     if (sides == 0 && builder->side != RECORD_SIDE)
         return operand_absent(builder, operand, FAULT_ERROR);
     check_computable(builder, expression, sides);
     if (compilation->refusal)
         return operand_absent(builder, operand, STATE_NULL);
     request.guard = column_guard(builder);
-    if (has_parameter((Node *)request.guard, NULL))
-        return operand_absent(builder, operand, FAULT_PENDING);
+    if (parameter_fault(compilation, request.guard))
+        return operand_absent(builder, operand, parameter_fault(compilation, request.guard));
     return operand_with_step(operand, emit_column(builder, request, states));
 }
 

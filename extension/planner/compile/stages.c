@@ -110,7 +110,7 @@ int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys
     return program->join_count++;
 }
 
-static void refuse_wide_result(Builder *builder)
+void refuse_wide_result(Builder *builder)
 {
     refuse(builder, "it has too many keys, columns or aggregates; ask for fewer at a time");
 }
@@ -138,7 +138,6 @@ void end_sink_key(Builder *builder)
 int add_accumulator(Builder *builder, Accumulator accumulator)
 {
     Sink *sink = &builder->program.sink;
-    uint16 *record_words = &builder->layout->program.sink.record_words;
 
     for (int i = 0; i < sink->accumulator_count; i++) {
         const Accumulator *other = &sink->accumulators[i];
@@ -148,13 +147,20 @@ int add_accumulator(Builder *builder, Accumulator accumulator)
             other->kind != ACCUMULATE_PICK)
             return other->offset;
     }
+    return append_accumulator(builder, accumulator);
+}
+
+int append_accumulator(Builder *builder, Accumulator accumulator)
+{
+    Sink *sink = &builder->program.sink;
+
     if (sink->accumulator_count == MAX_ACCUMULATORS ||
-        *record_words + accumulator.words > MAX_RECORD_WORDS) {
+        sink->record_words + accumulator.words > MAX_RECORD_WORDS) {
         refuse_wide_result(builder);
         return 0;
     }
-    accumulator.offset = *record_words;
-    *record_words += accumulator.words;
+    accumulator.offset = sink->record_words;
+    sink->record_words += accumulator.words;
     sink->accumulators[sink->accumulator_count++] = accumulator;
     return accumulator.offset;
 }

@@ -95,7 +95,8 @@ StepId emit_date_of(Builder *builder, StepId timestamp)
         return emit_unary(builder, OP_TIMESTAMP_TO_DATE, timestamp);
 
     StepId date = step_at(builder, timestamp)->a;
-    StepId finite_or_early = emit_within(builder, date, INT32_MIN, LAST_TIMESTAMP_DATE, FAULT_ERROR);
+    StepId finite_or_early =
+        emit_within(builder, date, INT32_MIN, LAST_TIMESTAMP_DATE, FAULT_ERROR);
 
     return emit_select(builder, emit_with(builder, OP_EQUAL, date, INT32_MAX), date,
                        finite_or_early);
@@ -222,8 +223,8 @@ static Operand compile_addition(Builder *builder, const Call *call, int sign)
 static Operand compile_truncation(Builder *builder, const Call *call, int unused)
 {
     const Field *field = field_named(field_name(call));
-    pg_tz *zone =
-        list_length(call->arguments) == 3 ? zone_named(constant_argument(call, 2)) : session_timezone;
+    pg_tz *zone = list_length(call->arguments) == 3 ? zone_named(constant_argument(call, 2))
+                                                    : session_timezone;
 
     if (!field || field->unit > UNIT_YEAR || !zone || !is_timestamp(argument_class(call, 1)))
         return LACKING;
@@ -243,7 +244,8 @@ static Operand compile_truncation(Builder *builder, const Call *call, int unused
 
     if (field->unit != UNIT_DAY)
         date = emit_mode(builder, OP_DATE_TRUNCATE, field->unit, date, NO_STEP);
-    return from_local(builder, emit_unary(builder, OP_DATE_TO_TIMESTAMP, date), instant.class, zone);
+    return from_local(builder, emit_unary(builder, OP_DATE_TO_TIMESTAMP, date), instant.class,
+                      zone);
 }
 
 static Operand compile_bin(Builder *builder, const Call *call, int unused)
@@ -275,9 +277,11 @@ static StepId emit_interval_length(Builder *builder, StepId interval)
     StepId years = emit_with(builder, OP_DIVIDE, parts.months, MONTHS_PER_YEAR);
     StepId days = emit_binary(builder, OP_ADD, parts.days,
                               emit_with(builder, OP_MULTIPLY, parts.months, DAYS_PER_MONTH));
-    int64 year_surplus = (int64)((DAYS_PER_YEAR - MONTHS_PER_YEAR * DAYS_PER_MONTH) * USECS_PER_DAY);
-    StepId length = emit_binary(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, days, USECS_PER_DAY),
-                                emit_with(builder, OP_MULTIPLY, years, year_surplus));
+    int64 year_surplus =
+        (int64)((DAYS_PER_YEAR - MONTHS_PER_YEAR * DAYS_PER_MONTH) * USECS_PER_DAY);
+    StepId length =
+        emit_binary(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, days, USECS_PER_DAY),
+                    emit_with(builder, OP_MULTIPLY, years, year_surplus));
 
     return emit_binary(builder, OP_ADD, length, parts.time);
 }
@@ -290,8 +294,9 @@ static Operand extract_epoch(Builder *builder, Operand source)
     StepId finite = emit_finite(builder, source);
 
     if (source.class != CLASS_DATE)
-        return fixed_operand(emit_with(builder, OP_SUBTRACT, finite, UNIX_EPOCH_DATE * USECS_PER_DAY),
-                             MICROSECOND_DIGITS);
+        return fixed_operand(
+            emit_with(builder, OP_SUBTRACT, finite, UNIX_EPOCH_DATE * USECS_PER_DAY),
+            MICROSECOND_DIGITS);
     return fixed_operand(emit_with(builder, OP_MULTIPLY,
                                    emit_with(builder, OP_SUBTRACT, finite, UNIX_EPOCH_DATE),
                                    SECS_PER_DAY),
@@ -339,7 +344,8 @@ static Operand compile_extraction(Builder *builder, const Call *call, int unused
     /* The other fractions are summed from floats, each with its rounding. */
     if (!is_epoch || class == CLASS_INTERVAL)
         return LACKING;
-    return operand_of(FLOAT8OID, emit_with(builder, OP_FLOAT_DIVIDE, whole, bits_of(USECS_PER_SEC)));
+    return operand_of(FLOAT8OID,
+                      emit_with(builder, OP_FLOAT_DIVIDE, whole, bits_of(USECS_PER_SEC)));
 }
 
 static Operand compile_at_time_zone(Builder *builder, const Call *call, int unused)

@@ -21,9 +21,9 @@ typedef struct KnownZone {
 /* Abbreviations come first in PostgreSQL's look-up, and none has a slash. */
 pg_tz *zone_named(const Const *name)
 {
-    const char *text = name ? TextDatumGetCString(name->constvalue) : "";
+    const char *spelling = name ? TextDatumGetCString(name->constvalue) : "";
 
-    return strchr(text, '/') || pg_strcasecmp(text, "UTC") == 0 ? pg_tzset(text) : NULL;
+    return strchr(spelling, '/') || pg_strcasecmp(spelling, "UTC") == 0 ? pg_tzset(spelling) : NULL;
 }
 
 static int add_zone_table(Builder *builder, pg_tz *zone)
@@ -75,8 +75,9 @@ static int zone_table(Builder *builder, pg_tz *zone)
 /* An infinite timestamp stays as it is; a finite result must be in range. */
 StepId emit_unless_infinite(Builder *builder, StepId timestamp, StepId result)
 {
-    StepId infinite = emit_binary(builder, OP_OR, emit_with(builder, OP_EQUAL, timestamp, INT64_MIN),
-                                  emit_with(builder, OP_EQUAL, timestamp, INT64_MAX));
+    StepId infinite =
+        emit_binary(builder, OP_OR, emit_with(builder, OP_EQUAL, timestamp, INT64_MIN),
+                    emit_with(builder, OP_EQUAL, timestamp, INT64_MAX));
 
     return emit_select(builder, infinite, timestamp,
                        emit_within(builder, result, MIN_TIMESTAMP, END_TIMESTAMP - 1, FAULT_ERROR));

@@ -1,0 +1,73 @@
+/* The two arms as execute_split drives them, and the feed that brings each its pages. */
+#ifndef EXECUTOR_ARMS_H
+#define EXECUTOR_ARMS_H
+
+#include "lib/ilist.h"
+
+#include "executor/execution.h"
+#include "split/execute.h"
+
+/* What the arms of one pass share. */
+typedef struct PassContext {
+    Execution *execution;
+    const Program *program;
+    const Workspace *workspace;
+    int tasks; /* with the crew */
+} PassContext;
+
+/* Reads claimed pages as pieces and has the crew decode them. Threads reach it: never on the stack.
+ */
+typedef struct Feed {
+    PassContext *pass;
+    HostJob *job;      /* runs each piece once decoded; without one, they wait for feed_take */
+    RowSource unread;  /* claimed */
+    dlist_head pieces; /* in the order read */
+    dlist_head spare;
+    int piece_count;
+    bool dropped;
+    int64 rows, pages, cached_pages;
+} Feed;
+
+void feed_start(Feed *feed, PassContext *pass, HostJob *job);
+bool feed_has_room(const Feed *feed);
+bool feed_is_empty(const Feed *feed);
+void feed_read(Feed *feed); /* the next piece of `unread` */
+
+/* The earliest piece, if it is decoded. */
+const Piece *feed_peek(const Feed *feed);
+void feed_take(Feed *feed);
+
+void feed_drop(Feed *feed);
+
+typedef struct HostArm {
+    SplitArm arm;
+    ArmInput input;
+    Feed feed;
+    Partial partial;
+} HostArm;
+
+typedef struct DeviceArm {
+    SplitArm arm;
+    ArmInput input;
+    Feed feed;
+    Partial partial;
+    int64 first_page;
+    List *offered_stops; /* the page after each offered segment */
+    List *batch_stops;   /* and after each submitted batch */
+    bool finishing;
+    const char *breakage;
+} DeviceArm;
+
+HostArm *host_arm_create(PassContext *pass);
+void host_arm_end(HostArm *host); /* once the crew has no task of it */
+DeviceArm *device_arm_create(PassContext *pass);
+
+/* Either descriptor may be -1. It may return early, and checks for interrupts. */
+void wait_for_arms(int threads, int device, double seconds);
+
+/* Replaces the numbers of interned text by those that `strings` gives it. False for want of memory.
+ */
+bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
+                      const void *from, StringPool *strings);
+
+#endif

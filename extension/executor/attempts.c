@@ -1,0 +1,138 @@
+/*
+ * Tries the arms until one attempt answers. A failed attempt says what another would need: a
+ * subquery's result, wider numbers, or a hash table. Failing all that, the stock plan answers.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "executor/nodeSubplan.h"
+#include "utils/memutils.h"
+
+#include "executor/node.h"
+#include "settings.h"
+
+typedef struct Attempt {
+    Remedies remedies;
+    int awaited; /* which of the pending parameters this attempt would report the need of */
+    List *pending;
+    const char *refusal;
+} Attempt;
+
+void discard_answer(SplitScan *scan)
+{
+    if (scan->execution && scan->execution->store)
+        tuplestore_end(scan->execution->store);
+    scan->execution = NULL;
+    scan->report.backend_columns = NIL;
+    MemoryContextReset(scan->attempt_context);
+}
+
+static unsigned try_arms(SplitScan *scan, Attempt *attempt)
+{
+    BoundPlan bound = bind_plan(scan->plan, scan->base.ss.ps.ps_ExprContext);
+    Execution *execution = scan->execution;
+
+    attempt->pending = bound.pending;
+    if (attempt->remedies.keyed && bound.plan->terminal == TERMINAL_ORDERED_GROUPS)
+        bound.plan->terminal = TERMINAL_KEYED_GROUPS;
+    execution->limit = bound.limit;
+    execution->query = compile_query(
+        (Compilation){.plan = bound.plan,
+                      .wide = attempt->remedies.wide,
+                      .not_null = scan->sources->not_null,
+                      .awaited =
+                          bound.pending ? list_nth_int(bound.pending, attempt->awaited) : -1},
+        bound.limit);
+    attempt->refusal = execution->query->compilation.refusal;
+    if (attempt->refusal)
+        return FAULT_UNFIT;
+    sources_measure(scan->sources, bound.plan);
+    return execution_run(execution);
+}
+
+static void run_subquery(SplitScan *scan, int parameter)
+{
+    ExprContext *context = scan->base.ss.ps.ps_ExprContext;
+
+    ExecSetParamPlanMulti(bms_make_singleton(parameter), context);
+}
+
+static void give_up(SplitScan *scan, Attempt *attempt, unsigned failure)
+{
+    const char *stock = "the stock plan";
+
+    attempt->remedies.stock = true;
+    if (attempt->refusal)
+        report_rerun(&scan->report, RERUN_UNFIT, stock, attempt->refusal);
+    else if (failure & FAULT_ERROR)
+        report_rerun(&scan->report, RERUN_ERROR, stock, "a row may raise an error or overflow");
+    else if (failure & FAULT_ANY)
+        report_rerun(&scan->report, RERUN_UNFIT, stock,
+                     "a value is beyond the arms, such as a NaN or a numeric of over 35 digits");
+    else
+        report_rerun(&scan->report, RERUN_MEMORY, stock,
+                     "a build side, a ranking or one group did not fit in memory");
+}
+
+static void find_remedy(SplitScan *scan, Attempt *attempt, unsigned failure)
+{
+    Remedies *remedies = &attempt->remedies;
+
+    if (failure & FAULT_PENDING) {
+        run_subquery(scan, list_nth_int(attempt->pending, attempt->awaited));
+        attempt->awaited = 0;
+    } else if ((failure & FAULT_UNFIT) && attempt->awaited + 1 < list_length(attempt->pending)) {
+        attempt->awaited++;
+    } else if ((failure & FAULT_ANY) == FAULT_NARROW && !remedies->wide) {
+        remedies->wide = true;
+        attempt->awaited = 0;
+    } else if (!(failure & FAULT_ANY) && (failure & FAILURE_UNSORTED) && !remedies->keyed) {
+        remedies->keyed = true;
+        report_rerun(&scan->report, RERUN_UNSORTED, "as keyed groups",
+                     "the heap is not sorted on the key");
+    } else {
+        give_up(scan, attempt, failure);
+    }
+}
+
+static void start_attempt(SplitScan *scan)
+{
+    discard_answer(scan);
+    scan->execution = MemoryContextAlloc(scan->attempt_context, sizeof(Execution));
+    *scan->execution = (Execution){.sources = scan->sources,
+                                   .report = &scan->report,
+                                   .outputs = scan->outputs,
+                                   .limit = NO_LIMIT,
+                                   .scrolls = scan->flags & EXEC_FLAG_BACKWARD};
+}
+
+bool answer_in_arms(SplitScan *scan)
+{
+    MemoryContext caller = MemoryContextSwitchTo(scan->attempt_context);
+    uint64 key = history_key(&scan->base.ss.ps);
+    double started = clock_seconds();
+    Attempt attempt = {0};
+    bool recalled = history_recall(key, &attempt.remedies);
+    const char *device;
+
+    scan->report = (Report){.device_granularity = 1};
+    scan->report.has_device = device_available(split_settings.device_share > 0, &device);
+    strlcpy(scan->report.device, device, sizeof scan->report.device);
+    if (attempt.remedies.stock || attempt.remedies.keyed)
+        report_rerun(&scan->report, RERUN_REPEATED,
+                     attempt.remedies.stock ? "the stock plan at once" : "as keyed groups at once",
+                     "this statement keeps needing that");
+    for (start_attempt(scan); !attempt.remedies.stock; start_attempt(scan)) {
+        unsigned failure = try_arms(scan, &attempt);
+
+        if (!failure)
+            break;
+        find_remedy(scan, &attempt, failure);
+    }
+    if (!recalled)
+        history_note(key, attempt.remedies);
+    scan->report.wall_seconds = clock_seconds() - started;
+    stats_add(&scan->report);
+    MemoryContextSwitchTo(caller);
+    return !attempt.remedies.stock;
+}

@@ -1,0 +1,202 @@
+/* An execution's threads and memory. Whatever ends it, the threads stop before anything is freed.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+
+#include "executor/arms.h"
+#include "host/cores.h"
+#include "settings.h"
+
+/* A further thread must have this much to do, or waking it costs more than it gives. */
+#define PAGES_FOR_A_THREAD 16
+#define MOST_SLICE_BITS 12
+
+double clock_seconds(void)
+{
+    instr_time now;
+
+    INSTR_TIME_SET_CURRENT(now);
+    return INSTR_TIME_GET_DOUBLE(now);
+}
+
+void raise_out_of_memory(void)
+{
+    ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+                    errdetail("A split plan could not get memory for its threads.")));
+}
+
+void workspaces_close(Execution *execution, WorkspaceUse from)
+{
+    size_t held = 0;
+
+    for (int use = 0; use < WORKSPACE_COUNT; use++) {
+        Memory *memory = execution->workspaces[use].memory;
+
+        if (!memory)
+            continue;
+        execution->report->peak_bytes =
+            Max(execution->report->peak_bytes, held + memory_peak(memory));
+        held = execution->budget - memory_available(memory);
+        if (use >= (int)from) {
+            memory_destroy(memory);
+            MemoryContextDelete(execution->workspaces[use].datums);
+            execution->workspaces[use] = (Workspace){0};
+        }
+    }
+}
+
+/* Each has what those before it have left of the budget. */
+Workspace *workspace_open(Execution *execution, WorkspaceUse use)
+{
+    Workspace *workspace = &execution->workspaces[use];
+
+    workspaces_close(execution, use);
+    workspace->datums =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec results", ALLOCSET_SMALL_SIZES);
+    workspace->memory = memory_create(use == WORK_TABLES ? execution->budget
+                                                         : memory_available(workspace[-1].memory));
+    if (!workspace->memory)
+        raise_out_of_memory();
+    workspace->strings = string_pool_create(workspace->memory);
+    return workspace->strings ? workspace : NULL;
+}
+
+JobResources job_resources(const Execution *execution, const Workspace *workspace)
+{
+    return (JobResources){execution->crew, workspace->memory, execution->scratch,
+                          workspace->strings, split_settings.batch_rows};
+}
+
+unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, void *context),
+                   void *context, bool divisible)
+{
+    for (Slice slice = {0}; slice.number < (int64)1 << slice.bits;) {
+        unsigned failure = work(execution, slice, context);
+
+        if (failure == FAILURE_MEMORY && divisible && slice.bits < MOST_SLICE_BITS)
+            slice = (Slice){slice.bits + 1, 2 * slice.number};
+        else if (failure)
+            return failure;
+        else
+            slice.number++;
+        execution->report->spilled |= slice.bits > 0;
+    }
+    return 0;
+}
+
+static void check_interrupts(void)
+{
+    CHECK_FOR_INTERRUPTS();
+}
+
+static void wait_for_threads(int descriptor)
+{
+    wait_for_arms(descriptor, -1, INFINITY);
+}
+
+static void start_crew(Execution *execution, int extra_threads)
+{
+    execution->crew = crew_create(extra_threads, (CrewOwner){check_interrupts, wait_for_threads});
+    if (!execution->crew)
+        raise_out_of_memory();
+}
+
+static void stop_crew(Execution *execution)
+{
+    if (execution->crew)
+        crew_destroy(execution->crew);
+    execution->crew = NULL;
+}
+
+static void stop_working(int code, Datum argument)
+{
+    Execution *execution = (Execution *)DatumGetPointer(argument);
+
+    stop_crew(execution);
+    device_job_close(execution->device_job);
+    if (execution->scan)
+        page_scan_abort(execution->scan);
+    threads_release(execution->reserved_threads);
+    execution->device_job = NULL;
+    execution->scan = NULL;
+    execution->reserved_threads = 0;
+}
+
+static void free_memory(void *argument)
+{
+    Execution *execution = argument;
+
+    for (int use = 0; use < WORKSPACE_COUNT; use++) {
+        if (execution->workspaces[use].memory)
+            memory_destroy(execution->workspaces[use].memory);
+    }
+    if (execution->scratch)
+        memory_destroy(execution->scratch);
+}
+
+static int threads_wanted(const Sources *sources)
+{
+    int most = split_settings.threads ? split_settings.threads : usable_cores();
+    int64 pages = 0;
+
+    for (int side = 0; side < list_length(sources->plan->sides); side++)
+        pages = Max(pages, sources->sides[side].pages);
+    return (int)Min(most, 1 + pages / PAGES_FOR_A_THREAD);
+}
+
+static unsigned work(Execution *execution)
+{
+    double started = clock_seconds();
+    int wanted = threads_wanted(execution->sources);
+
+    execution->reserved_threads = threads_reserve(wanted - 1);
+    execution->budget = get_hash_memory_limit() * (1 + execution->reserved_threads);
+    execution->scratch = memory_create(SIZE_MAX / 2);
+    if (!execution->scratch)
+        raise_out_of_memory();
+    if (!workspace_open(execution, WORK_TABLES))
+        return FAILURE_MEMORY;
+
+    /* A child may be a split plan itself, and want the threads meanwhile. */
+    threads_release(execution->reserved_threads);
+    execution->reserved_threads = 0;
+    start_crew(execution, 0);
+
+    unsigned failure = read_child_sides(execution);
+
+    stop_crew(execution);
+    execution->reserved_threads = threads_reserve(wanted - 1);
+    start_crew(execution, execution->reserved_threads);
+    execution->report->threads = crew_size(execution->crew);
+    if (!failure)
+        failure = prepare_tables(execution);
+    execution->prepared = true;
+    execution->report->materialize_seconds += clock_seconds() - started;
+    if (failure)
+        return failure;
+    return terminal_has_groups(execution->query->compilation.plan->terminal)
+               ? answer_groups(execution)
+               : answer_rows(execution);
+}
+
+unsigned execution_run(Execution *execution)
+{
+    unsigned failure;
+
+    execution->on_reset = (MemoryContextCallback){free_memory, execution};
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, &execution->on_reset);
+    PG_ENSURE_ERROR_CLEANUP(stop_working, PointerGetDatum(execution));
+    {
+        failure = work(execution);
+    }
+    PG_END_ENSURE_ERROR_CLEANUP(stop_working, PointerGetDatum(execution));
+    stop_working(0, PointerGetDatum(execution));
+    workspaces_close(execution, WORKSPACE_COUNT);
+    return failure;
+}

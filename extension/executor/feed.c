@@ -1,0 +1,156 @@
+/* The backend pins pages and decides visibility; the crew decodes and computes. */
+#include "postgres.h"
+
+#include <math.h>
+#include <poll.h>
+
+#include "miscadmin.h"
+#include "utils/wait_event.h"
+
+#include "compat.h"
+#include "executor/arms.h"
+
+/* Enough that no thread runs dry while the backend works on a piece itself. */
+#define PIECES_FOR_A_THREAD 2
+#define SPARE_PIECES 4
+
+/* A signal that comes just before a wait does not end it. */
+#define LONGEST_WAIT_SECONDS 0.02
+
+typedef struct PieceTask {
+    Task task;
+    dlist_node link;
+    Feed *feed;
+    Piece *piece;
+    bool decoded;
+    bool with_crew;
+} PieceTask;
+
+void feed_start(Feed *feed, PassContext *pass, HostJob *job)
+{
+    *feed = (Feed){.pass = pass, .job = job};
+    dlist_init(&feed->pieces);
+    dlist_init(&feed->spare);
+}
+
+bool feed_has_room(const Feed *feed)
+{
+    return feed->piece_count <
+           PIECES_FOR_A_THREAD * crew_size(feed->pass->execution->crew) + SPARE_PIECES;
+}
+
+bool feed_is_empty(const Feed *feed)
+{
+    return feed->piece_count == 0 && feed->unread.start == feed->unread.stop;
+}
+
+static void release(PieceTask *task)
+{
+    Feed *feed = task->feed;
+
+    feed->rows += task->piece->rows;
+    feed->pages += task->piece->stop_page - task->piece->first_page;
+    feed->cached_pages += task->piece->cached_pages;
+    feed->piece_count--;
+    dlist_delete(&task->link);
+    dlist_push_head(&feed->spare, &task->link);
+    piece_release(task->piece);
+}
+
+static void run_piece(Task *running, int thread)
+{
+    PieceTask *task = (PieceTask *)running;
+    HostJob *job = task->feed->job;
+    const Piece *piece = task->piece;
+
+    task->decoded = task->decoded || piece_decode(task->piece, thread);
+    if (!task->decoded || !job)
+        return;
+    if (piece->failure)
+        host_job_fail(job, piece->failure);
+    else
+        host_job_run_spans(job, thread, piece->spans, piece->span_count, piece->first_page);
+}
+
+static void submit(PieceTask *task)
+{
+    task->with_crew = true;
+    task->feed->pass->tasks++;
+    crew_submit(task->feed->pass->execution->crew, &task->task);
+}
+
+static void retire_piece(Task *finished)
+{
+    PieceTask *task = (PieceTask *)finished;
+    Feed *feed = task->feed;
+
+    task->with_crew = false;
+    feed->pass->tasks--;
+    if (feed->dropped || (task->decoded && feed->job)) {
+        release(task);
+    } else if (!task->decoded) {
+        piece_decode_rest(task->piece);
+        task->decoded = true;
+        if (feed->job)
+            submit(task);
+    }
+}
+
+void feed_read(Feed *feed)
+{
+    PieceTask *task = dlist_is_empty(&feed->spare)
+                          ? palloc(sizeof *task)
+                          : dlist_container(PieceTask, link, dlist_pop_head_node(&feed->spare));
+
+    *task = (PieceTask){.task = {run_piece, retire_piece}, .feed = feed};
+    task->piece =
+        page_scan_read(feed->pass->execution->scan, feed->unread.start, feed->unread.stop);
+    feed->unread.start = task->piece->stop_page;
+    feed->piece_count++;
+    dlist_push_tail(&feed->pieces, &task->link);
+    submit(task);
+}
+
+static PieceTask *earliest(const Feed *feed)
+{
+    return dlist_container(PieceTask, link, feed->pieces.head.next);
+}
+
+const Piece *feed_peek(const Feed *feed)
+{
+    return feed->piece_count && !earliest(feed)->with_crew ? earliest(feed)->piece : NULL;
+}
+
+void feed_take(Feed *feed)
+{
+    release(earliest(feed));
+}
+
+void feed_drop(Feed *feed)
+{
+    dlist_mutable_iter each;
+
+    feed->dropped = true;
+    feed->unread.start = feed->unread.stop;
+    dlist_foreach_modify (each, &feed->pieces) {
+        PieceTask *task = dlist_container(PieceTask, link, each.cur);
+
+        if (!task->with_crew)
+            release(task);
+    }
+}
+
+void wait_for_arms(int threads, int device, double seconds)
+{
+    struct pollfd descriptors[] = {{threads, POLLIN}, {device, POLLIN}};
+    struct timespec timeout = {0, (long)(fmin(seconds, LONGEST_WAIT_SECONDS) * 1e9)};
+    static uint32 threads_event;
+    static uint32 device_event;
+
+    CHECK_FOR_INTERRUPTS();
+    pgstat_report_wait_start(threads < 0 ? named_wait_event(&device_event, "SplitExecDevice")
+                                         : named_wait_event(&threads_event, "SplitExecThreads"));
+    ppoll(descriptors, lengthof(descriptors), &timeout, NULL);
+    pgstat_report_wait_end();
+    CHECK_FOR_INTERRUPTS();
+}

@@ -1,0 +1,55 @@
+/*
+ * Remembers, in each backend, the statements whose first attempt keeps failing. Such a statement
+ * starts with what it needed last time, and tries afresh at ever longer intervals.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "executor/node.h"
+
+#define REMEMBERED_STATEMENTS 256
+#define FAILURES_BEFORE_SKIPPING 3
+#define MOST_DOUBLINGS 5
+
+typedef struct History {
+    uint64 key;
+    Remedies remedies;
+    int failures; /* in a row */
+    int skips;    /* left before the next try */
+} History;
+
+static History histories[REMEMBERED_STATEMENTS];
+
+uint64 history_key(const PlanState *node)
+{
+    const char *text = node->state->es_sourceText ? node->state->es_sourceText : "";
+    const SplitPlan *plan = ((const SplitScan *)node)->plan;
+
+    return hash_bytes_extended((const unsigned char *)text, (int)strlen(text),
+                               (uint64)linitial_oid(plan_side(plan, SPLIT_SIDE)->relations) << 32 |
+                                   node->plan->plan_node_id);
+}
+
+bool history_recall(uint64 key, Remedies *remedies)
+{
+    History *history = &histories[key % REMEMBERED_STATEMENTS];
+
+    if (history->key != key || history->skips == 0)
+        return false;
+    history->skips--;
+    *remedies = history->remedies;
+    return true;
+}
+
+void history_note(uint64 key, Remedies needed)
+{
+    History *history = &histories[key % REMEMBERED_STATEMENTS];
+    int failures = (history->key == key ? history->failures : 0) + 1;
+    int doublings = Min(failures - FAILURES_BEFORE_SKIPPING, MOST_DOUBLINGS);
+
+    if (needed.wide || needed.keyed || needed.stock)
+        *history = (History){key, needed, failures, doublings < 0 ? 0 : 2 << doublings};
+    else if (history->key == key)
+        *history = (History){0};
+}

@@ -1,0 +1,55 @@
+/* The custom scan node. */
+#ifndef EXECUTOR_NODE_H
+#define EXECUTOR_NODE_H
+
+#include "nodes/extensible.h"
+
+#include "executor/execution.h"
+
+typedef struct SplitScan {
+    CustomScanState base;
+    const SplitPlan *plan;
+    int flags;
+    List *children;   /* the plans that feed sides */
+    PlanState *rerun; /* made on first use */
+    Sources *sources;
+    TupleDesc outputs;
+    TupleTableSlot *stored_row;
+
+    MemoryContext attempt_context;
+    bool has_run;
+    bool from_rerun;
+    Execution *execution;
+    Report report;
+} SplitScan;
+
+const CustomScanMethods *executor_install(void);
+
+/* attempts.c: false if the stock plan must answer. */
+bool answer_in_arms(SplitScan *scan);
+void discard_answer(SplitScan *scan);
+
+/* constants.c */
+typedef struct BoundPlan {
+    SplitPlan *plan;
+    List *pending; /* parameters whose subqueries have not run, and that are left in the plan */
+    int64 limit;
+} BoundPlan;
+
+BoundPlan bind_plan(const SplitPlan *plan, ExprContext *context);
+
+/* history.c: what a statement that keeps needing them starts with. */
+typedef struct Remedies {
+    bool wide;
+    bool keyed;
+    bool stock;
+} Remedies;
+
+uint64 history_key(const PlanState *node);
+bool history_recall(uint64 key, Remedies *remedies);
+void history_note(uint64 key, Remedies needed);
+
+/* explain.c */
+void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *explain);
+
+#endif

@@ -1,0 +1,261 @@
+/* A pass runs one program: over a side's pages through execute_split, or over records. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "executor/arms.h"
+#include "host/combine.h"
+#include "settings.h"
+
+#define RECORDS_IN_A_TASK 16384
+
+Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
+                    Partial second)
+{
+    Partial *both = palloc(2 * sizeof *both);
+
+    both[0] = first;
+    both[1] = second;
+    return combine_partials(program, both, 2, execution->crew, memory);
+}
+
+static void *combine_arms(void *context, void **partials, int count)
+{
+    const PassContext *pass = context;
+    Partial *leading = partials[0];
+
+    for (int i = 1; i < count; i++)
+        *leading = combine_two(pass->execution, pass->program, pass->workspace->memory, *leading,
+                               *(Partial *)partials[i]);
+    return leading;
+}
+
+static bool has_failed(const void *partial)
+{
+    return ((const Partial *)partial)->failure != 0;
+}
+
+static double now(void *context)
+{
+    return clock_seconds();
+}
+
+static void wait_for_news(void *context, double seconds)
+{
+    const PassContext *pass = context;
+    const DeviceJob *job = pass->execution->device_job;
+    int threads = pass->tasks ? crew_prepare_wait(pass->execution->crew) : -1;
+
+    if (!pass->tasks || threads >= 0)
+        wait_for_arms(threads, job ? device_job_socket(job) : -1, seconds);
+}
+
+/* An abandoned arm's tasks still hold their pieces. */
+static void await_tasks(PassContext *pass)
+{
+    while (pass->tasks) {
+        if (!crew_retire(pass->execution->crew) && !crew_help(pass->execution->crew))
+            wait_for_news(pass, INFINITY);
+    }
+}
+
+/* Left to itself, the device works only on what it can keep. */
+static bool device_is_wanted(Execution *execution, const Builder *builder, RowSource pages)
+{
+    double share = split_settings.device_share;
+
+    if (builder->side != SPLIT_SIDE || !execution->report->has_device)
+        return false;
+    return share >= 0 ||
+           (row_source_len(pages) > 0 && page_scan_cached_segment(execution->scan, pages.start));
+}
+
+static void report_pass(Report *report, const SplitExecution *split, const DeviceArm *device,
+                        const HostArm *host, const HostArm *relief)
+{
+    const Feed *leading = split->relief ? &relief->feed : &device->feed;
+
+    report->passes++;
+    report->device_share =
+        (double)split->device_rows / (double)Max(split->device_rows + split->host_rows, 1);
+    report->device_granularity = split->device_granularity;
+    report->device_rows = split->relief ? 0 : leading->rows;
+    report->host_rows = host->feed.rows + leading->rows - report->device_rows;
+    report->cached_pages = host->feed.cached_pages + leading->cached_pages;
+    report->heap_pages = host->feed.pages + leading->pages - report->cached_pages;
+    report->device_seconds += split->device_seconds;
+    report->host_seconds += split->host_seconds;
+    report->overlap_seconds += split->overlap_seconds;
+    report->merge_seconds += split->merge_seconds;
+    if (split->relief)
+        report_rerun(report, device->breakage ? RERUN_DEVICE_BROKEN : RERUN_DEVICE_SLOW,
+                     "the device's range on the host",
+                     device->breakage ? device->breakage : "the device was too slow");
+}
+
+static void describe_aggregates(const SplitQuery *query, SplitRequest *request)
+{
+    List *outputs = query->compilation.plan->outputs;
+    SplitAggregate *aggregates = palloc(list_length(outputs) * sizeof *aggregates);
+
+    for (int i = 0; i < list_length(outputs); i++) {
+        const Aggregate *aggregate = query->outputs[i].aggregate;
+
+        if (aggregate)
+            aggregates[request->aggregate_count++] =
+                (SplitAggregate){aggregate->definition->name, aggregate->definition->kind};
+    }
+    request->aggregates = aggregates;
+}
+
+static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pages)
+{
+    Execution *execution = pass->execution;
+    const Program *program = pass->program;
+    HostArm *host = host_arm_create(pass);
+    HostArm *relief = host_arm_create(pass);
+    DeviceArm *device = device_arm_create(pass);
+    MergeRule rule = terminal_rule(program->sink.terminal, NULL);
+    RowSource tables = row_batch(program->tables, sizeof *program->tables, program->table_count);
+    SplitRequest request = {.query = program,
+                            .rows = pages,
+                            .share = split_settings.device_share,
+                            .merge = &rule,
+                            .device =
+                                device_is_wanted(execution, builder, pages) ? &device->arm : NULL,
+                            .host = &host->arm,
+                            .relief = &relief->arm,
+                            .build_rows = &tables,
+                            .environment = {now, wait_for_news, pass}};
+    SplitExecution split;
+    SplitError error;
+
+    rule.combine = combine_arms;
+    rule.failed = has_failed;
+    rule.context = pass;
+    if (terminal_has_groups(program->sink.terminal))
+        describe_aggregates(execution->query, &request);
+    if (!execute_split(&request, &split, &error))
+        elog(ERROR, "%s", error.message);
+    await_tasks(pass);
+    host_arm_end(host);
+    host_arm_end(relief);
+    if (execution->prepared)
+        report_pass(execution->report, &split, device, host, relief);
+    return *(Partial *)split.result;
+}
+
+/* A right join's build rows that matched nothing are known only once every row has been seen. */
+static Partial add_unmatched(const PassContext *pass, Partial partial)
+{
+    const Program *program = pass->program;
+
+    for (int join = 0; join < program->join_count && !partial.failure; join++) {
+        if (program->joins[join].kind != BROADCAST_RIGHT)
+            continue;
+
+        HostJob *job = host_job_create(program, job_resources(pass->execution, pass->workspace));
+
+        if (!job)
+            return (Partial){.failure = FAILURE_MEMORY};
+        host_job_run_unmatched(job, 0, join, partial.matched[join]);
+        partial = combine_two(pass->execution, program, pass->workspace->memory, partial,
+                              host_job_finish(job));
+    }
+    return partial;
+}
+
+static void note_backend_columns(Report *report, const Pass *pass)
+{
+    for (int i = 0; i < pass->program->column_count; i++) {
+        Expr *expression = pass->columns[i].expression;
+
+        if (expression && !IsA(expression, Var))
+            report->backend_columns = list_append_unique(report->backend_columns, expression);
+    }
+}
+
+Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
+                            const Workspace *workspace, Slice pages)
+{
+    /* A builder that had no room for a further pass's steps has made a refusal. */
+    if (builder->compilation->refusal)
+        return (Partial){.failure = FAULT_UNFIT};
+
+    const Source *source = &execution->sources->sides[builder->side];
+    Pass pass = finish_pass(execution, builder);
+    Terminal terminal = pass.program->sink.terminal;
+    PassContext *context = palloc(sizeof *context);
+    ScanRequest *request = palloc(sizeof *request);
+
+    *context = (PassContext){execution, pass.program, workspace};
+    *request = (ScanRequest){.members = source->members,
+                             .member_count = source->member_count,
+                             .input = execution->sources->input,
+                             .columns = pass.columns,
+                             .column_count = pass.program->column_count,
+                             .snapshot = execution->sources->snapshot,
+                             .use_cache = split_settings.use_cache,
+                             .in_page_order =
+                                 terminal == TERMINAL_ORDERED_GROUPS || terminal == TERMINAL_ROWS,
+                             .threads = crew_size(execution->crew),
+                             .scratch = execution->scratch};
+    note_backend_columns(execution->report, &pass);
+    execution->scan = page_scan_begin(request);
+
+    Partial partial = run_arms(context, builder,
+                               row_range(source->pages * pages.number >> pages.bits,
+                                         source->pages * (pages.number + 1) >> pages.bits));
+
+    page_scan_end(execution->scan);
+    execution->scan = NULL;
+    partial = add_unmatched(context, partial);
+    if (!partial.failure &&
+        !records_move_runs(&partial.records, &partial.strays, workspace->memory))
+        partial.failure = FAILURE_MEMORY;
+    pfree(pass.program);
+    return partial;
+}
+
+Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace)
+{
+    return scan_slice_of_pages(execution, builder, workspace, (Slice){0});
+}
+
+typedef struct RecordTasks {
+    HostJob *job;
+    int width;
+    RecordRun runs[FLEXIBLE_ARRAY_MEMBER];
+} RecordTasks;
+
+static void run_records(void *context, size_t index, int thread)
+{
+    const RecordTasks *tasks = context;
+
+    host_job_run_records(tasks->job, thread, tasks->runs[index], tasks->width, (int64)index);
+}
+
+Partial scan_records(Execution *execution, const Builder *builder, const Workspace *workspace,
+                     const Records *records)
+{
+    size_t most = records->run_count + records_count(records) / RECORDS_IN_A_TASK;
+    RecordTasks *tasks = palloc(sizeof *tasks + most * sizeof(RecordRun));
+    Program *program = finish_pass(execution, builder).program;
+    size_t count = 0;
+
+    tasks->job = host_job_create(program, job_resources(execution, workspace));
+    tasks->width = records->width;
+    if (!tasks->job)
+        return (Partial){.failure = FAILURE_MEMORY};
+    for (const RecordRun *run = records->runs; run < records->runs + records->run_count; run++) {
+        for (size_t done = 0; done < run->count; done += RECORDS_IN_A_TASK)
+            tasks->runs[count++] = (RecordRun){run_record(*run, done, records->width),
+                                               Min(run->count - done, RECORDS_IN_A_TASK)};
+    }
+    crew_for_each(execution->crew, count, run_records, tasks);
+
+    Partial partial = host_job_finish(tasks->job);
+
+    pfree(program);
+    return partial;
+}

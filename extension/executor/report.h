@@ -1,0 +1,51 @@
+/* What an execution did, for EXPLAIN ANALYZE and the statistics. */
+#ifndef EXECUTOR_REPORT_H
+#define EXECUTOR_REPORT_H
+
+#include "nodes/pg_list.h"
+
+typedef enum RerunCause {
+    RERUN_ERROR,
+    RERUN_UNFIT,
+    RERUN_MEMORY,
+    RERUN_UNSORTED,
+    RERUN_DEVICE_BROKEN,
+    RERUN_DEVICE_SLOW,
+    RERUN_REPEATED,
+    RERUN_CAUSE_COUNT
+} RerunCause;
+
+#define REPORT_TEXT_SIZE 768
+
+typedef struct Report {
+    char device[REPORT_TEXT_SIZE];
+    bool has_device;
+    int threads;
+    /* Of the last pass over the split table. */
+    double device_share;
+    int64 device_granularity;
+    int64 device_rows, host_rows;
+    int64 cached_pages, heap_pages;
+    /* Of all passes. */
+    int passes;
+    double device_seconds, host_seconds, wall_seconds, overlap_seconds;
+    double materialize_seconds, merge_seconds;
+    size_t peak_bytes;
+    bool spilled;
+    List *backend_columns; /* expressions that the backend computed for the arms */
+    unsigned rerun_causes; /* a bit for each */
+    char rerun[REPORT_TEXT_SIZE];
+} Report;
+
+void report_rerun(Report *report, RerunCause cause, const char *what, const char *why);
+
+/* stats.c */
+void stats_install(void);
+void stats_add(const Report *report);
+
+/* threads.c: the cluster's total of extra threads. Returns how many of those wanted it got. */
+void threads_install(void);
+int threads_reserve(int wanted);
+void threads_release(int count);
+
+#endif

@@ -1,0 +1,173 @@
+/* Opens a plan's heaps, prunes its partitions at run time, and fetches rows by position. */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "storage/bufmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+
+#include "compat.h"
+#include "executor/source.h"
+
+/* A partition may number its columns differently, so they go by name. */
+static ScanMember open_member(Sources *sources, Oid table, int side)
+{
+    Relation relation = table_open(table, AccessShareLock);
+    AttrNumber *attributes = palloc0(sources->input->natts * sizeof *attributes);
+    ListCell *input;
+    ListCell *name;
+
+    sources->relations = lappend(sources->relations, relation);
+    forboth (input, sources->plan->inputs, name, sources->plan->input_sources) {
+        int place = foreach_current_index(input);
+
+        if (side_of_input(lfirst(input)) != side)
+            continue;
+        attributes[place] = get_attnum(table, strVal(lfirst(name)));
+        if (attributes[place] <= 0)
+            elog(ERROR, "column \"%s\" of relation %u is gone", strVal(lfirst(name)), table);
+        sources->not_null[place] &= attribute_is_never_null(relation->rd_att, attributes[place]);
+    }
+    return (ScanMember){relation, 0, attributes};
+}
+
+Sources *sources_open(const SplitPlan *plan, List *children, Snapshot snapshot)
+{
+    Sources *sources = palloc0(sizeof *sources);
+    ListCell *cell;
+
+    sources->plan = plan;
+    sources->snapshot = snapshot;
+    sources->context = CurrentMemoryContext;
+    sources->input = ExecTypeFromExprList(plan->inputs);
+    sources->not_null = palloc(list_length(plan->inputs) * sizeof(bool));
+    foreach (cell, plan->inputs)
+        sources->not_null[foreach_current_index(cell)] =
+            !plan_side(plan, side_of_input(lfirst(cell)))->child;
+    for (int number = 0; number < list_length(plan->sides); number++) {
+        const Side *side = plan_side(plan, number);
+        Source *source = &sources->sides[number];
+
+        source->child = side->child ? list_nth(children, side->child - RERUN_CHILD - 1) : NULL;
+        source->members = palloc(list_length(side->relations) * sizeof(ScanMember));
+        foreach (cell, side->relations)
+            source->members[source->member_count++] =
+                open_member(sources, lfirst_oid(cell), number);
+    }
+    return sources;
+}
+
+void sources_close(Sources *sources)
+{
+    ListCell *cell;
+
+    foreach (cell, sources->relations)
+        table_close(lfirst(cell), NoLock);
+}
+
+typedef struct MemberColumns {
+    const SplitPlan *plan;
+    const ScanMember *member;
+} MemberColumns;
+
+static Node *name_inputs(Node *node, MemberColumns *columns)
+{
+    if (!node || !IsA(node, Var))
+        return expression_tree_mutator(node, name_inputs, columns);
+    for (int i = 0; i < list_length(columns->plan->inputs); i++) {
+        if (columns->member->attributes[i] == ((Var *)node)->varattno)
+            return list_nth(columns->plan->inputs, i);
+    }
+
+    Var *unread = copyObject((Var *)node);
+
+    unread->varno = MAX_SIDES + 1;
+    return (Node *)unread;
+}
+
+static bool is_ruled_out(const Sources *sources, const ScanMember *member, List *filters)
+{
+    Node *bounds = eval_const_expressions(NULL, (Node *)RelationGetPartitionQual(member->relation));
+
+    return bounds && predicate_refuted_by(
+                         (List *)name_inputs(bounds, &(MemberColumns){sources->plan, member}),
+                         filters, false);
+}
+
+static bool is_never_true(const List *filters)
+{
+    ListCell *cell;
+
+    foreach (cell, filters) {
+        const Const *filter = lfirst(cell);
+
+        if (IsA(filter, Const) && (filter->constisnull || !DatumGetBool(filter->constvalue)))
+            return true;
+    }
+    return false;
+}
+
+void sources_measure(Sources *sources, const SplitPlan *bound)
+{
+    sources->fetched_member = NULL;
+    for (int number = 0; number < list_length(bound->sides); number++) {
+        List *filters = plan_side(bound, number)->filters;
+        bool is_news = !equal(filters, plan_side(sources->plan, number)->filters);
+        Source *source = &sources->sides[number];
+
+        source->pages = 0;
+        for (int i = 0; i < source->member_count; i++) {
+            ScanMember *member = &source->members[i];
+            bool pruned =
+                is_news && (is_never_true(filters) || is_ruled_out(sources, member, filters));
+
+            member->pages = pruned ? 0 : RelationGetNumberOfBlocks(member->relation);
+            source->pages += member->pages;
+        }
+    }
+}
+
+/* The snapshot saw the row, so it is still where it was. */
+static void fetch_row(Sources *sources, int64 position)
+{
+    const ScanMember *member = sources->sides[SPLIT_SIDE].members;
+    int64 page = position >> POSITION_LINE_BITS;
+    HeapTupleData tuple;
+    Buffer buffer;
+
+    for (; page >= member->pages; member++)
+        page -= member->pages;
+    ItemPointerSet(&tuple.t_self, page, position & ((1 << POSITION_LINE_BITS) - 1));
+    if (!heap_fetch(member->relation, SnapshotAny, &tuple, &buffer, false))
+        elog(ERROR, "a row of relation \"%s\" is gone", RelationGetRelationName(member->relation));
+    if (sources->fetched)
+        heap_freetuple(sources->fetched);
+
+    MemoryContext caller = MemoryContextSwitchTo(sources->context);
+
+    sources->fetched = heap_copytuple(&tuple);
+    sources->fetched_position = position;
+    sources->fetched_member = member;
+    MemoryContextSwitchTo(caller);
+    ReleaseBuffer(buffer);
+}
+
+NullableDatum sources_fetch(void *context, int64 position, int input)
+{
+    Sources *sources = context;
+    Form_pg_attribute type = TupleDescAttr(sources->input, input - 1);
+    NullableDatum column;
+
+    if (!sources->fetched_member || sources->fetched_position != position)
+        fetch_row(sources, position);
+    column.value = heap_getattr(sources->fetched, sources->fetched_member->attributes[input - 1],
+                                sources->fetched_member->relation->rd_att, &column.isnull);
+    if (!column.isnull)
+        column.value = datumCopy(column.value, type->attbyval, type->attlen);
+    return column;
+}

@@ -1,0 +1,263 @@
+/* Makes the tables that programs carry: text lists, build sides and ranks. */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/sortsupport.h"
+
+#include "executor/execution.h"
+
+static Workspace *table_workspace(Execution *execution)
+{
+    return &execution->workspaces[WORK_TABLES];
+}
+
+/* Its size is bounded by the query's, so it is outside the budget. */
+static ProgramTable make_text_list(Execution *execution, const List *texts)
+{
+    StringPool *pool = string_pool_create(execution->scratch);
+    ListCell *cell;
+
+    foreach (cell, texts) {
+        if (!pool || string_pool_intern(pool, *(Value *)lfirst(cell)) < 0)
+            raise_out_of_memory();
+    }
+
+    ProgramTable table =
+        pool ? string_pool_table(pool, NULL, execution->scratch) : (ProgramTable){0};
+
+    if (!table.data)
+        raise_out_of_memory();
+    return table;
+}
+
+Pass finish_pass(Execution *execution, const Builder *builder)
+{
+    Pass pass = builder_finish(builder);
+
+    for (int i = 0; i < pass.program->table_count; i++) {
+        TableSource *source = pass.tables[i];
+
+        if (source->kind == TABLE_TEXT_LIST && !source->table.data)
+            source->table = make_text_list(execution, source->texts);
+        pass.program->tables[i] = source->table;
+    }
+    return pass;
+}
+
+/* Like a stock join, this reads no build side for a table that has no rows. */
+static bool build_is_needed(const Execution *execution)
+{
+    return execution->sources->sides[SPLIT_SIDE].pages > 0 ||
+           has_right_join(execution->sources->plan);
+}
+
+static void run_waiting_rows(HostJob *job, RowEncoder *encoder, int64 order)
+{
+    const Segment *segment = row_encoder_flush(encoder);
+
+    if (segment)
+        host_job_run_spans(job, 0, &(Span){segment, 0, segment->rows}, 1, order);
+    else
+        host_job_fail(job, FAILURE_MEMORY);
+}
+
+static void as_inputs(const SplitPlan *plan, int side, TupleTableSlot *row, TupleTableSlot *inputs)
+{
+    ListCell *input;
+    ListCell *source;
+
+    slot_getallattrs(row);
+    ExecClearTuple(inputs);
+    forboth (input, plan->inputs, source, plan->input_sources) {
+        int place = foreach_current_index(input);
+        bool given = side_of_input(lfirst(input)) == side;
+
+        inputs->tts_isnull[place] = !given || row->tts_isnull[intVal(lfirst(source)) - 1];
+        inputs->tts_values[place] = given ? row->tts_values[intVal(lfirst(source)) - 1] : 0;
+    }
+    ExecStoreVirtualTuple(inputs);
+}
+
+static Partial read_child(Execution *execution, const Builder *build)
+{
+    Sources *sources = execution->sources;
+    Source *source = &sources->sides[build->side];
+    Pass pass = finish_pass(execution, build);
+    HostJob *job =
+        host_job_create(pass.program, job_resources(execution, table_workspace(execution)));
+    RowEncoder *encoder = row_encoder_begin(sources->input, pass.columns,
+                                            pass.program->column_count, execution->scratch);
+    TupleTableSlot *inputs = MakeSingleTupleTableSlot(sources->input, &TTSOpsVirtual);
+    MemoryContext own = CurrentMemoryContext;
+    int64 rows = 0;
+
+    if (!job)
+        return (Partial){.failure = FAILURE_MEMORY};
+    while (!host_job_failure(job)) {
+        MemoryContextSwitchTo(source->child->state->es_query_cxt);
+        if (source->child_has_run && rows == 0)
+            ExecReScan(source->child);
+        source->child_has_run = true;
+
+        TupleTableSlot *row = ExecProcNode(source->child);
+
+        MemoryContextSwitchTo(own);
+        if (TupIsNull(row))
+            break;
+        as_inputs(sources->plan, build->side, row, inputs);
+        if (row_encoder_add(encoder, inputs))
+            run_waiting_rows(job, encoder, rows);
+        rows++;
+    }
+    run_waiting_rows(job, encoder, rows);
+    return host_job_finish(job);
+}
+
+static unsigned read_sides(Execution *execution, bool from_children)
+{
+    for (int side = 1; side < list_length(execution->sources->plan->sides); side++) {
+        const Builder *build = execution->query->compilation.builds[side];
+        Partial rows = {.records.width = build->program.sink.word_count};
+
+        if ((execution->sources->sides[side].child != NULL) != from_children)
+            continue;
+        if (build_is_needed(execution))
+            rows = from_children ? read_child(execution, build)
+                                 : scan_side(execution, build, table_workspace(execution));
+        if (rows.failure)
+            return rows.failure;
+        execution->builds[side] = rows.records;
+    }
+    return 0;
+}
+
+unsigned read_child_sides(Execution *execution)
+{
+    return read_sides(execution, true);
+}
+
+typedef struct Ranked {
+    Datum value;
+    int64 number;
+} Ranked;
+
+static int compare_ranked(const void *left, const void *right, void *order)
+{
+    CHECK_FOR_INTERRUPTS();
+    return ApplySortComparator(((const Ranked *)left)->value, false, ((const Ranked *)right)->value,
+                               false, order);
+}
+
+/* `ranks` holds 0 for each string that is to be ranked, and a negative for the others. */
+static void rank_strings(const TableSource *source, const StringPool *pool, RecordRun ranks)
+{
+    MemoryContext sorting =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec ranks", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(sorting);
+    SortSupportData order = {.ssup_cxt = sorting, .ssup_collation = source->collation};
+    Ranked *values = MemoryContextAllocHuge(sorting, ranks.count * sizeof *values);
+    int16 length = get_typlen(source->type);
+    size_t count = 0;
+
+    for (int64 number = 0; number < (int64)ranks.count; number++) {
+        if (ranks.words[number] == 0)
+            values[count++] =
+                (Ranked){bytes_datum(string_pool_at(pool, number), length, 0), number};
+    }
+    PrepareSortSupportFromOrderingOp(source->ordering, &order);
+    qsort_arg(values, count, sizeof *values, compare_ranked, &order);
+    for (size_t i = 1; i < count; i++)
+        ranks.words[values[i].number] = ranks.words[values[i - 1].number] +
+                                        (compare_ranked(&values[i - 1], &values[i], &order) != 0);
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(sorting);
+}
+
+static unsigned make_ranks(Execution *execution, TableSource *source)
+{
+    Workspace *workspace = table_workspace(execution);
+    Partial found = {.records = execution->builds[source->side]};
+
+    if (source->collector)
+        found = scan_side(execution, source->collector, workspace);
+    if (found.failure)
+        return found.failure;
+
+    RecordRun ranks = {.count = string_pool_count(workspace->strings)};
+    RecordCursor cursor = {found.records};
+
+    ranks.words = memory_alloc(workspace->memory, (ranks.count + 1) * sizeof(int64));
+    if (!ranks.words)
+        return FAILURE_MEMORY;
+    memset(ranks.words, -1, ranks.count * sizeof(int64));
+    for (const int64 *record; (record = cursor_next(&cursor));) {
+        if (record[source->low_word] >= 0 &&
+            (source->state_word == NO_WORD || !record[source->state_word]))
+            ranks.words[record[source->low_word]] = 0;
+    }
+    if (source->collector)
+        records_free(&found.records, workspace->memory);
+    rank_strings(source, workspace->strings, ranks);
+    source->table = build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory);
+    memory_free(workspace->memory, ranks.words);
+    return 0;
+}
+
+static unsigned update_shared_text(Execution *execution)
+{
+    Workspace *workspace = table_workspace(execution);
+    ListCell *cell;
+
+    foreach (cell, execution->query->compilation.tables) {
+        TableSource *source = lfirst(cell);
+        const StringTable *table = source->table.data;
+
+        if (source->kind != TABLE_SHARED_TEXT ||
+            (table && table->count == string_pool_count(workspace->strings)))
+            continue;
+        memory_free(workspace->memory, (void *)table);
+        source->table = string_pool_table(workspace->strings, NULL, workspace->memory);
+        return source->table.data ? 0 : FAILURE_MEMORY;
+    }
+    return 0;
+}
+
+/* A ranking's pass needs only the tables that were added before its own. */
+static unsigned make_table(Execution *execution, TableSource *source)
+{
+    const Records *rows = &execution->builds[source->side];
+    Memory *memory = table_workspace(execution)->memory;
+    unsigned failure = 0;
+
+    if (source->kind == TABLE_JOIN)
+        source->table = build_join_table(
+            rows, execution->query->compilation.builds[source->side]->program.sink.key_words,
+            source->state_word, memory);
+    else if (source->kind == TABLE_BUILD_COLUMN)
+        source->table =
+            build_column(rows, source->low_word, source->high_word, source->state_word, memory);
+    else if (source->kind == TABLE_RANKS)
+        failure = make_ranks(execution, source);
+    else
+        return 0;
+    return failure ? failure : source->table.data ? update_shared_text(execution) : FAILURE_MEMORY;
+}
+
+unsigned prepare_tables(Execution *execution)
+{
+    unsigned failure = read_sides(execution, false);
+    ListCell *cell;
+
+    if (!failure)
+        failure = update_shared_text(execution);
+    foreach (cell, execution->query->compilation.tables) {
+        if (!failure)
+            failure = make_table(execution, lfirst(cell));
+    }
+    for (int side = 1; side < MAX_SIDES; side++)
+        records_free(&execution->builds[side], table_workspace(execution)->memory);
+    return failure;
+}

@@ -1,0 +1,150 @@
+/* percentile_disc and percentile_cont: which ranks they need, and what they make of them. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+
+#include "planner/aggregates/percentile.h"
+
+typedef struct Fractions {
+    ArrayType *array; /* NULL for a single one */
+    Datum *values;
+    bool *nulls;
+    int count;
+} Fractions;
+
+static Fractions *read_fractions(Builder *builder, Const *argument)
+{
+    Fractions *fractions = palloc(sizeof *fractions);
+
+    *fractions = (Fractions){NULL, &argument->constvalue, &argument->constisnull, 1};
+    if (!IsA(argument, Const)) {
+        refuse(builder, "a percentile's fraction could not be computed before the scan");
+        fractions->count = 0;
+    } else if (argument->consttype != FLOAT8OID && !argument->constisnull) {
+        fractions->array = DatumGetArrayTypeP(argument->constvalue);
+        deconstruct_array(fractions->array, FLOAT8OID, sizeof(float8), FLOAT8PASSBYVAL,
+                          TYPALIGN_DOUBLE, &fractions->values, &fractions->nulls,
+                          &fractions->count);
+    }
+    for (int i = 0; i < fractions->count; i++) {
+        double fraction = fractions->nulls[i] ? 0 : DatumGetFloat8(fractions->values[i]);
+
+        if (!(fraction >= 0 && fraction <= 1))
+            refuse(builder, "a percentile's fraction is not between 0 and 1");
+    }
+    return fractions;
+}
+
+List *add_percentile(Builder *main, List *sets, Aggregate *aggregate)
+{
+    const Aggref *call = aggregate->call;
+    Expr *argument = linitial_node(TargetEntry, call->args)->expr;
+    PercentileSet *set = palloc0(sizeof *set);
+    ListCell *cell;
+
+    set->input = aggregate->inputs[0];
+    set->order_count =
+        emit_ordered(main, set->input, ordering_of(linitial(call->aggorder), argument), set->order);
+    set->count = add_simple_accumulator(main, ACCUMULATE_COUNT,
+                                        may_be_null(main, set->order[0]) ? set->order[0] : NO_STEP);
+    set->least = add_simple_accumulator(main, ACCUMULATE_MIN, set->order[0]);
+    set->most = add_simple_accumulator(main, ACCUMULATE_MAX, set->order[0]);
+    foreach (cell, sets) {
+        PercentileSet *other = lfirst(cell);
+
+        if (other->order[0] == set->order[0] && other->input.type == set->input.type &&
+            other->input.step == set->input.step && other->input.shown == set->input.shown &&
+            other->input.scale == set->input.scale)
+            set = other;
+    }
+    aggregate->fractions = read_fractions(main, linitial(call->aggdirectargs));
+    aggregate->count = NO_WORD;
+    aggregate->words[0] = main->program.sink.key_words + list_length(set->aggregates);
+    set->aggregates = lappend(set->aggregates, aggregate);
+    return list_append_unique_ptr(sets, set);
+}
+
+/* From 0. Between two rows, it has a fraction. */
+static double place_of(const Aggregate *aggregate, int index, int64 rows)
+{
+    double fraction = DatumGetFloat8(aggregate->fractions->values[index]);
+
+    if (aggregate->definition->variant == PERCENTILE_CONTINUOUS)
+        return fraction * (double)(rows - 1);
+    return Max(ceil(fraction * (double)rows) - 1, 0);
+}
+
+void percentile_ranks(const PercentileSet *set, int64 rows,
+                      void (*wanted)(int64 rank, void *context), void *context)
+{
+    ListCell *cell;
+
+    foreach (cell, set->aggregates) {
+        const Aggregate *aggregate = lfirst(cell);
+
+        for (int i = 0; i < aggregate->fractions->count; i++) {
+            if (aggregate->fractions->nulls[i])
+                continue;
+            wanted((int64)floor(place_of(aggregate, i, rows)), context);
+            wanted((int64)ceil(place_of(aggregate, i, rows)), context);
+        }
+    }
+}
+
+static Datum interpolate(TypeClass class, Datum low, Datum high, double share)
+{
+    if (class == CLASS_FLOAT)
+        return Float8GetDatum(DatumGetFloat8(low) +
+                              share * (DatumGetFloat8(high) - DatumGetFloat8(low)));
+
+    Datum distance = DirectFunctionCall2(interval_mi, high, low);
+
+    return DirectFunctionCall2(
+        interval_pl, DirectFunctionCall2(interval_mul, distance, Float8GetDatum(share)), low);
+}
+
+NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
+                                Datum (*value_at)(int64 rank, void *context), void *context)
+{
+    const Fractions *fractions = aggregate->fractions;
+    Datum *results = palloc0(fractions->count * sizeof *results);
+
+    for (int i = 0; i < fractions->count; i++) {
+        if (fractions->nulls[i])
+            continue;
+
+        double place = place_of(aggregate, i, rows);
+
+        results[i] = value_at((int64)floor(place), context);
+        if (place > floor(place))
+            results[i] = interpolate(aggregate->inputs[0].class, results[i],
+                                     value_at((int64)ceil(place), context), place - floor(place));
+    }
+    if (!fractions->array)
+        return (NullableDatum){results[0], fractions->nulls[0]};
+
+    Oid type = get_element_type(aggregate->call->aggtype);
+    int16 length;
+    bool by_value;
+    char alignment;
+
+    get_typlenbyvalalign(type, &length, &by_value, &alignment);
+    return present_datum(PointerGetDatum(construct_md_array(
+        results, fractions->nulls, ARR_NDIM(fractions->array), ARR_DIMS(fractions->array),
+        ARR_LBOUND(fractions->array), type, length, by_value, alignment)));
+}
+
+static NullableDatum finish_percentile(const Aggregate *aggregate, const int64 *record,
+                                       const RecordReader *reader)
+{
+    const NullableDatum *result = (NullableDatum *)DatumGetPointer(record[aggregate->words[0]]);
+
+    return result ? *result : NULL_DATUM;
+}
+
+const AggregateMethods percentile_methods = {EVERY_CLASS, NULL, finish_percentile};

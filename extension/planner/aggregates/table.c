@@ -1,0 +1,219 @@
+/* The aggregates that split, and what they all have in common. */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "utils/lsyscache.h"
+
+#include "planner/aggregates/aggregate.h"
+#include "planner/aggregates/percentile.h"
+
+/* The first entry that has the name and takes the argument's type is the one. */
+static const AggregateDefinition definitions[] = {
+    {"count", KIND_COUNT, &count_methods},
+    {"sum", KIND_SUM, &exact_sum_methods},
+    {"sum", KIND_SUM, &float_sum_methods},
+    {"sum", KIND_SUM, &interval_sum_methods},
+    {"avg", KIND_MEAN, &exact_sum_methods},
+    {"avg", KIND_MEAN, &float_sum_methods},
+    {"avg", KIND_MEAN, &interval_sum_methods},
+    {"min", KIND_MIN, &extreme_methods, ACCUMULATE_MIN},
+    {"max", KIND_MAX, &extreme_methods, ACCUMULATE_MAX},
+    {"bool_and", KIND_BITWISE, &bitwise_methods, ACCUMULATE_MIN},
+    {"every", KIND_BITWISE, &bitwise_methods, ACCUMULATE_MIN},
+    {"bool_or", KIND_BITWISE, &bitwise_methods, ACCUMULATE_MAX},
+    {"bit_and", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_AND},
+    {"bit_or", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_OR},
+    {"first", KIND_FIRST, &edge_methods},
+    {"last", KIND_LAST, &edge_methods},
+    {"var_pop", KIND_VAR, &exact_spread_methods, OF_POPULATION},
+    {"var_samp", KIND_VAR, &exact_spread_methods, OF_SAMPLE},
+    {"variance", KIND_VAR, &exact_spread_methods, OF_SAMPLE},
+    {"stddev_pop", KIND_STD, &exact_spread_methods, OF_POPULATION},
+    {"stddev_samp", KIND_STD, &exact_spread_methods, OF_SAMPLE},
+    {"stddev", KIND_STD, &exact_spread_methods, OF_SAMPLE},
+    {"var_pop", KIND_VAR, &float_moment_methods},
+    {"var_samp", KIND_VAR, &float_moment_methods},
+    {"variance", KIND_VAR, &float_moment_methods},
+    {"stddev_pop", KIND_STD, &float_moment_methods},
+    {"stddev_samp", KIND_STD, &float_moment_methods},
+    {"stddev", KIND_STD, &float_moment_methods},
+    {"corr", KIND_REGRESSION, &float_moment_methods},
+    {"covar_pop", KIND_REGRESSION, &float_moment_methods},
+    {"covar_samp", KIND_REGRESSION, &float_moment_methods},
+    {"regr_count", KIND_COUNT, &count_methods},
+    {"regr_avgx", KIND_REGRESSION, &float_moment_methods},
+    {"regr_avgy", KIND_REGRESSION, &float_moment_methods},
+    {"regr_sxx", KIND_REGRESSION, &float_moment_methods},
+    {"regr_syy", KIND_REGRESSION, &float_moment_methods},
+    {"regr_sxy", KIND_REGRESSION, &float_moment_methods},
+    {"regr_slope", KIND_REGRESSION, &float_moment_methods},
+    {"regr_intercept", KIND_REGRESSION, &float_moment_methods},
+    {"regr_r2", KIND_REGRESSION, &float_moment_methods},
+    {"percentile_disc", KIND_MEDIAN, &percentile_methods, PERCENTILE_DISCRETE},
+    {"percentile_cont", KIND_MEDIAN, &percentile_methods, PERCENTILE_CONTINUOUS}};
+
+static bool name_is_trusted(Oid function)
+{
+    if (function < FirstGenbkiObjectId)
+        return true;
+
+    Oid owner = getExtensionOfObject(ProcedureRelationId, function);
+
+    return OidIsValid(owner) && owner == get_extension_oid("split_exec", true);
+}
+
+static const AggregateDefinition *definition_named(const Aggref *call, unsigned classes)
+{
+    const char *name = name_is_trusted(call->aggfnoid) ? get_func_name(call->aggfnoid) : "";
+
+    for (size_t i = 0; i < lengthof(definitions); i++) {
+        if (strcmp(name, definitions[i].name) == 0 && (definitions[i].methods->classes & classes))
+            return &definitions[i];
+    }
+    return NULL;
+}
+
+/* An order that the user gave may decide a float's rounding, or which of equal values is shown. */
+static bool carries_modifiers(const AggregateDefinition *definition, const Aggref *call)
+{
+    bool is_edge = definition->methods == &edge_methods;
+
+    if (call->aggdistinct)
+        return !is_edge && !call->aggorder && list_length(call->args) == 1;
+    if (definition->kind == KIND_MEDIAN)
+        return expression_sides(call->aggdirectargs) == 0;
+    return !call->aggorder || is_edge;
+}
+
+const AggregateDefinition *aggregate_definition(const Aggref *call)
+{
+    TypeClass class =
+        call->aggargtypes ? type_class(getBaseType(llast_oid(call->aggargtypes))) : CLASS_OTHER;
+    const AggregateDefinition *definition = definition_named(call, CLASS_BIT(class));
+
+    return definition && carries_modifiers(definition, call) ? definition : NULL;
+}
+
+SplitAggregate describe_aggregate(const Aggref *call, const char *output)
+{
+    const AggregateDefinition *definition = definition_named(call, EVERY_CLASS);
+
+    if (!definition)
+        return (SplitAggregate){output, KIND_OTHER, get_func_name(call->aggfnoid)};
+    if (call->aggdistinct && definition->kind == KIND_COUNT)
+        return (SplitAggregate){output, KIND_N_UNIQUE};
+    return (SplitAggregate){output, definition->kind};
+}
+
+/* With a call, the rule as it applies to that call's argument types and modifiers. */
+MergeRule terminal_rule(Terminal terminal, const Aggref *call)
+{
+    bool merges = terminal_has_groups(terminal) && (!call || aggregate_definition(call));
+
+    return (MergeRule){.terminal = terminal_name(terminal),
+                       .mergeable = merges ? KIND_SET(KIND_OTHER) - 1 : 0};
+}
+
+static Operand compile_input(Builder *builder, const Aggregate *aggregate, int index)
+{
+    Expr *argument = list_nth_node(TargetEntry, aggregate->call->args, index)->expr;
+
+    if (aggregate->definition->kind == KIND_COUNT && !aggregate->call->aggdistinct)
+        return operand_of(INT8OID, compile_presence(builder, argument));
+    return compile_expression(builder, argument);
+}
+
+Aggregate *aggregate_create(Builder *builder, const Aggref *call)
+{
+    Aggregate *aggregate = palloc0(sizeof *aggregate);
+    Operand *inputs = aggregate->inputs;
+    StepId passes = emit_word(builder, 1);
+    int guard_count = list_length(builder->guards);
+
+    aggregate->definition = aggregate_definition(call);
+    aggregate->call = call;
+    aggregate->wide = builder->compilation->wide;
+    aggregate->input_count = list_length(call->aggargtypes) - list_length(call->aggdirectargs);
+    if (call->aggfilter) {
+        passes = compile_expression(builder, call->aggfilter).step;
+        push_guard(builder, call->aggfilter);
+    }
+    inputs[0] = operand_of(INT8OID, emit_word(builder, 0));
+    for (int i = 0; i < aggregate->input_count; i++)
+        inputs[i] = compile_input(builder, aggregate, i);
+    builder->guards = list_truncate(builder->guards, guard_count);
+
+    if (aggregate->input_count > 1) {
+        StepId lacks_one =
+            emit_binary(builder, OP_BIT_OR, emit_unary(builder, OP_IS_NULL, inputs[0].step),
+                        emit_unary(builder, OP_IS_NULL, inputs[1].step));
+
+        passes = emit_select(builder, passes, emit_not(builder, lacks_one), emit_word(builder, 0));
+    }
+    for (int i = 0; i < Max(aggregate->input_count, 1); i++)
+        inputs[i].step = emit_select(builder, passes, inputs[i].step,
+                                     operand_absent(builder, inputs[i], STATE_NULL).step);
+    return aggregate;
+}
+
+int add_simple_accumulator(Builder *builder, AccumulatorKind kind, StepId value)
+{
+    int words = kind == ACCUMULATE_DECIMAL_SUM ? 3 : kind == ACCUMULATE_SUM ? 2 : 1;
+
+    return add_accumulator(builder, (Accumulator){.kind = kind, .value = value, .words = words});
+}
+
+static bool needs_number_of_rows(AggregateKind kind)
+{
+    return !(KIND_SET(kind) & (KIND_SET(KIND_SUM) | KIND_SET(KIND_BITWISE) | BOUNDARY_STATS));
+}
+
+/* Another accumulator passes on an input's faults, except where there is only the count. */
+void aggregate_accumulate(Builder *builder, Aggregate *aggregate)
+{
+    AggregateKind kind = aggregate->definition->kind;
+    StepId value = aggregate->inputs[0].step;
+    bool skips_rows = builder->states[value] & (kind == KIND_COUNT ? ~0U : STATE_NULL);
+
+    aggregate->count = NO_WORD;
+    if (skips_rows || needs_number_of_rows(kind) ||
+        builder->program.sink.terminal == TERMINAL_TOTALS)
+        aggregate->count = add_simple_accumulator(
+            builder, ACCUMULATE_COUNT, skips_rows ? emit_presence(builder, value) : NO_STEP);
+    if (aggregate->definition->methods->accumulate)
+        aggregate->definition->methods->accumulate(builder, aggregate);
+}
+
+NullableDatum aggregate_finish(const Aggregate *aggregate, const int64 *record,
+                               const RecordReader *reader)
+{
+    record += aggregate->base;
+    if (aggregate->count != NO_WORD && record[aggregate->count] == 0 &&
+        aggregate->definition->kind != KIND_COUNT)
+        return NULL_DATUM;
+    return aggregate->definition->methods->finish(aggregate, record, reader);
+}
+
+Operand aggregate_recompute(Builder *builder, const Aggregate *aggregate)
+{
+    const AggregateDefinition *definition = aggregate->definition;
+
+    if (!definition->methods->recompute)
+        return LACKING;
+    builder->record_base = aggregate->base;
+
+    Operand result = definition->methods->recompute(builder, aggregate);
+
+    if (result.step != NO_STEP && aggregate->count != NO_WORD && definition->kind != KIND_COUNT) {
+        StepId count = emit_record_word(builder, aggregate->count);
+
+        result.step =
+            emit_unless(builder, emit_with(builder, OP_EQUAL, count, 0), STATE_NULL, result.step);
+    }
+    builder->record_base = 0;
+    return result;
+}

@@ -1,0 +1,71 @@
+/* A split plan in the making: its shape, then its tables, then its cost, then its path. */
+#ifndef PLANNER_CANDIDATE_H
+#define PLANNER_CANDIDATE_H
+
+#include "nodes/extensible.h"
+#include "nodes/pathnodes.h"
+
+#include "planner/query.h"
+#include "planner/verdict.h"
+
+/* A join that the stock planner considered. */
+typedef struct JoinEdge {
+    PlannerInfo *root;
+    RelOptInfo *joined, *outer, *inner;
+    JoinType type;
+    List *restrictions;
+} JoinEdge;
+
+#define MOST_JOINED_TABLES 10
+
+typedef struct Candidate {
+    PlannerInfo *root;
+    UpperRelationKind stage;
+    RelOptInfo *input; /* the scan or join */
+    RelOptInfo *output;
+    PathTarget *target;
+    List *having;
+    SplitPlan *draft; /* in the query's own Vars */
+    List *side_rels;
+    List *child_paths; /* of the sides that a plan feeds */
+    List *inputs;      /* the query's Var for each of the plan's inputs */
+    Cost join_cost;    /* of building and probing */
+    double groups;
+    Verdict *verdict;
+} Candidate;
+
+/* These return false after putting a refusal in the verdict. */
+bool refuse_candidate(Candidate *candidate, const char *reason);
+
+/* shape.c. The first returns false where there is nothing to split, and so nothing to refuse. */
+bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
+bool check_shape(Candidate *candidate);
+const char *output_name(const Candidate *candidate, int output);
+void refine_shape(Candidate *candidate); /* once the tables are known */
+
+/* chain.c */
+bool choose_sides(Candidate *candidate, List *edges);
+
+/* heaps.c */
+List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its rows are in heaps */
+bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
+List *ordered_clauses(List *conditions); /* as a stock node would test them, and unwrapped */
+
+/* flatten.c */
+SplitPlan *flatten_plan(Candidate *candidate); /* NULL for a refusal */
+bool arms_may_evaluate(Node *expression);
+
+/* cost.c */
+#define SPLIT_STARTUP_COST 500.0
+Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
+Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
+void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
+
+/* rerun.c */
+Path *create_rerun_path(const Candidate *candidate);
+
+/* path.c */
+void consider_split(Candidate *candidate, List *edges);
+extern const CustomScanMethods *split_scan_methods;
+
+#endif

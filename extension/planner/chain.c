@@ -1,0 +1,251 @@
+/*
+ * Chooses the table to split, and the order in which build sides are joined to it.
+ *
+ * Only joins that the stock planner considered are used, so every chain is a legal join order and
+ * has each of the query's conditions exactly once.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+
+#include "planner/candidate.h"
+
+/* The cheapest known chain that ends in a relation. */
+typedef struct Chain {
+    RelOptInfo *rel;
+    const struct Chain *before;
+    const JoinEdge *edge; /* NULL for the split table itself */
+    bool reads_heap;      /* the last build side does */
+    int joins;
+    Cost cost;
+} Chain;
+
+/* The cost of a relation's rows as a build side. */
+typedef struct Supply {
+    RelOptInfo *rel;
+    bool possible;
+    bool reads_heap;
+    Cost cost;
+} Supply;
+
+static bool broadcast_kind(JoinType type, BroadcastKind *kind)
+{
+    *kind = type == JOIN_LEFT    ? BROADCAST_LEFT
+            : type == JOIN_RIGHT ? BROADCAST_RIGHT
+            : type == JOIN_SEMI  ? BROADCAST_SEMI
+            : type == JOIN_ANTI  ? BROADCAST_ANTI
+                                 : BROADCAST_INNER;
+    return *kind != BROADCAST_INNER || type == JOIN_INNER;
+}
+
+/* The rerun plans the same subqueries, and these parts of one survive only the first time. */
+static bool may_be_planned_twice(const PlannerInfo *root, const RelOptInfo *rel)
+{
+    for (int index = 1; index < root->simple_rel_array_size; index++) {
+        const RelOptInfo *member = root->simple_rel_array[index];
+        const PlannerInfo *inner = member ? member->subroot : NULL;
+
+        if (!inner || (rel && !bms_is_member(index, rel->relids) &&
+                       !bms_overlap(member->top_parent_relids, rel->relids)))
+            continue;
+        if (inner->init_plans || inner->append_rel_list || inner->minmax_aggs ||
+            inner->hasAlternativeSubPlans || inner->parse->setOperations ||
+            !may_be_planned_twice(inner, NULL))
+            return false;
+    }
+    return true;
+}
+
+static bool arms_may_read(PlannerInfo *root, RelOptInfo *rel)
+{
+    return heap_leaves(root, rel) && arms_may_evaluate((Node *)rel->reltarget->exprs) &&
+           arms_may_evaluate((Node *)ordered_clauses(rel->baserestrictinfo));
+}
+
+static const Supply *supply_of(PlannerInfo *root, HTAB *supplies, RelOptInfo *rel)
+{
+    bool known;
+    Supply *supply = hash_search(supplies, &rel, HASH_ENTER, &known);
+    const Path *stock = rel->cheapest_total_path;
+
+    if (known)
+        return supply;
+    *supply = (Supply){rel, !stock->param_info && may_be_planned_twice(root, rel), false,
+                       stock->total_cost + stock->rows * cpu_tuple_cost};
+    if (arms_may_read(root, rel) && (!supply->possible || heap_scan_cost(root, rel) < supply->cost))
+        *supply = (Supply){rel, true, true, heap_scan_cost(root, rel)};
+    return supply;
+}
+
+static bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction)
+{
+    return IS_OUTER_JOIN(edge->type) && RINFO_IS_PUSHED_DOWN(restriction, edge->joined->relids);
+}
+
+/* With the build side's argument on the right; NULL if it is no equality between the two. */
+static Expr *as_equality(const JoinEdge *edge, const RestrictInfo *restriction)
+{
+    if (!OidIsValid(restriction->hashjoinoperator) || !restriction->can_join ||
+        is_post_filter(edge, restriction))
+        return NULL;
+    if (bms_is_subset(restriction->left_relids, edge->outer->relids) &&
+        bms_is_subset(restriction->right_relids, edge->inner->relids))
+        return restriction->clause;
+    if (!bms_is_subset(restriction->right_relids, edge->outer->relids) ||
+        !bms_is_subset(restriction->left_relids, edge->inner->relids) ||
+        !OidIsValid(get_commutator(restriction->hashjoinoperator)))
+        return NULL;
+
+    OpExpr *turned = makeNode(OpExpr);
+
+    *turned = *castNode(OpExpr, restriction->clause);
+    turned->opno = get_commutator(turned->opno);
+    turned->opfuncid = InvalidOid;
+    turned->args = list_make2(lsecond(turned->args), linitial(turned->args));
+    return (Expr *)turned;
+}
+
+static bool has_equality(const JoinEdge *edge)
+{
+    ListCell *cell;
+
+    foreach (cell, edge->restrictions) {
+        if (as_equality(edge, lfirst(cell)))
+            return true;
+    }
+    return false;
+}
+
+static HTAB *create_map_by_rel(size_t entry_size)
+{
+    HASHCTL control = {
+        .keysize = sizeof(RelOptInfo *), .entrysize = entry_size, .hcxt = CurrentMemoryContext};
+
+    return hash_create("split_exec joins", MOST_JOINED_TABLES, &control,
+                       HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static void offer_chain(HTAB *chains, Chain offered)
+{
+    bool known;
+    Chain *chain = hash_search(chains, &offered.rel, HASH_ENTER, &known);
+
+    if (!known || offered.cost < chain->cost)
+        *chain = offered;
+}
+
+/* The stock planner joins smaller relations first, so one pass over its joins is enough. */
+static const Chain *cheapest_chain(const Candidate *candidate, List *edges)
+{
+    PlannerInfo *root = candidate->root;
+    HTAB *chains = create_map_by_rel(sizeof(Chain));
+    HTAB *supplies = create_map_by_rel(sizeof(Supply));
+    ListCell *cell;
+
+    for (int index = 1; index < root->simple_rel_array_size; index++) {
+        RelOptInfo *rel = root->simple_rel_array[index];
+
+        if (rel && heap_leaves(root, rel) && (rel == candidate->input || arms_may_read(root, rel)))
+            offer_chain(chains, (Chain){.rel = rel, .cost = heap_scan_cost(root, rel)});
+    }
+    foreach (cell, edges) {
+        const JoinEdge *edge = lfirst(cell);
+        const Chain *before =
+            edge->root == root ? hash_search(chains, &edge->outer, HASH_FIND, NULL) : NULL;
+        BroadcastKind kind;
+
+        if (!before || before->joins == MAX_JOINS || !broadcast_kind(edge->type, &kind))
+            continue;
+
+        const Supply *supply = supply_of(root, supplies, edge->inner);
+
+        if (supply->possible)
+            offer_chain(
+                chains,
+                (Chain){edge->joined, before, edge, supply->reads_heap, before->joins + 1,
+                        before->cost + join_step_cost(edge, supply->cost, has_equality(edge))});
+    }
+    return hash_search(chains, &candidate->input, HASH_FIND, NULL);
+}
+
+static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
+{
+    ListCell *cell;
+
+    foreach (cell, heap_leaves(root, rel))
+        side->relations = lappend_oid(
+            side->relations, planner_rt_fetch(lfirst_node(RelOptInfo, cell)->relid, root)->relid);
+    side->filters = ordered_clauses(rel->baserestrictinfo);
+}
+
+static void add_join_conditions(const JoinEdge *edge, Side *side)
+{
+    List *conditions = NIL;
+    List *post_filters = NIL;
+    ListCell *cell;
+
+    broadcast_kind(edge->type, &side->kind);
+    foreach (cell, edge->restrictions) {
+        Expr *equality = as_equality(edge, lfirst(cell));
+
+        if (equality)
+            side->equalities = lappend(side->equalities, equality);
+        else if (is_post_filter(edge, lfirst(cell)))
+            post_filters = lappend(post_filters, lfirst(cell));
+        else
+            conditions = lappend(conditions, lfirst(cell));
+    }
+    side->conditions = ordered_clauses(conditions);
+    side->post_filters = ordered_clauses(post_filters);
+}
+
+static void add_sides(Candidate *candidate, const Chain *chain)
+{
+    RelOptInfo *rel = chain->edge ? chain->edge->inner : chain->rel;
+    Side *side = palloc0(sizeof *side);
+
+    if (chain->edge) {
+        add_sides(candidate, chain->before);
+        add_join_conditions(chain->edge, side);
+    }
+    if (!chain->edge || chain->reads_heap) {
+        read_heaps(candidate->root, rel, side);
+    } else {
+        candidate->child_paths = lappend(candidate->child_paths, rel->cheapest_total_path);
+        side->child = RERUN_CHILD + list_length(candidate->child_paths);
+    }
+    candidate->side_rels = lappend(candidate->side_rels, rel);
+    candidate->draft->sides = lappend(candidate->draft->sides, side);
+}
+
+bool choose_sides(Candidate *candidate, List *edges)
+{
+    PlannerInfo *root = candidate->root;
+    bool joins = IS_JOIN_REL(candidate->input);
+
+    if (joins && root->hasPseudoConstantQuals)
+        return refuse_candidate(candidate, "a condition of its join reads no column; test that "
+                                           "condition outside the query");
+    if (joins && IS_PARTITIONED_REL(candidate->input))
+        return refuse_candidate(candidate, "it is joined partition by partition; turn "
+                                           "enable_partitionwise_join off");
+
+    const Chain *chain = cheapest_chain(candidate, edges);
+
+    if (!chain && !joins)
+        return refuse_candidate(candidate, "its table is sampled, or not all in local heaps; "
+                                           "read plain tables");
+    if (!chain)
+        return refuse_candidate(
+            candidate, "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
+                       "from one heap table, over at most 10 tables; move some into a subquery");
+    add_sides(candidate, chain);
+    candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
+    candidate->verdict->relations = plan_side(candidate->draft, SPLIT_SIDE)->relations;
+    return true;
+}

@@ -1,0 +1,131 @@
+/* split_exec.check_split: the planner's verdicts on a query, which is planned and never run. */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/visibilitymap.h"
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "storage/bufmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "planner/split_plan.h"
+#include "planner/verdict.h"
+#include "storage/cache.h"
+
+/* VACUUM itself may leave 2% of a table's pages unmarked. */
+#define WELL_VACUUMED 0.9
+
+static Query *analyze_one_query(const char *source)
+{
+    List *statements = pg_parse_query(source);
+    List *queries =
+        list_length(statements) == 1
+            ? pg_analyze_and_rewrite_fixedparams(linitial(statements), source, NULL, 0, NULL)
+            : NIL;
+
+    if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
+        ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                        errmsg("cannot check anything but a single query"),
+                        errhint("Pass one SELECT, INSERT, UPDATE, DELETE or MERGE statement.")));
+    return linitial(queries);
+}
+
+/* As EXPLAIN does, so that nobody learns of a table that they may not read. */
+static void check_privileges(PlannedStmt *statement, const char *source)
+{
+    QueryDesc *query = CreateQueryDesc(statement, source, GetActiveSnapshot(), InvalidSnapshot,
+                                       None_Receiver, NULL, NULL, 0);
+
+    ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+    ExecutorEnd(query);
+    FreeQueryDesc(query);
+}
+
+static const char *cache_remark(Oid table)
+{
+    Relation relation = table_open(table, AccessShareLock);
+    BlockNumber pages = RelationGetNumberOfBlocks(relation);
+    const char *remark = NULL;
+    BlockNumber visible;
+
+    visibilitymap_count(relation, &visible, NULL);
+    if (!cache_refusal(relation) && visible < WELL_VACUUMED * pages)
+        remark = psprintf("%u of the %u pages of table \"%s\" cannot be cached until a VACUUM",
+                          pages - visible, pages, RelationGetRelationName(relation));
+    table_close(relation, NoLock);
+    return remark;
+}
+
+/* What keeps a query that can be split from being as fast as it might. */
+static const char *remark_on(const Verdict *verdict)
+{
+    const char *remark = NULL;
+    ListCell *cell;
+
+    if (verdict->refusal)
+        return NULL;
+    if (!verdict->chosen)
+        return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
+                        "to split it anyway",
+                        verdict->split_cost, verdict->stock_cost);
+    foreach (cell, verdict->relations)
+        remark = remark ? remark : cache_remark(lfirst_oid(cell));
+    return remark;
+}
+
+static void put_row(const ReturnSetInfo *result, AggregateVerdict about, const char *terminal,
+                    const char *remark)
+{
+    const char *texts[] = {about.output, about.kind, terminal, NULL,
+                           about.refusal ? about.refusal : remark};
+    Datum values[lengthof(texts)];
+    bool nulls[lengthof(texts)];
+    const int splittable = 3;
+
+    for (size_t i = 0; i < lengthof(texts); i++) {
+        nulls[i] = !texts[i];
+        values[i] = texts[i] ? CStringGetTextDatum(texts[i]) : 0;
+    }
+    nulls[splittable] = false;
+    values[splittable] = BoolGetDatum(!about.refusal);
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void put_verdict(const ReturnSetInfo *result, const Verdict *verdict)
+{
+    const char *terminal = terminal_name(verdict->terminal);
+    const char *remark = remark_on(verdict);
+    ListCell *cell;
+
+    if (verdict->aggregates == NIL)
+        put_row(result, (AggregateVerdict){.refusal = verdict->refusal}, terminal, remark);
+    foreach (cell, verdict->aggregates) {
+        AggregateVerdict aggregate = *(AggregateVerdict *)lfirst(cell);
+
+        if (verdict->refuses_clause && !aggregate.refusal)
+            aggregate.refusal = verdict->refusal;
+        put_row(result, aggregate, terminal, remark);
+    }
+}
+
+PG_FUNCTION_INFO_V1(split_exec_check_split);
+Datum split_exec_check_split(PG_FUNCTION_ARGS)
+{
+    const char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
+    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    List *verdicts;
+    ListCell *cell;
+
+    check_privileges(plan_with_verdicts(analyze_one_query(source), source, &verdicts), source);
+    InitMaterializedSRF(fcinfo, 0);
+    if (verdicts == NIL)
+        put_row(result,
+                (AggregateVerdict){.refusal = "it has no aggregate, GROUP BY, DISTINCT or ORDER BY "
+                                              "directly over a table's rows"},
+                NULL, NULL);
+    foreach (cell, verdicts)
+        put_verdict(result, lfirst(cell));
+    return (Datum)0;
+}

@@ -1,0 +1,32 @@
+/* Turns a record's words back into PostgreSQL's values, in the current memory context. */
+#ifndef PLANNER_COMPILE_DATUM_H
+#define PLANNER_COMPILE_DATUM_H
+
+#include "host/string_pool.h"
+#include "planner/compile/words.h"
+
+/* What a record's words refer to. */
+typedef struct RecordReader {
+    const StringPool *interned;
+    const StringPool *shared;
+    NullableDatum (*fetch)(void *context, int64 position, int input);
+    void *context;
+} RecordReader;
+
+#define NULL_DATUM ((NullableDatum){.isnull = true})
+
+static inline NullableDatum present_datum(Datum datum)
+{
+    return (NullableDatum){.value = datum};
+}
+
+NullableDatum carried_datum(const Carried *carried, const int64 *record,
+                            const RecordReader *reader);
+
+Datum numeric_datum(Decimal decimal);
+Datum bytes_datum(Value bytes, int16 type_length, int padding);
+
+/* A fixed-scale number, without the trailing zeros that it does not show. */
+Decimal shown_decimal(Wide digits, int scale, int shown);
+
+#endif

@@ -1,0 +1,294 @@
+/* Values as the words of a record. A sink's words are never NULL, so NULL is a word of its own. */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "planner/compile/words.h"
+
+Ordering ordering_of(const SortGroupClause *clause, Expr *expression)
+{
+    return (Ordering){clause->sortop, exprCollation((Node *)expression), clause->nulls_first};
+}
+
+int add_word(Builder *builder, WordList *words, StepId step)
+{
+    for (int i = 0; i < words->count; i++) {
+        if (words->steps[i] == step)
+            return i;
+    }
+    if (words->count == MAX_SINK_WORDS) {
+        refuse_wide_result(builder);
+        return 0;
+    }
+    words->steps[words->count] = step;
+    words->interned[words->count] = false;
+    return words->count++;
+}
+
+int add_word_or(Builder *builder, WordList *words, StepId step, int64 if_null)
+{
+    return add_word(builder, words, emit_with(builder, OP_COALESCE, step, if_null));
+}
+
+int add_null_word(Builder *builder, WordList *words, StepId value)
+{
+    return may_be_null(builder, value)
+               ? add_word(builder, words, emit_unary(builder, OP_IS_NULL, value))
+               : NO_WORD;
+}
+
+void start_sink(Builder *builder, Terminal terminal, const WordList *words, int key_words)
+{
+    Sink *sink = &builder->program.sink;
+
+    *sink = (Sink){.terminal = terminal, .key_words = key_words, .record_words = key_words};
+    for (int i = 0; i < words->count; i++)
+        add_sink_word(builder, words->steps[i], words->interned[i]);
+}
+
+WordList sink_key(const Builder *builder)
+{
+    const Sink *sink = &builder->program.sink;
+    WordList key = {.count = sink->key_words};
+
+    memcpy(key.steps, sink->words, key.count * sizeof *key.steps);
+    memcpy(key.interned, sink->interned, key.count * sizeof *key.interned);
+    return key;
+}
+
+Carried carried_in(CarriedForm form, Operand operand)
+{
+    Carried carried = {
+        .form = form, .operand = operand, .high = NO_WORD, .shown = NO_WORD, .null = NO_WORD};
+
+    get_typlenbyval(operand.type, &carried.type_length, &carried.by_value);
+    return carried;
+}
+
+static Carried carry_text(Builder *builder, WordList *words, Operand text)
+{
+    StepId number = shared_text_number(builder, text.step);
+    Carried carried = carried_in(number == NO_STEP ? CARRIED_INTERNED : CARRIED_SHARED, text);
+
+    if (number == NO_STEP)
+        number = emit_unary(builder, OP_INTERN, text.step);
+    carried.low = add_word_or(builder, words, number, NOT_FOUND);
+    words->interned[carried.low] = carried.form == CARRIED_INTERNED;
+    return carried;
+}
+
+Carried carry(Builder *builder, WordList *words, Operand operand)
+{
+    Shape shape = encoding_shape(operand.encoding);
+    StepId low = operand.step;
+
+    if (shape == SHAPE_TEXT)
+        return carry_text(builder, words, operand);
+
+    Carried carried = carried_in(CARRIED_WORDS, operand);
+
+    carried.null = add_null_word(builder, words, operand.step);
+    if (shape == SHAPE_PAIR) {
+        carried.high = add_word_or(builder, words, emit_unary(builder, OP_HIGH, low), 0);
+        low = emit_unary(builder, OP_LOW, low);
+    } else if (step_at(builder, low)->operation == OP_DATE_TO_TIMESTAMP) {
+        /* Days span a range small enough to index groups by. */
+        carried.form = CARRIED_DATE;
+        low = emit_date_of(builder, low);
+    }
+    carried.low = add_word_or(builder, words, low, 0);
+    if (operand.shown != NO_STEP)
+        carried.shown = add_word_or(builder, words, operand.shown, 0);
+    return carried;
+}
+
+Carried carry_position(Builder *builder, WordList *words, const Var *column)
+{
+    Carried carried = carried_in(
+        CARRIED_FETCHED, operand_for_column(column_request_for((Expr *)column, true), NO_STEP));
+
+    carried.input = column->varattno;
+    carried.low = add_word_or(builder, words, emit_position(builder), NOT_FOUND);
+    return carried;
+}
+
+Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Operand operand)
+{
+    if (encoding_shape(operand.encoding) == SHAPE_TEXT && IsA(expression, Var) &&
+        side_of_input((Var *)expression) == SPLIT_SIDE)
+        return carry_position(builder, words, (Var *)expression);
+    return carry(builder, words, operand);
+}
+
+Operand carried_operand(Builder *builder, const Carried *carried)
+{
+    Operand operand = carried->operand;
+
+    if (carried->form != CARRIED_WORDS && carried->form != CARRIED_DATE)
+        return LACKING;
+    operand.step = emit_record_word(builder, carried->low);
+    if (carried->form == CARRIED_DATE)
+        operand.step = emit_unary(builder, OP_DATE_TO_TIMESTAMP, operand.step);
+    if (carried->high != NO_WORD)
+        operand.step =
+            emit_binary(builder, OP_PAIR, operand.step, emit_record_word(builder, carried->high));
+    if (carried->shown != NO_WORD)
+        operand.shown = emit_record_word(builder, carried->shown);
+    if (carried->null != NO_WORD)
+        operand.step = emit_unless(builder, emit_record_word(builder, carried->null), STATE_NULL,
+                                   operand.step);
+    return operand;
+}
+
+static bool is_built_in(Oid operator_id, const char *name)
+{
+    return OidIsValid(operator_id) && operator_id < FirstGenbkiObjectId &&
+           strcmp(get_opname(operator_id), name) == 0;
+}
+
+static bool equality_is_known(Operand operand, const SortGroupClause *clause, Oid collation)
+{
+    return operand.class != CLASS_OTHER && is_built_in(clause->eqop, "=") &&
+           (encoding_shape(operand.encoding) != SHAPE_TEXT || collation_equates_bytes(collation));
+}
+
+bool equal_means_same(Operand operand, const SortGroupClause *clause, Oid collation)
+{
+    return equality_is_known(operand, clause, collation) && operand.shown == NO_STEP &&
+           operand.encoding != ENCODING_FLOAT && operand.encoding != ENCODING_DECIMAL &&
+           operand.encoding != ENCODING_INTERVAL &&
+           (operand.class != CLASS_BPCHAR || operand.encoding == ENCODING_TRIMMED);
+}
+
+void add_identity(Builder *builder, WordList *words, Operand operand, const SortGroupClause *clause,
+                  Oid collation)
+{
+    StepId steps[MAX_KEY_WORDS];
+    bool known = equality_is_known(operand, clause, collation);
+
+    if (equal_means_same(operand, clause, collation) ||
+        (known && encoding_shape(operand.encoding) == SHAPE_TEXT)) {
+        carry(builder, words,
+              operand.class == CLASS_BPCHAR ? comparison_form(builder, operand, operand) : operand);
+        return;
+    }
+
+    int count = known
+                    ? emit_order_words(builder, operand, steps)
+                    : emit_ordered(builder, operand, (Ordering){clause->sortop, collation}, steps);
+
+    add_null_word(builder, words, operand.step);
+    for (int i = 0; i < count; i++)
+        add_word_or(builder, words, steps[i], 0);
+}
+
+StepId emit_reversed(Builder *builder, StepId word)
+{
+    return emit_with(builder, OP_BIT_XOR, word, -1);
+}
+
+int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *steps)
+{
+    bool descending = is_built_in(ordering.sort_operator, ">");
+    int count = descending || is_built_in(ordering.sort_operator, "<")
+                    ? emit_order_words(builder, operand, steps)
+                    : 0;
+
+    for (int i = 0; i < count && descending; i++)
+        steps[i] = emit_reversed(builder, steps[i]);
+    if (count)
+        return count;
+    if (encoding_shape(operand.encoding) == SHAPE_TEXT && OidIsValid(ordering.sort_operator) &&
+        builder->side == SPLIT_SIDE &&
+        (OidIsValid(ordering.collation) || !type_is_collatable(operand.type))) {
+        steps[0] = emit_rank(builder, operand, ordering);
+    } else {
+        refuse(builder, "the arms cannot compare values of type %s in this way; cast them",
+               format_type_be(operand.type));
+        steps[0] = emit_word(builder, 0);
+    }
+    return 1;
+}
+
+/* The leading word ranks NULL too, so that a top-k's cutoff can go by that word alone. */
+void add_order(Builder *builder, WordList *words, Operand operand, Ordering ordering)
+{
+    StepId steps[MAX_KEY_WORDS];
+    int count = emit_ordered(builder, operand, ordering, steps);
+    int next = 0;
+
+    if (words->count == 0)
+        add_word_or(builder, words, steps[next++], ordering.nulls_first ? INT64_MIN : INT64_MAX);
+    if (may_be_null(builder, operand.step)) {
+        StepId is_null = emit_unary(builder, OP_IS_NULL, operand.step);
+
+        add_word(builder, words, ordering.nulls_first ? emit_not(builder, is_null) : is_null);
+    }
+    for (; next < count; next++)
+        add_word_or(builder, words, steps[next], 0);
+}
+
+void add_heap_order(Builder *builder, WordList *words, bool backward)
+{
+    const SplitPlan *plan = builder->compilation->plan;
+
+    for (int side = 0; side < list_length(plan->sides); side++) {
+        BroadcastKind kind = plan_side(plan, side)->kind;
+
+        if (kind == BROADCAST_SEMI || kind == BROADCAST_ANTI)
+            continue;
+
+        StepId place = side == SPLIT_SIDE ? emit_position(builder) : emit_match(builder, side);
+
+        place = emit_with(builder, OP_COALESCE, place, NOT_FOUND);
+        add_word(builder, words, backward ? emit_reversed(builder, place) : place);
+    }
+}
+
+int add_pick(Builder *builder, StepId present, const WordList *words, int order_words)
+{
+    Sink *sink = &builder->program.sink;
+    Accumulator pick = {.kind = ACCUMULATE_PICK,
+                        .value = present,
+                        .words = words->count,
+                        .first = sink->word_count,
+                        .order_words = order_words};
+    int offset = add_accumulator(builder, pick);
+
+    for (int i = 0; i < words->count; i++) {
+        add_sink_word(builder, words->steps[i], false);
+        sink->interned[offset + i] = words->interned[i];
+    }
+    return offset;
+}
+
+Carried carried_at(Carried carried, int offset)
+{
+    int *places[] = {&carried.low, &carried.high, &carried.shown, &carried.null};
+
+    for (size_t i = 0; i < lengthof(places); i++)
+        *places[i] += *places[i] == NO_WORD ? 0 : offset;
+    return carried;
+}
+
+StepId emit_key_hash(Builder *builder, int key_words)
+{
+    const Sink *sink = &builder->program.sink;
+    StepId hash = emit_word(builder, 0);
+
+    for (int i = 0; i < key_words; i++) {
+        StepId word = sink->words[i];
+
+        if (sink->interned[i]) {
+            while (step_at(builder, word)->operation == OP_COALESCE)
+                word = step_at(builder, word)->a;
+            word = emit_unary(builder, OP_TEXT_HASH, step_at(builder, word)->a);
+            word = emit_with(builder, OP_COALESCE, word, 0);
+        }
+        hash = emit_binary(builder, OP_HASH, hash, word);
+    }
+    return hash;
+}

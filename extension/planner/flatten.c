@@ -1,0 +1,132 @@
+/* Rewrites a draft's expressions in terms of the plan's own inputs. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "planner/candidate.h"
+
+static const char *const placeholder_refusal = "an outer join must fill one of its expressions "
+                                               "with NULL; select plain columns in the subquery";
+
+static const char *refusal_of(const Node *node)
+{
+    if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
+        return "a subquery is run for each of its rows; write it as a join";
+    if (IsA(node, Var) && ((Var *)node)->varattno <= 0)
+        return "it reads a system column or a whole row; name ordinary columns";
+    if (IsA(node, PlaceHolderVar))
+        return placeholder_refusal;
+    if (IsA(node, CurrentOfExpr) || IsA(node, GroupingFunc))
+        return "it uses GROUPING or CURRENT OF; leave that out";
+    return NULL;
+}
+
+static bool has_refusal(Node *node, void *context)
+{
+    return node && (refusal_of(node) || expression_tree_walker(node, has_refusal, context));
+}
+
+bool arms_may_evaluate(Node *expression)
+{
+    return !has_refusal(expression, NULL) && !contain_volatile_functions(expression);
+}
+
+/* From 16 on, copies of one column differ in the outer joins that they have passed. */
+static bool same_column(const Node *one, const Node *other)
+{
+    if (IsA(one, Var) && IsA(other, Var))
+        return ((Var *)one)->varno == ((Var *)other)->varno &&
+               ((Var *)one)->varattno == ((Var *)other)->varattno;
+    return IsA(one, PlaceHolderVar) && IsA(other, PlaceHolderVar) &&
+           ((PlaceHolderVar *)one)->phid == ((PlaceHolderVar *)other)->phid;
+}
+
+static int place_of_column(const List *columns, const Node *column)
+{
+    ListCell *cell;
+
+    foreach (cell, columns) {
+        if (same_column(lfirst(cell), column))
+            return foreach_current_index(cell) + 1;
+    }
+    return 0;
+}
+
+/* Its name in a heap or its place in a child's output; NULL if the side does not give it. */
+static Node *source_in_side(const Candidate *candidate, int number, Node *column)
+{
+    const Side *side = plan_side(candidate->draft, number);
+    const RelOptInfo *rel = list_nth(candidate->side_rels, number);
+    const Var *var = (Var *)column;
+
+    if (side->child) {
+        int place = place_of_column(rel->cheapest_total_path->pathtarget->exprs, column);
+
+        return place ? (Node *)makeInteger(place) : NULL;
+    }
+    if (!IsA(column, Var) || var->varno != (int)rel->relid || var->varattno <= 0)
+        return NULL;
+    return (Node *)makeString(
+        get_attname(planner_rt_fetch(rel->relid, candidate->root)->relid, var->varattno, false));
+}
+
+static Node *input_for(Candidate *candidate, Node *column)
+{
+    SplitPlan *draft = candidate->draft;
+    int place = place_of_column(candidate->inputs, column);
+
+    if (place)
+        return list_nth(draft->inputs, place - 1);
+    for (int side = 0; side < list_length(draft->sides); side++) {
+        Node *source = source_in_side(candidate, side, column);
+
+        if (!source)
+            continue;
+        candidate->inputs = lappend(candidate->inputs, column);
+        draft->input_sources = lappend(draft->input_sources, source);
+        draft->inputs = lappend(
+            draft->inputs, makeVar(side + 1, (AttrNumber)list_length(candidate->inputs),
+                                   exprType(column), exprTypmod(column), exprCollation(column), 0));
+        return llast(draft->inputs);
+    }
+    return NULL;
+}
+
+static Node *flatten_node(Node *node, Candidate *candidate)
+{
+    if (!node)
+        return NULL;
+
+    Node *input = IsA(node, Var) || IsA(node, PlaceHolderVar) ? input_for(candidate, node) : NULL;
+
+    if (input)
+        return input;
+    if (!refusal_of(node) && !IsA(node, Var))
+        return expression_tree_mutator(node, flatten_node, candidate);
+    refuse_candidate(candidate, refusal_of(node) ? refusal_of(node) : placeholder_refusal);
+    return node;
+}
+
+static List *flatten_list(List *expressions, void *candidate)
+{
+    Node *flat = flatten_node((Node *)expressions, candidate);
+
+    fix_opfuncids(flat);
+    return (List *)flat;
+}
+
+SplitPlan *flatten_plan(Candidate *candidate)
+{
+    SplitPlan *plan = split_plan_map(candidate->draft, flatten_list, candidate);
+
+    plan->inputs = candidate->draft->inputs;
+    plan->input_sources = candidate->draft->input_sources;
+    if (list_length(plan->inputs) + list_length(plan->outputs) > MaxTupleAttributeNumber)
+        refuse_candidate(candidate, "it has too many columns; select fewer");
+    return candidate->verdict->refusal ? NULL : plan;
+}

@@ -1,0 +1,9 @@
+/* The planner's entry point. */
+#ifndef PLANNER_HOOKS_H
+#define PLANNER_HOOKS_H
+
+#include "nodes/extensible.h"
+
+void planner_install(const CustomScanMethods *scan_methods);
+
+#endif

@@ -1,0 +1,161 @@
+/* Takes a candidate through its stages, and turns the one that wins into a custom scan. */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "utils/selfuncs.h"
+
+#include "planner/candidate.h"
+#include "settings.h"
+
+/* For so few winners, reading their tuples again costs less than decoding columns for every row. */
+#define FEW_WINNERS 2000
+/* Text with more values than this is read again for each row instead of being numbered. */
+#define FEW_TEXT_VALUES 10000
+
+const CustomScanMethods *split_scan_methods;
+
+typedef struct SplitPath {
+    CustomPath path;
+    Candidate candidate;
+    const SplitPlan *plan;
+} SplitPath;
+
+static bool find_parameters(Node *node, List **parameters)
+{
+    if (node && IsA(node, Param) && ((Param *)node)->paramkind == PARAM_EXEC)
+        *parameters = lappend(*parameters, node);
+    return expression_tree_walker(node, find_parameters, parameters);
+}
+
+/* The inputs follow the outputs in the scan tuple only so that EXPLAIN can name them. */
+static Plan *create_split_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
+                               List *clauses, List *children)
+{
+    const SplitPath *split = (SplitPath *)path;
+    const Candidate *candidate = &split->candidate;
+    CustomScan *scan = makeNode(CustomScan);
+    ListCell *cell;
+
+    foreach (cell, list_concat_copy(candidate->draft->outputs, candidate->inputs))
+        scan->custom_scan_tlist =
+            lappend(scan->custom_scan_tlist,
+                    makeTargetEntry(copyObject(lfirst(cell)),
+                                    (AttrNumber)(foreach_current_index(cell) + 1), NULL, false));
+    scan->scan.plan.targetlist = targets;
+    scan->scan.plan.qual = ordered_clauses(candidate->having);
+    scan->flags = path->flags;
+    scan->custom_plans = children;
+    scan->custom_private = split_plan_pack(split->plan);
+    scan->methods = split_scan_methods;
+    find_parameters((Node *)split_plan_expressions(split->plan), &scan->custom_exprs);
+    candidate->verdict->chosen = true;
+    return &scan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {.CustomName = "SplitExec",
+                                               .PlanCustomPath = create_split_scan};
+
+static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan, Var *column)
+{
+    double limit = candidate->root->limit_tuples;
+    Operand operand = operand_for_column(column_request_for((Expr *)column, false), NO_STEP);
+    bool is_text = encoding_shape(operand.encoding) == SHAPE_TEXT;
+
+    if (side_of_input(column) != SPLIT_SIDE ||
+        (!is_text && list_member(plan->keys.expressions, column)))
+        return false;
+    if (plan->limit && limit <= FEW_WINNERS)
+        return true;
+    return is_text &&
+           (plan->limit || operand.class == CLASS_OTHER ||
+            estimate_num_groups(candidate->root,
+                                list_make1(list_nth(candidate->inputs, column->varattno - 1)),
+                                candidate->input->rows, NULL, NULL) > FEW_TEXT_VALUES);
+}
+
+static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
+{
+    ListCell *cell;
+
+    foreach (cell, plan->outputs) {
+        Var *column = lfirst(cell);
+
+        if (IsA(column, Var) && is_worth_fetching(candidate, plan, column))
+            plan->fetched = lappend_int(plan->fetched, column->varattno);
+    }
+}
+
+static Expr *stand_in(Expr *expression, void *context)
+{
+    Node *node = (Node *)expression;
+
+    return (Expr *)makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
+}
+
+/* Compiles it with NULL for whatever is known only at run time. */
+static SplitQuery *try_compiling(Candidate *candidate, const SplitPlan *plan)
+{
+    SplitQuery *query =
+        compile_query((Compilation){.plan = bind_constants(plan, stand_in, NULL)}, NO_LIMIT);
+    const char *refusal = query->compilation.refusal;
+
+    if (!refusal)
+        return query;
+    if (query->refused_output >= 0)
+        refusal =
+            psprintf("output \"%s\": %s", output_name(candidate, query->refused_output), refusal);
+    refuse_candidate(candidate, refusal);
+    return NULL;
+}
+
+static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan *plan)
+{
+    SplitPath *split = palloc0(sizeof *split);
+    Path *path = &split->path.path;
+
+    NodeSetTag(split, T_CustomPath);
+    path->pathtype = T_CustomScan;
+    path->parent = candidate->output;
+    path->pathtarget = candidate->target;
+    path->rows = ((Path *)linitial(candidate->output->pathlist))->rows;
+    if (candidate->stage == UPPERREL_ORDERED) {
+        path->pathkeys = candidate->root->sort_pathkeys;
+        split->path.flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+    }
+    split->path.custom_paths =
+        lcons(create_rerun_path(candidate), list_copy(candidate->child_paths));
+    split->path.methods = &path_methods;
+    split->candidate = *candidate;
+    split->plan = plan;
+    return split;
+}
+
+void consider_split(Candidate *candidate, List *edges)
+{
+    if (!check_shape(candidate) || !choose_sides(candidate, edges))
+        return;
+    refine_shape(candidate);
+
+    SplitPlan *plan = flatten_plan(candidate);
+
+    if (plan && candidate->stage == UPPERREL_ORDERED)
+        choose_fetched(candidate, plan);
+
+    const SplitQuery *query = plan ? try_compiling(candidate, plan) : NULL;
+
+    if (!query)
+        return;
+
+    RelOptInfo *output = candidate->output;
+    Path *path = &create_split_path(candidate, plan)->path.path;
+
+    cost_split_path(candidate, query, path);
+    candidate->verdict->split_cost = path->total_cost;
+    candidate->verdict->stock_cost = ((Path *)linitial(output->pathlist))->total_cost;
+    if (split_settings.force)
+        output->pathlist = output->partial_pathlist = NIL;
+    add_path(output, path);
+}

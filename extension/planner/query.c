@@ -1,0 +1,333 @@
+/* Compiles a split plan's keys and outputs into sinks. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+
+#include "planner/query.h"
+
+static int place_in(const List *expressions, const Expr *expression)
+{
+    ListCell *cell;
+
+    foreach (cell, expressions) {
+        if (equal(lfirst(cell), expression))
+            return foreach_current_index(cell);
+    }
+    return -1;
+}
+
+static void note_refusal(SplitQuery *query, bool was_refused, int output)
+{
+    if (query->compilation.refusal && !was_refused)
+        query->refused_output = output;
+}
+
+static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys)
+{
+    ListCell *expression;
+    ListCell *clause;
+
+    forboth (expression, keys->expressions, clause, keys->clauses)
+        add_order(builder, words, compile_expression(builder, lfirst(expression)),
+                  ordering_of(lfirst(clause), lfirst(expression)));
+}
+
+static void limit_sink(Builder *builder, int64 limit)
+{
+    builder->program.sink.limit = Max(limit, 1);
+    add_stage(builder, (Stage){.kind = STAGE_CUTOFF, .value = builder->program.sink.words[0]});
+}
+
+static void compile_rows(SplitQuery *query, int64 limit)
+{
+    const SplitPlan *plan = query->compilation.plan;
+    Builder *main = query->main;
+    WordList words = {0};
+    ListCell *cell;
+
+    add_sort_keys(main, &words, &plan->keys);
+    add_heap_order(main, &words, false);
+
+    int key_words = words.count;
+
+    foreach (cell, plan->outputs) {
+        Var *output = lfirst(cell);
+        bool was_refused = query->compilation.refusal;
+
+        query->outputs[foreach_current_index(cell)].carried =
+            IsA(output, Var) && list_member_int(plan->fetched, output->varattno)
+                ? carry_position(main, &words, output)
+                : carry(main, &words, compile_expression(main, (Expr *)output));
+        note_refusal(query, was_refused, foreach_current_index(cell));
+    }
+    start_sink(main, limit == NO_LIMIT ? TERMINAL_SORTED_RUNS : TERMINAL_TOP_K, &words, key_words);
+    if (limit != NO_LIMIT)
+        limit_sink(main, limit);
+}
+
+/* What a key's words do not settle is shown as the group's first row has it, as in a hash table. */
+static void compile_group_keys(SplitQuery *query)
+{
+    const SplitPlan *plan = query->compilation.plan;
+    Builder *main = query->main;
+    WordList key = {0};
+    WordList first_row = {0};
+    List *picked = NIL;
+    ListCell *cell;
+    ListCell *clause;
+
+    forboth (cell, plan->keys.expressions, clause, plan->keys.clauses) {
+        bool was_refused = query->compilation.refusal;
+
+        add_identity(main, &key, compile_expression(main, lfirst(cell)), lfirst(clause),
+                     exprCollation(lfirst(cell)));
+        note_refusal(query, was_refused, place_in(plan->outputs, lfirst(cell)));
+    }
+    add_heap_order(main, &first_row, false);
+
+    int order_words = first_row.count;
+
+    foreach (cell, plan->outputs) {
+        Expr *expression = lfirst(cell);
+        Carried *carried = &query->outputs[foreach_current_index(cell)].carried;
+        int place = place_in(plan->keys.expressions, expression);
+
+        if (IsA(expression, Aggref))
+            continue;
+
+        Operand operand = compile_expression(main, expression);
+
+        if (place >= 0 && equal_means_same(operand, list_nth(plan->keys.clauses, place),
+                                           exprCollation((Node *)expression))) {
+            *carried = carry(main, &key, operand);
+        } else {
+            *carried = carry_one_row(main, &first_row, expression, operand);
+            picked = lappend(picked, carried);
+        }
+    }
+    start_sink(main, plan->terminal, &key, key.count);
+
+    int offset = picked ? add_pick(main, emit_word(main, 0), &first_row, order_words) : 0;
+
+    foreach (cell, picked)
+        *(Carried *)lfirst(cell) = carried_at(*(Carried *)lfirst(cell), offset);
+}
+
+static Builder *group_records_like(const Builder *main)
+{
+    Builder *builder = builder_create(main->compilation, RECORD_SIDE);
+    WordList key = sink_key(main);
+
+    for (int i = 0; i < key.count; i++)
+        key.steps[i] = emit_record_word(builder, i);
+    start_sink(builder, key.count ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS, &key, key.count);
+    return builder;
+}
+
+static DistinctSet *create_distinct_set(const Builder *main, const Aggregate *aggregate)
+{
+    DistinctSet *set = palloc0(sizeof *set);
+    Builder *pairs = set->pairs = builder_clone(main);
+    Builder *totals = set->totals = group_records_like(main);
+    const SortGroupClause *clause = linitial(aggregate->call->aggdistinct);
+    Oid collation = aggregate->call->inputcollid;
+    Operand input = aggregate->inputs[0];
+    WordList words = sink_key(main);
+    Carried carried = {.null = NO_WORD};
+    bool counts = aggregate->definition->kind == KIND_COUNT;
+    bool is_key = equal_means_same(input, clause, collation);
+
+    add_identity(pairs, &words, input, clause, collation);
+    if (counts)
+        carried.null = add_null_word(pairs, &words, input.step);
+    else if (is_key)
+        carried = carry(pairs, &words, input);
+    start_sink(pairs, TERMINAL_KEYED_GROUPS, &words, words.count);
+    if (!counts && !is_key) {
+        words.count = 0;
+        add_heap_order(pairs, &words, false);
+
+        int order_words = words.count;
+
+        carried = carry(pairs, &words, input);
+        carried = carried_at(carried, add_pick(pairs, emit_word(pairs, 0), &words, order_words));
+    }
+    set->input =
+        counts ? operand_of(INT8OID, emit_word(totals, 0)) : carried_operand(totals, &carried);
+    if (counts && carried.null != NO_WORD)
+        set->input.step = emit_unless(totals, emit_record_word(totals, carried.null), STATE_NULL,
+                                      set->input.step);
+    return set;
+}
+
+/* A count can use another aggregate's set, but not the reverse: its own keeps no values. */
+static void add_distinct(SplitQuery *query, Aggregate *aggregate)
+{
+    DistinctSet *set = NULL;
+    ListCell *cell;
+
+    foreach (cell, query->distinct_sets) {
+        const Aggregate *other = linitial(((DistinctSet *)lfirst(cell))->aggregates);
+
+        if (equal(other->call->args, aggregate->call->args) &&
+            equal(other->call->aggfilter, aggregate->call->aggfilter) &&
+            (aggregate->definition->kind == KIND_COUNT || other->definition->kind != KIND_COUNT))
+            set = lfirst(cell);
+    }
+    if (!set) {
+        set = create_distinct_set(query->main, aggregate);
+        query->distinct_sets = lappend(query->distinct_sets, set);
+    }
+    set->aggregates = lappend(set->aggregates, aggregate);
+    aggregate->inputs[0] = set->input;
+    aggregate_accumulate(set->totals, aggregate);
+}
+
+static Aggregate *compile_aggregate(SplitQuery *query, const Aggref *call)
+{
+    Aggregate *aggregate = aggregate_create(query->main, call);
+    AggregateKind kind = aggregate->definition->kind;
+    bool ignores_repeats = kind == KIND_MIN || kind == KIND_MAX || kind == KIND_BITWISE;
+
+    if (kind == KIND_MEDIAN)
+        query->percentile_sets = add_percentile(query->main, query->percentile_sets, aggregate);
+    else if (call->aggdistinct && !ignores_repeats)
+        add_distinct(query, aggregate);
+    else
+        aggregate_accumulate(query->main, aggregate);
+    return aggregate;
+}
+
+static void begin_part(Builder *joined, List *aggregates)
+{
+    ListCell *cell;
+
+    foreach (cell, aggregates)
+        ((Aggregate *)lfirst(cell))->base =
+            joined->program.sink.record_words - joined->program.sink.key_words;
+}
+
+static void join_parts(SplitQuery *query)
+{
+    ListCell *cell;
+
+    query->joined = query->main;
+    if (!query->distinct_sets && !query->percentile_sets)
+        return;
+
+    Builder *joined = query->joined = builder_clone(query->main);
+
+    foreach (cell, query->distinct_sets) {
+        const DistinctSet *set = lfirst(cell);
+        const Sink *part = &set->totals->program.sink;
+
+        begin_part(joined, set->aggregates);
+        for (int i = 0; i < part->accumulator_count; i++)
+            append_accumulator(joined, part->accumulators[i]);
+    }
+    foreach (cell, query->percentile_sets) {
+        const PercentileSet *set = lfirst(cell);
+
+        begin_part(joined, set->aggregates);
+        for (int i = 0; i < list_length(set->aggregates); i++)
+            append_accumulator(joined, (Accumulator){.kind = ACCUMULATE_BIT_OR, .words = 1});
+    }
+}
+
+static void compile_groups(SplitQuery *query)
+{
+    ListCell *cell;
+
+    compile_group_keys(query);
+    foreach (cell, query->compilation.plan->outputs) {
+        bool was_refused = query->compilation.refusal;
+
+        if (IsA(lfirst(cell), Aggref) && !was_refused)
+            query->outputs[foreach_current_index(cell)].aggregate =
+                compile_aggregate(query, lfirst(cell));
+        note_refusal(query, was_refused, foreach_current_index(cell));
+    }
+    join_parts(query);
+}
+
+SplitQuery *compile_query(Compilation compilation, int64 limit)
+{
+    SplitQuery *query = palloc(sizeof *query);
+    const SplitPlan *plan = compilation.plan;
+
+    *query = (SplitQuery){.compilation = compilation, .refused_output = -1};
+    query->main = builder_create(&query->compilation, SPLIT_SIDE);
+    query->outputs = palloc0(list_length(plan->outputs) * sizeof *query->outputs);
+    compile_sides(query->main);
+    if (terminal_has_groups(plan->terminal))
+        compile_groups(query);
+    else
+        compile_rows(query, limit);
+    return query;
+}
+
+static void name_outputs(const SplitQuery *query, Builder *builder)
+{
+    ListCell *cell;
+
+    foreach (cell, query->compilation.plan->outputs) {
+        const SplitOutput *output = &query->outputs[foreach_current_index(cell)];
+        KnownOperand *known = palloc(sizeof *known);
+
+        known->expression = lfirst(cell);
+        known->operand = output->aggregate ? aggregate_recompute(builder, output->aggregate)
+                                           : carried_operand(builder, &output->carried);
+        if (known->operand.step != NO_STEP)
+            builder->known = lappend(builder->known, known);
+    }
+}
+
+/* What the prefilter cannot compile is no refusal: the nodes above see to it. */
+static bool compiled(Compilation *compilation)
+{
+    bool succeeded = !compilation->refusal;
+
+    compilation->refusal = NULL;
+    return succeeded;
+}
+
+Builder *compile_prefilter(SplitQuery *query, int64 limit)
+{
+    Compilation *compilation = &query->compilation;
+    const SplitPlan *plan = compilation->plan;
+    Builder *builder = builder_create(compilation, RECORD_SIDE);
+    WordList words = {0};
+    ListCell *cell;
+    ListCell *clause;
+
+    name_outputs(query, builder);
+    foreach (cell, plan->having) {
+        StepId condition = compile_expression(builder, lfirst(cell)).step;
+
+        if (compiled(compilation))
+            add_filter(builder, condition);
+        else
+            limit = NO_LIMIT;
+    }
+    forboth (cell, plan->group_order.expressions, clause, plan->group_order.clauses) {
+        int known_words = words.count;
+
+        add_order(builder, &words, compile_expression(builder, lfirst(cell)),
+                  ordering_of(lfirst(clause), lfirst(cell)));
+        if (compiled(compilation) && limit != NO_LIMIT)
+            continue;
+        words.count = known_words;
+        break;
+    }
+
+    int key_words = words.count;
+
+    add_word(builder, &words, emit_input(builder, OP_RECORD_ADDRESS, 0));
+    start_sink(builder, key_words ? TERMINAL_TOP_K : TERMINAL_ROWS, &words, key_words);
+    if (key_words) {
+        builder->program.sink.keep_ties = true;
+        limit_sink(builder, limit);
+    }
+    return compiled(compilation) && builder->program.stage_count ? builder : NULL;
+}

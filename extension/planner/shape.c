@@ -1,0 +1,236 @@
+/* Recognizes the result shapes, and finds their keys and the columns that the node must give. */
+#include "postgres.h"
+
+#include "catalog/pg_statistic.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/tlist.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+
+#include "compat.h"
+#include "planner/candidate.h"
+
+/* COPY leaves about one row in a thousand out of place, which still correlates far above this. */
+#define SORTED_CORRELATION 0.9999
+
+bool refuse_candidate(Candidate *candidate, const char *reason)
+{
+    if (!candidate->verdict->refusal) {
+        candidate->verdict->refusal = reason;
+        candidate->verdict->refuses_clause = true;
+    }
+    return false;
+}
+
+static KeyList keys_of(const Candidate *candidate, List *clauses)
+{
+    return (KeyList){get_sortgrouplist_exprs(clauses, candidate->root->processed_tlist), clauses};
+}
+
+static List *limit_of(const Query *query)
+{
+    const Const *count = (Const *)query->limitCount;
+
+    if (!count || (IsA(count, Const) && count->constisnull) ||
+        query->limitOption == LIMIT_OPTION_WITH_TIES)
+        return NIL;
+
+    List *limit = query->limitOffset ? list_make2(query->limitCount, query->limitOffset)
+                                     : list_make1(query->limitCount);
+
+    return arms_may_evaluate((Node *)limit) ? limit : NIL;
+}
+
+/* The node's projection computes the rest from keys, aggregates and columns. */
+static bool find_outputs(Node *node, SplitPlan *draft)
+{
+    if (!node || IsA(node, Const))
+        return false;
+    if (!IsA(node, Var) && !IsA(node, PlaceHolderVar) && !IsA(node, Aggref) &&
+        !IsA(node, GroupingFunc) && !list_member(draft->keys.expressions, node))
+        return expression_tree_walker(node, find_outputs, draft);
+    draft->outputs = list_append_unique(draft->outputs, node);
+    return false;
+}
+
+static bool contains(Node *node, Node *part)
+{
+    return node && (equal(node, part) || expression_tree_walker(node, contains, part));
+}
+
+const char *output_name(const Candidate *candidate, int output)
+{
+    ListCell *cell;
+
+    foreach (cell, candidate->root->processed_tlist) {
+        const TargetEntry *entry = lfirst(cell);
+
+        if (contains((Node *)entry->expr, list_nth(candidate->draft->outputs, output)))
+            return entry->resname ? entry->resname : "ORDER BY";
+    }
+    return "HAVING";
+}
+
+/* HAVING and a LIMIT above the node may let it drop groups before it makes tuples of them. */
+static void plan_prefilter(const Candidate *candidate)
+{
+    const Query *query = candidate->root->parse;
+    SplitPlan *draft = candidate->draft;
+    KeyList order = keys_of(candidate, query->sortClause);
+    ListCell *cell;
+
+    foreach (cell, candidate->having) {
+        if (arms_may_evaluate(lfirst(cell)))
+            draft->having = lappend(draft->having, lfirst(cell));
+    }
+    if (query->hasWindowFuncs || (query->distinctClause && candidate->stage != UPPERREL_DISTINCT) ||
+        list_length(draft->having) < list_length(candidate->having) || !order.clauses ||
+        !arms_may_evaluate((Node *)order.expressions))
+        return;
+    draft->limit = limit_of(query);
+    if (draft->limit)
+        draft->group_order = order;
+}
+
+bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
+{
+    PlannerInfo *root = candidate->root;
+    const Query *query = root->parse;
+    RelOptInfo *input = candidate->input;
+
+    if ((input->reloptkind != RELOPT_BASEREL && input->reloptkind != RELOPT_JOINREL) ||
+        IS_DUMMY_REL(input) || !reads_user_table(root, input) ||
+        (candidate->stage == UPPERREL_ORDERED && !root->sort_pathkeys))
+        return false;
+
+    SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);
+
+    if (candidate->stage == UPPERREL_ORDERED) {
+        candidate->target = root->upper_targets[UPPERREL_FINAL];
+        draft->keys = keys_of(candidate, query->sortClause);
+        draft->limit = limit_of(query);
+        draft->terminal = draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS;
+    } else {
+        bool is_distinct = candidate->stage == UPPERREL_DISTINCT;
+        List *needed = needed_group_clauses(root);
+
+        candidate->target = is_distinct ? input->reltarget : candidate->output->reltarget;
+        candidate->having = is_distinct ? NIL : (List *)grouping->havingQual;
+        draft->keys = keys_of(candidate, is_distinct ? query->distinctClause
+                                         : needed    ? needed
+                                                     : query->groupClause);
+        draft->terminal = draft->keys.clauses ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS;
+        plan_prefilter(candidate);
+    }
+    find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having), draft);
+    candidate->verdict = palloc0(sizeof *candidate->verdict);
+    candidate->verdict->terminal = draft->terminal;
+    return true;
+}
+
+static const char *clause_refusal(const Candidate *candidate)
+{
+    const Query *query = candidate->root->parse;
+
+    if (query->groupingSets)
+        return "it has GROUPING SETS, ROLLUP or CUBE; group in a subquery and roll that up";
+    if (query->hasTargetSRFs)
+        return "it selects a set-returning function; call that in an outer query";
+    if (query->rowMarks || candidate->root->rowMarks)
+        return "it locks its rows; leave out FOR UPDATE and FOR SHARE";
+    if (query->hasDistinctOn && candidate->stage == UPPERREL_DISTINCT)
+        return "it has DISTINCT ON; use GROUP BY with split_exec.first(... ORDER BY ...)";
+    /* The rerun would call it again, also in a subquery that feeds a join. */
+    if (contain_volatile_functions((Node *)query))
+        return "it calls a volatile function; call that in an outer query";
+    return NULL;
+}
+
+static void check_aggregate(Verdict *verdict, const Aggref *call, const char *output)
+{
+    SplitAggregate aggregate = describe_aggregate(call, output);
+    MergeRule rule = terminal_rule(verdict->terminal, call);
+    AggregateVerdict *found = palloc(sizeof *found);
+    SplitError error;
+
+    *found = (AggregateVerdict){output, aggregate.kind_name ? aggregate.kind_name
+                                                            : aggregate_kind_name(aggregate.kind)};
+    if (!check_split(&rule, &aggregate, 1, &error))
+        found->refusal = pstrdup(error.message);
+    if (!verdict->refusal)
+        verdict->refusal = found->refusal;
+    verdict->aggregates = lappend(verdict->aggregates, found);
+}
+
+bool check_shape(Candidate *candidate)
+{
+    const char *refusal = clause_refusal(candidate);
+    ListCell *cell;
+
+    if (refusal)
+        refuse_candidate(candidate, refusal);
+    foreach (cell, candidate->draft->outputs) {
+        if (IsA(lfirst(cell), Aggref))
+            check_aggregate(candidate->verdict, lfirst(cell),
+                            output_name(candidate, foreach_current_index(cell)));
+    }
+    return !candidate->verdict->refusal;
+}
+
+static bool heap_is_sorted_on(PlannerInfo *root, Var *column)
+{
+    VariableStatData variable;
+    AttStatsSlot slot;
+    bool sorted = false;
+
+    examine_variable(root, (Node *)column, 0, &variable);
+    if (HeapTupleIsValid(variable.statsTuple) &&
+        get_attstatsslot(&slot, variable.statsTuple, STATISTIC_KIND_CORRELATION, InvalidOid,
+                         ATTSTATSSLOT_NUMBERS)) {
+        sorted = slot.numbers[0] >= SORTED_CORRELATION;
+        free_attstatsslot(&slot);
+    }
+    ReleaseVariableStats(variable);
+    return sorted;
+}
+
+static bool groups_follow_heap(const Candidate *candidate)
+{
+    const SplitPlan *draft = candidate->draft;
+    Var *key = linitial(draft->keys.expressions);
+    ListCell *cell;
+
+    if (list_length(draft->keys.expressions) > 1 || !IsA(key, Var) || key->varattno <= 0 ||
+        has_right_join(draft) ||
+        key->varno != (int)linitial_node(RelOptInfo, candidate->side_rels)->relid)
+        return false;
+    foreach (cell, draft->outputs) {
+        const Aggref *call = lfirst(cell);
+
+        if (IsA(call, Aggref) && (call->aggdistinct || call->aggdirectargs))
+            return false;
+    }
+
+    Operand operand = operand_for_column(column_request_for((Expr *)key, false), NO_STEP);
+
+    /* Only these are carried as words that ascend as they do. */
+    return operand.class != CLASS_OTHER &&
+           (operand.encoding == ENCODING_INTEGER || operand.encoding == ENCODING_FIXED ||
+            operand.encoding == ENCODING_UUID) &&
+           heap_is_sorted_on(candidate->root, key);
+}
+
+void refine_shape(Candidate *candidate)
+{
+    SplitPlan *draft = candidate->draft;
+
+    candidate->groups = 1;
+    if (draft->terminal != TERMINAL_KEYED_GROUPS)
+        return;
+    candidate->groups = estimate_num_groups(candidate->root, draft->keys.expressions,
+                                            candidate->input->rows, NULL, NULL);
+    if (groups_follow_heap(candidate))
+        candidate->verdict->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
+}

@@ -1,0 +1,29 @@
+/* What the planner found of one query level that it might have split. */
+#ifndef PLANNER_VERDICT_H
+#define PLANNER_VERDICT_H
+
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+
+#include "program/program.h"
+
+typedef struct AggregateVerdict {
+    const char *output;
+    const char *kind;
+    const char *refusal; /* of this aggregate itself */
+} AggregateVerdict;
+
+typedef struct Verdict {
+    Terminal terminal;
+    List *aggregates;
+    const char *refusal; /* the first, whether an aggregate's or a clause's */
+    bool refuses_clause;
+    List *relations; /* OIDs of the heaps that would be split */
+    Cost split_cost, stock_cost;
+    bool chosen;
+} Verdict;
+
+/* Plans the query as if splitting were enabled, and gives a Verdict for each level. */
+PlannedStmt *plan_with_verdicts(Query *query, const char *text, List **verdicts);
+
+#endif
