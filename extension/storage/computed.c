@@ -67,6 +67,7 @@ typedef struct Run {
     ComputedColumn *column;
     const TupleList *tuples;
     ColumnBuilder *builder;
+    bool guarded;
     uint32 row;
 } Run;
 
@@ -245,17 +246,25 @@ static void run_rows(void *context)
         ResetExprContext(column->context);
         load_inputs(run);
         column_builder_set(run->builder, run->row,
-                           passes_guard(column) ? recall_or_evaluate(column)
-                                                : value_absent(STATE_NULL));
+                           !run->guarded || passes_guard(column) ? recall_or_evaluate(column)
+                                                                 : value_absent(STATE_NULL));
     }
 }
 
 void computed_column_run(ComputedColumn *column, const TupleList *tuples, ColumnBuilder *builder)
 {
-    Run run = {column, tuples, builder, 0};
+    Run run = {column, tuples, builder, .guarded = true};
 
     for (int errors = 0; run.row < tuples->count; errors++) {
         if (errors >= MOST_ERRORS_PER_RUN || (!attempt(run_rows, &run) && run.row < tuples->count))
             column_builder_set(builder, run.row++, value_absent(FAULT_ERROR));
     }
+}
+
+bool computed_column_run_all(ComputedColumn *column, const TupleList *tuples,
+                             ColumnBuilder *builder)
+{
+    Run run = {column, tuples, builder, .guarded = false};
+
+    return attempt(run_rows, &run);
 }

@@ -29,4 +29,8 @@ const List *computed_column_inputs(const ComputedColumn *column);
 /* Fills a started builder. Rows that the guard excludes are NULL; errors become FAULT_ERROR. */
 void computed_column_run(ComputedColumn *column, const TupleList *tuples, ColumnBuilder *builder);
 
+/* The same without regard to the guard. It stops at the first error, and returns false. */
+bool computed_column_run_all(ComputedColumn *column, const TupleList *tuples,
+                             ColumnBuilder *builder);
+
 #endif

@@ -173,11 +173,18 @@ static const uint8 *detoast_value(const uint8 *value, void *context)
 static void compute_column(const ScanPiece *piece, const Part *part, int column,
                            ColumnBuilder *builder)
 {
-    const ScanMember *member = piece->table->member;
-    TupleList tuples = {RelationGetDescr(member->relation), member->attributes, part->tuples,
-                        part->segment.rows};
+    const ScanTable *table = piece->table;
+    ComputedColumn *computed = piece->scan->computed[column];
+    TupleList tuples = {RelationGetDescr(table->member->relation), table->member->attributes,
+                        part->tuples, part->segment.rows};
 
-    computed_column_run(piece->scan->computed[column], &tuples, builder);
+    /* The cache takes a column only if it has a value for every row. */
+    if (piece->fills && part == &piece->settled && table->addable[column]) {
+        if (computed_column_run_all(computed, &tuples, builder))
+            return;
+        table->addable[column] = false;
+    }
+    computed_column_run(computed, &tuples, builder);
 }
 
 static bool lacks_columns(const ScanPiece *piece, const Part *part)

@@ -30,6 +30,7 @@ typedef struct ScanTable {
     TableLayout layout;
     List *gauged_attributes; /* whose toasted values may limit a piece */
     const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
+    bool *addable;           /* for each column, whether this scan may give it to the cache */
     Verdict **verdicts; /* for each segment, when first needed; NULL if the cache is not used */
 } ScanTable;
 

@@ -2,8 +2,11 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "utils/datum.h"
+#include "utils/rls.h"
 
 #include "compat.h"
 #include "storage/cache.h"
@@ -92,14 +95,41 @@ static TableLayout lay_out_table(const ScanRequest *request, const ScanMember *m
     return (TableLayout){lay_out_attributes(RelationGetDescr(member->relation)), columns, count};
 }
 
+static bool has_row_security(Oid table)
+{
+    return check_enable_rls(table, InvalidOid, true) != RLS_NONE;
+}
+
+/*
+ * Whether a guard may be a policy's. Even an error that is never raised would tell of a hidden row,
+ * by keeping the column out of the cache.
+ */
+static bool may_hide_rows(Relation relation)
+{
+    Oid table = RelationGetRelid(relation);
+    ListCell *cell;
+
+    if (!relation->rd_rel->relispartition)
+        return has_row_security(table) || has_superclass(table);
+    foreach (cell, get_partition_ancestors(table)) {
+        if (has_row_security(lfirst_oid(cell)))
+            return true;
+    }
+    return has_row_security(table);
+}
+
 static void prepare_for_cache(const ScanRequest *request, ScanTable *table)
 {
     const ScanMember *member = table->member;
     bool is_of_use = request->column_count == 0;
 
     table->keys = palloc(request->column_count * sizeof *table->keys);
+    table->addable = palloc(request->column_count * sizeof *table->addable);
     for (int i = 0; i < request->column_count; i++) {
-        table->keys[i] = column_key(member->relation, member->attributes, &request->columns[i]);
+        const ColumnRequest *column = &request->columns[i];
+
+        table->keys[i] = column_key(member->relation, member->attributes, column);
+        table->addable[i] = table->keys[i] && !(column->guard && may_hide_rows(member->relation));
         is_of_use |= table->keys[i] != NULL;
     }
     if (is_of_use)

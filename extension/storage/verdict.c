@@ -20,18 +20,12 @@ static uint32 rows_of_pages(const PageMap *map, const PageSet *pages)
     return rows;
 }
 
-/* A guard hides rows from its expression, so the column would be of no use to others. */
-static bool may_be_added(const PageScan *scan, const ScanTable *table, int column)
-{
-    return table->keys[column] && !scan->request.columns[column].guard;
-}
-
 static void count_absent_columns(const PageScan *scan, const ScanTable *table, Verdict *verdict)
 {
     for (int i = 0; i < scan->request.column_count; i++) {
         if (!verdict->columns[i]) {
             verdict->absent_columns++;
-            verdict->can_add_column |= may_be_added(scan, table, i);
+            verdict->can_add_column |= table->addable[i];
         }
     }
 }
@@ -106,12 +100,6 @@ bool verdict_is_wanting(const Verdict *verdict)
     return verdict->can_add_column;
 }
 
-/* An error may have come from a passing cause, such as want of memory. */
-static bool has_errors(const Column *column)
-{
-    return column->faults && memchr(column_part(column, column->faults), FAULT_ERROR, column->rows);
-}
-
 static int list_new_columns(const ScanPiece *piece, NewColumn *columns)
 {
     int count = 0;
@@ -119,7 +107,7 @@ static int list_new_columns(const ScanPiece *piece, NewColumn *columns)
     for (int i = 0; i < piece->scan->request.column_count; i++) {
         Column *column = piece->settled.decoded[i];
 
-        if (column && may_be_added(piece->scan, piece->table, i) && !has_errors(column))
+        if (column && piece->table->addable[i])
             columns[count++] = (NewColumn){piece->table->keys[i], column};
     }
     return count;
