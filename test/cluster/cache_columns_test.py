@@ -1,0 +1,172 @@
+"""Columns of every layout come out the same from the heap, from the cache and from a mix."""
+
+import pytest
+
+from harness import db
+from harness.cluster import another_cluster
+from harness.reader import Reader
+
+ROWS = 12_000
+# `h` is a random non-negative bigint.
+VALUES = {
+    "small integers": "(h % 200 - 100)::int2",
+    "full-width integers": "hashint8extended(i, 1)",
+    "booleans": "h % 2 = 0",
+    "floats": "(h % 1000 / 7.0)::float4",
+    "uuids": "md5((h % 50)::text)::uuid",
+    "names": "(h % 50)::text::name",
+    **{
+        f"numerics of scale {scale}": f"((h % (10 ^ (i % 18))::int8 * (i % 3 - 1)) * 1e-{scale})"
+        f"::numeric(18, {scale})"
+        for scale in (0, 1, 2, 3, 4, 7, 13, 17)
+    },
+    "numerics with trailing zeros": "(h % 99 * 10::numeric ^ (i % 15 - 2))::numeric(18, 2)",
+    "numerics of any scale": "round((h - 4e18) * 10::numeric ^ -(i % 25), i % 11)",
+    "text around the key lengths": "repeat('a', i % 19) || CASE WHEN h % 3 = 0 THEN 'b' ELSE '' END",
+    "text around the header sizes": "repeat('a', 120 + i % 15)",
+    "unique text": "md5(i::text)",
+    "text that repeats late": "(i % 9000)::text",
+    "padded text": "repeat('é ', i % 9)::char(20)",
+    "compressed text": "repeat((h % 9)::text, CASE WHEN i % 500 = 0 THEN 5000 ELSE 2 END)",
+    "external text": """(SELECT string_agg(md5(n::text), '')
+        FROM generate_series(1, CASE WHEN i % 500 = 0 THEN 300 ELSE 1 END) n)""",
+}
+SERIES = f"generate_series(1, {ROWS}) i, LATERAL (SELECT abs(hashint8extended(i, 0) / 2) AS h) r"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with another_cluster({"autovacuum": "off"}) as started:
+        yield started
+
+
+@pytest.fixture
+def reader(cluster):
+    with cluster.connect() as connection:
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        yield Reader(connection)
+
+
+@pytest.fixture
+def events(reader):
+    reader.run(
+        f"""CREATE TYPE mood AS ENUM ('low', 'high');
+        CREATE TABLE t AS SELECT i, h % 10 / 3.0::float8 AS f, to_timestamp(i * 999) AS at,
+            'low'::mood AS mood, 'word' || i % 3 AS word,
+            jsonb_build_object('k', 'k' || h % 5, 'n', CASE i WHEN 77 THEN 'x' ELSE i::text END) AS j
+        FROM {SERIES}""",
+        "VACUUM t",
+    )
+    return reader
+
+
+def grouped(expression, condition="true"):
+    return f"SELECT {expression}, count(*) FROM t WHERE {condition} GROUP BY 1"
+
+
+@pytest.mark.parametrize("value", VALUES.values(), ids=VALUES)
+def test_values(reader, value):
+    """A run of rows without NULLs is followed by one with; `later` tests the padding after it."""
+    query = "SELECT i, v, later FROM t GROUP BY i, v, later"
+    reader.run(
+        f"""CREATE TABLE t AS SELECT i, repeat('x', i % 4) AS earlier,
+            CASE WHEN i < {ROWS // 2} OR h % 7 > 0 THEN {value} END AS v, h AS later FROM {SERIES}"""
+    )
+    assert reader.check(query).cached == 0
+    reader.run("VACUUM t")
+    assert reader.warm(query).heap == 0
+    reader.run("UPDATE t SET i = -i WHERE i % 3000 = 0")
+    assert min(reader.check(query)) > 0
+
+
+def test_nulls_dropped_columns_and_defaults_in_a_wide_table(reader):
+    types = ("int2", "text", "int8", "numeric")
+    values = [f"nullif((h + {n}) % {n + 2}, 0)::{types[n % 4]} AS c{n}" for n in range(140)]
+    reader.run(
+        f"CREATE TABLE t AS SELECT i, {', '.join(values)} FROM {SERIES} LIMIT 2000",
+        "ALTER TABLE t DROP c5, DROP c66, ADD d1 text DEFAULT 'old', ADD d2 int8, ADD d3 int DEFAULT 3",
+        "INSERT INTO t (i, c64, d1, d2, d3) SELECT -i, 1, NULL, i, nullif(i % 2, 0) FROM t",
+        "VACUUM t",
+    )
+    for columns in ("c0, c61, c62, c63, c64", "c65, c126, c127, c128, c139", "d1, d2, d3"):
+        assert reader.warm(f"SELECT i, {columns} FROM t GROUP BY i, {columns}").heap == 0
+
+
+def test_partitions_with_other_attribute_numbers(reader):
+    reader.run(
+        "CREATE TABLE t (i int, v text) PARTITION BY LIST ((i % 3))",
+        "CREATE TABLE reversed (gone int8, v text, i int); ALTER TABLE reversed DROP gone",
+        "ALTER TABLE t ATTACH PARTITION reversed FOR VALUES IN (0)",
+        "CREATE TABLE empty PARTITION OF t FOR VALUES IN (9)",
+        "CREATE UNLOGGED TABLE unlogged PARTITION OF t FOR VALUES IN (1)",
+        "CREATE TABLE plain PARTITION OF t DEFAULT",
+        f"INSERT INTO t SELECT i, h % 9 FROM {SERIES}",
+        "VACUUM t",
+        "SELECT split_exec.prewarm('t')",
+    )
+    assert reader.check("SELECT v, sum(i) FROM t GROUP BY v").heap == reader.pages_of("unlogged")
+
+
+def test_text_far_larger_than_its_pages(reader):
+    reader.run(
+        "CREATE TABLE t (status text, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+        "INSERT INTO t SELECT i % 3, repeat((i % 5)::text, 50000) FROM generate_series(1, 1000) i",
+        "VACUUM t",
+    )
+    assert reader.warm(grouped("body")).cached == 0
+    assert reader.warm(grouped("status")).heap == 0
+
+
+def test_an_expression_is_cached_whatever_the_query_around_it(events):
+    assert events.check(grouped("j ->> 'k'", "i < 50")).cached == 0
+    assert events.check(grouped("  j->>'k'", "i > 50")).heap == 0
+    assert events.check(grouped("j ->> 'n'", "i > 50")).cached == 0
+    events.run("""UPDATE t SET j = '{"k": "new"}' WHERE i = 99""")
+    assert min(events.check(grouped("j ->> 'k'"))) > 0
+
+
+def test_an_expression_that_fails_on_an_excluded_row(events):
+    assert events.warm(grouped("(j ->> 'n')::int % 3", "i <> 77")).cached == 0
+    events.run("SET split_exec.enabled = on")
+    assert db.ask(events.connection, grouped("(j ->> 'n')::int % 3")).sqlstate == "22P02"
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("f::text", "SET extra_float_digits = -5"),
+        ("word::bytea::text", "SET bytea_output = escape"),
+        ("quote_ident(word)", "SET quote_all_identifiers = on"),
+        ("to_char(at, 'HH24')", "SET timezone = 'Asia/Tokyo'"),
+        ("timezone(left('IST' || word, 3), at)", "SET timezone_abbreviations = 'India'"),
+        ("mood::text", "ALTER TYPE mood RENAME VALUE 'low' TO 'lower'"),
+        (
+            "own(i)",
+            """CREATE OR REPLACE FUNCTION own(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN i % 3; END'""",
+        ),
+    ],
+)
+def test_an_expression_that_can_change_is_not_cached(events, expression, change):
+    events.run(
+        "CREATE FUNCTION own(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1; END'"
+    )
+    events.check(grouped(expression))
+    before = set(db.ask(events.connection, grouped(expression)).rows)
+    events.run(change)
+    assert set(db.ask(events.connection, grouped(expression)).rows) != before
+    events.check(grouped(expression))
+
+
+def test_a_stable_function_that_was_marked_immutable_is_not_cached(events):
+    events.run("BEGIN", "ALTER FUNCTION to_char(int, text) IMMUTABLE")
+    assert events.warm(grouped("to_char(i % 5, 'L9')")).cached == 0
+    events.run("ROLLBACK")
+
+
+def test_no_expression_is_cached_past_a_policy(events):
+    events.run(
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (i < 50)",
+        "SET ROLE pg_read_all_data",
+    )
+    assert events.warm(grouped("j ->> 'k'")).cached == 0

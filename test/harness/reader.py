@@ -1,0 +1,52 @@
+"""Checks a split query against stock PostgreSQL, and says where its pages came from."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from harness import db, plans
+
+
+class Pages(NamedTuple):
+    cached: int
+    heap: int
+
+
+class Reader:
+    """Between checks its connection has splitting off."""
+
+    def __init__(self, connection: db.Connection, settings: db.Settings | None = None) -> None:
+        self.connection = connection
+        self._observer = plans.Observer(connection)
+        db.configure(
+            connection, {**db.FORCED, "split_exec.device_share": 0, **db.STOCK, **(settings or {})}
+        )
+
+    def run(self, *statements: str) -> None:
+        for statement in statements:
+            self.connection.execute(statement)
+
+    def scalar(self, query: str) -> object:
+        return db.scalar(self.connection, query)
+
+    def pages_of(self, table: str) -> int:
+        size = "SELECT pg_relation_size(%s) / current_setting('block_size')::int"
+        return int(db.scalar(self.connection, size, table))
+
+    def check(self, query: str) -> Pages:
+        """The query must be split, without a rerun, and give stock's rows in some order."""
+        expected = db.ask(self.connection, query)
+        assert not expected.sqlstate, str(expected)
+        self.run("SET split_exec.enabled = on")
+        answer, found = self._observer.ask(query)
+        assert not answer.sqlstate, str(answer)
+        self.run("SET split_exec.enabled = off")
+        assert Counter(answer.rows) == Counter(expected.rows), f"{answer}\nexpected {expected}"
+        nodes = plans.split_nodes(*found)
+        assert nodes, f"not split: {query}"
+        assert not plans.reruns(*found)
+        return Pages(*(sum(node[key] for node in nodes) for key in ("Cached Pages", "Heap Pages")))
+
+    def warm(self, query: str) -> Pages:
+        """The second of two runs."""
+        self.check(query)
+        return self.check(query)
