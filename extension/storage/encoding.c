@@ -143,10 +143,11 @@ Value encode_datum(Encoding encoding, int scale, Datum datum, int16 type_length,
     if (encoding == ENCODING_PRESENCE)
         return value_word(0);
     if (by_value) {
-        Interval stored = {0}; /* the widest that an encoding reads */
+        int64 stored[2]; /* the widest that an encoding reads */
 
-        store_att_byval(&stored, datum, type_length);
-        return encode_contents(encoding, scale, (const uint8 *)&stored, type_length);
+        memset(stored, 0, sizeof stored);
+        store_att_byval(stored, datum, type_length);
+        return encode_contents(encoding, scale, (const uint8 *)stored, type_length);
     }
     if (type_length == -1) {
         struct varlena *plain = PG_DETOAST_DATUM_PACKED(datum);

@@ -233,7 +233,9 @@ static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts
 {
     PageScan *scan = piece->scan;
 
-    if (!part->row_starts && !page_set_is_empty(part->pages))
+    if (page_set_is_empty(part->pages))
+        return 0;
+    if (!part->row_starts)
         number_rows(piece->batch, part, own_row_starts);
     if (!lacks_columns(piece, part))
         return 0;
