@@ -112,6 +112,7 @@ static Partial read_child(Execution *execution, const Builder *build)
             run_waiting_rows(job, encoder, rows);
         rows++;
     }
+    ExecShutdownNode(source->child);
     run_waiting_rows(job, encoder, rows);
     return host_job_finish(job);
 }

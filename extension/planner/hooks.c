@@ -82,8 +82,7 @@ static void report_refusals(const List *verdicts, uint64 query_id)
         refusals_record(query_id, verdict->refusal);
         if (split_settings.on_refusal != ON_REFUSAL_FALLBACK)
             ereport(split_settings.on_refusal == ON_REFUSAL_ERROR ? ERROR : NOTICE,
-                    (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                     errmsg("cannot split this query: %s", verdict->refusal)));
+                    (errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", verdict->refusal)));
     }
 }
 

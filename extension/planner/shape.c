@@ -18,7 +18,8 @@
 bool refuse_candidate(Candidate *candidate, const char *reason)
 {
     if (!candidate->verdict->refusal) {
-        candidate->verdict->refusal = reason;
+        candidate->verdict->refusal =
+            psprintf("cannot split %s: %s", terminal_name(candidate->verdict->terminal), reason);
         candidate->verdict->refuses_clause = true;
     }
     return false;

@@ -1,6 +1,7 @@
 /* Only a subtransaction's rollback cleans up after an arbitrary error. */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "utils/resowner.h"
 
@@ -15,14 +16,12 @@ static bool concerns_statement(int sqlstate)
            sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 
-bool attempt(void (*work)(void *context), void *context)
+static bool work_in_subtransaction(void (*work)(void *context), void *context)
 {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     ErrorData *volatile error = NULL;
 
-    if (!may_begin_subtransaction())
-        return false;
     BeginInternalSubTransaction(NULL);
     MemoryContextSwitchTo(memory);
     PG_TRY();
@@ -47,4 +46,25 @@ bool attempt(void (*work)(void *context), void *context)
         ReThrowError(error);
     FreeErrorData(error);
     return false;
+}
+
+/*
+ * Before 17, parallel mode forbids subtransactions. A plan is in that mode from its start if it has
+ * a Gather anywhere, but until one has workers there is nothing for the mode to protect.
+ */
+bool attempt(void (*work)(void *context), void *context)
+{
+    int levels = 0;
+    bool succeeded;
+
+    if (may_begin_subtransaction())
+        return work_in_subtransaction(work, context);
+    if (IsParallelWorker() || ParallelContextActive())
+        return false;
+    for (; IsInParallelMode(); levels++)
+        ExitParallelMode();
+    succeeded = work_in_subtransaction(work, context);
+    for (; levels > 0; levels--)
+        EnterParallelMode();
+    return succeeded;
 }
