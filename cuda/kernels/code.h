@@ -150,6 +150,7 @@ struct Scan {
 
     bool resuming;
     uint32_t work_limit; /* a warp pauses after this many tiles and join rounds */
+    uint32_t warp_limit; /* the warps from this one on pause at once */
     WarpProgress *progress;
     ScanStatus *status;
     RecordView records;

@@ -153,12 +153,13 @@ DEVICE void run_warp(const Scan &scan, Tile &tile)
     uint64_t warp = blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP_LANES;
     uint32_t warps = gridDim.x * BLOCK_WARPS;
     uint32_t stop = (uint32_t)((warp + 1) * scan.tile_count / warps);
+    uint32_t work_limit = warp < scan.warp_limit ? scan.work_limit : 0;
     WarpProgress progress = {(uint32_t)(warp * scan.tile_count / warps), 0};
 
     if (scan.resuming)
         progress = scan.progress[warp];
     tile.span = find_span(scan, progress.tile);
-    for (uint32_t work = 0; progress.tile < stop && work < scan.work_limit;) {
+    for (uint32_t work = 0; progress.tile < stop && work < work_limit;) {
         Rounds rounds = {0, progress.rounds, 0};
 
         move_to_tile(tile, progress.tile);

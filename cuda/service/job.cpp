@@ -10,6 +10,7 @@
 
 /* In tiles and join rounds for a warp. A launch this long still ends in some milliseconds. */
 constexpr uint32_t WORK_LIMIT = 1024;
+constexpr uint32_t WARP_LIMIT_GROWTH = 16;
 /* With fewer blocks than this on a processor, slots are better off in global memory. */
 constexpr int LEAST_RESIDENT_BLOCKS = 2;
 /* Slots in global memory take at most this part of the limit, unless one block needs more. */
@@ -185,8 +186,13 @@ void Job::launch(bool resuming)
     /* The first groups show how to use shared memory, so the first launch is a short one. */
     bool explores = !resuming && status_.records == 0 && records_.most_local_bytes() > 0;
 
+    /* Until a top-k's cutoff is tight, each row computes its payload, so few warps start. */
+    scan_.warp_limit = program_.sink.terminal != TERMINAL_TOP_K
+                           ? most_blocks_ * BLOCK_WARPS
+                           : std::clamp(scan_.warp_limit * WARP_LIMIT_GROWTH, 1U * BLOCK_WARPS,
+                                        most_blocks_ * BLOCK_WARPS);
+    scan_.work_limit = explores || scan_.warp_limit < blocks_ * BLOCK_WARPS ? 1 : WORK_LIMIT;
     scan_.resuming = resuming;
-    scan_.work_limit = explores ? 1 : WORK_LIMIT;
     scan_.records = records_.view();
     scan_.strings = strings_.view();
     status_.paused = 0;

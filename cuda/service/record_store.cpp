@@ -65,6 +65,7 @@ RecordView RecordStore::view() const
     while (view.local_copies < BLOCK_THREADS && 2 * view.local_copies * view.local_groups <= room &&
            view.local_groups > 0)
         view.local_copies *= 2;
+    view.local_groups = std::min(room / view.local_copies, view.index.capacity);
     return view;
 }
 
@@ -146,7 +147,8 @@ bool RecordStore::settle(ScanStatus &status, uint64_t budget)
         return false;
 
     /* Until there is a last winner every row is kept, so the first cut comes as soon as it can. */
-    bool cuts = result_count() < count_ && (full || !view_.last_winner);
+    bool cuts =
+        result_count() < count_ && (full || !view_.last_winner || count_ >= 2 * result_count());
 
     if (cuts)
         rewrite(view_.stride, capacity);

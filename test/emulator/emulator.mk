@@ -22,6 +22,9 @@ endef
 
 # The fuzzer shares its objects with the emulator that checks addresses.
 ADDRESS_CXX := clang++ -O1 -gline-tables-only -fsanitize=address$(comma)undefined$(comma)fuzzer-no-link
+ifneq ($(filter test-device,$(MAKECMDGOALS)),)
+$(shell PG_CONFIG='$(PG_CONFIG)' test/harness/install-packages clang libclang-rt-dev >&2)
+endif
 $(eval $(call emulator_rules,build/emulator,g++ -O2))
 $(eval $(call emulator_rules,build/emulator-address,$$(ADDRESS_CXX)))
 $(eval $(call emulator_rules,build/emulator-thread,g++ -O1 -g1 -fsanitize=thread -Wno-tsan))

@@ -64,15 +64,15 @@ build/bandwidth: test/bench/bandwidth.cu
 	@mkdir -p $(@D)
 	nvcc -O2 $(if $(WERROR),-Werror all-warnings) $< -o $@
 
-gpu-check: build/bandwidth
+gpu-check: build/bandwidth build/device_programs_test
 	PG_CONFIG='$(PG_CONFIG)' test/harness/gpu-check $(BENCH)
 
-bundle: build/bandwidth
+bundle: build/bandwidth build/device_programs_test
 	PG_CONFIG='$(PG_CONFIG)' test/harness/bundle .bundle/split_exec.tar.xz
 
 # One target for each file that clang-tidy reads, so that make -j spreads them.
 PROJECT_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
-TIDY := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c))
+TIDY := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/emulator/*.c))
 $(TIDY): tidy/%: | build/include/xlocale.h
 	clang-tidy --quiet $* -- -std=gnu11 -fno-caret-diagnostics -isystem $(includedir_server) \
 		$(CPPFLAGS)
