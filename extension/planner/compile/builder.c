@@ -32,6 +32,8 @@ Builder *builder_clone(const Builder *builder)
     clone->columns = list_copy(builder->columns);
     clone->guards = list_copy(builder->guards);
     clone->known = list_copy(builder->known);
+    clone->parts = NIL;
+    clone->depth = 0;
     return clone;
 }
 

@@ -57,6 +57,8 @@ struct Builder {
     List *columns;             /* of ColumnRequest */
     List *guards;              /* conditions that hold wherever the present expression matters */
     List *known;               /* of KnownOperand */
+    List *parts;               /* those of the present expression that are already compiled */
+    int depth;                 /* within that expression */
     int record_base;           /* added to the numbers of input records' words */
     uint8_t states[MAX_STEPS]; /* those that each step may have */
     Program program;           /* its tables count in the compilation's */

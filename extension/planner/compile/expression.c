@@ -327,12 +327,10 @@ static bool belongs_to_build_side(const Builder *builder, Expr *expression, unsi
            (!(builder->nullable_sides & sides) || !contain_nonstrict_functions((Node *)expression));
 }
 
-Operand compile_expression(Builder *builder, Expr *expression)
+static Operand compile_afresh(Builder *builder, Expr *expression)
 {
     ListCell *cell;
 
-    check_stack_depth();
-    CHECK_FOR_INTERRUPTS();
     foreach (cell, builder->known) {
         const KnownOperand *known = lfirst(cell);
 
@@ -354,4 +352,49 @@ Operand compile_expression(Builder *builder, Expr *expression)
 
     builder->guards = list_truncate(builder->guards, guard_count);
     return result.step != NO_STEP ? result : compile_column(builder, expression);
+}
+
+typedef struct CompiledPart {
+    Expr *expression;
+    List *guards;
+    Operand operand;
+} CompiledPart;
+
+/* Guards only grow, so what was compiled under fewer of the same ones serves too. */
+static bool part_serves(const CompiledPart *part, const Builder *builder, const Expr *expression)
+{
+    int count = list_length(part->guards);
+
+    return part->expression == expression && count <= list_length(builder->guards) &&
+           (count == 0 || memcmp(part->guards->elements, builder->guards->elements,
+                                 count * sizeof(ListCell)) == 0);
+}
+
+/*
+ * A part may be asked for several times, as a CASE's subject is by each WHEN. Compiling it again
+ * would take time exponential in the depth, so parts are remembered until the whole is done.
+ */
+Operand compile_expression(Builder *builder, Expr *expression)
+{
+    ListCell *cell;
+
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    foreach (cell, builder->parts) {
+        if (part_serves(lfirst(cell), builder, expression))
+            return ((CompiledPart *)lfirst(cell))->operand;
+    }
+    builder->depth++;
+
+    Operand operand = compile_afresh(builder, expression);
+
+    if (--builder->depth == 0) {
+        builder->parts = NIL;
+    } else if (!builder->compilation->refusal && !IsA(expression, Const) && !IsA(expression, Var)) {
+        CompiledPart *part = palloc(sizeof *part);
+
+        *part = (CompiledPart){expression, list_copy(builder->guards), operand};
+        builder->parts = lappend(builder->parts, part);
+    }
+    return operand;
 }
