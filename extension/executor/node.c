@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -44,6 +45,13 @@ static bool may_start(const SplitScan *scan)
 
     foreach (cell, scan->sources->relations) {
         if (!RelationIsScannable((Relation)lfirst(cell)))
+            return false;
+    }
+    foreach (cell, scan->plan->keys.clauses) {
+        Oid equality = lfirst_node(SortGroupClause, cell)->eqop;
+
+        if (terminal_has_groups(scan->plan->terminal) &&
+            !may_execute_function(get_opcode(equality)))
             return false;
     }
     return !calls_forbidden_function((Node *)split_plan_expressions(scan->plan), NULL);

@@ -6,7 +6,7 @@ from bench.datasets import Dataset, read_queries
 from bench.measure import same_rows
 from harness import db, plans
 
-SCALE = 0.005
+SCALE = 0.01
 # Each is a data set, its queries, and how many of them may keep their stock plan.
 SUITES = [
     ("generated", "queries.sql", 0),

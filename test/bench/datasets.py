@@ -87,13 +87,12 @@ class Dataset:
         db.psql("loading", "VACUUM (FREEZE, ANALYZE); CHECKPOINT;")
 
     def _copy_from_tpchgen(self) -> None:
-        for table in TPCH_TABLES:
-            generate = [TPCHGEN, "csv", "-q", "--stdout", "-s", str(self.scale), "-T", table]
-            copy = ["psql", "-Xq", "loading", "-c", f"COPY {table} FROM STDIN CSV HEADER"]
-            with subprocess.Popen(generate, stdout=subprocess.PIPE) as generator:
-                subprocess.run(copy, stdin=generator.stdout, check=True)
-            if generator.returncode:
-                raise subprocess.CalledProcessError(generator.returncode, generate)
+        with tempfile.TemporaryDirectory(dir=self.derived) as work:
+            subprocess.run([TPCHGEN, "csv", "-q", "-s", str(self.scale), "-o", work], check=True)
+            for table in TPCH_TABLES:
+                copy = ["psql", "-Xq", "loading", "-c", f"COPY {table} FROM STDIN CSV HEADER"]
+                with Path(work, f"{table}.csv").open("rb") as rows:
+                    subprocess.run(copy, stdin=rows, check=True)
 
     def duckdb_file(self) -> Path:
         path = self.derived / f"{duckdb.__version__}.duckdb"

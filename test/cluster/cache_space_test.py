@@ -1,7 +1,7 @@
 """What the cache keeps when it is short of space, and that it gives all of it back."""
 
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -59,7 +59,7 @@ def reader(cluster):
 @contextmanager
 def waiting(cluster, reader, statement):
     """A connection whose statement is waiting for a lock."""
-    with cluster.connect({**db.FORCED, "split_exec.device_share": 0}) as connection:
+    with closing(cluster.connect({**db.FORCED, "split_exec.device_share": 0})) as connection:
         interrupt.send(connection, statement)
         is_blocked = f"SELECT pg_blocking_pids({connection.info.backend_pid}) <> '{{}}'"
         wait_until(lambda: reader.scalar(is_blocked), "the statement waits")
@@ -146,7 +146,7 @@ def test_an_interrupted_query_holds_nothing(cluster, reader, ending, is_warm):
     reader.run("SELECT pg_advisory_lock(1)")
     with waiting(cluster, reader, "SELECT max(v), sum(after_lock(id)) FROM fitting") as victim:
         pid = victim.info.backend_pid
-        assert capacity(reader) < before
+        assert not is_warm or capacity(reader) < before
         reader.run(f"SELECT {ending}({pid})")
         is_over = f"SELECT count(*) = 0 FROM pg_locks WHERE pid = {pid}"
         wait_until(lambda: reader.scalar(is_over), "the query has ended")

@@ -199,7 +199,7 @@ def test_a_refreshed_materialized_view(warm):
     for how in ("", "CONCURRENTLY"):
         assert warm.warm(query).heap == 0
         warm.run("UPDATE t SET v = v + 1 WHERE id < 9", f"REFRESH MATERIALIZED VIEW {how} m")
-        warm.run("VACUUM m")
+        warm.run("VACUUM (INDEX_CLEANUP on) m")
     assert warm.warm(query).heap == 0
 
 

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import psycopg
+import psycopgfrom collections import Counter
+
 import pytest
 
 from harness import db, plans
@@ -166,7 +167,7 @@ def test_pg_stat_statements_and_auto_explain_in_either_order(stock, libraries):
 
             assert observer.ask(refused)[0] == db.ask(stock, refused)
             why = """SELECT query FROM split_exec.refusals r
-                JOIN pg_stat_statements s ON s.queryid = r.query_id WHERE reason ~ 'string_agg'"""
+                JOIN pg_stat_statements s ON s.queryid = r.queryid WHERE reason ~ 'string_agg'"""
             assert rows(connection, why) == [(refused.replace("','", "$1"),)]
 
 
@@ -187,7 +188,7 @@ def test_jit_compiles_what_is_left_to_postgresql(stock, client):
     [
         "SELECT bit_xor(hashtext(name)), sum(id * interval '1s') FROM t"
         " WHERE price > (SELECT avg(price) FROM t) GROUP BY ROLLUP (kind % 2) ORDER BY 1, 2",
-        "SELECT md5(name) FROM t WHERE id % 9999 = 0 AND price < (SELECT max(price) FROM t) ORDER BY 1",
+        "SELECT md5(name) FROM t WHERE id % 9999 = 0 AND price < (SELECT max(price) FROM t)",
     ],
 )
 def test_one_plan_has_both_a_split_node_and_parallel_workers(stock, client, query):
@@ -195,7 +196,7 @@ def test_one_plan_has_both_a_split_node_and_parallel_workers(stock, client, quer
     plan = plans.explain(client, query)
     assert plans.split_nodes(plan)
     assert any(node.get("Workers Launched") for node in plans.walk(plan))
-    assert db.ask(client, query) == db.ask(stock, query)
+    assert Counter(db.ask(client, query).rows) == Counter(db.ask(stock, query).rows)
 
 
 def test_a_function_that_aggregates_inside_parallel_workers(stock, client):

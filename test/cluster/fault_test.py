@@ -3,7 +3,7 @@ connections go on, and nothing leaks. The device service's own faults are tested
 """
 
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -245,7 +245,7 @@ def test_temp_file_limit(cluster, query):
 @pytest.mark.parametrize("mode", ["fast", "immediate"])
 def test_shutdown_during_a_query(cluster, mode):
     expected = stock_answer(cluster, TOTALS)
-    with cluster.connect(SPLIT) as connection:
+    with closing(cluster.connect(SPLIT)) as connection:
         backend = start_endless(connection)
         cluster.stop(mode)
         wait_until(lambda: not backend.exists(), "the backend has gone")

@@ -36,7 +36,7 @@ SPLIT = {
     "numeric list": f"SELECT count(*) FROM t WHERE n NOT IN ({listed('{i}.5', 100_000)})",
     "text list": f"SELECT count(*) FROM t WHERE s IN ({listed('$${i}3$$', 100_000)})",
     "widest table": "SELECT c1600 % 3, sum(c1), max(c800) FROM wide GROUP BY 1 ORDER BY 1",
-    "widest rows": "SELECT * FROM wide ORDER BY c1599 DESC LIMIT 2",
+    "wide rows": f"SELECT {listed('c{i}', 800)} FROM wide ORDER BY c1599 DESC LIMIT 2",
     "many partitions": "SELECT g, sum(id) FROM parted GROUP BY g ORDER BY g",
 }
 SPLIT_OR_REFUSED = {

@@ -82,7 +82,7 @@ def read_answer(result: pq.abc.PGresult) -> Answer:
     return Answer(rows, tuple(result.ftype(column) for column in columns))
 
 
-def psql(dbname: str, script: str, **variables: object) -> None:
+def psql(dbname: str, script: str, /, **variables: object) -> None:
     """Runs a script in autocommit, and raises at its first error."""
     options = [f"--set={name}={value}" for name, value in variables.items()]
     command = ["psql", "-Xq", "--set=ON_ERROR_STOP=1", "-o", "/dev/null", *options, "-d", dbname]

@@ -43,12 +43,12 @@ soak:
 	test/harness/install-packages valgrind
 	SOAK=1 $(MAKE) test
 	$(WITH_CLUSTER) --emulator --valgrind -- sql-suites regress isolation
+	PG_CONFIG='$(PG_CONFIG)' $(RUN_PYTHON) -m differential planted
 	$(MAKE) test-packages
 
 test-packages: dist
 	test/harness/install-packages debootstrap
 	test/packaging/try-debian-packages $(TARBALL) $(NVCC)
-	PG_CONFIG='$(PG_CONFIG)' $(RUN_PYTHON) -m differential planted
 
 demo:
 	@$(WITH_CLUSTER) -c shared_buffers=1GB -- test/harness/demo

@@ -16,6 +16,9 @@
 #include "compat.h"
 #include "planner/compile/operand.h"
 
+/* Compiling takes more stack than PostgreSQL's own evaluation, and must not fail before it. */
+#define MOST_NESTING 500
+
 void push_guard(Builder *builder, Expr *condition)
 {
     builder->guards = lappend(builder->guards, condition);
@@ -384,7 +387,8 @@ Operand compile_expression(Builder *builder, Expr *expression)
         if (part_serves(lfirst(cell), builder, expression))
             return ((CompiledPart *)lfirst(cell))->operand;
     }
-    builder->depth++;
+    if (++builder->depth > MOST_NESTING)
+        refuse(builder, "an expression is nested more than %d deep; simplify it", MOST_NESTING);
 
     Operand operand = compile_afresh(builder, expression);
 
