@@ -231,8 +231,18 @@ static void list_columns(ItemNumber segment, const ItemNumber *items, const NewC
     }
 }
 
+static bool has_columns(ItemNumber segment, const NewColumn *columns, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (find_column(segment, columns[i].key) == NO_ITEM)
+            return false;
+    }
+    return true;
+}
+
 /* Removes the present segment, unless it is as good: another scan has just filled it. */
-static bool make_way(const SegmentKey *key, const Validity *fresh)
+static bool make_way(const SegmentKey *key, const Validity *fresh, const NewColumn *columns,
+                     int count)
 {
     ItemNumber segment = find_segment(key);
 
@@ -244,7 +254,7 @@ static bool make_way(const SegmentKey *key, const Validity *fresh)
     PageSet offered = page_set_union(fresh->valid, fresh->refused);
 
     if (memcmp(present->stamps, fresh->stamps, sizeof fresh->stamps) == 0 &&
-        page_set_is_empty(page_set_less(offered, known)))
+        page_set_is_empty(page_set_less(offered, known)) && has_columns(segment, columns, count))
         return false;
     unlist(segment);
     return true;
@@ -256,7 +266,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     int first = user->held_count;
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    bool wanted = make_way(key, &map->validity);
+    bool wanted = make_way(key, &map->validity, columns, count);
     LWLockRelease(cache_memory.lock);
     if (!wanted)
         return true;
@@ -266,7 +276,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     ItemNumber segment = user->held[first + count];
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    wanted = make_way(key, &map->validity);
+    wanted = make_way(key, &map->validity, columns, count);
     if (wanted) {
         cache_item(segment)->segment_key = *key;
         list_in(bucket_for(key), segment);
