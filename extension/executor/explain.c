@@ -36,8 +36,11 @@ static Node *refer_to_scan_tuple(Node *node, Explanation *explanation)
 
 static char *deparse(Explanation *explanation, void *expression)
 {
+    bool names_tables =
+        explanation->state->verbose || list_length(explanation->scan->plan->sides) > 1;
+
     return deparse_expression(refer_to_scan_tuple(expression, explanation), explanation->context,
-                              false, false);
+                              names_tables, false);
 }
 
 static void show_condition(Explanation *explanation, const char *label, List *conditions)

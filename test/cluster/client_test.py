@@ -5,7 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import psycopgfrom collections import Counter
+from collections import Counter
+import psycopg
 
 import pytest
 

@@ -1,0 +1,24 @@
+-- What EXPLAIN shows of a plan, and what a refusal says.
+SET split_exec.enabled = on;
+SET split_exec.force = on;
+EXPLAIN (COSTS OFF) SELECT sum(amount) FROM sales WHERE paid AND store < 10;
+EXPLAIN (COSTS OFF)
+SELECT region, avg(amount) FROM sales JOIN stores USING (store)
+WHERE region <> 'region 1' GROUP BY region HAVING count(*) > 9;
+EXPLAIN (COSTS OFF) SELECT item FROM sales ORDER BY amount DESC NULLS LAST, sold LIMIT 3;
+
+\set VERBOSITY sqlstate
+SELECT sum(units / (store - 1)) FROM sales;
+SET split_exec.on_refusal = error;
+SELECT string_agg(item, ',') FROM sales;
+\set VERBOSITY default
+SET split_exec.on_refusal = notice;
+SELECT cardinality(array_agg(item)) AS items FROM sales;
+
+-- Turning it off reaches a prepared statement.
+RESET split_exec.on_refusal;
+PREPARE total AS SELECT sum(amount) FROM sales;
+EXPLAIN (COSTS OFF) EXECUTE total;
+SET split_exec.enabled = off;
+SET max_parallel_workers_per_gather = 0;
+EXPLAIN (COSTS OFF) EXECUTE total;

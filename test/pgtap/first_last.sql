@@ -1,0 +1,28 @@
+-- first and last, in a stock plan and in a split one.
+CREATE TABLE t AS
+SELECT i AS id, i % 2 AS parity, CASE WHEN i BETWEEN 10 AND 19990 THEN 'v' || i END AS label,
+       point(i, 0) AS place, NULL::int AS nothing
+FROM generate_series(1, 20000) i;
+VACUUM ANALYZE t;
+CREATE VIEW ends AS
+SELECT parity, split_exec.first(label), split_exec.last(label),
+       split_exec.first(label ORDER BY id DESC) AS latest, split_exec.last(place)::text AS place,
+       split_exec.first(nothing) AS nothing
+FROM t GROUP BY parity;
+CREATE VIEW expected AS
+VALUES (0, 'v10', 'v19990', 'v19990', '(20000,0)', NULL::int), (1, 'v11', 'v19989', 'v19989', '(19999,0)', NULL);
+
+BEGIN;
+SELECT plan(4);
+SELECT bag_eq('TABLE ends', 'TABLE expected', 'a stock plan');
+SELECT queries FROM split_exec.stats \gset
+SET LOCAL split_exec.enabled = on;
+SET LOCAL split_exec.force = on;
+SET LOCAL split_exec.device_share = 0.5;
+CREATE TABLE split_ends AS TABLE ends;
+SET LOCAL split_exec.enabled = off;
+SELECT bag_eq('TABLE split_ends', 'TABLE expected', 'a split plan');
+SELECT is((SELECT queries FROM split_exec.stats), :queries::int8 + 1, 'it was split');
+SELECT is((SELECT split_exec.first(id) FROM t WHERE false), NULL, 'no rows give NULL');
+SELECT * FROM finish();
+ROLLBACK;
