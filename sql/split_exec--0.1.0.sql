@@ -16,6 +16,10 @@ AS 'MODULE_PATHNAME', 'split_exec_keep_first' LANGUAGE C IMMUTABLE STRICT PARALL
 CREATE FUNCTION keep_last(anyelement, anyelement) RETURNS anyelement
 AS 'MODULE_PATHNAME', 'split_exec_keep_last' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 
+CREATE FUNCTION arrival() RETURNS bigint
+AS 'MODULE_PATHNAME', 'split_exec_arrival' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION arrival IS 'a rising number, by which a rerun keeps rows in order for first and last';
+
 -- These are parallel unsafe, so that a stock plan gives them a table's rows in order too.
 CREATE AGGREGATE first(anyelement) (SFUNC = keep_first, STYPE = anyelement);
 COMMENT ON AGGREGATE first(anyelement) IS 'the first value that is not null';

@@ -63,6 +63,7 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
 
 /* rerun.c */
 Path *create_rerun_path(const Candidate *candidate);
+void keep_order_within_groups(const Candidate *candidate, Plan *rerun);
 
 /* path.c */
 void consider_split(Candidate *candidate, List *edges);

@@ -47,6 +47,7 @@ static Plan *create_split_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *p
     scan->scan.plan.targetlist = targets;
     scan->scan.plan.qual = ordered_clauses(candidate->having);
     scan->flags = path->flags;
+    keep_order_within_groups(candidate, linitial(children));
     scan->custom_plans = children;
     scan->custom_private = split_plan_pack(split->plan);
     scan->methods = split_scan_methods;

@@ -4,12 +4,21 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/planmain.h"
 #include "optimizer/tlist.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
+#include "planner/aggregates/aggregate.h"
 #include "planner/candidate.h"
 
 static PathTarget *target_of(PlannerInfo *root, List *expressions)
@@ -97,4 +106,62 @@ Path *create_rerun_path(const Candidate *candidate)
     return (Path *)create_agg_path(root, candidate->output, rows, outputs, strategy,
                                    AGGSPLIT_SIMPLE, clauses, NIL, &(AggClauseCosts){0},
                                    candidate->groups);
+}
+
+PG_FUNCTION_INFO_V1(split_exec_arrival);
+Datum split_exec_arrival(PG_FUNCTION_ARGS)
+{
+    static int64 arrivals;
+
+    PG_RETURN_INT64(arrivals++);
+}
+
+static const Aggref *find_first_or_last(const List *outputs)
+{
+    ListCell *cell;
+
+    foreach (cell, outputs) {
+        const Aggref *call = lfirst(cell);
+
+        if (IsA(call, Aggref) && aggregate_definition(call)->methods == &edge_methods)
+            return call;
+    }
+    return NULL;
+}
+
+static void append_sort_key(Sort *sort, Expr *integer)
+{
+    Plan *input = outerPlan(sort);
+    AttrNumber column = (AttrNumber)(list_length(input->targetlist) + 1);
+    List *targets =
+        lappend(list_copy(input->targetlist), makeTargetEntry(integer, column, NULL, true));
+    int key = sort->numCols++;
+
+    outerPlan(sort) = change_plan_targetlist(input, targets, false);
+    sort->plan.targetlist = targets;
+    sort->sortColIdx = repalloc(sort->sortColIdx, sort->numCols * sizeof(AttrNumber));
+    sort->sortOperators = repalloc(sort->sortOperators, sort->numCols * sizeof(Oid));
+    sort->collations = repalloc(sort->collations, sort->numCols * sizeof(Oid));
+    sort->nullsFirst = repalloc(sort->nullsFirst, sort->numCols * sizeof(bool));
+    sort->sortColIdx[key] = column;
+    sort->sortOperators[key] = Int8LessOperator;
+    sort->collations[key] = InvalidOid;
+    sort->nullsFirst[key] = false;
+}
+
+/* PostgreSQL's sort is not stable, so it gets each row's arrival as a last key. */
+void keep_order_within_groups(const Candidate *candidate, Plan *rerun)
+{
+    const Aggref *call = find_first_or_last(candidate->draft->outputs);
+
+    if (!call || !IsA(rerun, Agg) || !IsA(outerPlan(rerun), Sort))
+        return;
+
+    Oid arrival = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("arrival"),
+                                  PointerGetDatum(buildoidvector(NULL, 0)),
+                                  ObjectIdGetDatum(get_func_namespace(call->aggfnoid)));
+
+    append_sort_key(
+        (Sort *)outerPlan(rerun),
+        (Expr *)makeFuncExpr(arrival, INT8OID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
 }

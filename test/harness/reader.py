@@ -43,7 +43,9 @@ class Reader:
         assert Counter(answer.rows) == Counter(expected.rows), f"{answer}\nexpected {expected}"
         nodes = plans.split_nodes(*found)
         assert nodes, f"not split: {query}"
-        assert not plans.reruns(*found)
+        # With a free boundary, the host may take over from the emulator.
+        reruns = [cause for cause in plans.reruns(*found) if "device was too slow" not in cause]
+        assert not reruns, reruns
         return Pages(*(sum(node[key] for node in nodes) for key in ("Cached Pages", "Heap Pages")))
 
     def warm(self, query: str) -> Pages:
