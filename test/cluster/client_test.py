@@ -3,11 +3,10 @@
 import os
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
-from collections import Counter
 import psycopg
-
 import pytest
 
 from harness import db, plans

@@ -46,7 +46,9 @@ def test_a_shape_is_split_as_listed(sales, query, terminal):
     db.configure(sales, db.STOCK)
     stock = db.ask(sales, query)
     db.configure(sales, db.FORCED)
-    assert [node["Terminal"] for node in plans.split_nodes(plans.explain(sales, query))] == [terminal]
+    assert [node["Terminal"] for node in plans.split_nodes(plans.explain(sales, query))] == [
+        terminal
+    ]
     assert sorted(db.ask(sales, query).rows) == sorted(stock.rows)
 
 
