@@ -134,7 +134,7 @@ static void run_join(Run *run, int stage)
     int number = run->test->program.stages[stage].join;
     const Broadcast *join = &run->test->program.joins[number];
     RecordRun build = run->test->builds[number].runs[0];
-    int64_t key[MAX_JOIN_KEYS];
+    int64_t key[MAX_JOIN_KEYS] = {0};
     bool has_key = true;
     bool has_match = false;
 
