@@ -23,7 +23,7 @@ END $$;
 -- Runs a query with a stock plan, then split at each share, from the heap and from the cache.
 CREATE FUNCTION compare(query text, OUT terminal text, OUT rows int, OUT equal bool, OUT rerun bool)
 LANGUAGE plpgsql
-SET split_exec.enabled = off SET split_exec.force = on SET max_parallel_workers_per_gather = 0
+SET split_exec.enabled = off SET split_exec.force = on
 SET split_exec.device_share = 0 SET split_exec.use_cache = on
 AS $$
 DECLARE

@@ -16,3 +16,12 @@ SELECT * FROM compare('SELECT sum(amount) FROM sales s WHERE NOT EXISTS (SELECT 
 
 -- A rescan with a new parameter.
 SELECT * FROM compare('SELECT i, (SELECT sum(amount) FROM sales WHERE store = i) FROM generate_series(1, 4) i');
+
+-- The stock join, which the rerun takes, is a parallel one.
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+CREATE TABLE rates AS SELECT i AS store, CASE WHEN i = 3 THEN 'NaN' ELSE i::numeric END AS factor
+FROM generate_series(1, 20000) i;
+ANALYZE rates;
+SELECT * FROM compare('SELECT sum(factor), count(*) FROM sales JOIN rates USING (store) WHERE units > (SELECT 2)');

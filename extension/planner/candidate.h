@@ -14,6 +14,7 @@ typedef struct JoinEdge {
     RelOptInfo *joined, *outer, *inner;
     JoinType type;
     List *restrictions;
+    Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
 #define MOST_JOINED_TABLES 10
@@ -26,6 +27,7 @@ typedef struct Candidate {
     PathTarget *target;
     List *having;
     SplitPlan *draft; /* in the query's own Vars */
+    Path *stock_join; /* if the input is a join */
     List *side_rels;
     List *child_paths; /* of the sides that a plan feeds */
     List *inputs;      /* the query's Var for each of the plan's inputs */
@@ -62,6 +64,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
 
 /* rerun.c */
+Path *copy_cheapest_join(const RelOptInfo *joined);
 Path *create_rerun_path(const Candidate *candidate);
 void keep_order_within_groups(const Candidate *candidate, Plan *rerun);
 

@@ -223,6 +223,20 @@ static void add_sides(Candidate *candidate, const Chain *chain)
     candidate->draft->sides = lappend(candidate->draft->sides, side);
 }
 
+static Path *find_stock_join(const Candidate *candidate, const List *edges)
+{
+    Path *path = NULL;
+    ListCell *cell;
+
+    foreach (cell, edges) {
+        const JoinEdge *edge = lfirst(cell);
+
+        if (edge->joined == candidate->input && edge->stock_path)
+            path = edge->stock_path;
+    }
+    return path;
+}
+
 bool choose_sides(Candidate *candidate, List *edges)
 {
     PlannerInfo *root = candidate->root;
@@ -237,10 +251,11 @@ bool choose_sides(Candidate *candidate, List *edges)
 
     const Chain *chain = cheapest_chain(candidate, edges);
 
+    candidate->stock_join = find_stock_join(candidate, edges);
     if (!chain && !joins)
         return refuse_candidate(candidate, "its table is sampled, or not all in local heaps; "
                                            "read plain tables");
-    if (!chain)
+    if (!chain || (joins && !candidate->stock_join))
         return refuse_candidate(
             candidate, "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
                        "from one heap table, over at most 10 tables; move some into a subquery");

@@ -41,6 +41,8 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
     JoinEdge *edge = palloc(sizeof *edge);
 
     *edge = (JoinEdge){root, joined, outer, inner, type, extra->restrictlist};
+    if (bms_is_subset(root->all_baserels, joined->relids))
+        edge->stock_path = copy_cheapest_join(joined);
     planning->edges = lappend(planning->edges, edge);
 }
 

@@ -51,22 +51,22 @@ static Path *scan_in_heap_order(PlannerInfo *root, RelOptInfo *table, PathTarget
     return all;
 }
 
-/* A partial path reads every row when no Gather is above it. */
-static Path *serial_join(Path *path)
+/* The planner goes on to change and free the top join's own paths, but not those below them. */
+Path *copy_cheapest_join(const RelOptInfo *joined)
 {
-    switch (nodeTag(path)) {
-    case T_ProjectionPath:
-        return serial_join(((ProjectionPath *)path)->subpath);
-    case T_GatherPath:
-        return serial_join(((GatherPath *)path)->subpath);
-    case T_GatherMergePath:
-        return serial_join(((GatherMergePath *)path)->subpath);
-    case T_SortPath:
-    case T_IncrementalSortPath:
-        return serial_join(((SortPath *)path)->subpath);
-    default:
-        return path;
+    ListCell *cell;
+
+    foreach (cell, joined->pathlist) {
+        const Path *path = lfirst(cell);
+        size_t size = IsA(path, HashPath)    ? sizeof(HashPath)
+                      : IsA(path, MergePath) ? sizeof(MergePath)
+                      : IsA(path, NestPath)  ? sizeof(NestPath)
+                                             : 0;
+
+        if (size && !path->param_info)
+            return memcpy(palloc(size), path, size);
     }
+    return NULL;
 }
 
 static Path *create_input_path(const Candidate *candidate, PathTarget *target)
@@ -75,8 +75,7 @@ static Path *create_input_path(const Candidate *candidate, PathTarget *target)
 
     if (!IS_JOIN_REL(input))
         return scan_in_heap_order(candidate->root, input, target);
-    return (Path *)create_projection_path(candidate->root, input,
-                                          serial_join(input->cheapest_total_path), target);
+    return (Path *)create_projection_path(candidate->root, input, candidate->stock_join, target);
 }
 
 static Path *sorted(const Candidate *candidate, Path *path, List *keys)

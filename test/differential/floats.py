@@ -40,7 +40,7 @@ STATISTICS: dict[str, Callable[[Moments], Fraction]] = {
     "covar_samp": lambda m: m.xy / (m.n - 1),
     "regr_slope": lambda m: m.xy / m.xx,
     "regr_intercept": lambda m: m.y - m.x * m.xy / m.xx,
-    "regr_r2": lambda m: m.xy**2 / (m.xx * m.yy),
+    "regr_r2": lambda m: m.xy**2 / (m.xx * m.yy) if m.yy else m.xx / m.xx,
     "regr_sxx": lambda m: m.xx,
     "regr_sxy": lambda m: m.xy,
     "regr_avgy": lambda m: m.y,
@@ -58,6 +58,13 @@ def moments(rows: list[list[float]]) -> Moments:
 
     yy, xy, xx = products(ys, ys), products(xs, ys), products(xs, xs)
     return Moments(n, y, x, yy - n * y * y, xy - n * x * y, xx - n * x * x)
+
+
+def exact_statistic(name: str, rows: list[list[float]]) -> Fraction | None:
+    try:
+        return STATISTICS[name](moments(rows))
+    except ZeroDivisionError:
+        return None
 
 
 def to_single(value: float) -> float:
@@ -81,6 +88,9 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
     rows = [[float(cell) for cell in row] for row in cells if "NULL" not in row]
     if not rows or not all(math.isfinite(cell) for row in rows for cell in row):
         return stock == ours
+    if ours is None and stock is not None and name in STATISTICS:
+        # Stock's rounding can give a constant some variance.
+        return exact_statistic(name, rows) is None
     if ours is None or stock is None or not math.isfinite(float(ours) + float(stock)):
         return stock == ours
     if name == "sum":
@@ -88,9 +98,8 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
         return stock == ours if is_zero else is_rounded_sum(rows, float(ours), type == "float4")
     if stock == ours:
         return True
-    try:
-        exact = STATISTICS[name](moments(rows))
-    except ZeroDivisionError:
+    exact = exact_statistic(name, rows)
+    if exact is None:
         return False
     stock_error = abs(Fraction(float(stock)) - exact)
     return abs(Fraction(float(ours)) - exact) <= max(stock_error, abs(exact) * TOLERANCE, TINY)

@@ -186,4 +186,9 @@ def random_settings(rng: Random, shares: Sequence[float]) -> db.Settings:
         "split_exec.batch_rows": rng.choice((0, 0, 0, 1, 7, 64)),
         "split_exec.threads": rng.choice((0, 0, 1, 3)),
         "work_mem": rng.choice(("4MB", "4MB", "64kB")),
+        # So that a join's other side and the rerun are sometimes parallel plans.
+        "max_parallel_workers_per_gather": rng.choice((0, 0, 0, 0, 1)),
+        "min_parallel_table_scan_size": 0,
+        "parallel_setup_cost": 0,
+        "parallel_tuple_cost": 0,
     }
