@@ -9,6 +9,7 @@ EXPLAIN (COSTS OFF) SELECT item FROM sales ORDER BY amount DESC NULLS LAST, sold
 
 \set VERBOSITY sqlstate
 SELECT sum(units / (store - 1)) FROM sales;
+SELECT count(*) FROM sales WHERE store = ANY (ARRAY[store, 1 / (store - 1)]);
 SET split_exec.on_refusal = error;
 SELECT string_agg(item, ',') FROM sales;
 \set VERBOSITY default

@@ -32,3 +32,7 @@ CREATE TABLE odd AS SELECT amount FROM sales UNION ALL VALUES ('NaN'::numeric);
 SELECT * FROM compare('SELECT sum(amount), count(*) FROM odd');
 
 DROP TABLE changing, by_store, odd;
+
+-- The rerun stops at the limit, as a stock plan does, short of the group that divides by zero.
+SELECT * FROM compare($$SELECT store, count(DISTINCT item), sum(100 / (store - 40)) FROM sales
+    GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3 OFFSET 1$$);

@@ -133,6 +133,8 @@ bool answer_in_arms(SplitScan *scan)
         history_note(key, attempt.remedies);
     scan->report.wall_seconds = clock_seconds() - started;
     stats_add(&scan->report);
+    if (scan->report.rerun_causes)
+        strlcpy(scan->last_rerun, scan->report.rerun, sizeof scan->last_rerun);
     MemoryContextSwitchTo(caller);
     return !attempt.remedies.stock;
 }

@@ -211,8 +211,8 @@ static void show_report(Explanation *explanation, const Report *report)
     show_time(explanation, "Materialize Time", report->materialize_seconds);
     show_time(explanation, "Merge Time", report->merge_seconds);
     end_line(explanation);
-    if (report->rerun_causes)
-        ExplainPropertyText("Rerun", report->rerun, explanation->state);
+    if (explanation->scan->last_rerun[0])
+        ExplainPropertyText("Rerun", explanation->scan->last_rerun, explanation->state);
 }
 
 void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *explain)

@@ -77,6 +77,15 @@ static void begin(CustomScanState *node, EState *estate, int flags)
         scan->rerun = start_child(scan, RERUN_CHILD);
 }
 
+/* -1 for none. */
+static int64 rerun_limit(const SplitScan *scan)
+{
+    int64 limit =
+        bind_plan(&(SplitPlan){.limit = scan->plan->limit}, scan->base.ss.ps.ps_ExprContext).limit;
+
+    return limit == NO_LIMIT ? -1 : limit;
+}
+
 /* A synchronized scan starts in mid-table, which would change first, last and ties. */
 static TupleTableSlot *first_rerun_row(SplitScan *scan)
 {
@@ -88,8 +97,9 @@ static TupleTableSlot *first_rerun_row(SplitScan *scan)
     else
         scan->rerun = start_child(scan, RERUN_CHILD);
     if (!terminal_has_groups(scan->plan->terminal))
-        ExecSetTupleBound(scan->execution->limit == NO_LIMIT ? -1 : scan->execution->limit,
-                          scan->rerun);
+        ExecSetTupleBound(rerun_limit(scan), scan->rerun);
+    else if (scan->plan->rerun_is_ordered)
+        scan->rerun_rows_wanted = rerun_limit(scan);
     synchronize_seqscans = false;
     PG_TRY();
     {
@@ -108,6 +118,7 @@ static TupleTableSlot *find_answer(SplitScan *scan)
 {
     scan->from_rerun = !answer_in_arms(scan);
     scan->has_run = true;
+    scan->rerun_rows_wanted = -1;
 
     Execution *execution = scan->execution;
     TupleTableSlot *row = scan->from_rerun ? first_rerun_row(scan) : NULL;
@@ -159,8 +170,9 @@ static bool next_row(SplitScan *scan, TupleTableSlot *row)
                                        ScanDirectionIsForward(estate->es_direction), false,
                                        scan->stored_row) &&
                copy_outputs(scan, scan->stored_row, row);
+    /* A stock plan would not go on to the later groups, nor raise their errors. */
     if (scan->from_rerun)
-        return copy_outputs(scan, ExecProcNode(scan->rerun), row);
+        return scan->rerun_rows_wanted != 0 && copy_outputs(scan, ExecProcNode(scan->rerun), row);
 
     const int64 *record = cursor_next(&execution->cursor);
     MemoryContext caller =
@@ -185,9 +197,11 @@ static TupleTableSlot *next(CustomScanState *node)
             return NULL;
         state->ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(row);
         if (ExecQual(state->qual, state->ps_ExprContext))
-            return state->ps_ProjInfo ? ExecProject(state->ps_ProjInfo) : row;
+            break;
         InstrCountFiltered1(node, 1);
     }
+    ((SplitScan *)node)->rerun_rows_wanted--;
+    return state->ps_ProjInfo ? ExecProject(state->ps_ProjInfo) : row;
 }
 
 static void rescan(CustomScanState *node)

@@ -19,8 +19,10 @@ typedef struct SplitScan {
     MemoryContext attempt_context;
     bool has_run;
     bool from_rerun;
+    int64 rerun_rows_wanted; /* counts down; negative for all */
     Execution *execution;
     Report report;
+    char last_rerun[REPORT_TEXT_SIZE]; /* of any loop */
 } SplitScan;
 
 const CustomScanMethods *executor_install(void);

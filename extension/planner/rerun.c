@@ -97,7 +97,8 @@ Path *create_rerun_path(const Candidate *candidate)
     Path *rows = create_input_path(candidate, candidate->input->reltarget);
     AggStrategy strategy = candidate->draft->keys.clauses ? AGG_SORTED : AGG_PLAIN;
 
-    if (clauses && grouping_is_hashable(clauses) && root->numOrderedAggs == 0)
+    if (clauses && grouping_is_hashable(clauses) && root->numOrderedAggs == 0 &&
+        !(candidate->draft->rerun_is_ordered && grouping_is_sortable(clauses)))
         strategy = AGG_HASHED;
     else
         rows =

@@ -91,8 +91,17 @@ static void plan_prefilter(const Candidate *candidate)
         !arms_may_evaluate((Node *)order.expressions))
         return;
     draft->limit = limit_of(query);
-    if (draft->limit)
-        draft->group_order = order;
+    if (!draft->limit)
+        return;
+    draft->group_order = order;
+
+    const PlannerInfo *root = candidate->root;
+    List *keys =
+        candidate->stage == UPPERREL_DISTINCT ? root->distinct_pathkeys : root->group_pathkeys;
+
+    /* No two groups tie on all the keys, so further sort keys decide nothing. */
+    draft->rerun_is_ordered =
+        keys && compare_pathkeys(root->sort_pathkeys, keys) != PATHKEYS_DIFFERENT;
 }
 
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)

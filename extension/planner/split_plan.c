@@ -79,8 +79,9 @@ List *split_plan_pack(const SplitPlan *plan)
 
     packed = list_concat(packed, list_make4(plan->keys.expressions, plan->keys.clauses,
                                             plan->outputs, plan->fetched));
-    return list_concat(packed, list_make4(plan->having, plan->group_order.expressions,
-                                          plan->group_order.clauses, plan->limit));
+    return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
+                                          plan->group_order.clauses, plan->limit,
+                                          makeBoolean(plan->rerun_is_ordered)));
 }
 
 SplitPlan *split_plan_unpack(const List *packed)
@@ -104,7 +105,8 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
-    plan->limit = list_nth(packed, next);
+    plan->limit = list_nth(packed, next++);
+    plan->rerun_is_ordered = boolVal(list_nth(packed, next));
     return plan;
 }
 

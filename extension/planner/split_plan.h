@@ -47,6 +47,7 @@ typedef struct SplitPlan {
     List *having;
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
+    bool rerun_is_ordered; /* it gives groups in group_order, so it can stop at the limit */
 } SplitPlan;
 
 static inline Side *plan_side(const SplitPlan *plan, int side)

@@ -86,11 +86,12 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
     """`inputs` is the text of an array that has a row of arguments for each input row."""
     cells = (row.split(",") for row in re.findall(r"\{([^{}]*)\}", inputs or ""))
     rows = [[float(cell) for cell in row] for row in cells if "NULL" not in row]
+    if rows and ours is None and stock is not None and name in STATISTICS:
+        # Stock's rounding can give a constant some variance. An infinity is no constant.
+        finite = [[c if math.isfinite(c) else i + 0.3 for c in row] for i, row in enumerate(rows)]
+        return exact_statistic(name, finite) is None
     if not rows or not all(math.isfinite(cell) for row in rows for cell in row):
         return stock == ours
-    if ours is None and stock is not None and name in STATISTICS:
-        # Stock's rounding can give a constant some variance.
-        return exact_statistic(name, rows) is None
     if ours is None or stock is None or not math.isfinite(float(ours) + float(stock)):
         return stock == ours
     if name == "sum":
@@ -101,5 +102,7 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
     exact = exact_statistic(name, rows)
     if exact is None:
         return False
+    # An intercept is a difference, so it has the absolute error of its terms.
+    scale = max(abs(exact), abs(moments(rows).y)) if name == "regr_intercept" else abs(exact)
     stock_error = abs(Fraction(float(stock)) - exact)
-    return abs(Fraction(float(ours)) - exact) <= max(stock_error, abs(exact) * TOLERANCE, TINY)
+    return abs(Fraction(float(ours)) - exact) <= max(stock_error, scale * TOLERANCE, TINY)

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from differential.compare import Comparison
 from differential.query import RULES_OUT, Query
 from differential.schema import DIMENSIONS, FACT, Schema
+from differential.signatures import Kind
 from differential.values import PRELUDE, quote
 from harness import db, plans
 
@@ -69,11 +70,20 @@ class Judge:
     def _judge_error(self, query: Query, expected: db.Answer, ours: db.Answer) -> str | None:
         if expected == ours or ours in self._other_stock_answers(query):
             return None
+        # An index scan computes the outputs in sorted order too.
+        if query.shape == "rows" and ours == db.ask(self.stock, query.sql(lazy=True)):
+            return None
+        # A hashed aggregate raises the errors of groups past the limit too.
+        if query.shape != "rows" and query.limit:
+            return self._judge_error(replace(query, limit=""), expected, ours)
         return "no stock plan raises this error"
 
     def _judge_omitted_error(self, query: Query, ours: db.Answer) -> str | None:
         def answers() -> Iterator[db.Answer]:
             yield db.ask(self.stock, query.sql(oracle=True, lazy=True))
+            if query.shape == "rows" and query.limit:
+                for keys in range(1, len(query.order_keys)):
+                    yield db.ask(self.stock, query.sql(oracle=True, lazy=True, deciding_keys=keys))
             yield from self._other_stock_answers(query)
 
         comparison = Comparison(query, by_stock=True)
@@ -98,7 +108,9 @@ class Judge:
 
         expected = db.ask(self.stock, query.sql(oracle=True))
         reached["with rows"] = bool(ours.rows)
-        if ours.sqlstate:
+        if overflow_depends_on_order(query, expected, ours) and (ours.sqlstate or reached["rerun"]):
+            problem = None
+        elif ours.sqlstate:
             problem = self._judge_error(query, expected, ours)
         elif expected.sqlstate:
             reached["omitted error"] = 1
@@ -107,6 +119,12 @@ class Judge:
             by_stock = bool(reached["rerun"]) or any(map(stock_node_decides, executed))
             problem = Comparison(query, by_stock).difference(expected, ours)
         return Verdict(reached, problem and f"{problem}\nstock: {expected}\nsplit: {ours}")
+
+
+def overflow_depends_on_order(query: Query, *answers: db.Answer) -> bool:
+    """Stock's float aggregates may overflow in one order of the rows, and not in another."""
+    rounds = any(output.kind is Kind.ROUNDS for output in query.outputs)
+    return rounds and any(answer.message.endswith("range: overflow") for answer in answers)
 
 
 def stock_node_decides(plan: plans.Node) -> bool:

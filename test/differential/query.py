@@ -4,6 +4,7 @@ The oracle's form pins down what stock PostgreSQL leaves open. It breaks ties by
 hashes its groups where it can, and brings the inputs of float aggregates, to be summed exactly.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -121,7 +122,16 @@ class Query:
             keys += [i for i, output in outputs if i not in keys and not output.is_aggregate]
         return keys
 
-    def _source(self, lazy: bool) -> str:
+    def _among_contenders(self, key_count: int) -> str:
+        """A condition that drops the rows that lose a top-k on its first keys alone."""
+        row = f"ROW({', '.join(f'{table}.id' for table in self.tables)})::text"
+        keys = [self.outputs[key] for key in self.order_keys[:key_count]]
+        order = ", ".join(f"coalesce({key.node}) {key.direction}" for key in keys)
+        wanted = sum(map(int, re.findall(r"\d+", self.limit)))
+        fetch = f"ORDER BY {order} FETCH FIRST {wanted} ROWS WITH TIES"
+        return f"{row} IN (SELECT {row} {self._source(lazy=True)} {fetch})"
+
+    def _source(self, lazy: bool, deciding_keys: int = 0) -> str:
         conditions = [str(condition) for condition in self.filters]
         if lazy and conditions:
             rows = ", ".join(f"{table}::text" for table in self.tables)
@@ -132,10 +142,11 @@ class Query:
             conditions = [f"CASE WHEN {tests} THEN false ELSE {' AND '.join(conditions)} END"]
         conditions += [str(join) for join in self.joins if join.is_filter]
         conditions += [f"{FACT}.id % 3 <> n"] if self.is_rescanned else []
+        conditions += [self._among_contenders(deciding_keys)] if deciding_keys else []
         joins = "".join(f" {join}" for join in self.joins if not join.is_filter)
         return f"FROM {FACT}{joins}" + clause("WHERE", conditions, " AND ")
 
-    def sql(self, oracle: bool = False, lazy: bool = False) -> str:
+    def sql(self, oracle: bool = False, lazy: bool = False, deciding_keys: int = 0) -> str:
         """The lazy oracle leaves out the errors that a split plan may leave out."""
         ids = ", ".join(f"{table}.id" for table in self.tables)
         tie_break = ids if self.joins else HEAP_ORDER if oracle else ""
@@ -157,7 +168,7 @@ class Query:
 
         distinct = "DISTINCT " if self.shape == "distinct" else ""
         named = ", ".join(f"{column} AS o{index}" for index, column in enumerate(columns))
-        sql = f"SELECT {distinct}{named} {self._source(lazy)}"
+        sql = f"SELECT {distinct}{named} {self._source(lazy, deciding_keys)}"
         if self.shape == "groups":
             keys = [str(i + 1) for i, output in enumerate(self.outputs) if not output.is_aggregate]
             sql += clause("GROUP BY", keys) + clause("HAVING", having, " AND ")

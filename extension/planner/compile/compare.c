@@ -339,6 +339,14 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
         result = result == NO_STEP
                      ? next
                      : emit_binary(builder, comparison->useOr ? OP_OR : OP_AND, result, next);
+        /* Stock builds the whole array first, so even an element after the deciding one may fail.
+         */
+        if (builder->states[next] & FAULT_ANY)
+            result =
+                emit_unless(builder,
+                            emit_binary(builder, OP_LESS, emit_unary(builder, OP_IS_NULL, next),
+                                        emit_word(builder, 0)),
+                            FAULT_ERROR, result);
     }
     return operand_of(BOOLOID, elements ? result : emit_word(builder, !comparison->useOr));
 }
