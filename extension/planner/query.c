@@ -223,8 +223,12 @@ static void join_parts(SplitQuery *query)
         const Sink *part = &set->totals->program.sink;
 
         begin_part(joined, set->aggregates);
-        for (int i = 0; i < part->accumulator_count; i++)
-            append_accumulator(joined, part->accumulators[i]);
+        for (int i = 0; i < part->accumulator_count; i++) {
+            Accumulator accumulator = part->accumulators[i];
+
+            accumulator.value = NO_STEP; /* the step is another program's; this one only merges */
+            append_accumulator(joined, accumulator);
+        }
     }
     foreach (cell, query->percentile_sets) {
         const PercentileSet *set = lfirst(cell);
