@@ -48,6 +48,7 @@ class Comparison:
             by_value(cell, output.node.type) if output.kind in loose else cell
             for cell, output in zip(row, self.query.outputs, strict=False)
             if output.kind is not Kind.ROUNDS
+            and not (self.by_stock and output.kind is Kind.POSITIONAL and output.has_own_order)
         )
 
     def _sort_keys(self, rows: Sequence[Row]) -> object:

@@ -122,9 +122,15 @@ class Judge:
 
 
 def overflow_depends_on_order(query: Query, *answers: db.Answer) -> bool:
-    """Stock's float aggregates may overflow in one order of the rows, and not in another."""
-    rounds = any(output.kind is Kind.ROUNDS for output in query.outputs)
-    return rounds and any(answer.message.endswith("range: overflow") for answer in answers)
+    """Stock's running sums may overflow in one order of the rows, and not in another."""
+    messages = {
+        "interval out of range"
+        if output.node.type == "interval"
+        else "value out of range: overflow"
+        for output in query.outputs
+        if output.kind is Kind.ROUNDS or (output.is_aggregate and output.node.type == "interval")
+    }
+    return any(answer.message in messages for answer in answers)
 
 
 def stock_node_decides(plan: plans.Node) -> bool:

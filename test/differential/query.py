@@ -6,7 +6,7 @@ hashes its groups where it can, and brings the inputs of float aggregates, to be
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from differential.schema import FACT
 from differential.signatures import Kind
@@ -56,6 +56,17 @@ class Output:
     direction: str | None = None  # set for a key of ORDER BY
     having: str | None = None  # a test of this aggregate, such as "> 3"
 
+    @property
+    def has_own_order(self) -> bool:
+        return "ORDER BY" in self.node.template
+
+    def skipping_nulls(self) -> "Output":
+        """A first or last that does not compute the sort keys of the rows that it skips."""
+        if self.kind is not Kind.POSITIONAL:
+            return self
+        present = f"CASE WHEN {self.filter or 'true'} THEN {self.node.operands[0]} IS NOT NULL END"
+        return replace(self, filter=Node("bool", present))
+
     def _filtered(self, call: str) -> str:
         return f"{call} FILTER (WHERE {self.filter})" if self.filter else call
 
@@ -64,7 +75,7 @@ class Output:
             return str(self.node)
         call = self.node.template.format(*self.node.operands)
         if self.kind is Kind.POSITIONAL and tie_break:
-            joint = "," if "ORDER BY" in self.node.template else " ORDER BY"
+            joint = "," if self.has_own_order else " ORDER BY"
             call = f"{call[:-1]}{joint} {tie_break})"
         return self._filtered(call)
 
@@ -150,7 +161,9 @@ class Query:
         """The lazy oracle leaves out the errors that a split plan may leave out."""
         ids = ", ".join(f"{table}.id" for table in self.tables)
         tie_break = ids if self.joins else HEAP_ORDER if oracle else ""
-        columns = [output.sql(tie_break) for output in self.outputs]
+        columns = [
+            (each.skipping_nulls() if lazy else each).sql(tie_break) for each in self.outputs
+        ]
         having = [
             f"{column} {output.having}"
             for column, output in zip(columns, self.outputs, strict=True)
