@@ -57,12 +57,14 @@ class Trial:
     times: dict[str, float] = field(default_factory=dict)
     plans: dict[str, Node] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    # Once stock's best is known, the stock nodes in a split plan get the same settings.
+    stock_settings: db.Settings = field(default_factory=lambda: PARALLEL)
 
     def connect(self, settings: db.Settings) -> db.Connection:
         return db.connect(self.dataset.database, {**settings, **self.settings})
 
     def connect_split(self, mode: str) -> db.Connection:
-        return self.connect({**PARALLEL, "split_exec.enabled": "on", **SPLIT_MODES[mode]})
+        return self.connect({**self.stock_settings, "split_exec.enabled": "on", **SPLIT_MODES[mode]})
 
     @cached_property
     def expected(self) -> list[db.Row]:
@@ -103,10 +105,10 @@ class Trial:
                 return min(self.run(connection, "stock") for _ in range(repeats))
 
         tried = [best(settings, 1) for settings in STOCK_PLANS]
+        self.stock_settings = STOCK_PLANS[tried.index(min(tried))]
         if self.repeats == 1:
             return min(tried)
-        winner = STOCK_PLANS[tried.index(min(tried))]
-        return min(*tried, best(winner, min(self.repeats, STOCK_REPEATS)))
+        return min(*tried, best(self.stock_settings, min(self.repeats, STOCK_REPEATS)))
 
     def _time_split(self, mode: str) -> float:
         with self.connect_split(mode) as connection:
