@@ -90,10 +90,17 @@ static unsigned concatenate(const Merge *merge, Records *all)
     return moved ? 0 : FAILURE_MEMORY;
 }
 
+/* Updated rows gather at a table's end, so disorder is judged over all pieces, not within one. */
 static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *result)
 {
-    Strays strays = {FEW_STRAYS + merge_record_count(merge) / GROUPS_PER_STRAY, edges_only,
-                     result->strays};
+    size_t groups = merge_record_count(merge);
+    size_t set_aside = records_count(&result->strays);
+    size_t allowance = edges_only ? FEW_STRAYS + groups / GROUPS_PER_STRAY : groups;
+
+    if (set_aside > allowance)
+        return FAILURE_UNSORTED;
+
+    Strays strays = {allowance - set_aside, edges_only, result->strays};
     SplitError error;
     bool merged = merge_ordered_groups(merge, &strays, &result->records, &error);
 

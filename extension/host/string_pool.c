@@ -8,10 +8,17 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "program/tables.h"
 
 #define SHARD_BITS 5
 #define SHARD_COUNT (1 << SHARD_BITS)
+#define NO_NUMBER (-1)
+/* So many strings go through each stage together, so that their cache misses overlap. */
+#define MOST_AT_ONCE 1024
+#define PREFETCH_DISTANCE 16
 #define FIRST_SLOT_COUNT 16
 #define FIRST_CHUNK_BYTES 256
 #define LARGEST_CHUNK_BYTES ((size_t)128 * 1024)
@@ -21,8 +28,8 @@
 #define PAGE_COUNT 40
 
 typedef struct Entry {
-    int64_t number;
-    int64_t length;
+    _Atomic int32_t number; /* NO_NUMBER until the thread that added it lets go of the shard */
+    int32_t length;
     uint8_t bytes[];
 } Entry;
 
@@ -62,25 +69,6 @@ StringPool *string_pool_create(Memory *memory)
     for (int i = 0; i < SHARD_COUNT; i++)
         pthread_mutex_init(&pool->shards[i].lock, NULL);
     return pool;
-}
-
-/* Unlike hash_text, this need not agree with the device, so it reads whole words. */
-static uint64_t hash_bytes(const uint8_t *bytes, size_t length)
-{
-    uint64_t hash = length;
-    int64_t word = 0;
-
-    if (length < sizeof word) {
-        for (size_t i = 0; i < length; i++)
-            word = word << 8 | bytes[i];
-        return hash_mix(hash << 56, word);
-    }
-    for (size_t at = 0; at + sizeof word < length; at += sizeof word) {
-        memcpy(&word, bytes + at, sizeof word);
-        hash = hash_mix(hash, word);
-    }
-    memcpy(&word, bytes + length - sizeof word, sizeof word);
-    return hash_mix(hash, word);
 }
 
 static const Entry *find_entry(const Index *index, uint64_t hash, Value text)
@@ -149,7 +137,8 @@ static Entry *copy_text(Shard *shard, Value text, Memory *memory)
 
     shard->room += size;
     shard->room_bytes -= size;
-    entry->length = text.high;
+    atomic_init(&entry->number, NO_NUMBER);
+    entry->length = (int32_t)text.high;
     if (text.high)
         memcpy(entry->bytes, text_bytes(text), text.high);
     return entry;
@@ -180,45 +169,140 @@ static bool make_page(StringPool *pool, int page)
     return pool->pages[page] != NULL;
 }
 
-/* A number is taken only once it has a place, so that a failure leaves no gap. */
-static bool number_entry(StringPool *pool, Entry *entry)
+/* Numbers are taken only once they have places, so that a failure leaves no gap. */
+static void number_entries(StringPool *pool, Entry *const *entries, int count)
 {
-    int64_t number = pool->count;
+    int64_t first = pool->count;
 
     do {
-        if (!make_page(pool, page_of(number)))
+        if (first + count > INT32_MAX)
+            return;
+        for (int page = page_of(first); page <= page_of(first + count - 1); page++) {
+            if (!make_page(pool, page))
+                return;
+        }
+    } while (!atomic_compare_exchange_weak(&pool->count, &first, first + count));
+    for (int i = 0; i < count; i++) {
+        *directory_place(pool, first + i) = entries[i];
+        atomic_store_explicit(&entries[i]->number, (int32_t)(first + i), memory_order_release);
+    }
+}
+
+typedef struct Batch {
+    const Value *texts;
+    uint64_t hashes[MOST_AT_ONCE];
+    const Entry *entries[MOST_AT_ONCE];
+    /* A list for each shard of the texts that it lacks, by their place plus one. */
+    uint16_t first_missing[SHARD_COUNT];
+    uint16_t next_missing[MOST_AT_ONCE];
+} Batch;
+
+static size_t shard_of(uint64_t hash)
+{
+    return hash >> (64 - SHARD_BITS);
+}
+
+static const Slot *first_slot(const StringPool *pool, uint64_t hash)
+{
+    const Index *index = pool->shards[shard_of(hash)].index;
+
+    return index ? &index->slots[hash & index->mask] : NULL;
+}
+
+static void find_batch(const StringPool *pool, Batch *batch, int count)
+{
+    for (int i = 0; i < count; i++)
+        batch->hashes[i] = XXH3_64bits(text_bytes(batch->texts[i]), batch->texts[i].high);
+    for (int i = count - 1 + 2 * PREFETCH_DISTANCE; i >= 0; i--) {
+        int farthest = i - 2 * PREFETCH_DISTANCE;
+        int nearer = i - PREFETCH_DISTANCE;
+        const Slot *slot =
+            nearer >= 0 && nearer < count ? first_slot(pool, batch->hashes[nearer]) : NULL;
+
+        if (farthest >= 0)
+            __builtin_prefetch(first_slot(pool, batch->hashes[farthest]));
+        if (slot)
+            __builtin_prefetch(slot->entry);
+        if (i >= count)
+            continue;
+
+        size_t shard = shard_of(batch->hashes[i]);
+        const Entry *entry =
+            find_entry(pool->shards[shard].index, batch->hashes[i], batch->texts[i]);
+
+        batch->entries[i] = entry;
+        if (!entry || entry->number == NO_NUMBER) {
+            batch->next_missing[i] = batch->first_missing[shard];
+            batch->first_missing[shard] = (uint16_t)(i + 1);
+        }
+    }
+}
+
+static void add_missing(StringPool *pool, Batch *batch, size_t shard_number)
+{
+    Shard *shard = &pool->shards[shard_number];
+    Entry *added[MOST_AT_ONCE];
+    int count = 0;
+
+    pthread_mutex_lock(&shard->lock);
+    for (int i = batch->first_missing[shard_number] - 1; i >= 0; i = batch->next_missing[i] - 1) {
+        batch->entries[i] = find_entry(shard->index, batch->hashes[i], batch->texts[i]);
+        if (batch->entries[i])
+            continue;
+
+        Entry *entry =
+            make_slot(shard, pool->memory) ? copy_text(shard, batch->texts[i], pool->memory) : NULL;
+
+        if (!entry)
+            break;
+        place_entry(shard->index, batch->hashes[i], entry);
+        shard->count++;
+        batch->entries[i] = added[count++] = entry;
+    }
+    if (count)
+        number_entries(pool, added, count);
+    pthread_mutex_unlock(&shard->lock);
+}
+
+static bool intern_batch(StringPool *pool, const Value *texts, int count, int64_t *numbers)
+{
+    Batch batch;
+
+    batch.texts = texts;
+    memset(batch.first_missing, 0, sizeof batch.first_missing);
+    find_batch(pool, &batch, count);
+    /* Threads start at different shards, so that they do not queue for each in turn. */
+    for (size_t turn = 0; turn < SHARD_COUNT; turn++) {
+        size_t shard = (shard_of(batch.hashes[0]) + turn) % SHARD_COUNT;
+
+        if (batch.first_missing[shard])
+            add_missing(pool, &batch, shard);
+    }
+    for (int i = 0; i < count; i++) {
+        numbers[i] = batch.entries[i] ? batch.entries[i]->number : NO_NUMBER;
+        if (numbers[i] == NO_NUMBER)
             return false;
-    } while (!atomic_compare_exchange_weak(&pool->count, &number, number + 1));
-    entry->number = number;
-    *directory_place(pool, number) = entry;
+    }
     return true;
 }
 
-static const Entry *add_entry(StringPool *pool, Shard *shard, uint64_t hash, Value text)
+bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
 {
-    Entry *entry = make_slot(shard, pool->memory) ? copy_text(shard, text, pool->memory) : NULL;
+    for (size_t done = 0; done < count; done += MOST_AT_ONCE) {
+        size_t left = count - done;
 
-    if (!entry || !number_entry(pool, entry))
-        return NULL;
-    place_entry(shard->index, hash, entry);
-    shard->count++;
-    return entry;
+        if (!intern_batch(pool, texts + done, left < MOST_AT_ONCE ? (int)left : MOST_AT_ONCE,
+                          numbers + done))
+            return false;
+    }
+    return true;
 }
 
 int64_t string_pool_intern(StringPool *pool, Value text)
 {
-    uint64_t hash = hash_bytes(text_bytes(text), text.high);
-    Shard *shard = &pool->shards[hash >> (64 - SHARD_BITS)];
-    const Entry *entry = find_entry(shard->index, hash, text);
+    int64_t number;
 
-    if (!entry) {
-        pthread_mutex_lock(&shard->lock);
-        entry = find_entry(shard->index, hash, text);
-        if (!entry)
-            entry = add_entry(pool, shard, hash, text);
-        pthread_mutex_unlock(&shard->lock);
-    }
-    return entry ? entry->number : -1;
+    return intern_batch(pool, &text, 1, &number) ? number : -1;
 }
 
 int64_t string_pool_count(const StringPool *pool)

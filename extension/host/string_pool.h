@@ -1,5 +1,5 @@
 /*
- * Numbers strings from 0 in order of arrival, for all of a query's threads at once. This is the
+ * Numbers strings from 0, for all of a query's threads at once. This is the
  * host's OP_INTERN, and the strings in a partial from the device are renumbered through it.
  */
 #ifndef HOST_STRING_POOL_H
@@ -10,9 +10,10 @@
 
 typedef struct StringPool StringPool;
 
-/* For want of memory these return NULL, -1, or a table whose data is NULL. */
+/* For want of memory these return NULL, -1, false, or a table whose data is NULL. */
 StringPool *string_pool_create(Memory *memory);
 int64_t string_pool_intern(StringPool *pool, Value text);
+bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers);
 
 /* Only while no thread is interning. */
 int64_t string_pool_count(const StringPool *pool);

@@ -18,6 +18,7 @@
 
 #define PAGE_COST (0.15 * seq_page_cost)
 #define ROW_COST (0.05 * cpu_tuple_cost)
+#define DECODING_COST (0.15 * cpu_operator_cost)
 #define STEP_COST (0.02 * cpu_operator_cost)
 #define PROBE_COST (0.2 * cpu_operator_cost)
 #define INSERT_COST (2 * cpu_operator_cost)
@@ -67,8 +68,8 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
            (bytes > memory_budget() ? disable_cost : 0);
 }
 
-/* Of the columns that the backend must compute, on its one thread. */
-static Cost computing_cost(const Candidate *candidate, const Builder *builder)
+/* Of decoding the columns, and of those that the backend must compute on its one thread. */
+static Cost columns_cost(const Candidate *candidate, const Builder *builder)
 {
     Cost cost = 0;
     ListCell *cell;
@@ -77,7 +78,7 @@ static Cost computing_cost(const Candidate *candidate, const Builder *builder)
         QualCost column;
 
         cost_qual_eval_node(&column, (Node *)((ColumnRequest *)lfirst(cell))->expression, NULL);
-        cost += column.per_tuple;
+        cost += DECODING_COST + column.per_tuple;
     }
     return cost * heap_rows(candidate->root, list_nth(candidate->side_rels, builder->side));
 }
@@ -162,11 +163,11 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
     bool has_groups = terminal_has_groups(compilation->plan->terminal);
     Cost scan = heap_scan_cost(candidate->root, linitial(candidate->side_rels)) +
                 candidate->input->rows * query->main->program.step_count * STEP_COST;
-    Cost cost = SPLIT_STARTUP_COST + candidate->join_cost + computing_cost(candidate, query->main);
+    Cost cost = SPLIT_STARTUP_COST + candidate->join_cost + columns_cost(candidate, query->main);
     QualCost having;
 
     for (int side = 1; side < list_length(compilation->plan->sides); side++)
-        cost += computing_cost(candidate, compilation->builds[side]);
+        cost += columns_cost(candidate, compilation->builds[side]);
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);

@@ -122,7 +122,9 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     path->parent = candidate->output;
     path->pathtarget = candidate->target;
     path->rows = ((Path *)linitial(candidate->output->pathlist))->rows;
-    if (candidate->stage == UPPERREL_ORDERED) {
+    if (candidate->stage != UPPERREL_ORDERED) {
+        path->rows = Min(path->rows, candidate->groups);
+    } else {
         path->pathkeys = candidate->root->sort_pathkeys;
         split->path.flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
     }

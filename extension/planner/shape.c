@@ -14,6 +14,7 @@
 
 /* COPY leaves about one row in a thousand out of place, which still correlates far above this. */
 #define SORTED_CORRELATION 0.9999
+#define LEAST_ROWS_PER_TIME_BUCKET 20
 
 bool refuse_candidate(Candidate *candidate, const char *reason)
 {
@@ -232,6 +233,36 @@ static bool groups_follow_heap(const Candidate *candidate)
            heap_is_sorted_on(candidate->root, key);
 }
 
+static bool is_time_bucket(Node *key)
+{
+    ListCell *cell;
+
+    if (IsA(key, Var))
+        return false;
+    foreach (cell, pull_var_clause(key, PVC_RECURSE_PLACEHOLDERS)) {
+        TypeClass class = type_class(getBaseType(exprType(lfirst(cell))));
+
+        if (class == CLASS_TIMESTAMP || class == CLASS_TIMESTAMPTZ)
+            return true;
+    }
+    return false;
+}
+
+/* PostgreSQL expects as many days as instants, and a sort of them all would outweigh our gain. */
+static double estimate_groups(const Candidate *candidate)
+{
+    List *keys = candidate->draft->keys.expressions;
+    double rows = candidate->input->rows;
+    double groups = estimate_num_groups(candidate->root, keys, rows, NULL, NULL);
+    ListCell *cell;
+
+    foreach (cell, keys) {
+        if (is_time_bucket(lfirst(cell)))
+            return Min(groups, clamp_row_est(rows / LEAST_ROWS_PER_TIME_BUCKET));
+    }
+    return groups;
+}
+
 void refine_shape(Candidate *candidate)
 {
     SplitPlan *draft = candidate->draft;
@@ -239,8 +270,7 @@ void refine_shape(Candidate *candidate)
     candidate->groups = 1;
     if (draft->terminal != TERMINAL_KEYED_GROUPS)
         return;
-    candidate->groups = estimate_num_groups(candidate->root, draft->keys.expressions,
-                                            candidate->input->rows, NULL, NULL);
+    candidate->groups = estimate_groups(candidate);
     if (groups_follow_heap(candidate))
         candidate->verdict->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
 }

@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "access/htup_details.h"
-#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -22,7 +24,8 @@
 /* An error is slow, and a rerun is likely by then: after so many, the other rows get the fault. */
 #define MOST_ERRORS_PER_RUN 1000
 #define LONGEST_REMEMBERED_INPUT 256
-#define FIRST_MEMO_SIZE 64
+#define FIRST_MEMO_SIZE 1024
+#define PREFETCH_DISTANCE 8
 /* A memo of this size stops growing, and is dropped unless most rows have been found in it. */
 #define MOST_MEMO_BYTES (4 * 1024 * 1024)
 
@@ -34,6 +37,7 @@ typedef struct InputImage {
 typedef struct MemoEntry {
     InputImage input;
     Value result;
+    bool ruled_out; /* by the guard, so the result is unknown */
     char status;
 } MemoEntry;
 
@@ -41,7 +45,7 @@ typedef struct MemoEntry {
 #define SH_ELEMENT_TYPE MemoEntry
 #define SH_KEY_TYPE InputImage
 #define SH_KEY input
-#define SH_HASH_KEY(table, key) hash_bytes((key).bytes, (int)(key).size)
+#define SH_HASH_KEY(table, key) (uint32) XXH3_64bits((key).bytes, (key).size)
 #define SH_EQUAL(table, a, b) ((a).size == (b).size && memcmp((a).bytes, (b).bytes, (a).size) == 0)
 #define SH_SCOPE static inline
 #define SH_DECLARE
@@ -192,7 +196,7 @@ static bool read_input_image(const ComputedColumn *column, InputImage *image)
     return image->size <= LONGEST_REMEMBERED_INPUT;
 }
 
-static void remember(ComputedColumn *column, InputImage input, Value result)
+static void remember(ComputedColumn *column, InputImage input, Value result, bool ruled_out)
 {
     bool is_text = encoding_shape(column->request->encoding) == SHAPE_TEXT && !result.state;
     size_t size = input.size + (is_text ? result.high : 0);
@@ -212,27 +216,38 @@ static void remember(ComputedColumn *column, InputImage input, Value result)
     if (is_text)
         result =
             value_text(memcpy(copy + input.size, text_bytes(result), result.high), result.high);
-    memo_insert(column->memo, input, &found)->result = result;
+
+    MemoEntry *entry = memo_insert(column->memo, input, &found);
+
+    entry->result = result;
+    entry->ruled_out = ruled_out;
     column->memo_bytes += size + sizeof(MemoEntry);
 }
 
-static Value recall_or_evaluate(ComputedColumn *column)
+/* A row that the guard rules out may have any value, so a remembered one spares it the guard. */
+static Value recall_or_evaluate(ComputedColumn *column, bool guarded)
 {
     InputImage input;
-
-    if (!column->memo || !read_input_image(column, &input))
-        return evaluate(column);
-
-    const MemoEntry *entry = memo_lookup(column->memo, input);
+    bool has_image = column->memo && read_input_image(column, &input);
+    const MemoEntry *entry = has_image ? memo_lookup(column->memo, input) : NULL;
 
     column->memo_balance += entry ? 1 : -1;
-    if (entry)
+    if (entry && (guarded || !entry->ruled_out))
         return entry->result;
 
-    Value result = evaluate(column);
+    bool ruled_out = guarded && !passes_guard(column);
+    Value result = ruled_out ? value_absent(STATE_NULL) : evaluate(column);
 
-    remember(column, input, result);
+    if (has_image && (!ruled_out || list_length(column->inputs) == 1))
+        remember(column, input, result, ruled_out);
     return result;
+}
+
+static void prefetch_tuple(const void *tuple)
+{
+    __builtin_prefetch(tuple);
+    __builtin_prefetch((const char *)tuple + PG_CACHE_LINE_SIZE / 2);
+    __builtin_prefetch((const char *)tuple + PG_CACHE_LINE_SIZE);
 }
 
 static void run_rows(void *context)
@@ -244,10 +259,10 @@ static void run_rows(void *context)
     for (; run->row < run->tuples->count; run->row++) {
         CHECK_FOR_INTERRUPTS();
         ResetExprContext(column->context);
+        if (run->row + PREFETCH_DISTANCE < run->tuples->count)
+            prefetch_tuple(run->tuples->tuples[run->row + PREFETCH_DISTANCE]);
         load_inputs(run);
-        column_builder_set(run->builder, run->row,
-                           !run->guarded || passes_guard(column) ? recall_or_evaluate(column)
-                                                                 : value_absent(STATE_NULL));
+        column_builder_set(run->builder, run->row, recall_or_evaluate(column, run->guarded));
     }
 }
 

@@ -26,10 +26,17 @@ typedef struct Interning {
 static void intern_all(void *context, size_t index, int thread)
 {
     Interning *interning = context;
-    char room[64];
+    enum {
+        AT_ONCE = 100
+    };
+    char room[AT_ONCE][64];
+    Value texts[AT_ONCE];
 
-    for (int i = 0; i < STRINGS; i++)
-        interning->numbers[index][i] = string_pool_intern(interning->pool, numbered_text(room, i));
+    for (int first = 0; first < STRINGS; first += AT_ONCE) {
+        for (int i = 0; i < AT_ONCE; i++)
+            texts[i] = numbered_text(room[i], first + i);
+        string_pool_intern_all(interning->pool, texts, AT_ONCE, &interning->numbers[index][first]);
+    }
 }
 
 static void threads_agree_on_numbers(void **state)

@@ -102,16 +102,29 @@ Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c)
     return apply_operation((Operands){node->step, node_table(machine, node), a, b, c});
 }
 
+#define INTERNED_AT_ONCE 1024
+
 /* Masked rows are spared, since the pool keeps what it is given. */
-static void loop_intern(Machine *machine, const Loop *loop)
+static __attribute__((noinline)) void loop_intern(Machine *machine, const Loop *loop)
 {
     const uint8_t *mask = machine->frame.mask;
+    Value texts[INTERNED_AT_ONCE];
+    int64_t numbers[INTERNED_AT_ONCE];
+    uint16_t rows[INTERNED_AT_ONCE];
 
-    EACH_ROW (i, loop->count) {
-        bool wanted = !loop->states[i] && (!mask || mask[i]);
+    memset(loop->result_low, 0, loop->count * sizeof *loop->result_low);
+    for (size_t row = 0; row < loop->count;) {
+        size_t count = 0;
 
-        loop->result_low[i] =
-            wanted ? intern(machine, read_operand(loop, 0, SHAPE_TEXT, i)).low : 0;
+        for (; row < loop->count && count < INTERNED_AT_ONCE; row++) {
+            texts[count] = read_operand(loop, 0, SHAPE_TEXT, row);
+            rows[count] = (uint16_t)row;
+            count += !loop->states[row] && (!mask || mask[row]);
+        }
+        if (!string_pool_intern_all(machine->shared->resources.strings, texts, count, numbers))
+            return machine_fail(machine, FAILURE_MEMORY);
+        EACH_ROW (i, count)
+            loop->result_low[rows[i]] = numbers[i];
     }
 }
 
