@@ -157,6 +157,7 @@ static unsigned work(Execution *execution)
 
     execution->reserved_threads = threads_reserve(wanted - 1);
     execution->budget = get_hash_memory_limit() * (1 + execution->reserved_threads);
+    memory_stock_within(execution->budget);
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->scratch)
         raise_out_of_memory();

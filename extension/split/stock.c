@@ -53,11 +53,14 @@ static struct {
     Link by_age; /* newest first */
     size_t bytes;
     size_t limit;
+    size_t budget; /* for the stock and the blocks in use together */
+    atomic_size_t existing_bytes;
     atomic_uint colour;
     SizeClass classes[CLASS_COUNT];
 } stock = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
            .by_age = {&stock.by_age, &stock.by_age},
-           .limit = STOCK_BASE};
+           .limit = STOCK_BASE,
+           .budget = SIZE_MAX};
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -132,6 +135,7 @@ static Block *open_block(void *start, size_t capacity, bool mapped)
         block += atomic_fetch_add_explicit(&stock.colour, 1, memory_order_relaxed) % COLOURS;
     *block = (Block){.capacity = capacity, .zero = mapped};
     class_of(capacity)->existing++;
+    stock.existing_bytes += capacity;
     return block;
 }
 
@@ -154,6 +158,7 @@ static Block *with_size(Block *block, size_t size)
 static void close_block(Block *block)
 {
     class_of(block->capacity)->existing--;
+    stock.existing_bytes -= block->capacity;
     with_size(block, block->capacity);
     if (block->capacity < LEAST_MAPPED)
         free(block);
@@ -169,9 +174,10 @@ static void unstock(Block *block)
 }
 
 /* The oldest blocks go, so that sizes no longer asked for do not keep their place. */
-static void trim_and_unlock(void)
+static void trim_and_unlock(size_t room_wanted)
 {
-    while (stock.bytes > stock.limit) {
+    while (stock.bytes > stock.limit ||
+           (stock.bytes && stock.existing_bytes + room_wanted > stock.budget)) {
         Block *oldest = (Block *)((char *)stock.by_age.previous - offsetof(Block, by_age));
 
         unstock(oldest);
@@ -198,7 +204,7 @@ static void shelve(Block *block)
     link_after(stocked, &block->peers);
     link_after(&stock.by_age, &block->by_age);
     stock.bytes += block->capacity;
-    trim_and_unlock();
+    trim_and_unlock(0);
 }
 
 static Block *take_stocked(size_t capacity)
@@ -227,15 +233,26 @@ static Block *cut_huge_page(size_t capacity)
     return open_block(start, capacity, true);
 }
 
+/* Says whether the budget then has that much room. */
+static bool make_room(size_t bytes)
+{
+    pthread_mutex_lock(&stock.lock);
+    size_t budget = stock.budget;
+
+    trim_and_unlock(bytes);
+    return stock.existing_bytes + bytes <= budget;
+}
+
 static Block *take_new(size_t capacity)
 {
+    make_room(capacity);
     if (capacity < LEAST_MAPPED)
         return open_block(
             aligned_alloc(MEMORY_ALIGNMENT, sizeof(Block) + capacity + MEMORY_ALIGNMENT), capacity,
             false);
     if (capacity >= HUGE_PAGE)
         return open_block(map_huge_pages(mapped_length(capacity)), capacity, true);
-    if (class_of(capacity)->existing * capacity >= HUGE_PAGE / 2)
+    if (class_of(capacity)->existing * capacity >= HUGE_PAGE / 2 && make_room(HUGE_PAGE))
         return cut_huge_page(capacity);
     return open_block(map_pages(mapped_length(capacity)), capacity, true);
 }
@@ -275,6 +292,7 @@ static Block *remap(Block *block, size_t capacity)
     }
     block = (Block *)(to + offset);
     block->capacity = capacity;
+    stock.existing_bytes += capacity - before;
     class_of(before)->existing--;
     class_of(capacity)->existing++;
     return block;
@@ -290,8 +308,10 @@ Block *stock_resize(Block *block, size_t size)
         return with_size(block, size);
     Block *other = take_stocked(capacity);
 
-    if (!other && capacity >= HUGE_PAGE && block->capacity >= HUGE_PAGE)
+    if (!other && capacity >= HUGE_PAGE && block->capacity >= HUGE_PAGE) {
+        make_room(capacity > block->capacity ? capacity - block->capacity : 0);
         return with_size(remap(block, capacity), size);
+    }
     other = with_size(other ? other : take_new(capacity), size);
     if (other) {
         memcpy(other + 1, block + 1, size < block->size ? size : block->size);
@@ -306,7 +326,14 @@ void memory_stock_for_threads(int extra_threads)
 
     pthread_mutex_lock(&stock.lock);
     stock.limit = limit < STOCK_MOST ? limit : STOCK_MOST;
-    trim_and_unlock();
+    trim_and_unlock(0);
+}
+
+void memory_stock_within(size_t budget)
+{
+    pthread_mutex_lock(&stock.lock);
+    stock.budget = budget;
+    trim_and_unlock(0);
 }
 
 size_t memory_stocked(void)

@@ -144,6 +144,22 @@ static void the_stock_is_bounded_and_serves_the_next_query(void **state)
     memory_destroy(memory);
 }
 
+static void the_stock_gives_way_to_a_budget(void **state)
+{
+    Memory *memory = memory_create(AMPLE_MEMORY);
+
+    for (int i = 0; i < 8; i++)
+        assert_non_null(memory_alloc(memory, MEGABYTE));
+    memory_destroy(memory);
+    memory_stock_within(6 * MEGABYTE);
+    assert_in_range(memory_stocked(), 4 * MEGABYTE, 6 * MEGABYTE);
+    memory = memory_create(AMPLE_MEMORY);
+    assert_non_null(memory_alloc(memory, 4 * MEGABYTE));
+    assert_in_range(memory_stocked(), 0, 2 * MEGABYTE);
+    memory_destroy(memory);
+    memory_stock_within(SIZE_MAX);
+}
+
 static atomic_int spoilt_blocks;
 
 static void churn(void *memory, size_t index, int thread)
@@ -179,6 +195,7 @@ int main(void)
         cmocka_unit_test(a_zeroed_block_is_zero_even_if_it_was_used_before),
         cmocka_unit_test(a_block_keeps_its_bytes_at_any_new_size),
         cmocka_unit_test(the_stock_is_bounded_and_serves_the_next_query),
+        cmocka_unit_test(the_stock_gives_way_to_a_budget),
         cmocka_unit_test(threads_share_one_limit),
     };
 
