@@ -97,8 +97,11 @@ static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *re
     size_t set_aside = records_count(&result->strays);
     size_t allowance = edges_only ? FEW_STRAYS + groups / GROUPS_PER_STRAY : groups;
 
-    if (set_aside > allowance)
+    if (set_aside > allowance) {
+        for (size_t i = 0; i < merge->count; i++)
+            records_free(&merge->partials[i], merge->memory);
         return FAILURE_UNSORTED;
+    }
 
     Strays strays = {allowance - set_aside, edges_only, result->strays};
     SplitError error;

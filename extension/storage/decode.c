@@ -3,7 +3,8 @@
  * row. A tuple's offsets depend on one another but those of different tuples do not, so the loops
  * are short, typed, and overlap their loads. Between attributes the next chunk is prefetched.
  *
- * An attribute that some rows lack goes through the same loops, on the cursors of the other rows.
+ * An attribute that some rows lack goes through the same loops: those rows read another's value,
+ * and are put right afterwards.
  */
 #include "postgres.h"
 
@@ -17,6 +18,7 @@
 
 #define CHUNK_ROWS MOST_IN_BATCH
 #define ATTRIBUTES_PER_MASK 64
+StaticAssertDecl(CHUNK_ROWS == 64 && HEAP_HASNULL == 1, "a chunk's rows are the bits of a word");
 #define MEMORY_LINE 64
 #define MOST_PREFETCHED_BYTES (8 * MEMORY_LINE)
 /* Of a tuple's header, only the fields from here on are read. */
@@ -41,11 +43,14 @@ typedef struct Chunk {
     const uint8 *const *tuples;
     uint32 first_row;
     Cursors cursors;
-    /* For the attributes at hand, a bit for each that a row has; and for each that all have. */
-    uint64 present[CHUNK_ROWS];
-    uint64 all_present;
-    uint32 prefetched; /* rows */
-    size_t reach;      /* how far into a tuple decoding seems to read */
+    /* For the attributes at hand: the rows that lack some, with a bit for each that they lack. */
+    int gapped_count;
+    uint8 gapped_rows[CHUNK_ROWS];
+    uint64 gaps[CHUNK_ROWS];
+    uint64 any_gaps;
+    uint64 absent_rows; /* a bit for each row that lacks the attribute being decoded */
+    uint32 prefetched;  /* rows */
+    size_t reach;       /* how far into a tuple decoding seems to read */
 } Chunk;
 
 /* The columns that are made from one attribute. */
@@ -72,32 +77,39 @@ static inline void prefetch_rows(Chunk *chunk, uint32 stop)
     chunk->prefetched = stop;
 }
 
+/* Without a branch on the bitmap's presence, which is as good as random. */
 static uint64 present_attributes(const HeapTupleHeaderData *tuple, int first)
 {
     int count = Min((int)HeapTupleHeaderGetNatts(tuple) - first, ATTRIBUTES_PER_MASK);
-    uint64 mask = PG_UINT64_MAX;
+    uint64 mask;
 
     if (count <= 0)
         return 0;
-    if (tuple->t_infomask & HEAP_HASNULL) {
-        memcpy(&mask, tuple->t_bits + first / BITS_PER_BYTE, sizeof mask);
+    memcpy(&mask, tuple->t_bits + first / BITS_PER_BYTE, sizeof mask);
 #ifdef WORDS_BIGENDIAN
-        mask = __builtin_bswap64(mask);
+    mask = __builtin_bswap64(mask);
 #endif
-    }
+    mask |= (uint64)(tuple->t_infomask & HEAP_HASNULL) - 1;
     return mask & PG_UINT64_MAX >> (ATTRIBUTES_PER_MASK - count);
 }
 
-static void read_presence(Chunk *chunk, int first_attribute)
+static void find_gaps(Chunk *chunk, int first, int attributes)
 {
-    uint64 all = PG_UINT64_MAX;
+    uint64 wanted = PG_UINT64_MAX >> Max(ATTRIBUTES_PER_MASK - (attributes - first), 0);
+    uint64 any = 0;
+    int count = 0;
 
     for (int row = 0; row < chunk->cursors.count; row++) {
-        chunk->present[row] =
-            present_attributes((const HeapTupleHeaderData *)chunk->tuples[row], first_attribute);
-        all &= chunk->present[row];
+        uint64 gaps =
+            wanted & ~present_attributes((const HeapTupleHeaderData *)chunk->tuples[row], first);
+
+        chunk->gapped_rows[count] = (uint8)row;
+        chunk->gaps[count] = gaps;
+        count += gaps != 0;
+        any |= gaps;
     }
-    chunk->all_present = all;
+    chunk->gapped_count = count;
+    chunk->any_gaps = any;
 }
 
 /* Returns true only if every row has each of the first `attributes`. */
@@ -294,7 +306,7 @@ static void decode_varlenas(const Chunk *chunk, Cursors *cursors, AttributeLayou
             !decode_short_varlenas(builder, column->scale, chunk->first_row, &batch, left))
             continue;
         for (int row = 0; row < batch.count; row++) {
-            if ((!batch.all_short || left[row]) &&
+            if ((!batch.all_short || left[row]) && !(chunk->absent_rows >> row & 1) &&
                 !decode_varlena(decoding, column, chunk->first_row + row, batch.values[row])) {
                 decoding->builders[column->column] = NULL;
                 break;
@@ -313,62 +325,52 @@ static inline void decode_attribute(const Chunk *chunk, Cursors *cursors, Attrib
         decode_varlenas(chunk, cursors, layout, run);
 }
 
-/* Moves the leading `count` words to the rows that they belong to. */
-static void spread_words(int64 *words, const uint8 *rows, int count)
+static void set_absent(const Chunk *chunk, const StoredColumn *column, int row)
 {
-    for (int i = count - 1; i >= 0; i--)
-        words[rows[i]] = words[i];
-}
-
-static void spread_column(const Chunk *chunk, const StoredColumn *column, const uint8 *rows,
-                          int count)
-{
+    const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)chunk->tuples[row];
     ColumnBuilder *builder = chunk->decoding->builders[column->column];
-    uint8 *states = builder->states + chunk->first_row;
-    uint8 decoded_states[CHUNK_ROWS];
+    bool was_added_later = (int)HeapTupleHeaderGetNatts(tuple) <= column->attribute;
 
-    spread_words(builder->low + chunk->first_row, rows, count);
-    if (builder->shape == SHAPE_PAIR)
-        spread_words(builder->high + chunk->first_row, rows, count);
-    memcpy(decoded_states, states, count);
-    memset(states, STATE_NULL, chunk->cursors.count);
-    for (int i = 0; i < count; i++)
-        states[rows[i]] = decoded_states[i];
-
-    if (column->missing.state == STATE_NULL)
-        return;
-    for (int row = 0; row < chunk->cursors.count; row++) {
-        const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)chunk->tuples[row];
-
-        if ((int)HeapTupleHeaderGetNatts(tuple) <= column->attribute)
-            column_builder_set(builder, chunk->first_row + row, column->missing);
-    }
+    if (builder)
+        column_builder_set(builder, chunk->first_row + row,
+                           was_added_later ? column->missing : value_absent(STATE_NULL));
 }
 
 static void decode_sparse_attribute(Chunk *chunk, int bit, AttributeLayout layout, ColumnRun run)
 {
-    Cursors *all = &chunk->cursors;
-    Cursors some;
-    uint8 rows[CHUNK_ROWS];
-    int count = 0;
+    Cursors *cursors = &chunk->cursors;
+    const uint8 *waiting_at[CHUNK_ROWS];
+    uint64 absent = 0;
 
-    for (int row = 0; row < all->count; row++) {
-        rows[count] = (uint8)row;
-        some.at[count] = all->at[row];
-        count += (int)(chunk->present[row] >> bit & 1);
+    for (int i = 0; i < chunk->gapped_count; i++)
+        absent |= (chunk->gaps[i] >> bit & 1) << chunk->gapped_rows[i];
+
+    if (absent != PG_UINT64_MAX >> (CHUNK_ROWS - cursors->count)) {
+        const uint8 *stand_in = cursors->at[__builtin_ctzll(~absent)];
+
+        for (uint64 rest = absent; rest; rest &= rest - 1) {
+            int row = __builtin_ctzll(rest);
+
+            waiting_at[row] = cursors->at[row] + cursors->skip;
+            cursors->at[row] = stand_in;
+        }
+        chunk->absent_rows = absent;
+        decode_attribute(chunk, cursors, layout, run);
+        chunk->absent_rows = 0;
+
+        uintptr_t low_bits = cursors->alignment;
+
+        for (uint64 rest = absent; rest; rest &= rest - 1) {
+            int row = __builtin_ctzll(rest);
+
+            cursors->at[row] = waiting_at[row] - cursors->skip;
+            low_bits |= (uintptr_t)cursors->at[row];
+        }
+        cursors->alignment = low_bits & -low_bits;
     }
-    some.count = count;
-    some.skip = all->skip;
-    some.alignment = all->alignment;
-    decode_attribute(chunk, &some, layout, run);
-    for (int i = 0; i < count; i++)
-        all->at[rows[i]] = some.at[i] + some.skip - all->skip;
-    if (count > 0)
-        all->alignment = 1;
-
     for (const StoredColumn *column = run.first; column < run.stop; column++) {
-        if (chunk->decoding->builders[column->column])
-            spread_column(chunk, column, rows, count);
+        for (uint64 rest = absent; rest; rest &= rest - 1)
+            set_absent(chunk, column, __builtin_ctzll(rest));
     }
 }
 
@@ -380,18 +382,18 @@ static void decode_chunk(Chunk *chunk, int count, int attributes)
     bool dense = start_cursors(chunk, count, attributes);
     uint32 prefetch_step = (CHUNK_ROWS + attributes - 1) / attributes;
 
-    chunk->all_present = PG_UINT64_MAX;
+    chunk->any_gaps = 0;
     for (int attribute = 0; attribute < attributes; attribute++) {
         int bit = attribute % ATTRIBUTES_PER_MASK;
 
         prefetch_rows(chunk, chunk->first_row + CHUNK_ROWS +
                                  Min((attribute + 1) * prefetch_step, CHUNK_ROWS));
         if (!dense && bit == 0)
-            read_presence(chunk, attribute);
+            find_gaps(chunk, attribute, attributes);
         run.first = run.stop;
         while (run.stop < columns_end && run.stop->attribute == attribute)
             run.stop++;
-        if (chunk->all_present >> bit & 1)
+        if (!(chunk->any_gaps >> bit & 1))
             decode_attribute(chunk, &chunk->cursors, layout->attributes[attribute], run);
         else
             decode_sparse_attribute(chunk, bit, layout->attributes[attribute], run);

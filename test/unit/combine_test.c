@@ -245,7 +245,11 @@ static void heavy_disorder_fails_as_unsorted(void **state)
     Record *rows = make_rows(4000, 1);
 
     program.sink.terminal = TERMINAL_ORDERED_GROUPS;
-    assert_int_equal(partial_of(rows, 4000, false).failure, FAILURE_UNSORTED);
+
+    Partial shuffled = partial_of(rows, 4000, false);
+
+    assert_int_equal(combine_partials(&program, &shuffled, 1, crew, memory).failure,
+                     FAILURE_UNSORTED);
     free(rows);
 
     rows = make_rows(4000, INT64_MAX);

@@ -39,13 +39,19 @@ Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node
     return lanes_of_words(room);
 }
 
-void discount_nulls(Machine *machine, const uint8_t *restrict states, int64_t *restrict words,
+size_t list_nulls(Machine *machine, const uint8_t *states)
+{
+    lanes_test_range(machine->flags, lanes_of_flags(states), 1, UINT8_MAX, machine->frame.count);
+    return flags_positions(machine->positions, machine->flags, machine->frame.count);
+}
+
+void discount_nulls(Machine *machine, const uint8_t *states, int64_t *restrict words,
                     const uint32_t *restrict offsets)
 {
-    size_t count = machine->frame.count;
+    size_t count = list_nulls(machine, states);
 
     EACH_ROW (i, count)
-        words[offsets[i]] -= states[i];
+        words[offsets[machine->positions[i]]]--;
 }
 
 static void scatter_count(const uint8_t *restrict states, int64_t *restrict words,

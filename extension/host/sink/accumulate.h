@@ -6,10 +6,15 @@
 
 /* The most groups for which reading each vector once for every four beats a scatter. */
 #define MOST_FEW_GROUPS 8
+/* One row in so many may be outside those groups, or NULL, and be dealt with singly. */
+#define ROWS_PER_RARE_ROW 16
 
 /* Row i's accumulator is at words + offsets[i]. Masked rows must have a group that nobody reads. */
 void accumulate_rows(Machine *machine, const Accumulator *accumulator, int64_t *words,
                      const uint32_t *offsets);
+
+/* Lists the rows that have a state in the machine's `positions`, and returns their number. */
+size_t list_nulls(Machine *machine, const uint8_t *states);
 
 /* Takes one from a row's word if its value is NULL. */
 void discount_nulls(Machine *machine, const uint8_t *states, int64_t *words,
@@ -25,17 +30,19 @@ bool sums_fit(Machine *machine, const Node *value);
  */
 Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node *value);
 
-/* The groups of a frame's live rows, when there are few. */
+/* The groups of a frame's live rows, when a few of them have nearly all the rows. */
 typedef struct FewGroups {
     size_t count;
     uint32_t offsets[MOST_FEW_GROUPS];
     uint32_t rows[MOST_FEW_GROUPS];
     const uint32_t *row_offsets;
     const int64_t *wide_offsets; /* the same at full width, once that is needed */
+    size_t rare_count;
+    uint16_t rare[MOST_BATCH_ROWS / ROWS_PER_RARE_ROW]; /* the rows of other groups */
 } FewGroups;
 
-/* Counts each group's rows, and adds the groups that are missing. False if there are too many. */
-bool few_groups_count(FewGroups *few, const Frame *frame, const uint32_t *offsets);
+/* Counts each group's rows, choosing the groups anew if need be. False if they are too many. */
+bool few_groups_count(FewGroups *few, Machine *machine, const uint32_t *offsets);
 
 /* As accumulate_rows, but for COUNT as discount_nulls. */
 void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,

@@ -95,7 +95,7 @@ static bool groups_are_few(Machine *machine, DenseTable *table, const uint32_t *
 
     if (frame->count < LEAST_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
         return false;
-    if (few_groups_count(&table->few, frame, offsets))
+    if (few_groups_count(&table->few, machine, offsets))
         return true;
     table->rows_until_few = table->rows_seen + ROWS_BETWEEN_LOOKS;
     return false;
@@ -112,6 +112,8 @@ static void accumulate_slots(Machine *machine, DenseTable *table, const uint32_t
         accumulate_rows(machine, &count_all, slots + table->groups->tally, offsets);
     for (size_t group = 0; few && group < few->count; group++)
         slots[few->offsets[group] + table->groups->tally] += few->rows[group];
+    for (size_t i = 0; few && i < few->rare_count; i++)
+        slots[offsets[few->rare[i]] + table->groups->tally]++;
     for (int i = 0; i < sink->accumulator_count; i++) {
         const Accumulator *accumulator = &sink->accumulators[i];
         int64_t *words = slots + (accumulator->offset - sink->key_words);

@@ -1,12 +1,16 @@
 /*
  * With few groups, a scatter keeps storing to the words that it is about to load. So each group
  * instead reduces the whole vector in registers, under a mask of its rows, four groups to a pass.
+ * The rows of rare groups, such as those with a NULL key, are added singly.
  */
+#include <string.h>
+
 #include "host/sink/accumulate.h"
 #include "program/accumulator.h"
 #include "program/dispatch.h"
 
 #define GROUPS_PER_PASS 4
+#define MOST_CANDIDATES 32
 
 /* Folds each row's `term` into its group's result; the compiler drops the groups past `groups`. */
 #define REDUCE_PASS(groups, Result, identity, term, fold)                                          \
@@ -86,20 +90,77 @@ VECTOR_LOOP static void find_least(int64_t *results, const FewGroups *few,
     REDUCE(int64_t, int64_t, INT64_MAX, words[i] ^ flip, FOLD_MIN)
 }
 
-static bool add_missing_groups(FewGroups *few, const Frame *frame)
-{
-    EACH_ROW (i, frame->count) {
-        size_t group = 0;
+typedef struct Candidate {
+    uint32_t offset;
+    uint32_t rows;
+} Candidate;
 
-        while (group < few->count && few->offsets[group] != few->row_offsets[i])
-            group++;
-        if (group < few->count || (frame->mask && !frame->mask[i]))
+/* The frame's groups, the commonest first. 0 if there are too many. */
+static size_t rank_groups(Candidate *candidates, const Frame *frame, const uint32_t *offsets)
+{
+    size_t count = 0;
+
+    EACH_ROW (i, frame->count) {
+        size_t place = 0;
+
+        if (frame->mask && !frame->mask[i])
             continue;
-        if (few->count == MOST_FEW_GROUPS)
-            return false;
-        few->offsets[few->count++] = few->row_offsets[i];
+        while (place < count && candidates[place].offset != offsets[i])
+            place++;
+        if (place == MOST_CANDIDATES)
+            return 0;
+
+        Candidate found = {offsets[i], place < count ? candidates[place].rows + 1 : 1};
+
+        count += place == count;
+        for (; place > 0 && candidates[place - 1].rows < found.rows; place--)
+            candidates[place] = candidates[place - 1];
+        candidates[place] = found;
     }
-    return true;
+    return count;
+}
+
+/* Takes whole passes of groups, until half of the rare rows allowed are left. */
+static void choose_groups(FewGroups *few, const Frame *frame)
+{
+    Candidate candidates[MOST_CANDIDATES];
+    size_t count = rank_groups(candidates, frame, few->row_offsets);
+    size_t left = frame->live;
+
+    for (few->count = 0; few->count < count && few->count < MOST_FEW_GROUPS; few->count++) {
+        if (few->count % GROUPS_PER_PASS == 0 && left <= frame->live / ROWS_PER_RARE_ROW / 2)
+            break;
+        few->offsets[few->count] = candidates[few->count].offset;
+        left -= candidates[few->count].rows;
+    }
+}
+
+VECTOR_LOOP static void flag_other_groups(uint8_t *restrict flags, const FewGroups *few,
+                                          size_t count)
+{
+    const uint32_t *restrict rows = few->row_offsets;
+    uint32_t listed[MOST_FEW_GROUPS];
+
+    for (size_t group = 0; group < MOST_FEW_GROUPS; group++)
+        listed[group] = few->offsets[group < few->count ? group : 0];
+    EACH_ROW (i, count) {
+        uint32_t is_other = 1;
+
+#pragma GCC unroll 8
+        for (size_t group = 0; group < MOST_FEW_GROUPS; group++)
+            is_other &= rows[i] != listed[group];
+        flags[i] = (uint8_t)is_other;
+    }
+}
+
+static void list_rare_rows(FewGroups *few, Machine *machine)
+{
+    const Frame *frame = &machine->frame;
+
+    flag_other_groups(machine->flags, few, frame->count);
+    flags_restrict(machine->flags, machine->flags, frame->mask, NULL, frame->count);
+    flags_positions(machine->positions, machine->flags, frame->count);
+    memcpy(few->rare, machine->positions, few->rare_count * sizeof *few->rare);
 }
 
 static size_t count_members(FewGroups *few, const Frame *frame)
@@ -113,6 +174,12 @@ static size_t count_members(FewGroups *few, const Frame *frame)
     return members;
 }
 
+static bool holds_nearly_all(FewGroups *few, const Frame *frame)
+{
+    few->rare_count = frame->live - count_members(few, frame);
+    return few->rare_count <= frame->live / ROWS_PER_RARE_ROW;
+}
+
 /* A group without rows is listed on only while it costs no further pass. */
 static void drop_empty_groups(FewGroups *few)
 {
@@ -124,19 +191,22 @@ static void drop_empty_groups(FewGroups *few)
     }
 }
 
-bool few_groups_count(FewGroups *few, const Frame *frame, const uint32_t *offsets)
+bool few_groups_count(FewGroups *few, Machine *machine, const uint32_t *offsets)
 {
+    const Frame *frame = &machine->frame;
+
     few->row_offsets = offsets;
     few->wide_offsets = NULL;
-    if (count_members(few, frame) == frame->live)
-        return true;
-    drop_empty_groups(few);
-    if (!add_missing_groups(few, frame)) {
-        few->count = 0;
-        return false;
+    if (!holds_nearly_all(few, frame)) {
+        choose_groups(few, frame);
+        if (!holds_nearly_all(few, frame)) {
+            few->count = 0;
+            return false;
+        }
     }
-    count_members(few, frame);
     drop_empty_groups(few);
+    if (few->rare_count)
+        list_rare_rows(few, machine);
     return true;
 }
 
@@ -175,34 +245,65 @@ static void find_extremes(Machine *machine, const Accumulator *accumulator, Node
         results[group] ^= flip;
 }
 
+/* With few NULLs, it is cheaper to sum their arbitrary words too, and take those out again. */
+static void sum_values(Machine *machine, const Accumulator *accumulator, const Node *value,
+                       int64_t *sums, FewGroups *few)
+{
+    const Vector *vector = &value->vector;
+    size_t nulls = vector->states ? list_nulls(machine, vector->states) : 0;
+
+    if (!vector->low.width || nulls > machine->frame.count / ROWS_PER_RARE_ROW)
+        return sum_lanes(machine, sums, few, present_lanes(machine, accumulator, value));
+    sum_lanes(machine, sums, few, vector->low);
+    EACH_ROW (i, nulls) {
+        uint64_t word = lanes_word(vector->low, machine->positions[i]);
+        uint32_t offset = few->row_offsets[machine->positions[i]];
+
+        for (size_t group = 0; group < few->count; group++)
+            sums[group] = (int64_t)(sums[group] - (few->offsets[group] == offset) * word);
+    }
+}
+
+LOOP_BODY void fold_word(AccumulatorKind kind, int64_t *into, int64_t word)
+{
+    if (kind == ACCUMULATE_COUNT)
+        *into -= word;
+    else if (kind == ACCUMULATE_SUM)
+        sum_add(into, word);
+    else if ((word < *into) == (kind == ACCUMULATE_MIN))
+        *into = word;
+}
+
 void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
                     FewGroups *few)
 {
+    AccumulatorKind kind = accumulator->kind;
     int64_t results[MOST_FEW_GROUPS];
 
-    if (accumulator->kind > ACCUMULATE_MAX)
+    if (kind > ACCUMULATE_MAX)
         return accumulate_rows(machine, accumulator, words, few->row_offsets);
 
     Node *value = accumulator_value(machine, accumulator);
+    const uint8_t *states = value ? value->vector.states : NULL;
 
-    if (!value || (accumulator->kind == ACCUMULATE_COUNT && !value->vector.states))
+    if (!value || (kind == ACCUMULATE_COUNT && !states))
         return;
-    if (accumulator->kind == ACCUMULATE_COUNT)
-        sum_lanes(machine, results, few, lanes_of_flags(value->vector.states));
-    else if (accumulator->kind != ACCUMULATE_SUM)
+    if (kind == ACCUMULATE_COUNT)
+        sum_lanes(machine, results, few, lanes_of_flags(states));
+    else if (kind != ACCUMULATE_SUM)
         find_extremes(machine, accumulator, value, results, few);
     else if (sums_fit(machine, value))
-        sum_lanes(machine, results, few, present_lanes(machine, accumulator, value));
+        sum_values(machine, accumulator, value, results, few);
     else
         return accumulate_rows(machine, accumulator, words, few->row_offsets);
-    for (size_t group = 0; group < few->count; group++) {
-        int64_t *into = words + few->offsets[group];
+    for (size_t group = 0; group < few->count; group++)
+        fold_word(kind, words + few->offsets[group], results[group]);
+    EACH_ROW (i, few->rare_count) {
+        size_t row = few->rare[i];
 
-        if (accumulator->kind == ACCUMULATE_COUNT)
-            *into -= results[group];
-        else if (accumulator->kind == ACCUMULATE_SUM)
-            sum_add(into, results[group]);
-        else if ((results[group] < *into) == (accumulator->kind == ACCUMULATE_MIN))
-            *into = results[group];
+        if (kind == ACCUMULATE_COUNT)
+            fold_word(kind, words + few->row_offsets[row], states[row]);
+        else if (!states || !states[row])
+            fold_word(kind, words + few->row_offsets[row], lanes_word(value->vector.low, row));
     }
 }
