@@ -209,7 +209,7 @@ size_t PinnedBuffer::extend(size_t size)
 
         if (ran_out_of_memory(cudaMallocHost(&data, capacity)))
             throw JobError("the GPU service could not lock memory for its copies");
-        if (offset)
+        if (data_)
             memcpy(data, data_, offset);
         shrink_to(0);
         data_ = static_cast<uint8_t *>(data);

@@ -64,7 +64,9 @@ class Trial:
         return db.connect(self.dataset.database, {**settings, **self.settings})
 
     def connect_split(self, mode: str) -> db.Connection:
-        return self.connect({**self.stock_settings, "split_exec.enabled": "on", **SPLIT_MODES[mode]})
+        return self.connect(
+            {**self.stock_settings, "split_exec.enabled": "on", **SPLIT_MODES[mode]}
+        )
 
     @cached_property
     def expected(self) -> list[db.Row]:
