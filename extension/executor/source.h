@@ -36,7 +36,7 @@ void sources_close(Sources *sources);
 /* Sizes the heaps, and gives no pages to those that the bound plan's filters rule out. */
 void sources_measure(Sources *sources, const SplitPlan *bound);
 
-/* A RecordReader's fetch. */
-NullableDatum sources_fetch(void *sources, int64 position, int input);
+/* A RecordReader's fetch; the context is the Sources. */
+NullableDatum sources_fetch(void *context, int64 position, int input);
 
 #endif

@@ -47,10 +47,8 @@ Value case_text(HostCase *test, uint8_t *room, int most_pieces)
     size_t length = 0;
 
     for (int64_t left = case_draw(test, most_pieces + 1); left > 0; left--) {
-        const char *piece = PICK(test, pieces);
-
-        memcpy(room + length, piece, strlen(piece));
-        length += strlen(piece);
+        for (const char *piece = PICK(test, pieces); *piece; piece++)
+            room[length++] = *piece;
     }
     return value_text(room, (int64_t)length);
 }

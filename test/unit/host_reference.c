@@ -89,7 +89,7 @@ static void start_accumulator(Run *run, const Accumulator *each, int64_t *words)
     } else if (each->kind == ACCUMULATE_DECIMAL_SUM) {
         run->partial.failure |= decimal_sum_add(words, decimal_from_value(value));
     } else if (each->kind == ACCUMULATE_PICK) {
-        int64_t candidate[MAX_SINK_WORDS];
+        int64_t candidate[MAX_SINK_WORDS] = {0};
 
         for (int word = 0; word < each->words; word++)
             candidate[word] = use_word(run, run->test->program.sink.words[each->first + word]);
