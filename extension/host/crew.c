@@ -24,7 +24,7 @@
 #include "split/memory.h"
 
 #define MOST_POOL_THREADS 1024
-#define THREAD_STACK_BYTES ((size_t)1 << 20)
+#define THREAD_STACK_BYTES ((size_t)2 << 20)
 #define SPIN_NANOSECONDS 100000
 #define IDLE_SECONDS 3
 

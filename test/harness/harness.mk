@@ -29,15 +29,19 @@ WITH_CLUSTER = PG_CONFIG='$(PG_CONFIG)' test/harness/with-cluster
 RUN_PYTHON = test/harness/run-python
 
 # SUITES='regress cases' picks among those of test/harness/sql-suites.
-test-sql:
+test-sql: $(shlib) emulator
 	$(WITH_CLUSTER) --emulator -- sql-suites $(SUITES)
 
-test:
-	test/harness/install-packages git pgbouncer
-	$(MAKE) test-unit test-device
+test-sanitized: | build/include/xlocale.h
 	$(MAKE) test-unit SANITIZE=address,undefined
 	$(MAKE) test-unit SANITIZE=thread
-	$(MAKE) test-sql
+
+# The SQL suites take longest and keep one core busy, so they start first, and the rest run beside.
+ON_ALL_CORES = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+test:
+	test/harness/install-packages git pgbouncer
+	$(MAKE) $(ON_ALL_CORES) $(shlib) emulator
+	$(MAKE) $(ON_ALL_CORES) --output-sync test-sql test-unit test-device test-sanitized
 
 soak:
 	test/harness/install-packages valgrind
@@ -88,4 +92,5 @@ lint-scripts:
 
 lint: lint-format lint-scripts lint-device $(TIDY)
 
-.PHONY: test-unit test-sql test soak test-packages demo bench gpu-check bundle lint lint-format lint-scripts $(TIDY)
+.PHONY: test-unit test-sanitized test-sql test soak test-packages demo bench gpu-check bundle \
+	lint lint-format lint-scripts $(TIDY)

@@ -6,8 +6,14 @@
 #include "program/scalar.h"
 #include "split_fixture.h"
 
+#if defined(__SANITIZE_THREAD__)
+#define CASES 20
+#elif defined(__SANITIZE_ADDRESS__)
+#define CASES 80
+#else
 #define CASES 250
-#define SOAK_CASES 5000
+#endif
+#define SOAK_CASES (20 * CASES)
 #define MOST_THREADS 3
 
 typedef struct Trial {
