@@ -189,7 +189,7 @@ ReceivedProgram read_program(StagingCursor cursor, uint64_t most_table_bytes)
     }
     check_program(program);
     return received;
-} // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the result's unique_ptr owns it
+}
 
 void map_cache(const Descriptor &file)
 {

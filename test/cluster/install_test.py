@@ -45,8 +45,8 @@ def assert_split_like_stock(connection, query=QUERY):
 @in_a_checkout
 @pytest.mark.parametrize("origin", ["clone", "tarball"])
 def test_the_last_commit_installs_and_runs_without_its_source(origin, soak, tmp_path):
-    if origin == "clone" and not soak:
-        pytest.skip("one build is enough outside make soak")
+    if not soak:
+        pytest.skip("whole builds are for make soak")
     source = tmp_path / f"split_exec-{VERSION}"
     stage = Path(os.environ["CLUSTER_SCRATCH"]).with_name(origin)
     if origin == "clone":
