@@ -274,10 +274,13 @@ Carried carried_at(Carried carried, int offset)
     return carried;
 }
 
+/* Not the group tables' hash: keys that share its top bits would crowd into few slots. */
+#define SLICE_HASH_SEED 0x2545F4914F6CDD1D
+
 StepId emit_key_hash(Builder *builder, int key_words)
 {
     const Sink *sink = &builder->program.sink;
-    StepId hash = emit_word(builder, 0);
+    StepId hash = emit_word(builder, SLICE_HASH_SEED);
 
     for (int i = 0; i < key_words; i++) {
         StepId word = sink->words[i];
