@@ -16,6 +16,8 @@
 /* A further thread must have this much to do, or waking it costs more than it gives. */
 #define PAGES_FOR_A_THREAD 16
 #define MOST_SLICE_BITS 12
+/* Its vectors and decoded pages, and the rounding of blocks, come out of the budget first. */
+#define UNCOUNTED_BYTES_OF_A_THREAD ((size_t)3 << 20)
 
 double clock_seconds(void)
 {
@@ -150,14 +152,21 @@ static int threads_wanted(const Sources *sources)
     return (int)Min(most, 1 + pages / PAGES_FOR_A_THREAD);
 }
 
+static void set_budget(Execution *execution, int threads)
+{
+    size_t each = get_hash_memory_limit();
+
+    execution->budget = (each - Min(each * 3 / 8, UNCOUNTED_BYTES_OF_A_THREAD)) * threads;
+    memory_stock_within(execution->budget);
+}
+
 static unsigned work(Execution *execution)
 {
     double started = clock_seconds();
     int wanted = threads_wanted(execution->sources);
 
     execution->reserved_threads = threads_reserve(wanted - 1);
-    execution->budget = get_hash_memory_limit() * (1 + execution->reserved_threads);
-    memory_stock_within(execution->budget);
+    set_budget(execution, 1 + execution->reserved_threads);
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->scratch)
         raise_out_of_memory();

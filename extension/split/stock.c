@@ -39,6 +39,9 @@
 /* Mapped blocks start on different cache lines of their page, or their streams would collide. */
 #define COLOURS 32
 
+/* The unused end of a huge page is resident too, which a small budget cannot afford. */
+#define LEAST_BUDGET_FOR_HUGE_PAGES (32 * MEGABYTE)
+
 #define STOCK_BASE (16 * MEGABYTE)
 #define STOCK_PER_THREAD (48 * MEGABYTE)
 #define STOCK_MOST (256 * MEGABYTE)
@@ -53,7 +56,7 @@ static struct {
     Link by_age; /* newest first */
     size_t bytes;
     size_t limit;
-    size_t budget; /* for the stock and the blocks in use together */
+    atomic_size_t budget; /* for the stock and the blocks in use together */
     atomic_size_t existing_bytes;
     atomic_uint colour;
     SizeClass classes[CLASS_COUNT];
@@ -121,7 +124,8 @@ static char *map_huge_pages(size_t length)
     if (lead)
         munmap(start, lead);
     munmap(start + lead + length, HUGE_PAGE - lead);
-    madvise(start + lead, length, MADV_HUGEPAGE);
+    if (stock.budget >= LEAST_BUDGET_FOR_HUGE_PAGES)
+        madvise(start + lead, length, MADV_HUGEPAGE);
     return start + lead;
 }
 
@@ -237,10 +241,8 @@ static Block *cut_huge_page(size_t capacity)
 static bool make_room(size_t bytes)
 {
     pthread_mutex_lock(&stock.lock);
-    size_t budget = stock.budget;
-
     trim_and_unlock(bytes);
-    return stock.existing_bytes + bytes <= budget;
+    return stock.existing_bytes + bytes <= stock.budget;
 }
 
 static Block *take_new(size_t capacity)
