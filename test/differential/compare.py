@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 
 from differential import floats
-from differential.query import Query
+from differential.query import Output, Query
 from differential.signatures import Kind
 from harness.db import Answer, Row
 
@@ -40,6 +41,10 @@ class Comparison:
     # A stock node did part of the work, so ties and float sums fall as they do in some stock plan.
     by_stock: bool
 
+    def _may_break_ties(self, output: Output) -> bool:
+        """Stock's sort inside an aggregate is not stable."""
+        return self.by_stock and output.kind is Kind.POSITIONAL and output.has_own_order
+
     def _identity(self, row: Row) -> tuple[Hashable, ...]:
         """A row, less what is allowed to differ."""
         ordered = self.query.in_heap_order and not self.by_stock
@@ -47,12 +52,13 @@ class Comparison:
         return tuple(
             by_value(cell, output.node.type) if output.kind in loose else cell
             for cell, output in zip(row, self.query.outputs, strict=False)
-            if output.kind is not Kind.ROUNDS
-            and not (self.by_stock and output.kind is Kind.POSITIONAL and output.has_own_order)
+            if output.kind is not Kind.ROUNDS and not self._may_break_ties(output)
         )
 
     def _sort_keys(self, rows: Sequence[Row]) -> object:
-        keys = [(key, self.query.outputs[key].node.type) for key in self.query.order_keys]
+        outputs = self.query.outputs
+        settled = takewhile(lambda k: not self._may_break_ties(outputs[k]), self.query.order_keys)
+        keys = [(key, outputs[key].node.type) for key in settled]
         sequence = [tuple(by_value(row[key], type) for key, type in keys) for row in rows]
         return Counter(sequence) if self.query.is_rescanned else sequence
 

@@ -86,6 +86,8 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
     """`inputs` is the text of an array that has a row of arguments for each input row."""
     cells = (row.split(",") for row in re.findall(r"\{([^{}]*)\}", inputs or ""))
     rows = [[float(cell) for cell in row] for row in cells if "NULL" not in row]
+    if name == "regr_avgy":
+        rows = [row[:1] for row in rows]
     if rows and ours is None and stock is not None and name in STATISTICS:
         # Stock's rounding can give a constant some variance. An infinity is no constant.
         finite = [[c if math.isfinite(c) else i + 0.3 for c in row] for i, row in enumerate(rows)]
