@@ -17,7 +17,7 @@ void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t
     const Sink *sink = &shared->program->sink;
     size_t words = sink->record_words - sink->key_words;
     size_t share =
-        memory_available(shared->resources.budget) / 4 / crew_size(shared->resources.crew);
+        memory_available(shared->resources.budget) / 3 / crew_size(shared->resources.crew);
 
     *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .tally = words};
     for (int i = sink->accumulator_count; i-- > 0;) {
