@@ -17,6 +17,7 @@ SERVER = {"split_exec.max_threads": THREADS - 1, "autovacuum": "off"}
 SPLIT = {**db.FORCED, "split_exec.threads": THREADS, "split_exec.device_share": 0}
 HEAP = {"split_exec.use_cache": "off"}
 SPILL = {"work_mem": "64kB"}
+AMPLE = {"work_mem": "256MB"}
 CANCELED = "57014"
 TERMINATED = "57P01"
 CONFLICT = "40001"
@@ -31,21 +32,21 @@ ENDLESS = """SELECT sum(t.id # a.id # b.id) FROM t
     JOIN fan a ON a.g = t.g JOIN fan b ON b.g = t.g"""
 # Between them these spend time in every phase of every shape.
 PHASES = {
-    "heap scan": (TOTALS, HEAP),
-    "cache fill": (f"SELECT split_exec.evict(); {TOTALS}", {}),
+    "heap scan": (TOTALS, HEAP | AMPLE),
+    "cache fill": (f"SELECT split_exec.evict(); {TOTALS}", AMPLE),
     "both arms": (
         "SELECT g, sum(n) FROM t GROUP BY g ORDER BY g",
         {"split_exec.device_share": 0.1},
     ),
-    "merge of groups": (GROUPS, {"work_mem": "256MB"}),
+    "merge of groups": (GROUPS, AMPLE),
     "spilled groups": (GROUPS, SPILL),
     "ordered groups": ("SELECT id, sum(n) FROM t GROUP BY id HAVING sum(n) < 0", {}),
     "top-k": ("SELECT id, s FROM t ORDER BY scattered, id LIMIT 3 OFFSET 50000", {}),
-    "sort": (SORT, {"work_mem": "256MB"}),
+    "sort": (SORT, AMPLE),
     "spilled sort": (SORT, SPILL),
     "distinct": ("SELECT count(DISTINCT scattered), count(DISTINCT s) FROM t", {}),
     "percentile": ("SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY scattered) FROM t", {}),
-    "build side": ("SELECT count(*) FROM t JOIN t u ON u.id = t.id + 1", {"work_mem": "256MB"}),
+    "build side": ("SELECT count(*) FROM t JOIN t u ON u.id = t.id + 1", AMPLE),
     "backend column": ("SELECT count(*) FROM t WHERE md5(s) LIKE 'a%'", {}),
     "rerun": ("SELECT sum(CASE WHEN id = 9 THEN 1e60 * n ELSE n END) FROM t", {}),
 }
