@@ -45,6 +45,8 @@ STATISTICS: dict[str, Callable[[Moments], Fraction]] = {
     "regr_sxy": lambda m: m.xy,
     "regr_avgy": lambda m: m.y,
 }
+# A NaN or an infinity in their other argument does not reach these.
+ONLY_ARGUMENT = {"regr_avgy": 0, "regr_sxx": 1}
 
 
 def moments(rows: list[list[float]]) -> Moments:
@@ -86,8 +88,8 @@ def is_right(name: str, type: str, inputs: str | None, stock: str | None, ours: 
     """`inputs` is the text of an array that has a row of arguments for each input row."""
     cells = (row.split(",") for row in re.findall(r"\{([^{}]*)\}", inputs or ""))
     rows = [[float(cell) for cell in row] for row in cells if "NULL" not in row]
-    if name == "regr_avgy":
-        rows = [row[:1] for row in rows]
+    if name in ONLY_ARGUMENT:
+        rows = [[row[ONLY_ARGUMENT[name]]] for row in rows]
     if rows and ours is None and stock is not None and name in STATISTICS:
         # Stock's rounding can give a constant some variance. An infinity is no constant.
         finite = [[c if math.isfinite(c) else i + 0.3 for c in row] for i, row in enumerate(rows)]
