@@ -82,8 +82,6 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define check_snapshot_age(snapshot, relation, page) TestForOldSnapshot(snapshot, relation, page)
 #endif
 
-/* Device */
-
 /* Planner and executor */
 
 #include "catalog/pg_proc.h"

@@ -14,6 +14,7 @@
 #include "planner/hooks.h"
 #include "settings.h"
 #include "storage/cache.h"
+#include "storage/pin_budget.h"
 
 PG_MODULE_MAGIC;
 
@@ -123,6 +124,7 @@ void _PG_init(void)
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");
     planner_install(executor_install());
+    pin_budget_install();
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         device_install();

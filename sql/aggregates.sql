@@ -5,6 +5,7 @@ SELECT * FROM compare('SELECT avg(store), avg(units), avg(amount), avg(weight), 
 SELECT * FROM compare('SELECT min(amount), max(rate), min(due), max(sold), min(item), max(grade) FROM sales');
 SELECT * FROM compare('SELECT sum(amount) FILTER (WHERE paid), count(*) FILTER (WHERE units IS NULL) FROM sales');
 SELECT * FROM compare('SELECT bool_and(paid), bool_or(paid), bit_and(receipt), bit_or(units) FROM sales');
+SELECT * FROM compare('SELECT store, bit_xor(receipt), bit_xor(DISTINCT -units) FROM sales GROUP BY store ORDER BY 1');
 SELECT * FROM compare('SELECT variance(units), stddev(amount), var_pop(store), stddev_pop(weight) FROM sales');
 SELECT * FROM compare('SELECT count(DISTINCT item), sum(DISTINCT units), avg(DISTINCT amount) FROM sales');
 SELECT * FROM compare($$SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY amount),

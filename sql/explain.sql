@@ -6,6 +6,7 @@ EXPLAIN (COSTS OFF)
 SELECT region, avg(amount) FROM sales JOIN stores USING (store)
 WHERE region <> 'region 1' GROUP BY region HAVING count(*) > 9;
 EXPLAIN (COSTS OFF) SELECT item FROM sales ORDER BY amount DESC NULLS LAST, sold LIMIT 3;
+EXPLAIN (COSTS OFF) SELECT item FROM sales ORDER BY item COLLATE "C" DESC;
 
 \set VERBOSITY sqlstate
 SELECT sum(units / (store - 1)) FROM sales;

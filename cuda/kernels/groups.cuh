@@ -34,6 +34,18 @@ DEVICE int64_t peek_word(int64_t *word)
     return __nv_atomic_load_n(word, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
 }
 
+/* For the kinds that the card has no one instruction for. */
+DEVICE void fold_by_exchange(unsigned kind, int64_t *into, int64_t word)
+{
+    for (int64_t held = peek_word(into), folded; (folded = word_fold(kind, held, word)) != held;) {
+        int64_t seen = (int64_t)atomicCAS((Counter *)into, (Counter)held, (Counter)folded);
+
+        if (seen == held)
+            break;
+        held = seen;
+    }
+}
+
 /* For the kinds of one word, and SUM. */
 DEVICE void fold_atomically(unsigned kind, int64_t *words, int64_t first, int64_t second)
 {
@@ -58,9 +70,12 @@ DEVICE void fold_atomically(unsigned kind, int64_t *words, int64_t first, int64_
         if (~first & peek_word(words))
             atomicAnd((Counter *)words, (Counter)first);
         break;
-    default:
+    case ACCUMULATE_BIT_OR:
         if (first & ~peek_word(words))
             atomicOr((Counter *)words, (Counter)first);
+        break;
+    default:
+        fold_by_exchange(kind, words, first);
     }
 }
 
@@ -136,10 +151,8 @@ DEVICE void accumulate_words(const Scan &scan, const Tile &tile, const Instructi
             run[0]++;
         else if constexpr (kind == ACCUMULATE_SUM)
             sum_add(run, word);
-        else if constexpr (kind == ACCUMULATE_MIN || kind == ACCUMULATE_MAX)
-            run[0] = (word < run[0]) == (kind == ACCUMULATE_MIN) ? word : run[0];
         else
-            run[0] = kind == ACCUMULATE_BIT_AND ? run[0] & word : run[0] | word;
+            run[0] = word_fold(kind, run[0], word);
     };
     auto flush = [&](int64_t *record) {
         fold_atomically(kind, record + instruction.accumulator.offset, run[0], run[1]);
@@ -185,21 +198,18 @@ DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &i
     }
 }
 
-#define WORDS_CASE(kind)                                                                           \
-    case kind:                                                                                     \
-        return accumulate_words<kind>(scan, tile, instruction, rows)
+#define WORDS_CASE(name, ...)                                                                      \
+    case ACCUMULATE_##name:                                                                        \
+        return accumulate_words<ACCUMULATE_##name>(scan, tile, instruction, rows);
 
 DEVICE void accumulate(const Scan &scan, Tile &tile, const Instruction &instruction)
 {
     RowMask rows = present_rows(tile, tile.live, states_of(tile, instruction.a));
 
     switch (instruction.accumulator.kind) {
-        WORDS_CASE(ACCUMULATE_COUNT);
-        WORDS_CASE(ACCUMULATE_SUM);
-        WORDS_CASE(ACCUMULATE_MIN);
-        WORDS_CASE(ACCUMULATE_MAX);
-        WORDS_CASE(ACCUMULATE_BIT_AND);
-        WORDS_CASE(ACCUMULATE_BIT_OR);
+        WORDS_CASE(COUNT, )
+        WORDS_CASE(SUM, )
+        WORD_ACCUMULATORS(WORDS_CASE)
     default:
         accumulate_by_row(scan, tile, instruction, rows);
     }

@@ -104,11 +104,6 @@ DEVICE void start_loop(const Scan &scan, Tile &tile, const Instruction &instruct
                   {tile.live, find_first_matches(scan, tile, instruction), 0});
 }
 
-DEVICE bool join_tests_existence(unsigned kind)
-{
-    return kind == BROADCAST_SEMI || kind == BROADCAST_ANTI;
-}
-
 /* Returns false once the warp's matches are used up; the rows that leave the loop are then live. */
 DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
 {
@@ -144,7 +139,7 @@ DEVICE void accept_matches(const Tile &tile, const Instruction &instruction)
     LoopRows rows = loop_rows(tile, instruction.a);
 
     rows.accepted |= tile.live;
-    if (join_tests_existence(instruction.join_kind))
+    if (broadcast_tests_existence(instruction.join_kind))
         rows.searching &= ~tile.live;
     set_loop_rows(tile, instruction.a, rows);
     mark_matched(tile, instruction, instruction.b);

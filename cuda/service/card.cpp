@@ -1,4 +1,4 @@
-/* See card.h. */
+/* Opening the card, and counting its memory against the limit. */
 #include "service/card.h"
 
 #include <algorithm>

@@ -145,7 +145,7 @@ void ProgramChecker::check_stage(const Stage &stage, int &joins) const
 
 void ProgramChecker::check_accumulator(const Accumulator &accumulator) const
 {
-    unsigned words = accumulator.words;
+    int words = accumulator.words;
 
     switch (accumulator.kind) {
     case ACCUMULATE_COUNT:
@@ -155,13 +155,13 @@ void ProgramChecker::check_accumulator(const Accumulator &accumulator) const
                            accumulator.first + words <= program_.sink.word_count,
                        "pick");
     case ACCUMULATE_DECIMAL_SUM:
-        require(words == 3, "sum");
+        require(words == accumulator_words(accumulator.kind), "sum");
         return check_operand(accumulator.value, program_.step_count, SHAPE_PAIR);
     case ACCUMULATE_FLOAT_SUM:
         require(words > FLOAT_TERM_DIGITS, "sum");
         return check_word(accumulator.value);
     default:
-        require(words == (accumulator.kind == ACCUMULATE_SUM ? 2 : 1), "accumulator");
+        require(words == accumulator_words(accumulator.kind), "accumulator");
         return check_word(accumulator.value);
     }
 }

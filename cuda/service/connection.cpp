@@ -1,4 +1,4 @@
-/* See connection.h. */
+/* Follows one connection's requests, and turns whatever ends its job into a reply. */
 #include "service/connection.h"
 
 #include "service/job.h"

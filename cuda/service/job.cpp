@@ -35,11 +35,6 @@ Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
     size_grid();
 }
 
-static const JoinTable &join_table(const Program &program, int join)
-{
-    return *static_cast<const JoinTable *>(program.tables[program.joins[join].table].data);
-}
-
 template <typename Item>
 static size_t append_all(PinnedBuffer &pinned, const std::vector<Item> &items)
 {
@@ -64,7 +59,7 @@ void Job::place_program()
         placement.tables.push_back(tables_.as() + offset);
     for (int i = 0; i < program_.join_count; i++) {
         if (program_.joins[i].kind == BROADCAST_RIGHT)
-            matched_[i] = zeroed_buffer(join_table(program_, i).rows, stream);
+            matched_[i] = zeroed_buffer(join_table_of(&program_, i)->rows, stream);
         placement.matched[i] = matched_[i].as();
     }
     lowered_ = lower(program_, placement);
@@ -279,7 +274,7 @@ ResultSummary Job::finish(uint64_t result_offset)
         budget_)
         throw PartialFailed{FAILURE_MEMORY};
     for (int i = 0; i < program_.join_count; i++) {
-        size_t rows = join_table(program_, i).rows;
+        size_t rows = join_table_of(&program_, i)->rows;
 
         if (program_.joins[i].kind == BROADCAST_RIGHT)
             output.write(workspace_.download(matched_[i].as(), rows), rows);

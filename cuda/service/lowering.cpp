@@ -36,8 +36,7 @@ class Lowerer
     Operand compute_by_entry(StepId id, StepId column);
     void intern_all_under(StepId id, std::vector<bool> &seen);
 
-    const JoinTable &table_of(const Broadcast &join) const;
-    bool needs_loop(const Broadcast &join) const;
+    bool needs_loop(int number) const;
     bool multiplies_rows(const Stage &stage) const;
     void lower_join(int number);
     void lower_stage(const Stage &stage, bool rounds_are_counted);
@@ -209,25 +208,18 @@ std::vector<Operand> Lowerer::values_of(const StepId *ids, int count)
     return operands;
 }
 
-const JoinTable &Lowerer::table_of(const Broadcast &join) const
+bool Lowerer::needs_loop(int number) const
 {
-    return *static_cast<const JoinTable *>(program_.tables[join.table].data);
-}
+    const Broadcast &join = program_.joins[number];
 
-static bool tests_existence(const Broadcast &join)
-{
-    return join.kind == BROADCAST_SEMI || join.kind == BROADCAST_ANTI;
-}
-
-bool Lowerer::needs_loop(const Broadcast &join) const
-{
-    return join.residual != NO_STEP || (!tests_existence(join) && !table_of(join).unique);
+    return join.residual != NO_STEP ||
+           (!broadcast_tests_existence(join.kind) && !join_table_of(&program_, number)->unique);
 }
 
 bool Lowerer::multiplies_rows(const Stage &stage) const
 {
-    return stage.kind == STAGE_JOIN && !tests_existence(program_.joins[stage.join]) &&
-           needs_loop(program_.joins[stage.join]);
+    return stage.kind == STAGE_JOIN &&
+           !broadcast_tests_existence(program_.joins[stage.join].kind) && needs_loop(stage.join);
 }
 
 void Lowerer::lower_join(int number)
@@ -243,7 +235,7 @@ void Lowerer::lower_join(int number)
     Operand match = new_value();
 
     matches_[number] = match;
-    if (!needs_loop(join)) {
+    if (!needs_loop(number)) {
         of_join(add(Code::Lookup, keys)).result = match;
         return;
     }
@@ -266,13 +258,14 @@ void Lowerer::lower_join(int number)
     }
     of_join(add(Code::Accept)).a = cursors;
     lowered_.instructions.back().b = match;
-    if (tests_existence(join)) {
+    if (broadcast_tests_existence(join.kind)) {
         add(Code::Continue);
         innermost_loop_ = outer_loop;
     }
     lowered_.instructions[head].loop_exit = lowered_.instructions.size();
-    loops_.push_back(
-        {head, tests_existence(join) ? (uint32_t)lowered_.instructions.size() - 1 : END_OF_TILE});
+    loops_.push_back({head, broadcast_tests_existence(join.kind)
+                                ? (uint32_t)lowered_.instructions.size() - 1
+                                : END_OF_TILE});
 }
 
 /* The cutoff moves between launches, and must not change how a tile's rounds are counted. */
@@ -306,11 +299,10 @@ void Lowerer::lay_out_records()
     bool locks = false;
 
     empty.resize(sink_.record_words);
+    reset_accumulators(&sink_, empty.data());
     for (int i = 0; i < sink_.accumulator_count; i++) {
         const Accumulator &accumulator = sink_.accumulators[i];
 
-        for (int word = 0; word < accumulator.words; word++)
-            empty[accumulator.offset + word] = accumulator_initial_word(&accumulator, word);
         layout.accumulators.push_back(accumulator);
         locks |= accumulator.kind == ACCUMULATE_PICK || accumulator.kind == ACCUMULATE_DECIMAL_SUM;
     }

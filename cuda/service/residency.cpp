@@ -1,4 +1,4 @@
-/* See residency.h. */
+/* One lock guards the entries; columns are copied to the card without it. */
 #include "service/residency.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-/* See shipment.h. */
+/* Columns and spans gather in pinned memory, and cross to the card in a few large copies. */
 #include "service/shipment.h"
 
 #include <algorithm>

@@ -1,5 +1,4 @@
-/* The tables that kernels fill: a job's records and its interned strings. They grow between
- * launches. */
+/* The tables that kernels fill, and that grow between launches: a job's records and its strings. */
 #ifndef SERVICE_TABLES_H
 #define SERVICE_TABLES_H
 

@@ -1,4 +1,4 @@
-/* See wire.h. */
+/* Nothing from a backend is trusted: each message is copied, and the copy checked. */
 #include "service/wire.h"
 
 #include <algorithm>
@@ -63,8 +63,7 @@ std::optional<Packet> receive_packet(int channel)
             packet.descriptors[i] = Descriptor(numbers[i]);
     }
     if (size != sizeof packet.request || packet.request.version != PROTOCOL_VERSION)
-        throw JobError("the GPU service is of another version: install the one built with this "
-                       "extension and restart the server");
+        throw JobError(OTHER_VERSION_REASON);
     return packet;
 }
 

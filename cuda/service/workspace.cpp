@@ -1,4 +1,4 @@
-/* See workspace.h. */
+/* The pool of workspaces, and the waits for the card that the supervisor watches. */
 #include "service/workspace.h"
 
 #include <algorithm>

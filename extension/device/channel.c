@@ -1,4 +1,4 @@
-/* See channel.h. */
+/* Each message is one packet on a Unix socket, so none is ever read in part. */
 #include "device/channel.h"
 
 #include <errno.h>
@@ -125,8 +125,7 @@ Receipt channel_receive(int channel, Reply *reply)
     if (size <= 0)
         return end_with(reply, "the GPU service ended");
     if (size != sizeof *reply || reply->version != PROTOCOL_VERSION)
-        return end_with(reply, "the GPU service is of another version: install the one built "
-                               "with this extension and restart the server");
+        return end_with(reply, OTHER_VERSION_REASON);
     reply->text[sizeof reply->text - 1] = '\0';
     return reply->kind == REPLY_BROKEN ? RECEIPT_END : RECEIPT_REPLY;
 }

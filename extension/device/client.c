@@ -386,7 +386,7 @@ DeviceResult device_job_result(DeviceJob *job, Memory *memory)
     if (!failure)
         failure = read_strings(job, &result);
     for (int i = 0; i < program->join_count && !failure; i++) {
-        const JoinTable *table = program->tables[program->joins[i].table].data;
+        const JoinTable *table = join_table_of(program, i);
 
         if (program->joins[i].kind != BROADCAST_RIGHT)
             continue;

@@ -48,6 +48,8 @@ const char *device_default_service(void);
  */
 bool device_available(bool wait, const char **description);
 
+uint32_t device_wait_event(void); /* for pg_stat_activity */
+
 /* The result may take up to `budget` bytes. The program must outlive the job. */
 DeviceJob *device_job_open(const Program *program, size_t budget);
 

@@ -12,9 +12,13 @@
 #include "program/program.h"
 
 /* Raise this when a message, a table's layout or an operation's meaning changes. */
-#define PROTOCOL_REVISION 1
+#define PROTOCOL_REVISION 2
 #define PROTOCOL_VERSION                                                                           \
     ((uint64_t)PROTOCOL_REVISION << 48 | (uint64_t)OPERATION_COUNT << 32 | sizeof(Program))
+
+#define OTHER_VERSION_REASON                                                                       \
+    "the GPU service is of another version: install the one built with this extension and "        \
+    "restart the server"
 
 #define REPLY_TEXT_SIZE 200
 #define MOST_PASSED_DESCRIPTORS 2

@@ -3,17 +3,15 @@
 
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
-#include "storage/ipc.h"
 #include "storage/latch.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
-#include "utils/wait_event.h"
 
+#include "compat.h"
 #include "device/channel.h"
 #include "device/client.h"
 #include "device/status.h"
 #include "settings.h"
+#include "shared_state.h"
 #include "storage/cache.h"
 
 #define SUPERVISOR_RESTART_SECONDS 1
@@ -25,32 +23,18 @@ typedef struct SharedStatus {
     ServiceStatus status;
 } SharedStatus;
 
-static SharedStatus *shared;
+static void initialize_status(void *address)
+{
+    SharedStatus *shared = address;
+
+    SpinLockInit(&shared->lock);
+    shared->status = (ServiceStatus){
+        SERVICE_STARTING, 0, 0,
+        "the GPU service's supervisor has not started: if this lasts, raise max_worker_processes"};
+}
+
+static SharedState state = {"split_exec device", sizeof(SharedStatus), initialize_status};
 static const char *why_unsupervised = "split_exec is not in shared_preload_libraries";
-static shmem_request_hook_type earlier_request_hook;
-static shmem_startup_hook_type earlier_startup_hook;
-
-static void request_shared_status(void)
-{
-    if (earlier_request_hook)
-        earlier_request_hook();
-    RequestAddinShmemSpace(sizeof(SharedStatus));
-}
-
-static void attach_shared_status(void)
-{
-    bool found;
-
-    if (earlier_startup_hook)
-        earlier_startup_hook();
-    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    shared = ShmemInitStruct("split_exec device", sizeof(SharedStatus), &found);
-    if (!found) {
-        SpinLockInit(&shared->lock);
-        shared->status = (ServiceStatus){SERVICE_STARTING, 0, 0, "the GPU service is starting"};
-    }
-    LWLockRelease(AddinShmemInitLock);
-}
 
 void device_install(void)
 {
@@ -67,10 +51,7 @@ void device_install(void)
         return;
     }
     RegisterBackgroundWorker(&worker);
-    earlier_request_hook = shmem_request_hook;
-    shmem_request_hook = request_shared_status;
-    earlier_startup_hook = shmem_startup_hook;
-    shmem_startup_hook = attach_shared_status;
+    shared_state_request(&state);
 }
 
 const char *device_default_service(void)
@@ -83,6 +64,7 @@ const char *device_default_service(void)
 
 ServiceStatus service_status(void)
 {
+    SharedStatus *shared = state.address;
     ServiceStatus status = {SERVICE_NONE};
 
     if (!shared) {
@@ -97,9 +79,18 @@ ServiceStatus service_status(void)
 
 void service_status_publish(const ServiceStatus *status)
 {
+    SharedStatus *shared = state.address;
+
     SpinLockAcquire(&shared->lock);
     shared->status = *status;
     SpinLockRelease(&shared->lock);
+}
+
+uint32_t device_wait_event(void)
+{
+    static uint32 event;
+
+    return named_wait_event(&event, "SplitExecDevice");
 }
 
 bool device_available(bool wait, const char **description)
@@ -109,7 +100,7 @@ bool device_available(bool wait, const char **description)
 
     while (wait && status.state == SERVICE_STARTING && channel_clock_ms() < deadline) {
         (void)WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, START_POLL_MS,
-                        PG_WAIT_EXTENSION);
+                        device_wait_event());
         ResetLatch(MyLatch);
         CHECK_FOR_INTERRUPTS();
         status = service_status();

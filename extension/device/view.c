@@ -1,5 +1,4 @@
-/* The row of the `devices` view: the supervisor's status, and figures that the service is asked
- * for. */
+/* The row of the `devices` view: the supervisor's status, and the service's own figures. */
 #include "postgres.h"
 
 #include <unistd.h>
@@ -9,9 +8,9 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/builtins.h"
-#include "utils/wait_event.h"
 
 #include "device/channel.h"
+#include "device/job.h"
 #include "device/status.h"
 
 #define REPORT_WAIT_MS 1000
@@ -36,7 +35,7 @@ static bool await_report(int channel, Reply *reply)
 
         if (receipt != RECEIPT_NOTHING_YET || remaining <= 0)
             return receipt == RECEIPT_REPLY;
-        (void)WaitLatchOrSocket(MyLatch, events, channel, remaining, PG_WAIT_EXTENSION);
+        (void)WaitLatchOrSocket(MyLatch, events, channel, remaining, device_wait_event());
         ResetLatch(MyLatch);
         CHECK_FOR_INTERRUPTS();
     }

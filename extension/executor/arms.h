@@ -62,12 +62,4 @@ HostArm *host_arm_create(PassContext *pass);
 void host_arm_end(HostArm *host); /* once the crew has no task of it */
 DeviceArm *device_arm_create(PassContext *pass);
 
-/* Either descriptor may be -1. It may return early, and checks for interrupts. */
-void wait_for_arms(int threads, int device, double seconds);
-
-/* Replaces the numbers of interned text by those that `strings` gives it. False for want of memory.
- */
-bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
-                      const void *from, StringPool *strings);
-
 #endif

@@ -84,24 +84,6 @@ static bool may_claim_more(const DeviceArm *device)
             device_job_batches_done(job) < list_length(device->batch_stops));
 }
 
-bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
-                      const void *from, StringPool *strings)
-{
-    for (int word = 0; word < sink->record_words; word++) {
-        for (size_t i = 0; sink->interned[word] && i < run.count; i++) {
-            int64 *number = run_record(run, i, sink->record_words) + word;
-
-            CHECK_FOR_INTERRUPTS();
-            if (*number < 0)
-                continue;
-            *number = string_pool_intern(strings, string_at(from, *number));
-            if (*number < 0)
-                return false;
-        }
-    }
-    return true;
-}
-
 static Value device_string(const void *strings, int64 number)
 {
     return ((const Value *)strings)[number];
@@ -112,7 +94,7 @@ static Partial take_result(const PassContext *pass)
     const Sink *sink = &pass->program->sink;
     Memory *memory = pass->workspace->memory;
     DeviceResult result = device_job_result(pass->execution->device_job, memory);
-    Partial partial = {.records.width = sink->record_words, .strays.width = sink->record_words};
+    Partial partial = partial_empty(sink, 0);
 
     if (result.failure)
         return (Partial){.failure = result.failure};

@@ -3,19 +3,24 @@
 #include "postgres.h"
 
 #include <math.h>
+#include <poll.h>
 
 #include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
-#include "executor/arms.h"
+#include "compat.h"
+#include "executor/execution.h"
+#include "executor/threads.h"
 #include "host/cores.h"
 #include "settings.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
 #define PAGES_FOR_A_THREAD 16
 #define MOST_SLICE_BITS 12
+/* A signal that comes just before a wait does not end it. */
+#define LONGEST_WAIT_SECONDS 0.02
 /* Its vectors and decoded pages, and the rounding of blocks, come out of the budget first. */
 #define UNCOUNTED_BYTES_OF_A_THREAD ((size_t)3 << 20)
 
@@ -69,6 +74,24 @@ Workspace *workspace_open(Execution *execution, WorkspaceUse use)
     return workspace->strings ? workspace : NULL;
 }
 
+bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
+                      const void *from, StringPool *strings)
+{
+    for (int word = 0; word < sink->record_words; word++) {
+        for (size_t i = 0; sink->interned[word] && i < run.count; i++) {
+            int64 *number = run_record(run, i, sink->record_words) + word;
+
+            CHECK_FOR_INTERRUPTS();
+            if (*number < 0)
+                continue;
+            *number = string_pool_intern(strings, string_at(from, *number));
+            if (*number < 0)
+                return false;
+        }
+    }
+    return true;
+}
+
 JobResources job_resources(const Execution *execution, const Workspace *workspace)
 {
     return (JobResources){execution->crew, workspace->memory, execution->scratch,
@@ -90,6 +113,20 @@ unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, vo
         execution->report->spilled |= slice.bits > 0;
     }
     return 0;
+}
+
+void wait_for_arms(int threads, int device, double seconds)
+{
+    struct pollfd descriptors[] = {{threads, POLLIN}, {device, POLLIN}};
+    struct timespec timeout = {0, (long)(fmin(seconds, LONGEST_WAIT_SECONDS) * 1e9)};
+    static uint32 threads_event;
+
+    CHECK_FOR_INTERRUPTS();
+    pgstat_report_wait_start(threads < 0 ? device_wait_event()
+                                         : named_wait_event(&threads_event, "SplitExecThreads"));
+    ppoll(descriptors, lengthof(descriptors), &timeout, NULL);
+    pgstat_report_wait_end();
+    CHECK_FOR_INTERRUPTS();
 }
 
 static void check_interrupts(void)

@@ -66,6 +66,14 @@ JobResources job_resources(const Execution *execution, const Workspace *workspac
 double clock_seconds(void);
 __attribute__((noreturn)) void raise_out_of_memory(void);
 
+/* Either descriptor may be -1. It may return early, and checks for interrupts. */
+void wait_for_arms(int threads, int device, double seconds);
+
+/* Replaces the numbers of interned text by those that `strings` gives it. False for want of memory.
+ */
+bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
+                      const void *from, StringPool *strings);
+
 /* One of 2^bits equal parts of some range. */
 typedef struct Slice {
     int bits;

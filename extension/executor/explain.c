@@ -61,6 +61,15 @@ static void show_expressions(Explanation *explanation, const char *label, const 
         ExplainPropertyList(label, texts, explanation->state);
 }
 
+static const char *describe_collation(const Node *key)
+{
+    Oid collation = exprCollation(key);
+
+    if (!OidIsValid(collation) || collation == get_typcollation(exprType(key)))
+        return "";
+    return psprintf(" COLLATE %s", quote_identifier(get_collation_name(collation)));
+}
+
 static void show_sort_key(Explanation *explanation, const KeyList *keys)
 {
     List *texts = NIL;
@@ -78,7 +87,8 @@ static void show_sort_key(Explanation *explanation, const KeyList *keys)
                             : descends                      ? " NULLS LAST"
                                                             : " NULLS FIRST";
 
-        texts = lappend(texts, psprintf("%s%s%s", deparse(explanation, lfirst(key)), order, nulls));
+        texts = lappend(texts, psprintf("%s%s%s%s", deparse(explanation, lfirst(key)),
+                                        describe_collation(lfirst(key)), order, nulls));
     }
     ExplainPropertyList("Sort Key", texts, explanation->state);
 }

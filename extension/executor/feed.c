@@ -1,21 +1,11 @@
 /* The backend pins pages and decides visibility; the crew decodes and computes. */
 #include "postgres.h"
 
-#include <math.h>
-#include <poll.h>
-
-#include "miscadmin.h"
-#include "utils/wait_event.h"
-
-#include "compat.h"
 #include "executor/arms.h"
 
 /* Enough that no thread runs dry while the backend works on a piece itself. */
 #define PIECES_FOR_A_THREAD 2
 #define SPARE_PIECES 4
-
-/* A signal that comes just before a wait does not end it. */
-#define LONGEST_WAIT_SECONDS 0.02
 
 typedef struct PieceTask {
     Task task;
@@ -138,19 +128,4 @@ void feed_drop(Feed *feed)
         if (!task->with_crew)
             release(task);
     }
-}
-
-void wait_for_arms(int threads, int device, double seconds)
-{
-    struct pollfd descriptors[] = {{threads, POLLIN}, {device, POLLIN}};
-    struct timespec timeout = {0, (long)(fmin(seconds, LONGEST_WAIT_SECONDS) * 1e9)};
-    static uint32 threads_event;
-    static uint32 device_event;
-
-    CHECK_FOR_INTERRUPTS();
-    pgstat_report_wait_start(threads < 0 ? named_wait_event(&device_event, "SplitExecDevice")
-                                         : named_wait_event(&threads_event, "SplitExecThreads"));
-    ppoll(descriptors, lengthof(descriptors), &timeout, NULL);
-    pgstat_report_wait_end();
-    CHECK_FOR_INTERRUPTS();
 }

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "executor/arms.h"
+#include "executor/execution.h"
 #include "program/accumulator.h"
 
 /* For fewer groups, making every one a tuple costs less than a program to drop some. */
@@ -35,12 +35,7 @@ static RecordRun widen(const Sink *joined, const Records *part, int base, Memory
     RecordCursor cursor = {*part};
     int keys = joined->key_words;
 
-    for (int i = 0; i < joined->accumulator_count; i++) {
-        const Accumulator *accumulator = &joined->accumulators[i];
-
-        for (int word = 0; word < accumulator->words; word++)
-            empty[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
-    }
+    reset_accumulators(joined, empty);
     for (size_t i = 0; words && i < count; i++) {
         const int64 *record = cursor_next(&cursor);
         int64 *wide = words + i * joined->record_words;
@@ -65,8 +60,7 @@ typedef struct Joining {
 static unsigned join_run(Execution *execution, Joining *joining, RecordRun run)
 {
     Memory *memory = execution->workspaces[WORK_RESULT].memory;
-    int width = joining->program->sink.record_words;
-    Partial part = {.records.width = width, .strays.width = width};
+    Partial part = partial_empty(&joining->program->sink, 0);
 
     if (!run.words || !records_append_run(&part.records, run, memory))
         return FAILURE_MEMORY;

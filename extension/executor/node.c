@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "executor/node.h"
+#include "executor/threads.h"
 
 #define SCAN_DIRECTION_FLAGS (EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK | EXEC_FLAG_REWIND)
 

@@ -43,9 +43,4 @@ void report_rerun(Report *report, RerunCause cause, const char *what, const char
 void stats_install(void);
 void stats_add(const Report *report);
 
-/* threads.c: the cluster's total of extra threads. Returns how many of those wanted it got. */
-void threads_install(void);
-int threads_reserve(int wanted);
-void threads_release(int count);
-
 #endif

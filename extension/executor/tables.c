@@ -25,8 +25,7 @@ static ProgramTable make_text_list(Execution *execution, const List *texts)
             raise_out_of_memory();
     }
 
-    ProgramTable table =
-        pool ? string_pool_table(pool, NULL, execution->scratch) : (ProgramTable){0};
+    ProgramTable table = pool ? string_pool_table(pool, execution->scratch) : (ProgramTable){0};
 
     if (!table.data)
         raise_out_of_memory();
@@ -220,7 +219,7 @@ static unsigned update_shared_text(Execution *execution)
             (table && table->count == string_pool_count(workspace->strings)))
             continue;
         memory_free(workspace->memory, (void *)table);
-        source->table = string_pool_table(workspace->strings, NULL, workspace->memory);
+        source->table = string_pool_table(workspace->strings, workspace->memory);
         return source->table.data ? 0 : FAILURE_MEMORY;
     }
     return 0;

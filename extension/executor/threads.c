@@ -3,7 +3,7 @@
 
 #include "port/atomics.h"
 
-#include "executor/report.h"
+#include "executor/threads.h"
 #include "host/cores.h"
 #include "settings.h"
 #include "shared_state.h"

@@ -51,16 +51,6 @@ static unsigned failure_for(const SplitError *error)
     return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
 }
 
-static void free_partial(Partial *partial, Memory *memory)
-{
-    records_free(&partial->records, memory);
-    records_free(&partial->strays, memory);
-    for (int join = 0; join < MAX_JOINS; join++) {
-        memory_free(memory, partial->matched[join]);
-        partial->matched[join] = NULL;
-    }
-}
-
 static void combine_matches(const Program *program, Partial *into, Partial *from)
 {
     for (int join = 0; join < program->join_count; join++) {
@@ -71,7 +61,7 @@ static void combine_matches(const Program *program, Partial *into, Partial *from
             into->matched[join] = from->matched[join];
             from->matched[join] = NULL;
         } else if (more) {
-            const JoinTable *table = program->tables[program->joins[join].table].data;
+            const JoinTable *table = join_table_of(program, join);
 
             for (size_t row = 0, rows = table->rows; row < rows; row++)
                 all[row] |= more[row];
@@ -148,12 +138,7 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
         memory_free(memory, words);
         return FAILURE_MEMORY;
     }
-    for (int i = 0; i < sink->accumulator_count; i++) {
-        const Accumulator *accumulator = &sink->accumulators[i];
-
-        for (int word = 0; word < accumulator->words; word++)
-            words[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
-    }
+    reset_accumulators(sink, words);
     return 0;
 }
 
@@ -189,30 +174,25 @@ static unsigned combine_sound_partials(const Program *program, Partial *partials
     return failure;
 }
 
-static Partial empty_partial(const Sink *sink)
-{
-    return (Partial){.records.width = sink->record_words, .strays.width = sink->record_words};
-}
-
 Partial combine_partials(const Program *program, Partial *partials, size_t count, Crew *crew,
                          Memory *memory)
 {
-    Partial result = empty_partial(&program->sink);
+    Partial result = partial_empty(&program->sink, 0);
 
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
         result.failure = combine_sound_partials(program, partials, count, crew, memory, &result);
     for (size_t i = 0; i < count; i++)
-        free_partial(&partials[i], memory);
+        partial_discard(&partials[i], memory);
     if (result.failure)
-        free_partial(&result, memory);
+        partial_discard(&result, memory);
     return result;
 }
 
 Partial combine_key_stretches(const Sink *sink, RecordRun run, Memory *memory)
 {
-    Partial result = empty_partial(sink);
+    Partial result = partial_empty(sink, 0);
     Records stretches = {.width = sink->record_words};
     Merge merge = merge_for(sink, &stretches, 1, memory);
 

@@ -34,12 +34,8 @@ static int64_t *make_initial_record(const Sink *sink, Memory *memory)
 {
     int64_t *record = memory_alloc_zero(memory, sink->record_words * sizeof *record);
 
-    for (int i = 0; record && i < sink->accumulator_count; i++) {
-        const Accumulator *accumulator = &sink->accumulators[i];
-
-        for (int word = 0; word < accumulator->words; word++)
-            record[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
-    }
+    if (record)
+        reset_accumulators(sink, record);
     return record;
 }
 
@@ -50,11 +46,6 @@ static size_t choose_batch_rows(const Program *program, int asked)
 
     most = most < MOST_BATCH_ROWS ? most : MOST_BATCH_ROWS;
     return rows < most ? rows : most;
-}
-
-static const JoinTable *join_table(const Program *program, int join)
-{
-    return program->tables[program->joins[join].table].data;
 }
 
 static void free_job(HostJob *job)
@@ -99,7 +90,7 @@ HostJob *host_job_create(const Program *program, JobResources resources)
         if (program->joins[join].kind != BROADCAST_RIGHT)
             continue;
         job->shared.matched[join] =
-            memory_alloc_zero(resources.budget, join_table(program, join)->rows + 1);
+            memory_alloc_zero(resources.budget, join_table_of(program, join)->rows + 1);
         if (!job->shared.matched[join])
             host_job_fail(job, FAILURE_MEMORY);
     }
@@ -195,7 +186,7 @@ void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, 
         return;
     for (int i = 0; i < count; i++) {
         if (i == 0 || spans[i].segment != spans[i - 1].segment)
-            machine_start_segment(machine, (Source){.segment = spans[i].segment});
+            machine_start_segment(machine, (Origin){.segment = spans[i].segment});
         run_rows(machine, spans[i].start, spans[i].stop);
     }
     end_run(machine, order);
@@ -211,7 +202,7 @@ void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, in
         size_t left = run.count - done;
 
         machine_start_segment(machine,
-                              (Source){.records = run.words + done * width, .record_words = width});
+                              (Origin){.records = run.words + done * width, .record_words = width});
         run_rows(machine, 0, left < RECORDS_AT_A_TIME ? left : RECORDS_AT_A_TIME);
     }
     end_run(machine, order);
@@ -221,14 +212,14 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
 {
     const Program *program = job->shared.program;
     Machine *machine = begin_run(job, thread);
-    size_t rows = join_table(program, join)->rows;
+    size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
     if (!machine)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)
         stage++;
-    machine_start_segment(machine, (Source){0});
+    machine_start_segment(machine, (Origin){0});
     for (size_t row = 0; row < rows && !machine->segment_is_dead && !machine_stopping(machine);) {
         Frame frame = {.first_join = join, .join_count = join + 1, .store = machine->stores};
         int32_t *matches = frame.store->matches[join];
@@ -263,8 +254,8 @@ static void close_collector(void *context, size_t index, int thread)
 
 static int compare_pieces(const void *left, const void *right)
 {
-    int64_t left_order = ((const Piece *)left)->order;
-    int64_t right_order = ((const Piece *)right)->order;
+    int64_t left_order = ((const PlacedPartial *)left)->order;
+    int64_t right_order = ((const PlacedPartial *)right)->order;
 
     return (left_order > right_order) - (left_order < right_order);
 }
@@ -280,7 +271,8 @@ static Partial combine_pieces(HostJob *job)
     if (!count)
         return partial_empty(&program->sink, 0);
 
-    Piece *pieces = memory_alloc(resources.scratch, count * (sizeof(Piece) + sizeof(Partial)));
+    PlacedPartial *pieces =
+        memory_alloc(resources.scratch, count * (sizeof(PlacedPartial) + sizeof(Partial)));
 
     if (!pieces)
         return partial_empty(&program->sink, FAILURE_MEMORY);

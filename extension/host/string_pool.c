@@ -317,7 +317,7 @@ Value string_pool_at(const StringPool *pool, int64_t number)
     return value_text(entry->bytes, entry->length);
 }
 
-ProgramTable string_pool_table(const StringPool *pool, const int64_t *order, Memory *memory)
+ProgramTable string_pool_table(const StringPool *pool, Memory *memory)
 {
     int64_t count = pool->count;
     uint64_t text_size = 0;
@@ -342,7 +342,7 @@ ProgramTable string_pool_table(const StringPool *pool, const int64_t *order, Mem
     memset(slots, NOT_FOUND, slot_count * sizeof *slots);
     starts[0] = 0;
     for (int64_t i = 0; i < count; i++) {
-        Value text = string_pool_at(pool, order ? order[i] : i);
+        Value text = string_pool_at(pool, i);
         uint64_t slot = hash_text(text);
 
         memcpy(bytes + starts[i], text_bytes(text), text.high);

@@ -1,6 +1,6 @@
 /*
- * Numbers strings from 0, for all of a query's threads at once. This is the
- * host's OP_INTERN, and the strings in a partial from the device are renumbered through it.
+ * Numbers strings from 0, for all of a query's threads at once. This is the host's OP_INTERN, and
+ * the strings in a partial from the device are renumbered through it.
  */
 #ifndef HOST_STRING_POOL_H
 #define HOST_STRING_POOL_H
@@ -19,7 +19,6 @@ bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, 
 int64_t string_pool_count(const StringPool *pool);
 Value string_pool_at(const StringPool *pool, int64_t number);
 
-/* A StringTable whose string i is the pool's order[i], or its i if `order` is NULL. */
-ProgramTable string_pool_table(const StringPool *pool, const int64_t *order, Memory *memory);
+ProgramTable string_pool_table(const StringPool *pool, Memory *memory); /* a StringTable */
 
 #endif

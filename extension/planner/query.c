@@ -187,12 +187,11 @@ static void add_distinct(SplitQuery *query, Aggregate *aggregate)
 static Aggregate *compile_aggregate(SplitQuery *query, const Aggref *call)
 {
     Aggregate *aggregate = aggregate_create(query->main, call);
-    AggregateKind kind = aggregate->definition->kind;
-    bool ignores_repeats = kind == KIND_MIN || kind == KIND_MAX || kind == KIND_BITWISE;
+    const AggregateDefinition *definition = aggregate->definition;
 
-    if (kind == KIND_MEDIAN)
+    if (definition->kind == KIND_MEDIAN)
         query->percentile_sets = add_percentile(query->main, query->percentile_sets, aggregate);
-    else if (call->aggdistinct && !ignores_repeats)
+    else if (call->aggdistinct && !definition->methods->ignores_repeats)
         add_distinct(query, aggregate);
     else
         aggregate_accumulate(query->main, aggregate);

@@ -1,7 +1,7 @@
 /*
  * The accumulators' words and arithmetic. None depends on the order of its rows.
  *
- *   COUNT, MIN, MAX, BIT_AND, BIT_OR   one word
+ *   COUNT        one word, as for each of WORD_ACCUMULATORS
  *   SUM          low and high, both signed, worth high * 2^64 + low: a plain add, and a rare carry
  *   FLOAT_SUM    FloatClass bits, then signed digits that never carry, so the sum is exact
  *   DECIMAL_SUM  the low and high halves of 128 bits of digits, then their scale
@@ -15,9 +15,8 @@
 #include "program/decimal.h"
 #include "program/program.h"
 
-/* 28-bit digits leave room in a word for this many rows. */
+/* Digits of this size leave room in a word for 2^35 rows. */
 #define FLOAT_DIGIT_BITS 28
-#define FLOAT_SUM_ROW_BITS 35
 /* Digit 0 is worth 2^-1074, and this many hold any double. */
 #define FLOAT_LEAST_EXPONENT (-1074)
 #define FLOAT_DIGIT_COUNT 76
@@ -107,20 +106,49 @@ BOTH_ARMS unsigned decimal_sum_add(int64_t *words, Decimal addend)
     return 0;
 }
 
+/* For the kinds whose size is fixed: all but FLOAT_SUM and PICK. */
+BOTH_ARMS int accumulator_words(unsigned kind)
+{
+    return kind == ACCUMULATE_DECIMAL_SUM ? 3 : kind == ACCUMULATE_SUM ? 2 : 1;
+}
+
+#define INITIAL_CASE(name, initial, fold)                                                          \
+    case ACCUMULATE_##name:                                                                        \
+        return initial;
+#define FOLD_CASE(name, initial, fold)                                                             \
+    case ACCUMULATE_##name:                                                                        \
+        return fold;
+
+/* For COUNT and WORD_ACCUMULATORS. */
+BOTH_ARMS int64_t word_fold(unsigned kind, int64_t held, int64_t word)
+{
+    switch (kind) {
+        WORD_ACCUMULATORS(FOLD_CASE)
+    default:
+        return held + word;
+    }
+}
+
 /* Word `word` of an accumulator that has seen no row. */
 BOTH_ARMS int64_t accumulator_initial_word(const Accumulator *accumulator, int word)
 {
     switch (accumulator->kind) {
-    case ACCUMULATE_MIN:
-        return INT64_MAX;
-    case ACCUMULATE_MAX:
-        return INT64_MIN;
-    case ACCUMULATE_BIT_AND:
-        return -1;
+        WORD_ACCUMULATORS(INITIAL_CASE) /* NOLINT(bugprone-branch-clone) */
     case ACCUMULATE_PICK:
         return word < accumulator->order_words ? INT64_MAX : -1;
     default:
         return 0;
+    }
+}
+
+/* Sets a group's accumulators to what they are before its first row. */
+BOTH_ARMS void reset_accumulators(const Sink *sink, int64_t *record)
+{
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        const Accumulator *accumulator = &sink->accumulators[i];
+
+        for (int word = 0; word < accumulator->words; word++)
+            record[accumulator->offset + word] = accumulator_initial_word(accumulator, word);
     }
 }
 
@@ -141,24 +169,9 @@ BOTH_ARMS unsigned accumulator_fold(const Accumulator *accumulator, int64_t *int
                                     const int64_t *from)
 {
     switch (accumulator->kind) {
-    case ACCUMULATE_COUNT:
-        into[0] += from[0];
-        break;
     case ACCUMULATE_SUM:
         sum_add(into, from[0]);
         into[1] += from[1];
-        break;
-    case ACCUMULATE_MIN:
-        into[0] = from[0] < into[0] ? from[0] : into[0];
-        break;
-    case ACCUMULATE_MAX:
-        into[0] = from[0] > into[0] ? from[0] : into[0];
-        break;
-    case ACCUMULATE_BIT_AND:
-        into[0] &= from[0];
-        break;
-    case ACCUMULATE_BIT_OR:
-        into[0] |= from[0];
         break;
     case ACCUMULATE_FLOAT_SUM:
         into[0] |= from[0];
@@ -167,8 +180,11 @@ BOTH_ARMS unsigned accumulator_fold(const Accumulator *accumulator, int64_t *int
         break;
     case ACCUMULATE_DECIMAL_SUM:
         return decimal_sum_add(into, decimal_sum_total(from));
-    default:
+    case ACCUMULATE_PICK:
         pick_fold(accumulator, into, from);
+        break;
+    default:
+        into[0] = word_fold(accumulator->kind, into[0], from[0]);
     }
     return 0;
 }

@@ -16,6 +16,8 @@
 #define WIDE_MAX_DIGITS 38
 #define WORD_MAX_DIGITS 18
 #define DECIMAL_SCALE_BITS 8
+/* `numeric` keeps this many decimal digits to a limb. */
+#define NUMERIC_BASE_DIGITS 4
 
 /* As a scale: the result did not fit. It passes through the functions below. */
 #define DECIMAL_OVERFLOW (-1)

@@ -16,4 +16,19 @@ typedef struct Partial {
     uint8_t *matched[MAX_JOINS]; /* right joins: a byte for each build row, set if it matched */
 } Partial;
 
+static inline Partial partial_empty(const Sink *sink, unsigned failure)
+{
+    return (Partial){failure, {.width = sink->record_words}, {.width = sink->record_words}};
+}
+
+static inline void partial_discard(Partial *partial, Memory *memory)
+{
+    records_free(&partial->records, memory);
+    records_free(&partial->strays, memory);
+    for (int join = 0; join < MAX_JOINS; join++) {
+        memory_free(memory, partial->matched[join]);
+        partial->matched[join] = NULL;
+    }
+}
+
 #endif

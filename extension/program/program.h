@@ -80,18 +80,29 @@ typedef enum Terminal {
     TERMINAL_ROWS /* host only: every row, in the source's order */
 } Terminal;
 
+/* clang-format off */
+
+/* The accumulators of one word: name, initial value, and what `held` becomes when given `word`. */
+#define WORD_ACCUMULATORS(X)                                                                       \
+    X(MIN, INT64_MAX, word < held ? word : held)                                                   \
+    X(MAX, INT64_MIN, word > held ? word : held)                                                   \
+    X(BIT_AND, -1, held & word)                                                                    \
+    X(BIT_OR, 0, held | word)                                                                      \
+    X(BIT_XOR, 0, held ^ word)
+
+#define ACCUMULATOR_ENUM(name, initial, fold) ACCUMULATE_##name,
+
 /* accumulator.h gives their words and their arithmetic. */
 typedef enum AccumulatorKind {
     ACCUMULATE_COUNT, /* of every row, if `value` is NO_STEP */
     ACCUMULATE_SUM,
-    ACCUMULATE_MIN,
-    ACCUMULATE_MAX,
-    ACCUMULATE_BIT_AND,
-    ACCUMULATE_BIT_OR,
+    WORD_ACCUMULATORS(ACCUMULATOR_ENUM)
     ACCUMULATE_FLOAT_SUM,
     ACCUMULATE_DECIMAL_SUM,
     ACCUMULATE_PICK
 } AccumulatorKind;
+
+/* clang-format on */
 
 /* An accumulator skips the rows whose value is NULL. */
 typedef struct Accumulator {
@@ -149,6 +160,12 @@ typedef struct Program {
 BOTH_ARMS bool terminal_has_groups(unsigned terminal)
 {
     return terminal <= TERMINAL_ORDERED_GROUPS;
+}
+
+/* Such a join needs only a row's first match. */
+BOTH_ARMS bool broadcast_tests_existence(unsigned kind)
+{
+    return kind == BROADCAST_SEMI || kind == BROADCAST_ANTI;
 }
 
 #endif

@@ -6,8 +6,7 @@
 #include "program/scalar_float.h"
 #include "program/scalar_word.h"
 
-/* `numeric` keeps four decimal digits to a limb, and gives a quotient at least 16 in all. */
-#define NUMERIC_LIMB_DIGITS 4
+/* `numeric` gives a quotient at least this many digits. */
 #define QUOTIENT_DIGITS 16
 
 /* A key is the exponent, above the digits padded to DECIMAL_MAX_DIGITS. */
@@ -77,7 +76,7 @@ BOTH_ARMS LeadingLimb decimal_leading_limb(Decimal decimal)
     if (magnitude) {
         leading.weight = (wide_digit_count(magnitude) - decimal.scale - 1) >> 2;
         leading.limb =
-            (int)wide_shift(magnitude, -decimal.scale - leading.weight * NUMERIC_LIMB_DIGITS);
+            (int)wide_shift(magnitude, -decimal.scale - leading.weight * NUMERIC_BASE_DIGITS);
     }
     return leading;
 }
@@ -88,7 +87,7 @@ BOTH_ARMS int quotient_scale(Decimal dividend, Decimal divisor)
     LeadingLimb top = decimal_leading_limb(dividend);
     LeadingLimb bottom = decimal_leading_limb(divisor);
     int weight = top.weight - bottom.weight - (top.limb <= bottom.limb);
-    int scale = QUOTIENT_DIGITS - weight * NUMERIC_LIMB_DIGITS;
+    int scale = QUOTIENT_DIGITS - weight * NUMERIC_BASE_DIGITS;
 
     scale = scale > dividend.scale ? scale : dividend.scale;
     return scale > divisor.scale ? scale : divisor.scale;
@@ -199,18 +198,6 @@ BOTH_ARMS Value op_DECIMAL_KEY(Operands in)
     Wide ordered = wide_signed(key, decimal.digits < 0);
 
     return value_make((int64_t)ordered ^ INT64_MIN, (int64_t)(ordered >> 64), 0);
-}
-
-/* The decimal that has this key and this scale. */
-BOTH_ARMS Decimal decimal_from_key(int64_t low, int64_t high, int scale)
-{
-    Wide ordered = wide_from_halves(low ^ INT64_MIN, high);
-    UnsignedWide key = wide_magnitude(ordered);
-    int count = (int)(key >> DECIMAL_KEY_DIGIT_BITS) - DECIMAL_KEY_BIAS + scale;
-    UnsignedWide padded = key & (((UnsignedWide)1 << DECIMAL_KEY_DIGIT_BITS) - 1);
-
-    return decimal_make(wide_signed(wide_shift(padded, count - DECIMAL_MAX_DIGITS), ordered < 0),
-                        scale);
 }
 
 BOTH_ARMS Value op_DECIMAL_TO_INTEGER(Operands in)

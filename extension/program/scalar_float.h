@@ -93,11 +93,6 @@ BOTH_ARMS Value op_FLOAT_KEY(Operands in)
     return value_word(in.a.low < 0 ? -(in.a.low & INT64_MAX) : in.a.low);
 }
 
-BOTH_ARMS int64_t float_from_key(int64_t key)
-{
-    return key < 0 ? -key | INT64_MIN : key;
-}
-
 BOTH_ARMS Value op_FLOAT_ROUND(Operands in)
 {
     double number = float_of(in.a.low);

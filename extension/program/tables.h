@@ -6,7 +6,7 @@
 #ifndef PROGRAM_TABLES_H
 #define PROGRAM_TABLES_H
 
-#include "program/value.h"
+#include "program/program.h"
 
 #define NOT_FOUND (-1)
 
@@ -138,6 +138,11 @@ typedef struct JoinTable {
     bool direct;
     bool unique; /* no key has two rows */
 } JoinTable;
+
+BOTH_ARMS const JoinTable *join_table_of(const Program *program, int join)
+{
+    return (const JoinTable *)program->tables[program->joins[join].table].data;
+}
 
 BOTH_ARMS const int64_t *join_table_keys(const JoinTable *table, uint32_t row)
 {

@@ -12,8 +12,10 @@
 
 typedef struct Memory Memory;
 
+/* Bytes in a line of the processor's cache. */
+#define MEMORY_LINE 64
 /* Blocks are aligned to this, and this many bytes past their end may be read. */
-#define MEMORY_ALIGNMENT 64
+#define MEMORY_ALIGNMENT MEMORY_LINE
 
 Memory *memory_create(size_t limit);
 void memory_destroy(Memory *memory);

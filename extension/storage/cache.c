@@ -14,7 +14,6 @@
 #include "settings.h"
 #include "storage/cache.h"
 #include "storage/cache_directory.h"
-#include "storage/pin_budget.h"
 
 #define LOCK_NAME "split_exec_cache"
 
@@ -56,7 +55,6 @@ static void request_shared_memory(void)
 {
     if (earlier_request_hook)
         earlier_request_hook();
-    RequestAddinShmemSpace(pin_budget_shared_size());
     RequestNamedLWLockTranche(LOCK_NAME, 1);
 }
 
@@ -67,7 +65,6 @@ static void create_shared_memory(void)
 
     if (earlier_startup_hook)
         earlier_startup_hook();
-    pin_budget_create();
     cache_memory_create(size, &GetNamedLWLockTranche(LOCK_NAME)->lock);
 }
 

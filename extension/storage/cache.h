@@ -7,9 +7,8 @@
 /* From _PG_init, while preloading: installs the cache's own hooks. */
 void cache_install(void);
 
-/* The memfd that holds the cache, or -1 if there is none; its size; and where it is mapped. */
+/* The memfd that holds the cache, or -1 if there is none, and where it is mapped. */
 int cache_descriptor(void);
-size_t cache_mapped_size(void);
 const char *cache_base(void);
 
 /* NULL if the cache may serve this table under the present isolation level; otherwise why not. */

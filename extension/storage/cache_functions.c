@@ -19,11 +19,6 @@
 #include "storage/cache.h"
 #include "storage/scan_state.h"
 
-PGDLLEXPORT Datum split_exec_prewarm(PG_FUNCTION_ARGS);
-PGDLLEXPORT Datum split_exec_evict(PG_FUNCTION_ARGS);
-PG_FUNCTION_INFO_V1(split_exec_prewarm);
-PG_FUNCTION_INFO_V1(split_exec_evict);
-
 #define PROGRESS_INTERVAL_MS 2000
 
 typedef struct Prewarming {
@@ -161,7 +156,7 @@ static void open_members(Prewarming *prewarming, Relation parent)
 /* Returns how many of the segment's pages the cache then serves. */
 static int prewarm_segment(PageScan *scan, int64 page)
 {
-    const Verdict *verdict = page_scan_verdict(scan, page);
+    const CacheVerdict *verdict = page_scan_verdict(scan, page);
 
     if (verdict && verdict_is_wanting(verdict)) {
         Piece *piece = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
@@ -248,6 +243,7 @@ static int64 prewarm(Relation relation, const List *numbers)
     return cached;
 }
 
+PG_FUNCTION_INFO_V1(split_exec_prewarm);
 Datum split_exec_prewarm(PG_FUNCTION_ARGS)
 {
     if (PG_ARGISNULL(0))
@@ -282,6 +278,7 @@ static bool is_of_tables(const SegmentKey *key, const void *tables)
     return key->database == MyDatabaseId && list_member_oid(tables, key->relation);
 }
 
+PG_FUNCTION_INFO_V1(split_exec_evict);
 Datum split_exec_evict(PG_FUNCTION_ARGS)
 {
     if (PG_ARGISNULL(0)) {

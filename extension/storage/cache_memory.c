@@ -20,11 +20,6 @@ int cache_descriptor(void)
     return cache_memory.descriptor;
 }
 
-size_t cache_mapped_size(void)
-{
-    return cache_memory.size;
-}
-
 const char *cache_base(void)
 {
     return cache_memory.base;
@@ -39,20 +34,26 @@ static void destroy(void)
     cache_memory = (CacheMemory){.descriptor = -1};
 }
 
-static void map_file(size_t size)
+static bool map_file(size_t size)
 {
     int descriptor = memfd_create("split_exec cache", MFD_CLOEXEC);
     void *base = MAP_FAILED;
 
     if (descriptor >= 0 && ftruncate(descriptor, (off_t)size) == 0)
         base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    if (base == MAP_FAILED)
-        ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY),
+    if (base == MAP_FAILED) {
+        ereport(WARNING, errcode(ERRCODE_OUT_OF_MEMORY),
                 errmsg("could not create a column cache of %zu bytes: %m", size),
-                errhint("Lower \"split_exec.cache_size\", or set it to 0."));
+                errdetail("Split queries will read the heap."),
+                errhint("Lower \"split_exec.cache_size\" and restart the server."));
+        if (descriptor >= 0)
+            close(descriptor);
+        return false;
+    }
     cache_memory.descriptor = descriptor;
     cache_memory.size = size;
     cache_memory.base = base;
+    return true;
 }
 
 void cache_memory_create(size_t size, LWLock *lock)
@@ -62,9 +63,8 @@ void cache_memory_create(size_t size, LWLock *lock)
 
     if (cache->base)
         destroy();
-    if (pages < SMALLEST_CACHE_PAGES)
+    if (pages < SMALLEST_CACHE_PAGES || !map_file(pages * FPM_PAGE_SIZE))
         return;
-    map_file(pages * FPM_PAGE_SIZE);
     cache->lock = lock;
     cache->item_count = pages;
     cache->bucket_count = pg_nextpower2_32(pages / ITEMS_PER_BUCKET);

@@ -65,7 +65,7 @@ typedef struct CacheMemory {
 
 extern CacheMemory cache_memory;
 
-/* At each shared-memory initialisation. A size of 0 makes none. */
+/* At each shared-memory initialisation. It makes none if the size is 0 or cannot be had. */
 void cache_memory_create(size_t size, LWLock *lock);
 
 /* These need the lock, exclusively. A new item is unlisted and has one reference. */

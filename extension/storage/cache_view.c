@@ -15,9 +15,6 @@
 
 #include "storage/cache_directory.h"
 
-PGDLLEXPORT Datum split_exec_cached_columns(PG_FUNCTION_ARGS);
-PG_FUNCTION_INFO_V1(split_exec_cached_columns);
-
 /* As an attribute: segments that have only their row counts. */
 #define NO_ATTRIBUTE PG_INT16_MIN
 #define COMPUTED_COLUMN_NAME "(computed)"
@@ -149,6 +146,7 @@ static void put_line(const ReturnSetInfo *result, const Line *line)
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+PG_FUNCTION_INFO_V1(split_exec_cached_columns);
 Datum split_exec_cached_columns(PG_FUNCTION_ARGS)
 {
     HASH_SEQ_STATUS lines;

@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "program/dispatch.h"
+#include "program/scalar_float.h"
 #include "storage/decode.h"
 #include "storage/numeric_batch.h"
 #include "storage/stored_value.h"
@@ -19,7 +20,6 @@
 #define CHUNK_ROWS MOST_IN_BATCH
 #define ATTRIBUTES_PER_MASK 64
 StaticAssertDecl(CHUNK_ROWS == 64 && HEAP_HASNULL == 1, "a chunk's rows are the bits of a word");
-#define MEMORY_LINE 64
 #define MOST_PREFETCHED_BYTES (8 * MEMORY_LINE)
 /* Of a tuple's header, only the fields from here on are read. */
 #define FIRST_HEADER_BYTE offsetof(HeapTupleHeaderData, t_infomask2)
@@ -158,14 +158,6 @@ VECTOR_LOOP static void align_cursors(Cursors *cursors, size_t alignment)
     _Pragma("GCC unroll 4") for (int row = 0; row < count; row++) words[row] =                     \
         conversion(*(const type *)(at[row] + skip))
 
-static inline int64 bits_of_double(double number)
-{
-    int64 bits;
-
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
 /* False if the encoding has no loop of its own. */
 static bool read_words(const Cursors *cursors, Encoding encoding, int length, int64 *restrict words)
 {
@@ -187,7 +179,7 @@ static bool read_words(const Cursors *cursors, Encoding encoding, int length, in
     else if (encoding == ENCODING_UNSIGNED && length == sizeof(uint32))
         READ_EACH(uint32, (int64));
     else if (encoding == ENCODING_FLOAT && length == sizeof(float4))
-        READ_EACH(float4, bits_of_double);
+        READ_EACH(float4, bits_of);
     else
         return false;
     return true;

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "program/scalar_float.h"
 #include "storage/numeric.h"
 #include "storage/stored_value.h"
 
@@ -88,11 +89,7 @@ static int64 read_signed(const uint8 *contents, size_t size)
 
 static int64 read_float(const uint8 *contents, size_t size)
 {
-    double number = size == sizeof(float4) ? *(const float4 *)contents : *(const float8 *)contents;
-    int64 bits;
-
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
+    return bits_of(size == sizeof(float4) ? *(const float4 *)contents : *(const float8 *)contents);
 }
 
 static int64 read_uuid_half(const uint8 *contents)

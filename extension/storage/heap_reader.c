@@ -25,7 +25,6 @@
 /* Pages are pinned this far ahead, and the start of each prefetched. */
 #define PAGES_AHEAD 4
 #define PREFETCHED_BYTES 320
-#define MEMORY_LINE 64
 #define LEAST_GUESSED_USAGE 2
 
 #define BLOCKS_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)

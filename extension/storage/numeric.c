@@ -53,8 +53,7 @@ static Decimal assemble(NumericParts parts)
     if (exponent >= 0) {
         digits = (digits * NUMERIC_BASE + last) * power_of_ten(exponent);
     } else {
-        static const unsigned divisors[NUMERIC_BASE_DIGITS] = {1, 10, 100, 1000};
-        unsigned divisor = divisors[-exponent];
+        unsigned divisor = (unsigned)power_of_ten(-exponent);
 
         if (last % divisor != 0)
             return decimal_make(0, DECIMAL_OVERFLOW);

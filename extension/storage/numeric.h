@@ -13,7 +13,6 @@
 #include "program/decimal.h"
 
 #define NUMERIC_BASE 10000
-#define NUMERIC_BASE_DIGITS 4
 
 #define NUMERIC_FORM_MASK 0xC000
 #define NUMERIC_FORM_NEGATIVE 0x4000

@@ -11,34 +11,34 @@
 #include "program/dispatch.h"
 #include "storage/scan_state.h"
 
-struct Workspace {
+struct ThreadBuilders {
     ColumnBuilder **wanted;
     ColumnBuilder builders[FLEXIBLE_ARRAY_MEMBER];
 };
 
-static Workspace *workspace_for(PageScan *scan, int thread)
+static ThreadBuilders *builders_for(PageScan *scan, int thread)
 {
     const ScanRequest *request = &scan->request;
     int count = request->column_count;
-    Workspace *workspace = scan->workspaces[thread];
+    ThreadBuilders *own = scan->builders[thread];
 
-    if (workspace)
-        return workspace;
-    workspace = memory_alloc(request->scratch,
-                             sizeof(Workspace) + count * (sizeof(ColumnBuilder) + sizeof(void *)));
-    if (!workspace)
+    if (own)
+        return own;
+    own = memory_alloc(request->scratch,
+                       sizeof(ThreadBuilders) + count * (sizeof(ColumnBuilder) + sizeof(void *)));
+    if (!own)
         return NULL;
-    workspace->wanted = (ColumnBuilder **)(workspace->builders + count);
+    own->wanted = (ColumnBuilder **)(own->builders + count);
     for (int i = 0; i < count; i++)
-        workspace->builders[i] = column_builder_for(request->columns[i].encoding, request->scratch);
-    return scan->workspaces[thread] = workspace;
+        own->builders[i] = column_builder_for(request->columns[i].encoding, request->scratch);
+    return scan->builders[thread] = own;
 }
 
-void workspace_free(PageScan *scan, Workspace *workspace)
+void builders_free(PageScan *scan, ThreadBuilders *own)
 {
-    for (int i = 0; workspace && i < scan->request.column_count; i++)
-        column_builder_free(&workspace->builders[i]);
-    memory_free(scan->request.scratch, workspace);
+    for (int i = 0; own && i < scan->request.column_count; i++)
+        column_builder_free(&own->builders[i]);
+    memory_free(scan->request.scratch, own);
 }
 
 /* Loops over bit-fields are not vectorised, so those below read line pointers as words. */
@@ -198,10 +198,10 @@ static bool lacks_columns(const ScanPiece *piece, const Part *part)
     return false;
 }
 
-static unsigned decode_columns(ScanPiece *piece, Part *part, Workspace *workspace, bool in_backend)
+static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own, bool in_backend)
 {
     const PageScan *scan = piece->scan;
-    ColumnBuilder **wanted = workspace->wanted;
+    ColumnBuilder **wanted = own->wanted;
     uint32 rows = part->segment.rows;
     Decoding decoding = {
         &piece->table->layout, part->tuples, rows, wanted, in_backend ? detoast_value : NULL,
@@ -210,7 +210,7 @@ static unsigned decode_columns(ScanPiece *piece, Part *part, Workspace *workspac
     for (int i = 0; i < scan->request.column_count; i++) {
         bool is_due = !part->columns[i] && (in_backend || !scan->computed[i]);
 
-        wanted[i] = is_due ? &workspace->builders[i] : NULL;
+        wanted[i] = is_due ? &own->builders[i] : NULL;
         if (is_due && !column_builder_start(wanted[i], rows))
             return FAILURE_MEMORY;
     }
@@ -240,13 +240,13 @@ static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts
     if (!lacks_columns(piece, part))
         return 0;
 
-    Workspace *workspace = workspace_for(scan, thread);
-    unsigned failure = workspace ? 0 : FAILURE_MEMORY;
+    ThreadBuilders *own = builders_for(scan, thread);
+    unsigned failure = own ? 0 : FAILURE_MEMORY;
 
     if (!failure && !part->tuples)
         failure = list_tuples(piece, part);
     if (!failure)
-        failure = decode_columns(piece, part, workspace, thread == scan->request.threads);
+        failure = decode_columns(piece, part, own, thread == scan->request.threads);
     if (!lacks_columns(piece, part)) {
         memory_free(scan->request.scratch, part->tuples);
         part->tuples = NULL;

@@ -4,38 +4,31 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/proc.h"
-#include "storage/shmem.h"
 
+#include "shared_state.h"
 #include "storage/pin_budget.h"
 
 #define POOL_FRACTION 4
 
-static pg_atomic_uint32 *shared_pins;
-static int own_pins;
-
-Size pin_budget_shared_size(void)
+static void initialize_count(void *count)
 {
-    return PG_CACHE_LINE_SIZE;
+    pg_atomic_init_u32(count, 0);
 }
 
-void pin_budget_create(void)
-{
-    bool found;
+static SharedState pinned = {"split_exec pins", sizeof(pg_atomic_uint32), initialize_count};
+static bool is_shared;
 
-    shared_pins = ShmemInitStruct("split_exec pins", sizeof *shared_pins, &found);
-    pg_atomic_init_u32(shared_pins, 0);
+void pin_budget_install(void)
+{
+    is_shared = process_shared_preload_libraries_in_progress;
+    shared_state_request(&pinned);
 }
 
 bool pin_budget_take(int pins)
 {
-    bool fits;
+    uint32 most = NBuffers / (is_shared ? POOL_FRACTION : MaxBackends + NUM_AUXILIARY_PROCS);
+    bool fits = pg_atomic_add_fetch_u32(pinned.address, pins) <= most;
 
-    if (shared_pins) {
-        fits = pg_atomic_add_fetch_u32(shared_pins, pins) <= (uint32)NBuffers / POOL_FRACTION;
-    } else {
-        own_pins += pins;
-        fits = own_pins <= NBuffers / (MaxBackends + NUM_AUXILIARY_PROCS);
-    }
     if (!fits)
         pin_budget_return(pins);
     return fits;
@@ -43,8 +36,5 @@ bool pin_budget_take(int pins)
 
 void pin_budget_return(int pins)
 {
-    if (shared_pins)
-        pg_atomic_sub_fetch_u32(shared_pins, pins);
-    else
-        own_pins -= pins;
+    pg_atomic_sub_fetch_u32(pinned.address, pins);
 }

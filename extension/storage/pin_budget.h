@@ -2,8 +2,7 @@
 #ifndef STORAGE_PIN_BUDGET_H
 #define STORAGE_PIN_BUDGET_H
 
-Size pin_budget_shared_size(void);
-void pin_budget_create(void); /* at shared-memory initialisation */
+void pin_budget_install(void); /* from _PG_init */
 
 /* All or none. Neither locks or raises. */
 bool pin_budget_take(int pins);

@@ -56,7 +56,7 @@ PageScan *page_scan_begin(const ScanRequest *request)
     MemoryContextRegisterResetCallback(context, &scan->on_reset);
     scan->reader = (HeapReader){.snapshot = request->snapshot, .scratch = request->scratch};
     scan->cache = (CacheUser){.context = context, .insists = request->prewarming};
-    scan->workspaces = palloc0((request->threads + 1) * sizeof *scan->workspaces);
+    scan->builders = palloc0((request->threads + 1) * sizeof *scan->builders);
     scan->detoasted = AllocSetContextCreate(context, "split_exec detoast", ALLOCSET_SMALL_SIZES);
     dlist_init(&scan->pieces_out);
     dlist_init(&scan->spare_pieces);
@@ -76,7 +76,7 @@ void page_scan_end(PageScan *scan)
     while (!dlist_is_empty(&scan->pieces_out))
         piece_release(&dlist_head_element(ScanPiece, link, &scan->pieces_out)->piece);
     for (int thread = 0; thread <= scan->request.threads; thread++)
-        workspace_free(scan, scan->workspaces[thread]);
+        builders_free(scan, scan->builders[thread]);
     heap_reader_end(&scan->reader);
     cache_let_go(&scan->cache, 0);
     MemoryContextDelete(scan->context);
@@ -119,11 +119,11 @@ static ScanTable *open_table_at(PageScan *scan, int64 page)
     return table;
 }
 
-const Verdict *page_scan_verdict(PageScan *scan, int64 page)
+const CacheVerdict *page_scan_verdict(PageScan *scan, int64 page)
 {
     MemoryContext caller = MemoryContextSwitchTo(scan->context);
     ScanTable *table = open_table_at(scan, page);
-    const Verdict *verdict = verdict_for(scan, table, segment_at(table, page));
+    const CacheVerdict *verdict = verdict_for(scan, table, segment_at(table, page));
 
     MemoryContextSwitchTo(caller);
     return verdict;
@@ -131,7 +131,7 @@ const Verdict *page_scan_verdict(PageScan *scan, int64 page)
 
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
 {
-    const Verdict *verdict = page_scan_verdict(scan, page);
+    const CacheVerdict *verdict = page_scan_verdict(scan, page);
     HeapSegment segment = segment_at(scan_table_at(scan, page), page);
 
     if (!verdict || verdict->item == NO_ITEM || verdict->absent_columns > 0 ||
@@ -193,7 +193,7 @@ static void read_for_new_segment(ScanPiece *piece)
 
 static void read_around_cached_segment(ScanPiece *piece)
 {
-    const Verdict *verdict = piece->verdict;
+    const CacheVerdict *verdict = piece->verdict;
     Part *settled = &piece->settled;
 
     memcpy(settled->columns, verdict->columns,
@@ -211,7 +211,7 @@ static void read_around_cached_segment(ScanPiece *piece)
     }
 }
 
-static bool gains_from_cache(const ScanPiece *piece, const Verdict *verdict)
+static bool gains_from_cache(const ScanPiece *piece, const CacheVerdict *verdict)
 {
     bool is_new = verdict->item == NO_ITEM;
     PageSet its_pages = is_new ? verdict->map_reading.all_visible : verdict->served;
@@ -234,7 +234,7 @@ static bool gains_from_cache(const ScanPiece *piece, const Verdict *verdict)
 /* Sets the piece's verdict if the cache is to have a part in it. */
 static void consult_cache(ScanPiece *piece)
 {
-    Verdict *verdict = verdict_for(piece->scan, piece->table, piece->heap_segment);
+    CacheVerdict *verdict = verdict_for(piece->scan, piece->table, piece->heap_segment);
 
     if (!verdict || !gains_from_cache(piece, verdict))
         return;

@@ -10,7 +10,7 @@
 #include "storage/scan.h"
 
 /* What the cache can do for one segment under the scan's snapshot. */
-typedef struct Verdict {
+typedef struct CacheVerdict {
     MapReading map_reading;
     ItemNumber item;     /* NO_ITEM if it has nothing of use */
     const PageMap *map;  /* the item's */
@@ -20,7 +20,7 @@ typedef struct Verdict {
     bool being_filled;   /* by a piece that is out */
     Segment segment;
     const Column *columns[FLEXIBLE_ARRAY_MEMBER];
-} Verdict;
+} CacheVerdict;
 
 typedef struct ScanTable {
     const ScanMember *member;
@@ -31,11 +31,12 @@ typedef struct ScanTable {
     List *gauged_attributes; /* whose toasted values may limit a piece */
     const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
     bool *addable;           /* for each column, whether this scan may give it to the cache */
-    Verdict **verdicts; /* for each segment, when first needed; NULL if the cache is not used */
+    CacheVerdict *
+        *verdicts; /* for each segment, when first needed; NULL if the cache is not used */
 } ScanTable;
 
 /* One thread's builders. */
-typedef struct Workspace Workspace;
+typedef struct ThreadBuilders ThreadBuilders;
 
 struct PageScan {
     ScanRequest request;
@@ -43,7 +44,7 @@ struct PageScan {
     MemoryContextCallback on_reset;
     ScanTable *tables;
     ComputedColumn **computed; /* for each column that is computed */
-    Workspace **workspaces;    /* for each thread, and a last one for piece_decode_rest */
+    ThreadBuilders **builders; /* for each thread, and a last one for piece_decode_rest */
     MemoryContext detoasted;
     HeapReader reader;
     CacheUser cache;
@@ -70,8 +71,8 @@ typedef struct ScanPiece {
     HeapSegment heap_segment;
     PageSet requested;
     PageBatch *batch;
-    Verdict *verdict; /* NULL if `settled` is empty */
-    bool fills;       /* it offers the cache what it decodes for `settled` */
+    CacheVerdict *verdict; /* NULL if `settled` is empty */
+    bool fills;            /* it offers the cache what it decodes for `settled` */
     bool is_complete;
     Part settled; /* pages that the cache has, or is to get */
     Part rest;
@@ -81,7 +82,8 @@ typedef struct ScanPiece {
 } ScanPiece;
 
 /* scan.c */
-const Verdict *page_scan_verdict(PageScan *scan, int64 page); /* NULL if the cache is not used */
+const CacheVerdict *page_scan_verdict(PageScan *scan,
+                                      int64 page); /* NULL if the cache is not used */
 
 /* scan_table.c */
 ScanTable *scan_table_at(const PageScan *scan, int64 page);
@@ -93,8 +95,8 @@ static inline int64 position_base_of(const ScanTable *table, HeapSegment segment
 }
 
 /* verdict.c */
-Verdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment);
-bool verdict_is_wanting(const Verdict *verdict); /* whether this scan has something to add */
+CacheVerdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment);
+bool verdict_is_wanting(const CacheVerdict *verdict); /* whether this scan has something to add */
 void offer_to_cache(ScanPiece *piece);
 
 /* toast_gauge.c */
@@ -104,6 +106,6 @@ int first_unaffordable_page(const ScanPiece *piece, PageSet pages);
 
 /* piece.c */
 void piece_complete(ScanPiece *piece); /* once both parts have all their columns */
-void workspace_free(PageScan *scan, Workspace *workspace);
+void builders_free(PageScan *scan, ThreadBuilders *own);
 
 #endif

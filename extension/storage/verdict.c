@@ -20,7 +20,8 @@ static uint32 rows_of_pages(const PageMap *map, const PageSet *pages)
     return rows;
 }
 
-static void count_absent_columns(const PageScan *scan, const ScanTable *table, Verdict *verdict)
+static void count_absent_columns(const PageScan *scan, const ScanTable *table,
+                                 CacheVerdict *verdict)
 {
     for (int i = 0; i < scan->request.column_count; i++) {
         if (!verdict->columns[i]) {
@@ -31,7 +32,8 @@ static void count_absent_columns(const PageScan *scan, const ScanTable *table, V
 }
 
 /* Returns whether the segment is worth keeping as it is. */
-static bool judge_pages(PageScan *scan, HeapSegment segment, Validity validity, Verdict *verdict)
+static bool judge_pages(PageScan *scan, HeapSegment segment, Validity validity,
+                        CacheVerdict *verdict)
 {
     const MapReading *reading = &verdict->map_reading;
 
@@ -54,10 +56,10 @@ static bool judge_pages(PageScan *scan, HeapSegment segment, Validity validity, 
     return scan->cache_is_full || page_set_is_empty(vacuumed_since);
 }
 
-static Verdict *reach_verdict(PageScan *scan, const ScanTable *table, HeapSegment segment)
+static CacheVerdict *reach_verdict(PageScan *scan, const ScanTable *table, HeapSegment segment)
 {
     int column_count = scan->request.column_count;
-    Verdict *verdict = palloc0(sizeof(Verdict) + column_count * sizeof(Column *));
+    CacheVerdict *verdict = palloc0(sizeof(CacheVerdict) + column_count * sizeof(Column *));
     SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
     int held_before = scan->cache.held_count;
     Validity validity;
@@ -76,24 +78,24 @@ static Verdict *reach_verdict(PageScan *scan, const ScanTable *table, HeapSegmen
     count_absent_columns(scan, table, verdict);
     if (!judge_pages(scan, segment, validity, verdict)) {
         cache_let_go(&scan->cache, held_before);
-        *verdict = (Verdict){.map_reading = verdict->map_reading};
+        *verdict = (CacheVerdict){.map_reading = verdict->map_reading};
     }
     return verdict;
 }
 
-Verdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment)
+CacheVerdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment)
 {
     if (!table->verdicts)
         return NULL;
 
-    Verdict **verdict = &table->verdicts[segment.first_block / SEGMENT_PAGES];
+    CacheVerdict **verdict = &table->verdicts[segment.first_block / SEGMENT_PAGES];
 
     if (!*verdict)
         *verdict = reach_verdict(scan, table, segment);
     return *verdict;
 }
 
-bool verdict_is_wanting(const Verdict *verdict)
+bool verdict_is_wanting(const CacheVerdict *verdict)
 {
     if (verdict->item == NO_ITEM)
         return !page_set_is_empty(verdict->map_reading.all_visible);
@@ -136,7 +138,7 @@ static bool add_segment(ScanPiece *piece, const NewColumn *columns, int count)
 void offer_to_cache(ScanPiece *piece)
 {
     PageScan *scan = piece->scan;
-    Verdict *verdict = piece->verdict;
+    CacheVerdict *verdict = piece->verdict;
 
     verdict->being_filled = false;
     if (!piece->is_complete || piece->piece.failure || scan->cache_is_full ||

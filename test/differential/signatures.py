@@ -184,7 +184,7 @@ def aggregates() -> Iterator[Signature]:
     yield from each("numeric", "avg({T})", *spreads, T=EXACT_NUMBERS)
     yield from each("interval", "sum({interval})", "avg({interval})")
     yield from each("bool", "bool_and({bool})", "bool_or({bool})")
-    yield from each("T", "bit_and({T})", "bit_or({T})", T=INTEGERS)
+    yield from each("T", "bit_and({T})", "bit_or({T})", "bit_xor({T})", T=INTEGERS)
     yield from of(Kind.PICKS, each("T", "min({T})", "max({T})", T=ORDERED))
     yield from of(Kind.ROUNDS, each("T", "sum({T})", T=FLOATS))
     yield from of(Kind.ROUNDS, each("float8", "avg({T})", *spreads, T=FLOATS))

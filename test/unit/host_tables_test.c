@@ -53,14 +53,13 @@ static void threads_agree_on_numbers(void **state)
         assert_memory_equal(interning->numbers[0], interning->numbers[i],
                             sizeof *interning->numbers);
 
-    const StringTable *table =
-        string_pool_table(interning->pool, interning->numbers[0], memory).data;
+    const StringTable *table = string_pool_table(interning->pool, memory).data;
 
     for (int i = 0; i < STRINGS; i++) {
         Value text = numbered_text(room, i);
 
         assert_true(text_equal(string_pool_at(interning->pool, interning->numbers[0][i]), text));
-        assert_int_equal(string_table_find(table, text), i);
+        assert_int_equal(string_table_find(table, text), interning->numbers[0][i]);
     }
     assert_int_equal(string_table_find(table, numbered_text(room, STRINGS)), NOT_FOUND);
     crew_destroy(crew);
@@ -75,15 +74,14 @@ static void full_pool_keeps_its_strings(void **state)
     int count = 0;
 
     assert_int_equal(
-        string_table_find(string_pool_table(pool, NULL, memory).data, numbered_text(room, 0)),
-        NOT_FOUND);
+        string_table_find(string_pool_table(pool, memory).data, numbered_text(room, 0)), NOT_FOUND);
     while (string_pool_intern(pool, numbered_text(room, count)) == count)
         count++;
     assert_true(count > 100);
     assert_int_equal(string_pool_count(pool), count);
     for (int i = 0; i < count; i++)
         assert_int_equal(string_pool_intern(pool, numbered_text(room, i)), i);
-    assert_null(string_pool_table(pool, NULL, memory).data);
+    assert_null(string_pool_table(pool, memory).data);
     memory_destroy(memory);
 }
 

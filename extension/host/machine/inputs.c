@@ -153,7 +153,7 @@ static void compute_match(Machine *machine, Node *node)
 static void plan_match(Machine *machine, Node *node)
 {
     const Broadcast *join = &machine->program->joins[node->step->x];
-    const JoinTable *table = machine->program->tables[join->table].data;
+    const JoinTable *table = join_table_of(machine->program, (int)node->step->x);
 
     if (node->step->x < machine->frame.first_join || !table->rows)
         return become_constant(node, value_absent(STATE_NULL));
@@ -165,7 +165,7 @@ static void plan_match(Machine *machine, Node *node)
 
 void plan_input(Machine *machine, Node *node)
 {
-    const Source *source = &machine->source;
+    const Origin *source = &machine->source;
     Operation operation = node->step->operation;
 
     if (operation == OP_MATCH)

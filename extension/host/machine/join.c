@@ -171,11 +171,6 @@ typedef struct Pairing {
     size_t last_passed; /* the latest probing row with a pair that passed */
 } Pairing;
 
-static bool stops_at_first_pair(BroadcastKind kind)
-{
-    return kind == BROADCAST_SEMI || kind == BROADCAST_ANTI;
-}
-
 /* In a left or anti join, a row's pairs end with one for NULL, which counts if no other does. */
 static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
 {
@@ -184,8 +179,8 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     int32_t *restrict matches = pairing->store->matches[join->number];
     uint16_t *restrict origins = pairing->store->origins;
     bool with_null = join->kind == BROADCAST_LEFT || join->kind == BROADCAST_ANTI;
-    size_t row =
-        pairing->row + (stops_at_first_pair(join->kind) && pairing->last_passed == pairing->row);
+    size_t row = pairing->row +
+                 (broadcast_tests_existence(join->kind) && pairing->last_passed == pairing->row);
     size_t count = 0;
 
     for (; row < pairing->probing.count; row++) {
@@ -241,7 +236,7 @@ static bool judge_pairs(Machine *machine, const Join *join, Pairing *pairing)
     EACH_ROW (i, count) {
         bool has_passed = pairing->last_passed == origins[i];
 
-        if (matches[i] == NOT_FOUND || (has_passed && stops_at_first_pair(join->kind))) {
+        if (matches[i] == NOT_FOUND || (has_passed && broadcast_tests_existence(join->kind))) {
             flags[i] = !has_passed;
             continue;
         }
@@ -287,8 +282,7 @@ bool run_join(Machine *machine, int stage)
     const Program *program = machine->program;
     int number = program->stages[stage].join;
     const Broadcast *broadcast = &program->joins[number];
-    Join join = {number, broadcast->kind, broadcast->residual,
-                 program->tables[broadcast->table].data};
+    Join join = {number, broadcast->kind, broadcast->residual, join_table_of(program, number)};
     unsigned cost = join.table->direct ? COST_GATHER : 4 * COST_SCALAR;
 
     machine->stages_matter |= join.kind == BROADCAST_RIGHT || join.residual != NO_STEP;
@@ -297,7 +291,7 @@ bool run_join(Machine *machine, int stage)
         cost += join.keys[word]->cost;
         machine->stages_matter |= (join.keys[word]->facts.states & FAULT_ANY) != 0;
     }
-    if (join.residual != NO_STEP || !(join.table->unique || stops_at_first_pair(join.kind))) {
+    if (join.residual != NO_STEP || !(join.table->unique || broadcast_tests_existence(join.kind))) {
         join_in_pairs(machine, &join, stage);
         return false;
     }

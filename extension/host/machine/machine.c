@@ -99,7 +99,7 @@ bool machine_stopping(Machine *machine)
            machine->shared->failure;
 }
 
-void machine_start_segment(Machine *machine, Source source)
+void machine_start_segment(Machine *machine, Origin source)
 {
     machine->source = source;
     machine->segment_number++;

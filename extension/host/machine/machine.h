@@ -106,11 +106,11 @@ typedef struct FrameStore {
 } FrameStore;
 
 /* Where rows come from; with neither a segment nor records, every input is NULL. */
-typedef struct Source {
+typedef struct Origin {
     const Segment *segment;
     const int64_t *records;
     size_t record_words;
-} Source;
+} Origin;
 
 /* What all of a job's machines share. */
 typedef struct Shared {
@@ -128,7 +128,7 @@ struct Machine {
     int thread;
     Node *nodes;
 
-    Source source;
+    Origin source;
     uint64_t segment_number;
     size_t batches_left;  /* in this span, the current one included */
     bool stages_matter;   /* one so far may fault or mark build rows in this segment */
@@ -156,7 +156,7 @@ void machine_destroy(Machine *machine);
 void machine_fail(Machine *machine, unsigned failure);
 bool machine_stopping(Machine *machine);
 
-void machine_start_segment(Machine *machine, Source source);
+void machine_start_segment(Machine *machine, Origin source);
 void machine_set_frame(Machine *machine, Frame frame);
 
 /* Lists the frame's rows at these positions in `store`. If that is its own, they must ascend. */

@@ -80,6 +80,7 @@ static void scatter_count(const uint8_t *restrict states, int64_t *restrict word
         }                                                                                          \
     })
 
+/* sum_add, by the processor's overflow flag. */
 LOOP_BODY void add_to_sum(int64_t *sum, int64_t addend)
 {
     int64_t low;
@@ -89,24 +90,18 @@ LOOP_BODY void add_to_sum(int64_t *sum, int64_t addend)
     *sum = low;
 }
 
+#define SCATTER_CASE(name, initial, fold)                                                          \
+    case ACCUMULATE_##name:                                                                        \
+        SCATTER(*into = word_fold(ACCUMULATE_##name, *into, word));                                \
+        break;
+
 static void scatter_words(AccumulatorKind kind, Lanes lanes, int64_t *restrict words,
                           const uint32_t *restrict offsets, size_t count)
 {
     switch (kind) {
-    case ACCUMULATE_SUM:
-        SCATTER(add_to_sum(into, word));
-        break;
-    case ACCUMULATE_MIN:
-        SCATTER(*into = word < *into ? word : *into);
-        break;
-    case ACCUMULATE_MAX:
-        SCATTER(*into = word > *into ? word : *into);
-        break;
-    case ACCUMULATE_BIT_AND:
-        SCATTER(*into &= word);
-        break;
+        WORD_ACCUMULATORS(SCATTER_CASE)
     default:
-        SCATTER(*into |= word);
+        SCATTER(add_to_sum(into, word));
     }
 }
 

@@ -45,18 +45,12 @@ RecordRun collector_take(Collector *collector)
     return run;
 }
 
-void partial_discard(Partial *partial, Memory *memory)
-{
-    records_free(&partial->records, memory);
-    records_free(&partial->strays, memory);
-}
-
 bool collector_add_piece(Collector *collector, int64_t order, Partial partial)
 {
     if (collector->piece_count == collector->piece_capacity) {
         size_t capacity = collector->piece_count ? 2 * collector->piece_count : FIRST_PIECES;
-        Piece *pieces = memory_grow(collector->machine->shared->resources.scratch,
-                                    collector->pieces, capacity * sizeof *pieces);
+        PlacedPartial *pieces = memory_grow(collector->machine->shared->resources.scratch,
+                                            collector->pieces, capacity * sizeof *pieces);
 
         if (!pieces) {
             partial_discard(&partial, collector->budget);
@@ -65,7 +59,7 @@ bool collector_add_piece(Collector *collector, int64_t order, Partial partial)
         collector->pieces = pieces;
         collector->piece_capacity = capacity;
     }
-    collector->pieces[collector->piece_count++] = (Piece){order, partial};
+    collector->pieces[collector->piece_count++] = (PlacedPartial){order, partial};
     if (partial.failure)
         machine_fail(collector->machine, partial.failure);
     return !partial.failure;

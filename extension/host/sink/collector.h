@@ -5,10 +5,10 @@
 #include "host/machine/machine.h"
 
 /* A partial, and its place among the job's. */
-typedef struct Piece {
+typedef struct PlacedPartial {
     int64_t order;
     Partial partial;
-} Piece;
+} PlacedPartial;
 
 typedef struct Collector {
     Machine *machine;
@@ -22,7 +22,7 @@ typedef struct Collector {
     size_t capacity;
     size_t last_count; /* of the latest piece, as a guess at the next */
 
-    Piece *pieces;
+    PlacedPartial *pieces;
     size_t piece_count;
     size_t piece_capacity;
 
@@ -54,13 +54,6 @@ static inline int64_t *collector_reserve(Collector *collector, size_t count)
         return NULL;
     return collector->open.words + used * collector->width;
 }
-
-static inline Partial partial_empty(const Sink *sink, unsigned failure)
-{
-    return (Partial){failure, {.width = sink->record_words}, {.width = sink->record_words}};
-}
-
-void partial_discard(Partial *partial, Memory *memory);
 
 /* What the machine calls with each frame, by terminal. */
 void collect_rows(Machine *machine);

@@ -172,7 +172,7 @@ static unsigned accumulating_cost(Machine *machine, const Sink *sink, bool few)
         if (accumulator->value != NO_STEP)
             cost += machine_node(machine, accumulator->value)->cost;
         if (!is_tally(accumulator))
-            cost += accumulator->kind > ACCUMULATE_BIT_OR ? COST_SCALAR : few ? 1 : COST_GATHER;
+            cost += accumulator->kind >= ACCUMULATE_FLOAT_SUM ? COST_SCALAR : few ? 1 : COST_GATHER;
     }
     return cost + (few ? 0 : COST_GATHER);
 }

@@ -273,7 +273,7 @@ void dense_table_close(Collector *collector)
         (collector->dense->box.growths != last->growths && !move_table(collector, last)))
         return;
     EACH_ROW (i, collector->piece_count) {
-        Piece *piece = &collector->pieces[i];
+        PlacedPartial *piece = &collector->pieces[i];
 
         absorb_run(collector, &piece->partial.records.runs[0]);
         if (piece->partial.records.runs[0].count)

@@ -270,8 +270,8 @@ LOOP_BODY void fold_word(AccumulatorKind kind, int64_t *into, int64_t word)
         *into -= word;
     else if (kind == ACCUMULATE_SUM)
         sum_add(into, word);
-    else if ((word < *into) == (kind == ACCUMULATE_MIN))
-        *into = word;
+    else
+        *into = word_fold(kind, *into, word);
 }
 
 void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
@@ -280,7 +280,8 @@ void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *w
     AccumulatorKind kind = accumulator->kind;
     int64_t results[MOST_FEW_GROUPS];
 
-    if (kind > ACCUMULATE_MAX)
+    if (kind != ACCUMULATE_COUNT && kind != ACCUMULATE_SUM && kind != ACCUMULATE_MIN &&
+        kind != ACCUMULATE_MAX)
         return accumulate_rows(machine, accumulator, words, few->row_offsets);
 
     Node *value = accumulator_value(machine, accumulator);

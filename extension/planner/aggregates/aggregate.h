@@ -22,6 +22,7 @@ typedef struct AggregateMethods {
     Operand (*recompute)(Builder *builder, const Aggregate *aggregate);
     /* Optional: false if PostgreSQL might have overflowed on the way to this record. */
     bool (*fits)(const Aggregate *aggregate, const int64 *record);
+    bool ignores_repeats; /* so DISTINCT changes nothing */
 } AggregateMethods;
 
 typedef struct AggregateDefinition {
@@ -82,7 +83,7 @@ extern const AggregateMethods count_methods, exact_sum_methods, exact_spread_met
 extern const AggregateMethods float_sum_methods, float_moment_methods;
 
 /* extremes.c */
-extern const AggregateMethods extreme_methods, bitwise_methods, edge_methods;
+extern const AggregateMethods extreme_methods, bitwise_methods, parity_methods, edge_methods;
 
 /* percentile.c */
 extern const AggregateMethods percentile_methods;

@@ -28,7 +28,10 @@ static void accumulate_word(Builder *builder, Aggregate *aggregate)
 }
 
 const AggregateMethods bitwise_methods = {CLASS_BIT(CLASS_BOOLEAN) | CLASS_BIT(CLASS_INTEGER),
-                                          accumulate_word, finish_carried, recompute_carried};
+                                          accumulate_word, finish_carried, recompute_carried,
+                                          .ignores_repeats = true};
+const AggregateMethods parity_methods = {CLASS_BIT(CLASS_INTEGER), accumulate_word, finish_carried,
+                                         recompute_carried};
 
 static Expr *argument_of(const Aggregate *aggregate)
 {
@@ -43,8 +46,7 @@ static void pick_input(Builder *builder, Aggregate *aggregate, WordList *words, 
     aggregate->carried = carried_at(carried, add_pick(builder, present, words, order_words));
 }
 
-/* Of equal values that differ, such as 1.0 and 1.00, PostgreSQL keeps the last; of char(n), the
- * first. */
+/* Of equal values, such as 1.0 and 1.00, PostgreSQL keeps the last; of char(n), the first. */
 static void accumulate_extreme(Builder *builder, Aggregate *aggregate)
 {
     Operand input = aggregate->inputs[0];
@@ -72,7 +74,7 @@ static void accumulate_extreme(Builder *builder, Aggregate *aggregate)
 }
 
 const AggregateMethods extreme_methods = {EVERY_CLASS, accumulate_extreme, finish_carried,
-                                          recompute_carried};
+                                          recompute_carried, .ignores_repeats = true};
 
 static void accumulate_edge(Builder *builder, Aggregate *aggregate)
 {

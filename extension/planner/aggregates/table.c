@@ -10,6 +10,7 @@
 
 #include "planner/aggregates/aggregate.h"
 #include "planner/aggregates/percentile.h"
+#include "program/accumulator.h"
 
 /* The first entry that has the name and takes the argument's type is the one. */
 static const AggregateDefinition definitions[] = {
@@ -27,6 +28,7 @@ static const AggregateDefinition definitions[] = {
     {"bool_or", KIND_BITWISE, &bitwise_methods, ACCUMULATE_MAX},
     {"bit_and", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_AND},
     {"bit_or", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_OR},
+    {"bit_xor", KIND_BITWISE, &parity_methods, ACCUMULATE_BIT_XOR},
     {"first", KIND_FIRST, &edge_methods},
     {"last", KIND_LAST, &edge_methods},
     {"var_pop", KIND_VAR, &exact_spread_methods, OF_POPULATION},
@@ -162,9 +164,8 @@ Aggregate *aggregate_create(Builder *builder, const Aggref *call)
 
 int add_simple_accumulator(Builder *builder, AccumulatorKind kind, StepId value)
 {
-    int words = kind == ACCUMULATE_DECIMAL_SUM ? 3 : kind == ACCUMULATE_SUM ? 2 : 1;
-
-    return add_accumulator(builder, (Accumulator){.kind = kind, .value = value, .words = words});
+    return add_accumulator(
+        builder, (Accumulator){.kind = kind, .value = value, .words = accumulator_words(kind)});
 }
 
 static bool needs_number_of_rows(AggregateKind kind)

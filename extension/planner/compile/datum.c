@@ -28,7 +28,7 @@ Datum numeric_datum(Decimal decimal)
 {
     UnsignedWide magnitude = wide_magnitude(decimal.digits);
     int padding = -decimal.scale & (NUMERIC_BASE_DIGITS - 1);
-    unsigned padded = (const unsigned[]){1, 10, 100, 1000}[padding];
+    unsigned padded = (unsigned)power_of_ten(padding);
     uint16 limbs[MOST_LIMBS]; /* the least first */
     int count = 0;
     int least = 0;

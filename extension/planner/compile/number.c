@@ -328,41 +328,33 @@ static Operand compile_absolute(Builder *builder, const Call *call, int unused)
 
 Operand compile_number_call(Builder *builder, const Call *call)
 {
-    static const struct {
-        const char *name;
-        Operand (*compile)(Builder *builder, const Call *call, int variant);
-        int variant;
-    } functions[] = {{"+", compile_arithmetic, OP_ADD},
-                     {"-", compile_arithmetic, OP_SUBTRACT},
-                     {"*", compile_arithmetic, OP_MULTIPLY},
-                     {"/", compile_arithmetic, OP_DIVIDE},
-                     {"%", compile_arithmetic, OP_MODULO},
-                     {"mod", compile_arithmetic, OP_MODULO},
-                     {"&", compile_arithmetic, OP_BIT_AND},
-                     {"|", compile_arithmetic, OP_BIT_OR},
-                     {"#", compile_arithmetic, OP_BIT_XOR},
-                     {"abs", compile_absolute, 0},
-                     {"@", compile_absolute, 0},
-                     {"round", compile_rounding, ROUND_NEAREST},
-                     {"trunc", compile_rounding, ROUND_TO_ZERO},
-                     {"floor", compile_rounding, ROUND_DOWN},
-                     {"ceil", compile_rounding, ROUND_UP},
-                     {"ceiling", compile_rounding, ROUND_UP},
-                     {"int2", compile_cast, CLASS_INTEGER},
-                     {"int4", compile_cast, CLASS_INTEGER},
-                     {"int8", compile_cast, CLASS_INTEGER},
-                     {"float4", compile_cast, CLASS_FLOAT},
-                     {"float8", compile_cast, CLASS_FLOAT},
-                     {"numeric", compile_cast, CLASS_NUMERIC}};
+    static const CallCompiler functions[] = {{"+", compile_arithmetic, OP_ADD},
+                                             {"-", compile_arithmetic, OP_SUBTRACT},
+                                             {"*", compile_arithmetic, OP_MULTIPLY},
+                                             {"/", compile_arithmetic, OP_DIVIDE},
+                                             {"%", compile_arithmetic, OP_MODULO},
+                                             {"mod", compile_arithmetic, OP_MODULO},
+                                             {"&", compile_arithmetic, OP_BIT_AND},
+                                             {"|", compile_arithmetic, OP_BIT_OR},
+                                             {"#", compile_arithmetic, OP_BIT_XOR},
+                                             {"abs", compile_absolute, 0},
+                                             {"@", compile_absolute, 0},
+                                             {"round", compile_rounding, ROUND_NEAREST},
+                                             {"trunc", compile_rounding, ROUND_TO_ZERO},
+                                             {"floor", compile_rounding, ROUND_DOWN},
+                                             {"ceil", compile_rounding, ROUND_UP},
+                                             {"ceiling", compile_rounding, ROUND_UP},
+                                             {"int2", compile_cast, CLASS_INTEGER},
+                                             {"int4", compile_cast, CLASS_INTEGER},
+                                             {"int8", compile_cast, CLASS_INTEGER},
+                                             {"float4", compile_cast, CLASS_FLOAT},
+                                             {"float8", compile_cast, CLASS_FLOAT},
+                                             {"numeric", compile_cast, CLASS_NUMERIC}};
     TypeClass class = argument_class(call, 0);
 
     if (class == CLASS_BOOLEAN && strcmp(call->name, "int4") == 0)
         return operand_of(INT4OID, compile_argument(builder, call, 0).step);
     if (!is_number(class) || !is_number(type_class(call->type)))
         return LACKING;
-    for (size_t i = 0; i < lengthof(functions); i++) {
-        if (strcmp(call->name, functions[i].name) == 0)
-            return functions[i].compile(builder, call, functions[i].variant);
-    }
-    return LACKING;
+    return compile_by_name(builder, call, functions, lengthof(functions));
 }

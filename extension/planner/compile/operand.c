@@ -135,6 +135,15 @@ Operand compile_argument(Builder *builder, const Call *call, int index)
     return compile_expression(builder, list_nth(call->arguments, index));
 }
 
+Operand compile_by_name(Builder *builder, const Call *call, const CallCompiler *table, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(call->name, table[i].name) == 0)
+            return table[i].compile(builder, call, table[i].variant);
+    }
+    return LACKING;
+}
+
 static bool is_absent(const Builder *builder, Operand operand)
 {
     const Step *step = step_at(builder, operand.step);

@@ -47,6 +47,13 @@ typedef struct Call {
     Oid collation;
 } Call;
 
+/* An entry in a table of calls. Its function gives LACKING for arguments that it cannot take. */
+typedef struct CallCompiler {
+    const char *name;
+    Operand (*compile)(Builder *builder, const Call *call, int variant);
+    int variant;
+} CallCompiler;
+
 /* operand.c */
 TypeClass type_class(Oid base_type);
 Operand operand_of(Oid type, StepId step);
@@ -57,6 +64,8 @@ Operand compile_constant(Builder *builder, const Const *constant);
 TypeClass argument_class(const Call *call, int index);
 Const *constant_argument(const Call *call, int index); /* NULL unless it is one, and not null */
 Operand compile_argument(Builder *builder, const Call *call, int index);
+Operand compile_by_name(Builder *builder, const Call *call, const CallCompiler *table,
+                        size_t count);
 
 /* Gives operands of one type one form, so that a row can take any of them. False if it cannot. */
 bool unify_operands(Builder *builder, Operand *operands, int count);

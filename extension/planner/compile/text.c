@@ -46,7 +46,7 @@ static bool pattern_ignores_padding(const char *pattern)
     return end > 0 && end < length && !strchr(" _\\", pattern[end - 1]);
 }
 
-static Operand compile_like(Builder *builder, const Call *call, bool negated)
+static Operand compile_like(Builder *builder, const Call *call, int negated)
 {
     Const *constant = lsecond(call->arguments);
 
@@ -82,17 +82,20 @@ static StepId compile_unpadded(Builder *builder, const Call *call)
     return comparison_form(builder, text, text).step;
 }
 
-static Operand compile_length(Builder *builder, const Call *call, bool in_characters)
+static Operand compile_length(Builder *builder, const Call *call, int in_characters)
 {
+    /* A char(n) counts its padding in bytes, and may be stored here without it. */
+    if (!in_characters && argument_class(call, 0) == CLASS_BPCHAR)
+        return LACKING;
     return operand_of(INT4OID, emit_mode(builder, OP_TEXT_LENGTH, in_characters && in_utf8(),
                                          compile_unpadded(builder, call), NO_STEP));
 }
 
-static Operand compile_substring(Builder *builder, const Call *call)
+static Operand compile_substring(Builder *builder, const Call *call, int unused)
 {
     bool has_length = list_length(call->arguments) == 3;
 
-    if (argument_class(call, 1) != CLASS_INTEGER ||
+    if (argument_class(call, 0) != CLASS_TEXT || argument_class(call, 1) != CLASS_INTEGER ||
         (has_length && argument_class(call, 2) != CLASS_INTEGER))
         return LACKING;
 
@@ -111,25 +114,28 @@ static Operand compile_substring(Builder *builder, const Call *call)
     return operand_of(TEXTOID, emit_step(builder, step));
 }
 
+static Operand compile_text_cast(Builder *builder, const Call *call, int unused)
+{
+    return argument_class(call, 0) == CLASS_BPCHAR
+               ? operand_of(TEXTOID, compile_unpadded(builder, call))
+               : LACKING;
+}
+
 Operand compile_text_call(Builder *builder, const Call *call)
 {
+    static const CallCompiler functions[] = {{"~~", compile_like, false},
+                                             {"!~~", compile_like, true},
+                                             {"length", compile_length, true},
+                                             {"char_length", compile_length, true},
+                                             {"character_length", compile_length, true},
+                                             {"octet_length", compile_length, false},
+                                             {"substring", compile_substring},
+                                             {"substr", compile_substring},
+                                             {"text", compile_text_cast}};
     TypeClass class = argument_class(call, 0);
-    const char *name = call->name;
 
     if ((class != CLASS_TEXT && class != CLASS_BPCHAR) ||
         (!in_utf8() && pg_database_encoding_max_length() > 1))
         return LACKING;
-    if (strcmp(name, "~~") == 0 || strcmp(name, "!~~") == 0)
-        return compile_like(builder, call, name[0] == '!');
-    if (strcmp(name, "length") == 0 || strcmp(name, "char_length") == 0 ||
-        strcmp(name, "character_length") == 0)
-        return compile_length(builder, call, true);
-    if (class == CLASS_BPCHAR)
-        return strcmp(name, "text") == 0 ? operand_of(TEXTOID, compile_unpadded(builder, call))
-                                         : LACKING;
-    if (strcmp(name, "octet_length") == 0)
-        return compile_length(builder, call, false);
-    if (strcmp(name, "substring") == 0 || strcmp(name, "substr") == 0)
-        return compile_substring(builder, call);
-    return LACKING;
+    return compile_by_name(builder, call, functions, lengthof(functions));
 }

@@ -372,24 +372,17 @@ static Operand compile_instant_cast(Builder *builder, const Call *call, int clas
 
 Operand compile_time_call(Builder *builder, const Call *call)
 {
-    static const struct {
-        const char *name;
-        Operand (*compile)(Builder *builder, const Call *call, int variant);
-        int variant;
-    } functions[] = {{"+", compile_addition, 1},
-                     {"-", compile_addition, -1},
-                     {"date_trunc", compile_truncation},
-                     {"date_bin", compile_bin},
-                     {"extract", compile_extraction},
-                     {"date_part", compile_extraction},
-                     {"timezone", compile_at_time_zone},
-                     {"date", compile_instant_cast, CLASS_DATE},
-                     {"timestamp", compile_instant_cast, CLASS_TIMESTAMP},
-                     {"timestamptz", compile_instant_cast, CLASS_TIMESTAMPTZ}};
+    static const CallCompiler functions[] = {
+        {"+", compile_addition, 1},
+        {"-", compile_addition, -1},
+        {"date_trunc", compile_truncation},
+        {"date_bin", compile_bin},
+        {"extract", compile_extraction},
+        {"date_part", compile_extraction},
+        {"timezone", compile_at_time_zone},
+        {"date", compile_instant_cast, CLASS_DATE},
+        {"timestamp", compile_instant_cast, CLASS_TIMESTAMP},
+        {"timestamptz", compile_instant_cast, CLASS_TIMESTAMPTZ}};
 
-    for (size_t i = 0; i < lengthof(functions); i++) {
-        if (strcmp(call->name, functions[i].name) == 0)
-            return functions[i].compile(builder, call, functions[i].variant);
-    }
-    return LACKING;
+    return compile_by_name(builder, call, functions, lengthof(functions));
 }

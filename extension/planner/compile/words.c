@@ -236,9 +236,7 @@ void add_heap_order(Builder *builder, WordList *words, bool backward)
     const SplitPlan *plan = builder->compilation->plan;
 
     for (int side = 0; side < list_length(plan->sides); side++) {
-        BroadcastKind kind = plan_side(plan, side)->kind;
-
-        if (kind == BROADCAST_SEMI || kind == BROADCAST_ANTI)
+        if (broadcast_tests_existence(plan_side(plan, side)->kind))
             continue;
 
         StepId place = side == SPLIT_SIDE ? emit_position(builder) : emit_match(builder, side);

@@ -1,0 +1,9 @@
+/* The cluster's total of extra threads. */
+#ifndef EXECUTOR_THREADS_H
+#define EXECUTOR_THREADS_H
+
+void threads_install(void);
+int threads_reserve(int wanted); /* returns how many it got */
+void threads_release(int count);
+
+#endif
