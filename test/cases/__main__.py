@@ -81,7 +81,7 @@ def check_file(path: Path, shares: list[float]) -> tuple[bool, Counter[str]]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="cases", description=__doc__)
     parser.add_argument("names", nargs="*", help="files to run, without .sql (default: all)")
-    parser.add_argument("--shares", nargs="+", type=float, default=[0, 0.5, 1])
+    parser.add_argument("--shares", nargs="+", type=float, default=db.SHARES)
     options = parser.parse_args()
     folder = Path(__file__).parent
     paths = [folder / f"{name}.sql" for name in options.names] or sorted(folder.glob("*.sql"))
