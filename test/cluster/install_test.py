@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -42,24 +41,8 @@ def assert_split_like_stock(connection, query=QUERY):
     assert plans.split_nodes(plans.explain(connection, query))
 
 
-@in_a_checkout
-@pytest.mark.parametrize("origin", ["clone", "tarball"])
-def test_the_last_commit_installs_and_runs_without_its_source(origin, soak, tmp_path):
-    if not soak:
-        pytest.skip("whole builds are for make soak")
-    source = tmp_path / f"split_exec-{VERSION}"
-    stage = Path(os.environ["CLUSTER_SCRATCH"]).with_name(origin)
-    if origin == "clone":
-        run("git", "clone", "-q", TOP.as_uri(), source)
-    else:
-        run("make", "-s", "-C", TOP, "dist")
-        run("tar", "-xf", TOP / f"build/split_exec-{VERSION}.tar.gz", "-C", tmp_path)
-    # The clone gets the GPU service if there is a toolkit; the tarball is built as if there were none.
-    environment = os.environ | ({"NVCC": ""} if origin == "tarball" else {})
-    run(source / "test/harness/stage-postgres", stage, "--service", env=environment)
-    shutil.rmtree(source)
-    run("with-cluster", "--staged", stage, "--", "psql", "-f", SPLIT_QUERY)
-    shutil.rmtree(stage)
+def test_the_installation_runs_the_packages_check(database):
+    db.psql(database, SPLIT_QUERY.read_text())
 
 
 @in_a_checkout
@@ -192,4 +175,25 @@ def test_the_server_starts_with_any_cache_size(size):
     ):
         connection.execute(TABLE)
         connection.execute("VACUUM t")
+        assert_split_like_stock(connection)
+
+
+def test_the_server_starts_without_a_cache_that_it_cannot_map():
+    with another_cluster({"split_exec.cache_size": "2000GB"}) as cluster:
+        cluster.stop()
+        cluster.start("prlimit", f"--as={100 << 30}")
+        assert "could not create a column cache" in Path(os.environ["CLUSTER_LOG"]).read_text(
+            errors="replace"
+        )
+        with cluster.connect() as connection:
+            connection.execute(TABLE)
+            assert_split_like_stock(connection)
+            assert db.ask(connection, "SELECT split_exec.prewarm('t')").sqlstate == "55000"
+
+
+def test_without_a_worker_for_the_supervisor_it_says_so():
+    with another_cluster({"max_worker_processes": 0}) as cluster, cluster.connect() as connection:
+        reason = db.scalar(connection, "SELECT reason FROM split_exec.devices")
+        assert "max_worker_processes" in reason
+        connection.execute(TABLE)
         assert_split_like_stock(connection)

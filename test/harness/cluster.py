@@ -44,8 +44,8 @@ class Cluster:
     def connect(self, settings: db.Settings | None = None) -> db.Connection:
         return db.connect("postgres", settings, self.port)
 
-    def start(self) -> None:
-        as_owner("pg_ctl", "-D", self.data, "-l", os.environ["CLUSTER_LOG"], "start")
+    def start(self, *wrapper: str) -> None:
+        as_owner(*wrapper, "pg_ctl", "-D", self.data, "-l", os.environ["CLUSTER_LOG"], "start")
 
     def stop(self, mode: str = "fast") -> None:
         as_owner("pg_ctl", "-D", self.data, "-m", mode, "stop")

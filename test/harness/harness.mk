@@ -52,7 +52,7 @@ soak:
 
 test-packages: dist
 	test/harness/install-packages debootstrap
-	test/packaging/try-debian-packages $(TARBALL) $(NVCC)
+	test/packaging/try-installs $(TARBALL) $(NVCC)
 
 demo:
 	@$(WITH_CLUSTER) -c shared_buffers=1GB -- test/harness/demo
@@ -85,7 +85,7 @@ lint-format:
 	clang-format --dry-run --Werror $(filter %.c %.h %.cu %.cuh %.cpp %.hpp,$(PROJECT_FILES))
 
 lint-scripts:
-	shellcheck $$(git grep --untracked -lE '^#!.*sh$$')
+	shellcheck $$(git grep --untracked -lE '^#!.*sh$$') test/packaging/steps.sh
 	$(RUN_PYTHON) -m ruff check test
 	$(RUN_PYTHON) -m ruff format --check test
 	$(RUN_PYTHON) -m mypy --config-file test/pyproject.toml test

@@ -1,0 +1,51 @@
+# What try-installs does inside its roots.
+# shellcheck shell=bash
+shopt -s nullglob
+
+get_clone() {
+    git clone -q file:///srv/split_exec.git
+    cd split_exec || return
+}
+
+get_tarball() {
+    mkdir split_exec
+    cd split_exec || return
+    tar -xf /srv/*.tar.gz --strip-components=1
+}
+
+# follow PAGE HEADING [N] runs the first, or the Nth, shell block under that heading. The manual is
+# written for PostgreSQL 15, and tells readers to put their own version.
+follow() {
+    local commands major
+    major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-//p')
+    commands=$(awk -v heading="## $2" -v wanted="${3:-1}" '
+        /^## / { under = $0 == heading }
+        /^```$/ { inside = 0 }
+        inside && block == wanted
+        under && /^```sh$/ { inside = 1; block++ }' "$1")
+    commands=${commands//15/$major}
+    bash -euxc "${commands:?}"
+}
+
+sql() {
+    (cd / && sudo -u postgres psql -XAt "$@")
+}
+
+# check_installation TOOLKIT. These roots have no driver: a service must run, and say so.
+check_installation() {
+    local reason='not installed'
+    [ -z "$1" ] || reason='no NVIDIA driver'
+    sql -f /srv/split-query.sql
+    sql -c 'SELECT reason FROM split_exec.devices' | grep "$reason"
+}
+
+check_removal() {
+    local major
+    major=$(ls /usr/lib/postgresql)
+    sql -c 'DROP EXTENSION split_exec' -c 'DROP SCHEMA split_exec'
+    sudo pg_conftool "$major" main remove shared_preload_libraries
+    sudo pg_ctlcluster "$major" main restart
+    sudo apt-get purge "postgresql-$major-split-exec*"
+    [ -z "$(find /usr -name '*split?exec*')" ]
+    sudo pg_ctlcluster "$major" main restart
+}
