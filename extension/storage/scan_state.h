@@ -31,8 +31,7 @@ typedef struct ScanTable {
     List *gauged_attributes; /* whose toasted values may limit a piece */
     const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
     bool *addable;           /* for each column, whether this scan may give it to the cache */
-    CacheVerdict *
-        *verdicts; /* for each segment, when first needed; NULL if the cache is not used */
+    CacheVerdict **verdicts; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
 /* One thread's builders. */
@@ -82,8 +81,7 @@ typedef struct ScanPiece {
 } ScanPiece;
 
 /* scan.c */
-const CacheVerdict *page_scan_verdict(PageScan *scan,
-                                      int64 page); /* NULL if the cache is not used */
+const CacheVerdict *page_scan_verdict(PageScan *scan, int64 page); /* NULL without the cache */
 
 /* scan_table.c */
 ScanTable *scan_table_at(const PageScan *scan, int64 page);
