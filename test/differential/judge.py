@@ -70,6 +70,9 @@ class Judge:
     def _judge_error(self, query: Query, expected: db.Answer, ours: db.Answer) -> str | None:
         if expected == ours or ours in self._other_stock_answers(query):
             return None
+        # The case's own settings may give another join order, which the rerun shares.
+        if ours == db.ask(self.split, f"SET LOCAL split_exec.enabled = off; {query.sql()}"):
+            return None
         # An index scan computes the outputs in sorted order too.
         if query.shape == "rows" and ours == db.ask(self.stock, query.sql(lazy=True)):
             return None
@@ -85,6 +88,8 @@ class Judge:
                 for keys in range(1, len(query.order_keys)):
                     yield db.ask(self.stock, query.sql(oracle=True, lazy=True, deciding_keys=keys))
             yield from self._other_stock_answers(query)
+            if query.shape == "groups" and query.limit:
+                yield from self._other_stock_answers(query.without_idle_order_keys())
 
         comparison = Comparison(query, by_stock=True)
         if any(not each.sqlstate and not comparison.difference(each, ours) for each in answers()):

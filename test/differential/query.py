@@ -133,6 +133,15 @@ class Query:
             keys += [i for i, output in outputs if i not in keys and not output.is_aggregate]
         return keys
 
+    def without_idle_order_keys(self) -> "Query":
+        """No two groups tie on all their keys, so a sort on later aggregates decides nothing."""
+        outputs = list(self.outputs)
+        for index in reversed(self.order_keys):
+            if not outputs[index].is_aggregate:
+                break
+            outputs[index] = replace(outputs[index], direction=None)
+        return replace(self, outputs=tuple(outputs))
+
     def _among_contenders(self, key_count: int) -> str:
         """A condition that drops the rows that lose a top-k on its first keys alone."""
         row = f"ROW({', '.join(f'{table}.id' for table in self.tables)})::text"
