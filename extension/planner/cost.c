@@ -19,6 +19,7 @@
 #define PAGE_COST (0.15 * seq_page_cost)
 #define ROW_COST (0.05 * cpu_tuple_cost)
 #define DECODING_COST (0.15 * cpu_operator_cost)
+#define TEXT_DECODING_COST (4 * DECODING_COST)
 #define STEP_COST (0.02 * cpu_operator_cost)
 #define PROBE_COST (0.2 * cpu_operator_cost)
 #define INSERT_COST (2 * cpu_operator_cost)
@@ -75,10 +76,12 @@ static Cost columns_cost(const Candidate *candidate, const Builder *builder)
     ListCell *cell;
 
     foreach (cell, builder->columns) {
-        QualCost column;
+        const ColumnRequest *column = lfirst(cell);
+        bool is_text = encoding_shape(column->encoding) == SHAPE_TEXT;
+        QualCost computing;
 
-        cost_qual_eval_node(&column, (Node *)((ColumnRequest *)lfirst(cell))->expression, NULL);
-        cost += DECODING_COST + column.per_tuple;
+        cost_qual_eval_node(&computing, (Node *)column->expression, NULL);
+        cost += (is_text ? TEXT_DECODING_COST : DECODING_COST) + computing.per_tuple;
     }
     return cost * heap_rows(candidate->root, list_nth(candidate->side_rels, builder->side));
 }
