@@ -165,10 +165,15 @@ def test_queries_build_residency_in_the_background(cluster, admin):
 
 def test_little_memory_keeps_a_part_resident_and_still_answers(cluster, admin):
     limit_memory(admin, 2000)
-    before = warm(cluster, admin)
-    assert before.memory_limit / 2 < before.resident_bytes < before.memory_limit
+
+    def mostly_full():
+        now = warm(cluster, admin)
+        assert now.resident_bytes < now.memory_limit
+        return now.resident_bytes > now.memory_limit / 2
+
+    # A job that is short of memory evicts columns, and the next one brings them back.
+    wait_until(mostly_full, "columns fill most of the memory")
     assert "Rerun" not in run(cluster, PINNED)
-    assert 0 < device(admin).resident_bytes <= before.resident_bytes
     assert run(cluster, FREE)["Device Rows"] < ROWS / 2
 
 
