@@ -1,38 +1,79 @@
-/* Keeps the extra threads of all backends within split_exec.max_threads. */
+/*
+ * Keeps the working extra threads of all backends within split_exec.max_threads, and the idle ones
+ * too: each of those lets its backend keep memory.
+ */
 #include "postgres.h"
 
-#include "port/atomics.h"
+#include "storage/ipc.h"
 
 #include "executor/threads.h"
 #include "host/cores.h"
+#include "host/crew.h"
 #include "settings.h"
 #include "shared_state.h"
 
-static void initialize_count(void *count)
+/* C's atomics, because threads count themselves out. */
+typedef struct ThreadCounts {
+    atomic_int reserved;
+    atomic_int alive;
+} ThreadCounts;
+
+static void initialize_counts(void *address)
 {
-    pg_atomic_init_u32(count, 0);
+    ThreadCounts *counts = address;
+
+    atomic_init(&counts->reserved, 0);
+    atomic_init(&counts->alive, 0);
 }
 
-static SharedState in_use = {"split_exec threads", sizeof(pg_atomic_uint32), initialize_count};
+static SharedState shared = {"split_exec threads", sizeof(ThreadCounts), initialize_counts};
 
 void threads_install(void)
 {
-    shared_state_request(&in_use);
+    shared_state_request(&shared);
+}
+
+static int most_threads(void)
+{
+    return split_settings.max_threads ? split_settings.max_threads : usable_cores();
+}
+
+static void leave_count(int code, Datum argument)
+{
+    crew_pool_count_in(NULL);
+}
+
+static void join_count(ThreadCounts *counts)
+{
+    static bool joined;
+
+    if (joined)
+        return;
+    on_shmem_exit(leave_count, 0);
+    crew_pool_count_in(&counts->alive);
+    joined = true;
 }
 
 int threads_reserve(int wanted)
 {
-    int most = split_settings.max_threads ? split_settings.max_threads : usable_cores();
-    uint32 used = pg_atomic_read_u32(in_use.address);
+    ThreadCounts *counts = shared.address;
+    int most = most_threads();
+    int used = counts->reserved;
     int granted;
 
+    join_count(counts);
     do {
-        granted = Min(wanted, most - (int)used);
-    } while (granted > 0 && !pg_atomic_compare_exchange_u32(in_use.address, &used, used + granted));
+        granted = Min(wanted, most - used);
+    } while (granted > 0 &&
+             !atomic_compare_exchange_weak(&counts->reserved, &used, used + granted));
     return Max(granted, 0);
 }
 
 void threads_release(int count)
 {
-    pg_atomic_fetch_sub_u32(in_use.address, count);
+    ThreadCounts *counts = shared.address;
+
+    counts->reserved -= count;
+    if (count > 0 && counts->alive > most_threads())
+        crew_pool_dismiss();
 }

@@ -64,6 +64,8 @@ static struct {
     atomic_int offers; /* the crew's queued tasks and free seats */
     int spinning;
     int threads;
+    atomic_int *total; /* counts them too, with those of other processes */
+    bool dismissed;
     bool alive[MOST_POOL_THREADS + 1]; /* by thread number */
 } pool = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
           .work = PTHREAD_COND_INITIALIZER,
@@ -193,7 +195,7 @@ static bool locked_with_offer(const Crew *unused)
 
 static bool is_spare(int thread)
 {
-    return pool.crew && thread > pool.crew->extra_threads;
+    return pool.crew ? thread > pool.crew->extra_threads : pool.dismissed;
 }
 
 /* The lock is held around this. Returns false if the thread should exit. */
@@ -222,6 +224,14 @@ static bool await_offer(int thread)
     return !is_spare(thread);
 }
 
+static void count_threads(int change)
+{
+    pool.threads += change;
+    if (pool.total)
+        *pool.total += change;
+    memory_stock_for_threads(pool.threads);
+}
+
 static void *pool_thread(void *alive)
 {
     int thread = (int)((bool *)alive - pool.alive);
@@ -230,7 +240,7 @@ static void *pool_thread(void *alive)
     while (await_offer(thread))
         take_offer(pool.crew, thread);
     pool.alive[thread] = false;
-    memory_stock_for_threads(--pool.threads);
+    count_threads(-1);
     /* An offer may have counted on this thread. */
     pthread_cond_signal(&pool.work);
     unlock();
@@ -257,7 +267,7 @@ static bool start_thread(int thread)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     if (pool.alive[thread])
-        memory_stock_for_threads(++pool.threads);
+        count_threads(1);
     return pool.alive[thread];
 }
 
@@ -268,9 +278,29 @@ static void enlist_pool(Crew *crew, int wanted)
             break;
         crew->extra_threads = thread;
         pool.crew = crew;
+        pool.dismissed = false;
     }
     if (pool.crew && pool.threads > crew->extra_threads)
         pthread_cond_broadcast(&pool.work);
+}
+
+void crew_pool_count_in(atomic_int *total)
+{
+    lock();
+    if (pool.total)
+        *pool.total -= pool.threads;
+    pool.total = total;
+    if (pool.total)
+        *pool.total += pool.threads;
+    unlock();
+}
+
+void crew_pool_dismiss(void)
+{
+    lock();
+    pool.dismissed = true;
+    unlock();
+    pthread_cond_broadcast(&pool.work);
 }
 
 Crew *crew_create(int extra_threads, CrewOwner owner)

@@ -6,6 +6,7 @@
 #ifndef HOST_CREW_H
 #define HOST_CREW_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -56,5 +57,11 @@ int crew_prepare_wait(Crew *crew);
  */
 void crew_for_each(Crew *crew, size_t count, void (*item)(void *context, size_t index, int thread),
                    void *context);
+
+/* Moves the count of the pool's threads to a total that processes may share; NULL for none. */
+void crew_pool_count_in(atomic_int *total);
+
+/* Idle threads end now, instead of waiting a while for the next crew. */
+void crew_pool_dismiss(void);
 
 #endif

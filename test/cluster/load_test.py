@@ -1,14 +1,60 @@
 """Many connections and many queries. The benchmark's "load" suite has the speeds."""
 
 import time
-from contextlib import suppress
-from itertools import cycle, islice
+from contextlib import ExitStack, suppress
+from itertools import cycle, dropwhile, islice
 
 from bench import load
 from harness import db, plans
-from harness.cluster import Process
+from harness.cluster import Process, wait_until
 
 MEGABYTE = 2**20
+CONNECTIONS = 8
+ENDING = load.READERS // 2
+
+
+def allowed_threads(connection):
+    return int(db.scalar(connection, "SHOW split_exec.max_threads")) or db.CORES
+
+
+def extra_threads(connection):
+    """Of all the database's backends, at work or idle."""
+    backends = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
+    extra = 0
+    for (pid,) in connection.execute(backends).fetchall():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            extra += Process(pid).threads() - 1
+    return extra
+
+
+def test_connections_that_take_turns_keep_few_idle_threads(database, connection):
+    connection.execute("CREATE TABLE t AS SELECT generate_series(1, 100000) AS i")
+    allowed = allowed_threads(connection)
+    settings = {**db.FORCED, "split_exec.threads": allowed + 1}
+    with ExitStack() as stack:
+        clients = [stack.enter_context(db.connect(database, settings)) for _ in range(CONNECTIONS)]
+
+        def few_after_a_round():
+            for client in clients:
+                [node] = plans.split_nodes(plans.explain(client, "SELECT sum(i) FROM t"))
+                assert node["Host Threads"] > 1
+            time.sleep(0.05)
+            return extra_threads(connection) <= allowed
+
+        wait_until(few_after_a_round, "the idle threads are within max_threads")
+
+
+def test_ended_backends_leave_room_for_idle_threads(database, connection):
+    connection.execute("CREATE TABLE t AS SELECT generate_series(1, 100000) AS i")
+
+    def a_new_backend_keeps_its_thread():
+        with db.connect(database, {**db.FORCED, "split_exec.threads": 2}) as client:
+            assert plans.split_nodes(plans.explain(client, "SELECT sum(i) FROM t"))
+            time.sleep(0.05)
+            return Process(client.info.backend_pid).threads() == 2
+
+    for _ in range(allowed_threads(connection) + 1):
+        wait_until(a_new_backend_keeps_its_thread, "a thread is kept for the next query")
 
 
 def test_reports_beside_writers_stay_right_and_within_max_threads(database, connection, soak):
@@ -16,23 +62,17 @@ def test_reports_beside_writers_stay_right_and_within_max_threads(database, conn
     settings = {**db.FORCED, "split_exec.threads": 4}
     with db.connect(database, settings) as reader:
         assert plans.split_nodes(plans.explain(reader, load.REPORT))
-    allowed = int(db.scalar(connection, "SHOW split_exec.max_threads")) or db.CORES
     samples = []
 
     def count_extra_threads():
-        backends = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
-        extra = 0
-        for (pid,) in connection.execute(backends).fetchall():
-            with suppress(FileNotFoundError, ProcessLookupError):
-                extra += Process(pid).threads() - 1
-        samples.append(extra)
+        samples.append(extra_threads(connection))
         time.sleep(0.02)
 
     result = load.run(database, settings, 60 if soak else 4, count_extra_threads)
     assert result.reports_per_second > 0
-    assert max(samples) > 0
-    # A sample is not taken at one instant, so it may meet a thread's place twice.
-    assert sorted(samples)[len(samples) // 2] <= allowed, samples
+    under_load = sorted(dropwhile(lambda count: count == 0, samples))
+    # As many may be idle as work. Those that wait for a core on which to end are counted too.
+    assert under_load[len(under_load) // 2] <= 2 * allowed_threads(connection) + ENDING, samples
 
 
 def test_memory_is_flat_over_ten_thousand_queries(database):

@@ -121,6 +121,29 @@ static void crews_of_changing_sizes_run_each_item_once(void **state)
     }
 }
 
+static void a_dismissed_pool_ends_and_serves_the_next_crew(void **state)
+{
+    static atomic_int total;
+
+    crew_pool_count_in(&total);
+    for (int round = 1; round <= TASKS; round++) {
+        crew = crew_create(THREADS - 1, patient_owner());
+        assert_true(total >= THREADS - 1);
+        arrived = 0;
+        crew_for_each(crew, THREADS, meet_the_others, NULL);
+        crew_destroy(crew);
+        crew_pool_dismiss();
+        /* In the other rounds, the next crew races with the threads that are ending. */
+        while (round % 2 == 0 && total > 0)
+            sched_yield();
+    }
+    for (int thread = 0; thread < THREADS; thread++)
+        assert_int_equal(runs[thread], TASKS);
+    crew = crew_create(THREADS - 1, patient_owner());
+    crew_pool_count_in(NULL);
+    assert_int_equal(total, 0);
+}
+
 static void a_second_crew_works_alone(void **state)
 {
     Crew *first = crew_create(1, patient_owner());
@@ -293,6 +316,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(all_threads_work_at_once_and_only_the_owner_takes_signals,
                                         begin, end),
         cmocka_unit_test_setup_teardown(crews_of_changing_sizes_run_each_item_once, begin, end),
+        cmocka_unit_test_setup_teardown(a_dismissed_pool_ends_and_serves_the_next_crew, begin, end),
         cmocka_unit_test_setup_teardown(a_second_crew_works_alone, begin, end),
         cmocka_unit_test_setup_teardown(tasks_run_anywhere_and_retire_on_the_owner, begin, end),
         cmocka_unit_test_setup_teardown(destroying_waits_for_running_tasks_and_drops_the_rest,
