@@ -174,6 +174,8 @@ def test_little_memory_keeps_a_part_resident_and_still_answers(cluster, admin):
     # A job that is short of memory evicts columns, and the next one brings them back.
     wait_until(mostly_full, "columns fill most of the memory")
     assert "Rerun" not in run(cluster, PINNED)
+    after = device(admin)
+    assert 0 < after.resident_bytes < after.memory_limit
     assert run(cluster, FREE)["Device Rows"] < ROWS / 2
 
 

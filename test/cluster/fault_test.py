@@ -255,6 +255,17 @@ def test_shutdown_during_a_query(cluster, mode):
         assert db.ask(connection, TOTALS) == expected
 
 
+def test_a_query_gets_no_thread_while_another_has_them_all(cluster):
+    with watched(cluster, {}) as holder, cluster.connect(SPLIT) as other:
+        backend = start_endless(holder)
+        try:
+            assert backend.threads() == THREADS
+            assert host_threads(other) == 1
+        finally:
+            other.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
+        assert interrupt.receive(holder).sqlstate == CANCELED
+
+
 def test_a_recovery_conflict_on_a_standby(cluster):
     expected = stock_answer(cluster, TOTALS)
     with another_cluster({"max_standby_streaming_delay": "50ms"}, cluster) as standby:

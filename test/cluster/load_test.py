@@ -70,6 +70,7 @@ def test_reports_beside_writers_stay_right_and_within_max_threads(database, conn
 
     result = load.run(database, settings, 60 if soak else 4, count_extra_threads)
     assert result.reports_per_second > 0
+    assert max(samples) > 0
     under_load = sorted(dropwhile(lambda count: count == 0, samples))
     # As many may be idle as work. Those that wait for a core on which to end are counted too.
     assert under_load[len(under_load) // 2] <= 2 * allowed_threads(connection) + ENDING, samples
