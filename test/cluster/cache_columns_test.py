@@ -36,7 +36,7 @@ SERIES = f"generate_series(1, {ROWS}) i, LATERAL (SELECT abs(hashint8extended(i,
 
 @pytest.fixture(scope="module")
 def cluster():
-    with another_cluster({"autovacuum": "off"}) as started:
+    with another_cluster({}) as started:
         yield started
 
 

@@ -10,7 +10,7 @@ from harness.cluster import another_cluster, wait_until
 from harness.reader import Reader
 
 CACHE_BYTES = 2 * 2**20
-SERVER = {"autovacuum": "off", "split_exec.cache_size": f"{CACHE_BYTES}B"}
+SERVER = {"split_exec.cache_size": f"{CACHE_BYTES}B"}
 # At 8 bytes a row: a sixth of the cache, most of it, and twice it.
 TABLES = {"small": 40_000, "fitting": 200_000, "large": 500_000}
 
@@ -206,7 +206,7 @@ def test_without_a_cache():
 
 def test_a_large_table_leaves_other_tables_buffers():
     buffers = "SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('{}')"
-    with another_cluster({"autovacuum": "off", "shared_buffers": "32MB"}) as cluster:
+    with another_cluster({"shared_buffers": "32MB"}) as cluster:
         with cluster.connect() as connection:
             create(Reader(connection), "t", 1_000_000)
         cluster.stop()

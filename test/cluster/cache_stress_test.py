@@ -92,7 +92,7 @@ def read(reader, chance):
 
 @pytest.mark.parametrize("cache_size", ["64MB", "320kB"])
 def test_cached_answers_equal_stock_ones_in_one_snapshot(cache_size, soak):
-    settings = {"autovacuum": "off", "split_exec.cache_size": cache_size, "deadlock_timeout": 50}
+    settings = {"split_exec.cache_size": cache_size, "deadlock_timeout": 50}
     least_seconds, least_mixed_runs = (300, 1000) if soak else (5, 20)
     stop = threading.Event()
     mixed_runs = []

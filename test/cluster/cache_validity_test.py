@@ -9,7 +9,6 @@ from harness import db
 from harness.cluster import another_cluster, wait_until
 from harness.reader import Pages, Reader
 
-SERVER = {"autovacuum": "off"}
 QUERY = "SELECT s, count(*), sum(v) FROM t GROUP BY s"
 ROWS = "SELECT i AS id, i % 1000 AS v, 'k' || i % 7 AS s FROM generate_series(1, 100000) i"
 BLOCKS_PER_MAP_PAGE = 32672
@@ -44,7 +43,7 @@ def assert_refused(reader, reason, table="t"):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with another_cluster(SERVER) as started:
+    with another_cluster({}) as started:
         with started.connect() as connection:
             connection.execute("CREATE EXTENSION pg_visibility")
         yield started
@@ -94,6 +93,34 @@ def test_a_write_and_a_vacuum(warm, write, read_before_vacuum):
         assert warm.check(QUERY) == by_the_map(warm) != all_cached(warm)
     warm.run("VACUUM t")
     assert warm.warm(QUERY) == all_cached(warm)
+
+
+def test_a_vacuum_beside_an_older_snapshot_leaves_nothing_to_cache(cluster, reader):
+    with cluster.connect() as older, older.transaction():
+        older.execute("DECLARE held CURSOR FOR SELECT")
+        load(reader)
+        assert reader.scalar("SELECT split_exec.prewarm('t')") == 0
+        assert reader.warm(QUERY).cached == 0
+    reader.run("VACUUM t")
+    assert reader.warm(QUERY) == all_cached(reader)
+
+
+def test_autovacuum_is_enough():
+    settings = {"autovacuum": "on", "autovacuum_naptime": 1, "autovacuum_vacuum_cost_delay": 0}
+    with another_cluster(settings) as cluster, cluster.connect() as connection:
+        reader = Reader(connection)
+
+        def cached_after_a_write():
+            # Autovacuum returns only for new writes, and any one visit may meet an older snapshot.
+            visits = "SELECT pg_stat_get_autovacuum_count('t'::regclass)"
+            before = reader.scalar(visits)
+            reader.run("UPDATE t SET v = v + 1", "SELECT pg_stat_force_next_flush()")
+            wait_until(lambda: reader.scalar(visits) > before, "autovacuum has visited")
+            return reader.warm(QUERY).cached > 0
+
+        reader.run(f"CREATE TABLE t AS {ROWS}")
+        for _ in range(2):
+            wait_until(cached_after_a_write, "the cache serves what autovacuum has marked")
 
 
 def test_a_transaction_sees_its_own_writes_and_their_rollback(warm):
@@ -219,7 +246,7 @@ def test_a_database_copied_file_by_file(cluster, reader):
 
 
 def test_a_bit_that_is_wrongly_set():
-    with another_cluster(SERVER) as cluster:
+    with another_cluster({}) as cluster:
         with cluster.connect() as connection:
             reader = Reader(connection)
             load(reader)
@@ -247,7 +274,7 @@ def copy_frozen(reader, value):
 
 @pytest.mark.parametrize("wal_level", ["replica", "minimal"])
 def test_storage_that_is_new_in_this_transaction(wal_level):
-    settings = {**SERVER, "wal_level": wal_level, "max_wal_senders": 0, "wal_skip_threshold": 0}
+    settings = {"wal_level": wal_level, "max_wal_senders": 0, "wal_skip_threshold": 0}
     with another_cluster(settings) as cluster, cluster.connect() as connection:
         reader = Reader(connection)
         for renewal in ("CREATE TABLE t (id int, v int, s text)", "TRUNCATE t"):
@@ -272,7 +299,7 @@ def test_storage_that_is_new_in_this_transaction(wal_level):
 def test_old_snapshot_threshold(reader):
     if reader.connection.info.server_version >= 170000:
         pytest.skip("the setting went in PostgreSQL 17")
-    settings = {**SERVER, "old_snapshot_threshold": 0}
+    settings = {"old_snapshot_threshold": 0}
     with another_cluster(settings) as cluster, cluster.connect() as connection:
         limited = Reader(connection)
         load(limited)
@@ -282,7 +309,7 @@ def test_old_snapshot_threshold(reader):
 
 def test_a_streaming_standby(cluster, warm):
     with (
-        another_cluster({**SERVER, "hot_standby_feedback": "off"}, standby_of=cluster) as standby,
+        another_cluster({"hot_standby_feedback": "off"}, standby_of=cluster) as standby,
         standby.connect() as connection,
     ):
         replica = Reader(connection)

@@ -25,7 +25,7 @@ CANCELED = "57014"
 
 
 def server(service):
-    return another_cluster({"split_exec.device_service": service, "autovacuum": "off"})
+    return another_cluster({"split_exec.device_service": service})
 
 
 def load(connection, table="t", rows=ROWS):

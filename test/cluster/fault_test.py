@@ -13,7 +13,7 @@ from harness.cluster import Process, another_cluster, wait_until
 THREADS = 3
 ANSWER_SECONDS = 0.1
 MEGABYTE = 2**20
-SERVER = {"split_exec.max_threads": THREADS - 1, "autovacuum": "off"}
+SERVER = {"split_exec.max_threads": THREADS - 1}
 SPLIT = {**db.FORCED, "split_exec.threads": THREADS, "split_exec.device_share": 0}
 HEAP = {"split_exec.use_cache": "off"}
 SPILL = {"work_mem": "64kB"}

@@ -62,7 +62,7 @@ BENCH_DATA ?= /var/tmp/split_exec-bench-$(shell id -u)-pg$(PG_MAJOR)
 SHARED_BUFFERS ?= 4GB
 bench:
 	@$(WITH_CLUSTER) --keep '$(BENCH_DATA)' -c shared_buffers=$(SHARED_BUFFERS) \
-		-c autovacuum=off -c max_wal_size=4GB -- run-python -m bench $(BENCH)
+		-c max_wal_size=4GB -- run-python -m bench $(BENCH)
 
 build/bandwidth: test/bench/bandwidth.cu
 	@mkdir -p $(@D)
