@@ -94,6 +94,18 @@ def test_named_cursors_fetched_in_turns(stock, client, options):
     assert split_queries(stock) >= before + len(queries)
 
 
+def test_a_prepared_statement_and_a_named_cursor_use_both_arms(stock, client):
+    db.configure(client, {"split_exec.device_share": 0.5, "plan_cache_mode": "force_generic_plan"})
+    client.prepare_threshold = 0
+    both_arms = "SELECT least(device_rows, host_rows) > 0, reruns FROM split_exec.stats"
+    for arguments in ARGUMENTS[:3]:
+        for cursor in (client.cursor(), client.cursor("named")):
+            stock.execute("SELECT split_exec.reset_stats()")
+            with client.transaction(), cursor:
+                assert rows(cursor, FILTERED, arguments) == rows(stock, FILTERED, arguments)
+            assert rows(stock, both_arms) == [(True, 0)]
+
+
 @pytest.fixture
 def pooler(stock):
     """The port of a PgBouncer that has one server connection for all its clients."""

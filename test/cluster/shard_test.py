@@ -9,6 +9,7 @@ from harness import db, manual, plans
 from harness.cluster import another_cluster
 
 QUERIES = re.findall(r"^\| `(.+)` \| (.+) \|$", manual.page("shards"), re.MULTILINE)
+PUSHED_DOWN = [query for query, sent in QUERIES if sent.startswith("the")]
 ROWS = """
 INSERT INTO sales SELECT i % 40, i % 101, date '2024-01-01' + i % 366, nullif(i % 9973, 0) * 0.01
 FROM generate_series(1, 200000) i;
@@ -40,9 +41,32 @@ def coordinator(shards):
     db.drop_database("coordinator")
 
 
-def split_queries(shard):
+@pytest.fixture
+def halved(coordinator, shards):
+    """A coordinator whose shards give half of their pages to the device."""
+
+    def alter_role(change):
+        for shard in shards:
+            with shard.connect() as connection:
+                connection.execute(f"ALTER ROLE coordinator {change}")
+
+    alter_role("SET split_exec.device_share = 0.5")
+    with db.connect("coordinator") as connection:
+        yield connection
+    alter_role("RESET split_exec.device_share")
+
+
+def statistic(shard, name):
     with shard.connect() as connection:
-        return db.scalar(connection, "SELECT queries FROM split_exec.stats")
+        return db.scalar(connection, f"SELECT {name} FROM split_exec.stats")
+
+
+def assert_stock_answer(coordinator, query):
+    local = query.replace("sales1", "unsharded").replace("sales2", "unsharded WHERE false")
+    expected = db.ask(coordinator, local.replace("sales", "unsharded"))
+    answer = db.ask(coordinator, query)
+    assert expected.rows
+    assert (sorted(answer.rows), answer.types) == (sorted(expected.rows), expected.types)
 
 
 def describe(remote_sql):
@@ -66,15 +90,22 @@ def test_the_shards_get_what_the_manual_says(coordinator, query, sent):
     assert {describe(scan["Remote SQL"]) for scan in foreign_scans(coordinator, query)} == {sent}
 
 
-@pytest.mark.parametrize("query", [query for query, sent in QUERIES if sent.startswith("the")])
+@pytest.mark.parametrize("query", PUSHED_DOWN)
 def test_each_shard_splits_its_part_and_the_answer_is_stock(coordinator, shards, query):
-    local = query.replace("sales1", "unsharded").replace("sales2", "unsharded WHERE false")
-    expected = db.ask(coordinator, local.replace("sales", "unsharded"))
-    before = [split_queries(shard) for shard in shards]
-    answer = db.ask(coordinator, query)
-    assert [split_queries(shard) - 1 for shard in shards] == before
-    assert expected.rows
-    assert (sorted(answer.rows), answer.types) == (sorted(expected.rows), expected.types)
+    before = [statistic(shard, "queries") for shard in shards]
+    assert_stock_answer(coordinator, query)
+    assert [statistic(shard, "queries") - 1 for shard in shards] == before
+
+
+@pytest.mark.parametrize("query", PUSHED_DOWN)
+def test_each_shard_uses_both_arms(halved, shards, query):
+    for shard in shards:
+        with shard.connect() as connection:
+            connection.execute("SELECT split_exec.reset_stats()")
+    assert_stock_answer(halved, query)
+    for shard in shards:
+        assert statistic(shard, "least(device_rows, host_rows)") > 0
+        assert statistic(shard, "reruns") == 0
 
 
 def test_the_shards_work_at_the_same_time(coordinator):
