@@ -139,11 +139,21 @@ static void wait_for_threads(int descriptor)
     wait_for_arms(descriptor, -1, INFINITY);
 }
 
-static void start_crew(Execution *execution, int extra_threads)
+static void keep_reserved(Execution *execution, int extra_threads)
 {
-    execution->crew = crew_create(extra_threads, (CrewOwner){check_interrupts, wait_for_threads});
+    threads_release(execution->reserved_threads - extra_threads);
+    execution->reserved_threads = extra_threads;
+}
+
+/* The cluster's total may grant fewer threads than are wanted, and the pool fewer than that. */
+static void start_crew(Execution *execution, int wanted)
+{
+    execution->reserved_threads = threads_reserve(wanted - 1);
+    execution->crew =
+        crew_create(execution->reserved_threads, (CrewOwner){check_interrupts, wait_for_threads});
     if (!execution->crew)
         raise_out_of_memory();
+    keep_reserved(execution, crew_size(execution->crew) - 1);
 }
 
 static void stop_crew(Execution *execution)
@@ -151,20 +161,22 @@ static void stop_crew(Execution *execution)
     if (execution->crew)
         crew_destroy(execution->crew);
     execution->crew = NULL;
+    keep_reserved(execution, 0);
 }
 
 static void stop_working(int code, Datum argument)
 {
     Execution *execution = (Execution *)DatumGetPointer(argument);
+    bool had_threads = execution->reserved_threads > 0;
 
     stop_crew(execution);
     device_job_close(execution->device_job);
     if (execution->scan)
         page_scan_abort(execution->scan);
-    threads_release(execution->reserved_threads);
+    if (had_threads)
+        threads_limit_idle();
     execution->device_job = NULL;
     execution->scan = NULL;
-    execution->reserved_threads = 0;
 }
 
 static void free_memory(void *argument)
@@ -197,29 +209,44 @@ static void set_budget(Execution *execution, int threads)
     memory_stock_within(execution->budget);
 }
 
+static bool has_child_side(const Sources *sources)
+{
+    for (int side = 1; side < list_length(sources->plan->sides); side++) {
+        if (sources->sides[side].child)
+            return true;
+    }
+    return false;
+}
+
+/* A child may be a split plan itself, and want the threads meanwhile. */
+static unsigned read_child_sides_alone(Execution *execution)
+{
+    int budgeted = crew_size(execution->crew);
+
+    stop_crew(execution);
+    start_crew(execution, 1);
+
+    unsigned failure = read_child_sides(execution);
+
+    stop_crew(execution);
+    start_crew(execution, budgeted);
+    return failure;
+}
+
 static unsigned work(Execution *execution)
 {
     double started = clock_seconds();
-    int wanted = threads_wanted(execution->sources);
 
-    execution->reserved_threads = threads_reserve(wanted - 1);
-    set_budget(execution, 1 + execution->reserved_threads);
+    start_crew(execution, threads_wanted(execution->sources));
+    set_budget(execution, crew_size(execution->crew));
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->scratch)
         raise_out_of_memory();
     if (!workspace_open(execution, WORK_TABLES))
         return FAILURE_MEMORY;
 
-    /* A child may be a split plan itself, and want the threads meanwhile. */
-    threads_release(execution->reserved_threads);
-    execution->reserved_threads = 0;
-    start_crew(execution, 0);
+    unsigned failure = has_child_side(execution->sources) ? read_child_sides_alone(execution) : 0;
 
-    unsigned failure = read_child_sides(execution);
-
-    stop_crew(execution);
-    execution->reserved_threads = threads_reserve(wanted - 1);
-    start_crew(execution, execution->reserved_threads);
     execution->report->threads = crew_size(execution->crew);
     if (!failure)
         failure = prepare_tables(execution);

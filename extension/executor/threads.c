@@ -74,6 +74,12 @@ void threads_release(int count)
     ThreadCounts *counts = shared.address;
 
     counts->reserved -= count;
-    if (count > 0 && counts->alive > most_threads())
+}
+
+void threads_limit_idle(void)
+{
+    ThreadCounts *counts = shared.address;
+
+    if (counts->alive > most_threads())
         crew_pool_dismiss();
 }

@@ -5,5 +5,6 @@
 void threads_install(void);
 int threads_reserve(int wanted); /* returns how many it got */
 void threads_release(int count);
+void threads_limit_idle(void); /* ends this backend's idle ones, if the cluster has too many */
 
 #endif

@@ -241,8 +241,9 @@ static void *pool_thread(void *alive)
         take_offer(pool.crew, thread);
     pool.alive[thread] = false;
     count_threads(-1);
-    /* An offer may have counted on this thread. */
-    pthread_cond_signal(&pool.work);
+    /* An offer may have counted on this thread. Without a crew, it would only prolong a sleep. */
+    if (pool.crew)
+        pthread_cond_signal(&pool.work);
     unlock();
     return NULL;
 }

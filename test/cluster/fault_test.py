@@ -2,6 +2,7 @@
 connections go on, and nothing leaks. The device service's own faults are tested beside it.
 """
 
+import json
 import time
 from contextlib import closing, contextmanager
 
@@ -289,3 +290,39 @@ def test_many_connections_share_sixteen_megabytes_of_buffers():
                 with reader:
                     assert interrupt.receive(reader) == expected
         assert_nothing_is_held(small)
+
+
+def test_threads_that_cannot_be_created_are_left_to_others(cluster):
+    with watched(cluster, {}) as holder, cluster.connect(SPLIT) as other:
+        Process(holder.info.backend_pid).limit("nproc", 1)
+        backend = start_endless(holder)
+        try:
+            assert backend.threads() == 1
+            assert host_threads(other) == THREADS
+        finally:
+            other.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
+        assert interrupt.receive(holder).sqlstate == CANCELED
+
+
+def test_a_join_takes_no_more_threads_than_it_has_memory_for(cluster):
+    """Its budget is set while another has them all, and its other side ends when they are free."""
+    query = "EXPLAIN (ANALYZE, FORMAT JSON) SELECT sum(n) FROM t JOIN pg_temp.gated() g USING (g)"
+    gated = """CREATE FUNCTION pg_temp.gated() RETURNS SETOF int LANGUAGE plpgsql STABLE ROWS 1
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEXT 3; END'"""
+    waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with watched(cluster, {}) as joiner, cluster.connect(SPLIT) as holder:
+        joiner.execute(gated)
+        with cluster.connect() as gate:
+            gate.execute("SELECT pg_advisory_lock(1)")
+            backend = start_endless(holder)
+            try:
+                interrupt.send(joiner, query)
+                wait_until(lambda: db.scalar(gate, waiting), "the join reads its other side")
+            finally:
+                gate.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
+            assert interrupt.receive(holder).sqlstate == CANCELED
+        [[report]] = interrupt.receive(joiner).rows
+        [node] = plans.split_nodes(json.loads(report)[0]["Plan"])
+        assert node["Host Threads"] == 1
+        [node] = plans.split_nodes(db.scalar(joiner, query)[0]["Plan"])
+        assert node["Host Threads"] == THREADS
