@@ -117,6 +117,16 @@ def start_endless(connection):
     return backend
 
 
+@contextmanager
+def kept_at_work(connection, canceller):
+    backend = start_endless(connection)
+    try:
+        yield backend
+    finally:
+        canceller.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
+    assert interrupt.receive(connection).sqlstate == CANCELED
+
+
 def moments(connection, query, count):
     """Delays that are spread over the time that the query takes."""
     started = time.perf_counter()
@@ -257,14 +267,13 @@ def test_shutdown_during_a_query(cluster, mode):
 
 
 def test_a_query_gets_no_thread_while_another_has_them_all(cluster):
-    with watched(cluster, {}) as holder, cluster.connect(SPLIT) as other:
-        backend = start_endless(holder)
-        try:
-            assert backend.threads() == THREADS
-            assert host_threads(other) == 1
-        finally:
-            other.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
-        assert interrupt.receive(holder).sqlstate == CANCELED
+    with (
+        watched(cluster, {}) as holder,
+        cluster.connect(SPLIT) as other,
+        kept_at_work(holder, other) as backend,
+    ):
+        assert backend.threads() == THREADS
+        assert host_threads(other) == 1
 
 
 def test_a_recovery_conflict_on_a_standby(cluster):
@@ -295,13 +304,9 @@ def test_many_connections_share_sixteen_megabytes_of_buffers():
 def test_threads_that_cannot_be_created_are_left_to_others(cluster):
     with watched(cluster, {}) as holder, cluster.connect(SPLIT) as other:
         Process(holder.info.backend_pid).limit("nproc", 1)
-        backend = start_endless(holder)
-        try:
+        with kept_at_work(holder, other) as backend:
             assert backend.threads() == 1
             assert host_threads(other) == THREADS
-        finally:
-            other.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
-        assert interrupt.receive(holder).sqlstate == CANCELED
 
 
 def test_a_join_takes_no_more_threads_than_it_has_memory_for(cluster):
@@ -314,13 +319,9 @@ def test_a_join_takes_no_more_threads_than_it_has_memory_for(cluster):
         joiner.execute(gated)
         with cluster.connect() as gate:
             gate.execute("SELECT pg_advisory_lock(1)")
-            backend = start_endless(holder)
-            try:
+            with kept_at_work(holder, gate):
                 interrupt.send(joiner, query)
                 wait_until(lambda: db.scalar(gate, waiting), "the join reads its other side")
-            finally:
-                gate.execute("SELECT pg_cancel_backend(%s)", [backend.pid])
-            assert interrupt.receive(holder).sqlstate == CANCELED
         [[report]] = interrupt.receive(joiner).rows
         [node] = plans.split_nodes(json.loads(report)[0]["Plan"])
         assert node["Host Threads"] == 1
