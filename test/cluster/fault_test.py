@@ -4,6 +4,7 @@ connections go on, and nothing leaks. The device service's own faults are tested
 
 import json
 import time
+import timeit
 from contextlib import closing, contextmanager
 
 import pytest
@@ -48,7 +49,7 @@ PHASES = {
     "distinct": ("SELECT count(DISTINCT scattered), count(DISTINCT s) FROM t", {}),
     "percentile": ("SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY scattered) FROM t", {}),
     "build side": ("SELECT count(*) FROM t JOIN t u ON u.id = t.id + 1", AMPLE),
-    "backend column": ("SELECT count(*) FROM t WHERE md5(s) LIKE 'a%'", {}),
+    "backend column": ("SELECT count(*) FROM t WHERE md5(s) LIKE 'a%'", HEAP),
     "rerun": ("SELECT sum(CASE WHEN id = 9 THEN 1e60 * n ELSE n END) FROM t", {}),
 }
 
@@ -129,9 +130,8 @@ def kept_at_work(connection, canceller):
 
 def moments(connection, query, count):
     """Delays that are spread over the time that the query takes."""
-    started = time.perf_counter()
-    db.ask(connection, query)
-    duration = time.perf_counter() - started
+    # The fastest of three: one stalled run would put every delay past the query's end.
+    duration = min(timeit.repeat(lambda: db.ask(connection, query), number=1, repeat=3))
     return [duration * (index + 0.5) / count for index in range(count)]
 
 
