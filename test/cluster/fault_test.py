@@ -140,21 +140,23 @@ def test_interrupts_in_every_phase(cluster, phase, soak):
     script, settings = PHASES[phase]
     query = script.split("; ")[-1]
     expected = stock_answer(cluster, query)
-    stopped = 0
     with watched(cluster, settings) as connection, cluster.connect() as admin:
         (first, *_) = plans.split_nodes(plans.explain(connection, query))
         assert ("Rerun" in first) == (phase == "rerun")
         backend = Process(connection.info.backend_pid)
         delays = moments(connection, script, 20 if soak else 4)
         descriptors = backend.descriptors()
-        for delay in delays:
+
+        def stopped_at(delay):
             cancel = interrupt.cancel_after(connection, script, delay)
             # The time that it is kept off the cores is not the query's fault.
             assert cancel.cpu_seconds <= ANSWER_SECONDS * THREADS
-            timeout = f"SET LOCAL statement_timeout = {max(1, round(delay * 1000))}"
-            for answer in (cancel.answer, db.ask(connection, f"{timeout}; {script}")):
-                assert answer == expected or answer.sqlstate == CANCELED
-                stopped += answer.sqlstate == CANCELED
+            answers = (cancel.answer, interrupt.time_out_after(connection, script, delay))
+            assert all(answer == expected or answer.sqlstate == CANCELED for answer in answers)
+            return sum(answer != expected for answer in answers)
+
+        # Some phases last two milliseconds, and a whole round of interrupts can come too late.
+        wait_until(lambda: sum(map(stopped_at, delays)), "an interrupt has stopped the query")
         assert db.ask(connection, query) == expected
         assert len(backend.descriptors()) <= len(descriptors)
 
@@ -166,7 +168,6 @@ def test_interrupts_in_every_phase(cluster, phase, soak):
                 admin.execute("SELECT pg_terminate_backend(%s)", (pid,))
                 assert interrupt.receive(victim).sqlstate == TERMINATED
                 wait_until(lambda pid=pid: not Process(pid).exists(), "the backend has gone")
-    assert stopped > 0
 
 
 @pytest.mark.parametrize("share", [0, 0.5])

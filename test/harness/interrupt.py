@@ -37,3 +37,11 @@ def cancel_after(connection: db.Connection, query: str, delay: float) -> Interru
     select.select([connection.fileno()], [], [])
     seconds = time.perf_counter() - before
     return Interruption(receive(connection), seconds, backend.cpu_seconds() - cpu_before)
+
+
+def time_out_after(connection: db.Connection, query: str, delay: float) -> db.Answer:
+    milliseconds = max(1, round(delay * 1000))
+    answer = db.ask(connection, f"SET LOCAL statement_timeout = {milliseconds}; {query}")
+    # PostgreSQL hands a timeout that fires after a statement's last check to the next statement.
+    db.ask(connection, "SELECT")
+    return answer
