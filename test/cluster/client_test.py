@@ -23,6 +23,7 @@ WHERE kind < %s AND day >= %s::date AND name <> %s GROUP BY name ORDER BY name""
 ARGUMENTS = [(60 * i, f"2024-{i + 1:02}-01", f"name {i}") for i in range(1, 9)] + [
     (None, "2024-01-01", "'; --")
 ]
+BOTH_ARMS = "SELECT least(device_rows, host_rows) > 0, reruns FROM split_exec.stats"
 ENABLED = {"split_exec.enabled": "on"}
 PARALLEL = {"parallel_setup_cost": 0, "parallel_tuple_cost": 0, "min_parallel_table_scan_size": 0}
 
@@ -97,13 +98,12 @@ def test_named_cursors_fetched_in_turns(stock, client, options):
 def test_a_prepared_statement_and_a_named_cursor_use_both_arms(stock, client):
     db.configure(client, {"split_exec.device_share": 0.5, "plan_cache_mode": "force_generic_plan"})
     client.prepare_threshold = 0
-    both_arms = "SELECT least(device_rows, host_rows) > 0, reruns FROM split_exec.stats"
     for arguments in ARGUMENTS[:3]:
         for cursor in (client.cursor(), client.cursor("named")):
             stock.execute("SELECT split_exec.reset_stats()")
             with client.transaction(), cursor:
                 assert rows(cursor, FILTERED, arguments) == rows(stock, FILTERED, arguments)
-            assert rows(stock, both_arms) == [(True, 0)]
+            assert rows(stock, BOTH_ARMS) == [(True, 0)]
 
 
 @pytest.fixture
@@ -137,12 +137,14 @@ def test_set_local_through_pgbouncer_reaches_one_transaction(stock, pooler):
         assert rows(first, "SELECT pg_backend_pid()") == rows(second, "SELECT pg_backend_pid()")
         for arguments in ARGUMENTS[:3]:
             expected = rows(stock, FILTERED, arguments)
-            before = split_queries(stock)
+            stock.execute("SELECT split_exec.reset_stats()")
             with first.transaction():
                 first.execute("SET LOCAL split_exec.enabled = on")
+                first.execute("SET LOCAL split_exec.device_share = 0.5")
                 assert rows(first, FILTERED, arguments) == expected
             assert rows(second, FILTERED, arguments) == expected
-            assert split_queries(stock) == before + 1
+            assert split_queries(stock) == 1
+            assert rows(stock, BOTH_ARMS) == [(True, 0)]
 
 
 def test_one_clients_error_through_pgbouncer_leaves_the_next_unharmed(stock, pooler):

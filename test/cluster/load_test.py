@@ -11,6 +11,7 @@ from harness.cluster import Process, wait_until
 MEGABYTE = 2**20
 CONNECTIONS = 8
 ENDING = load.READERS // 2
+NUMBERS = "CREATE TABLE t AS SELECT generate_series(1, 100000) AS i"
 
 
 def allowed_threads(connection):
@@ -28,7 +29,7 @@ def extra_threads(connection):
 
 
 def test_connections_that_take_turns_keep_few_idle_threads(database, connection):
-    connection.execute("CREATE TABLE t AS SELECT generate_series(1, 100000) AS i")
+    connection.execute(NUMBERS)
     allowed = allowed_threads(connection)
     settings = {**db.FORCED, "split_exec.threads": allowed + 1}
     with ExitStack() as stack:
@@ -45,7 +46,7 @@ def test_connections_that_take_turns_keep_few_idle_threads(database, connection)
 
 
 def test_ended_backends_leave_room_for_idle_threads(database, connection):
-    connection.execute("CREATE TABLE t AS SELECT generate_series(1, 100000) AS i")
+    connection.execute(NUMBERS)
 
     def a_new_backend_keeps_its_thread():
         with db.connect(database, {**db.FORCED, "split_exec.threads": 2}) as client:
