@@ -10,10 +10,10 @@
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
+#include "budget.h"
 #include "compat.h"
 #include "executor/execution.h"
 #include "executor/threads.h"
-#include "host/cores.h"
 #include "settings.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
@@ -21,8 +21,6 @@
 #define MOST_SLICE_BITS 12
 /* A signal that comes just before a wait does not end it. */
 #define LONGEST_WAIT_SECONDS 0.02
-/* Its vectors and decoded pages, and the rounding of blocks, come out of the budget first. */
-#define UNCOUNTED_BYTES_OF_A_THREAD ((size_t)3 << 20)
 
 double clock_seconds(void)
 {
@@ -193,20 +191,11 @@ static void free_memory(void *argument)
 
 static int threads_wanted(const Sources *sources)
 {
-    int most = split_settings.threads ? split_settings.threads : usable_cores();
     int64 pages = 0;
 
     for (int side = 0; side < list_length(sources->plan->sides); side++)
         pages = Max(pages, sources->sides[side].pages);
-    return (int)Min(most, 1 + pages / PAGES_FOR_A_THREAD);
-}
-
-static void set_budget(Execution *execution, int threads)
-{
-    size_t each = get_hash_memory_limit();
-
-    execution->budget = (each - Min(each * 3 / 8, UNCOUNTED_BYTES_OF_A_THREAD)) * threads;
-    memory_stock_within(execution->budget);
+    return (int)Min(most_threads(), 1 + pages / PAGES_FOR_A_THREAD);
 }
 
 static bool has_child_side(const Sources *sources)
@@ -238,7 +227,8 @@ static unsigned work(Execution *execution)
     double started = clock_seconds();
 
     start_crew(execution, threads_wanted(execution->sources));
-    set_budget(execution, crew_size(execution->crew));
+    execution->budget = memory_budget(crew_size(execution->crew));
+    memory_stock_within(execution->budget);
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->scratch)
         raise_out_of_memory();

@@ -12,8 +12,10 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
 
+#include "budget.h"
 #include "planner/candidate.h"
 
 #define PAGE_COST (0.15 * seq_page_cost)
@@ -25,17 +27,28 @@
 #define INSERT_COST (2 * cpu_operator_cost)
 #define COMPARISON_COST (0.1 * cpu_operator_cost)
 #define FETCH_COST (5 * cpu_tuple_cost)
+/* The backend alone writes sorted runs and merges them, which takes longer than a stock sort. */
+#define SPILL_COST (20 * cpu_tuple_cost)
 
 /* A record is in a hash table with room to spare, and then copied by the merge. */
 #define RECORD_OVERHEAD 3
+/* A sort needs a copy of what it sorts. */
+#define SORT_OVERHEAD 2
 #define BUILD_ROW_BYTES 32
+#define RANKED_VALUE_BYTES 50
 #define PERCENTILE_PASSES 2
-/* The budget is that of a parallel plan with one worker, at least. */
 #define EXPECTED_THREADS 2
 
-static double memory_budget(void)
+/* What hash tables count on, even in a busy cluster: that of a parallel plan with one worker. */
+static double hash_budget(void)
 {
     return (double)get_hash_memory_limit() * EXPECTED_THREADS;
+}
+
+/* This counts on all threads: a sort that fits gains far more than one that does not fit loses. */
+static bool sort_fits(double bytes)
+{
+    return bytes * SORT_OVERHEAD <= (double)memory_budget(most_threads());
 }
 
 static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
@@ -65,8 +78,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
 
     /* A build side that does not fit would end in the rerun. */
     return rows_cost + edge->inner->rows * INSERT_COST +
-           (probes + edge->joined->rows) * PROBE_COST +
-           (bytes > memory_budget() ? disable_cost : 0);
+           (probes + edge->joined->rows) * PROBE_COST + (bytes > hash_budget() ? disable_cost : 0);
 }
 
 /* Of decoding the columns, and of those that the backend must compute on its one thread. */
@@ -97,8 +109,13 @@ static Cost ranking_cost(const Candidate *candidate, Expr *expression)
         return 0;
 
     double values = distinct_values(candidate, list_make1(expression));
+    PathTarget *value = create_empty_pathtarget();
 
-    return values * (log2(values + 1) * 2 * cpu_operator_cost + INSERT_COST);
+    add_column_to_pathtarget(value, expression, 0);
+    set_pathtarget_cost_width(candidate->root, value);
+    /* A ranking that does not fit would end in the rerun. */
+    return values * (log2(values + 1) * 2 * cpu_operator_cost + INSERT_COST) +
+           (sort_fits(values * (RANKED_VALUE_BYTES + value->width)) ? 0 : disable_cost);
 }
 
 static Cost rankings_cost(const Candidate *candidate)
@@ -128,7 +145,7 @@ static Cost grouping_cost(Cost scan, double groups, const Builder *builder)
 {
     double bytes = groups * builder->program.sink.record_words * sizeof(int64) * RECORD_OVERHEAD;
 
-    return scan * ceil((bytes + 1) / memory_budget()) + groups * INSERT_COST;
+    return scan * ceil((bytes + 1) / hash_budget()) + groups * INSERT_COST;
 }
 
 static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
@@ -150,6 +167,19 @@ static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cos
     return cost + list_length(query->percentile_sets) * PERCENTILE_PASSES * scan;
 }
 
+static Cost spill_cost(const Candidate *candidate, const SplitQuery *query)
+{
+    double rows = candidate->input->rows;
+    /* Each thread of a top-k gathers twice the limit. One that is not yet known counts as small. */
+    double held = query->compilation.plan->limit
+                      ? Min(rows, 2 * Max(candidate->root->limit_tuples, 0) * most_threads())
+                      : rows;
+
+    return sort_fits(held * query->main->program.sink.word_count * sizeof(int64))
+               ? 0
+               : rows * SPILL_COST;
+}
+
 static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
     double rows = candidate->input->rows;
@@ -157,7 +187,8 @@ static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost 
     double kept = limit > 0 ? Min(limit, rows) : rows;
 
     return scan + kept * log2(kept + 1) * COMPARISON_COST +
-           (query->compilation.plan->fetched ? kept * FETCH_COST : 0);
+           (query->compilation.plan->fetched ? kept * FETCH_COST : 0) +
+           spill_cost(candidate, query);
 }
 
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path)
