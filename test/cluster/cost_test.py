@@ -61,7 +61,9 @@ def test_a_sort_is_split_only_if_it_fits(indexed, query, work_mem, fits):
     with indexed.transaction(force_rollback=True):
         db.configure(indexed, {"work_mem": work_mem, "split_exec.threads": 2})
         assert bool(plans.split_nodes(plans.explain(indexed, query, "COSTS"))) == fits
-        indexed.execute("SET split_exec.force = on; SELECT split_exec.reset_stats()")
+        # Without a pinned share, a slow device's range may be rerun on the host.
+        db.configure(indexed, {"split_exec.force": "on", "split_exec.device_share": 0.5})
+        indexed.execute("SELECT split_exec.reset_stats()")
         assert plans.split_nodes(plans.explain(indexed, query))
         assert (db.scalar(indexed, "SELECT spills + reruns FROM split_exec.stats") == 0) == fits
 
