@@ -64,6 +64,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
 
 /* rerun.c */
+PathTarget *target_of(PlannerInfo *root, List *expressions); /* with its cost and width */
 Path *copy_cheapest_join(const RelOptInfo *joined);
 Path *create_rerun_path(const Candidate *candidate);
 void keep_order_within_groups(const Candidate *candidate, Plan *rerun);

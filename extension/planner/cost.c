@@ -12,7 +12,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
 
 #include "budget.h"
@@ -109,13 +108,11 @@ static Cost ranking_cost(const Candidate *candidate, Expr *expression)
         return 0;
 
     double values = distinct_values(candidate, list_make1(expression));
-    PathTarget *value = create_empty_pathtarget();
+    int width = target_of(candidate->root, list_make1(expression))->width;
 
-    add_column_to_pathtarget(value, expression, 0);
-    set_pathtarget_cost_width(candidate->root, value);
     /* A ranking that does not fit would end in the rerun. */
     return values * (log2(values + 1) * 2 * cpu_operator_cost + INSERT_COST) +
-           (sort_fits(values * (RANKED_VALUE_BYTES + value->width)) ? 0 : disable_cost);
+           (sort_fits(values * (RANKED_VALUE_BYTES + width)) ? 0 : disable_cost);
 }
 
 static Cost rankings_cost(const Candidate *candidate)

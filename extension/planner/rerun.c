@@ -21,7 +21,7 @@
 #include "planner/aggregates/aggregate.h"
 #include "planner/candidate.h"
 
-static PathTarget *target_of(PlannerInfo *root, List *expressions)
+PathTarget *target_of(PlannerInfo *root, List *expressions)
 {
     PathTarget *target = create_empty_pathtarget();
 
