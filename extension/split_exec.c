@@ -123,7 +123,7 @@ void _PG_init(void)
     define_query_settings();
     define_server_settings();
     MarkGUCPrefixReserved("split_exec");
-    planner_install(executor_install());
+    planner_install(executor_install(), kept_rows_install());
     pin_budget_install();
     if (process_shared_preload_libraries_in_progress) {
         cache_install();

@@ -47,6 +47,11 @@ static unsigned try_arms(SplitScan *scan, Attempt *attempt)
     if (attempt->refusal)
         return FAULT_UNFIT;
     sources_measure(scan->sources, bound.plan);
+
+    double started = clock_seconds();
+
+    sources_run_children(scan->sources);
+    scan->report.materialize_seconds += clock_seconds() - started;
     return execution_run(execution);
 }
 

@@ -162,9 +162,8 @@ static void stop_crew(Execution *execution)
     keep_reserved(execution, 0);
 }
 
-static void stop_working(int code, Datum argument)
+static void stop_working(Execution *execution)
 {
-    Execution *execution = (Execution *)DatumGetPointer(argument);
     bool had_threads = execution->reserved_threads > 0;
 
     stop_crew(execution);
@@ -175,6 +174,23 @@ static void stop_working(int code, Datum argument)
         threads_limit_idle();
     execution->device_job = NULL;
     execution->scan = NULL;
+}
+
+/* The executions that are running, innermost first. */
+static Execution *innermost;
+
+static void stop_innermost(void)
+{
+    Execution *execution = innermost;
+
+    innermost = execution->outer;
+    stop_working(execution);
+}
+
+static void stop_all(int code, Datum unused)
+{
+    while (innermost)
+        stop_innermost();
 }
 
 static void free_memory(void *argument)
@@ -198,30 +214,6 @@ static int threads_wanted(const Sources *sources)
     return (int)Min(most_threads(), 1 + pages / PAGES_FOR_A_THREAD);
 }
 
-static bool has_child_side(const Sources *sources)
-{
-    for (int side = 1; side < list_length(sources->plan->sides); side++) {
-        if (sources->sides[side].child)
-            return true;
-    }
-    return false;
-}
-
-/* A child may be a split plan itself, and want the threads meanwhile. */
-static unsigned read_child_sides_alone(Execution *execution)
-{
-    int budgeted = crew_size(execution->crew);
-
-    stop_crew(execution);
-    start_crew(execution, 1);
-
-    unsigned failure = read_child_sides(execution);
-
-    stop_crew(execution);
-    start_crew(execution, budgeted);
-    return failure;
-}
-
 static unsigned work(Execution *execution)
 {
     double started = clock_seconds();
@@ -235,11 +227,10 @@ static unsigned work(Execution *execution)
     if (!workspace_open(execution, WORK_TABLES))
         return FAILURE_MEMORY;
 
-    unsigned failure = has_child_side(execution->sources) ? read_child_sides_alone(execution) : 0;
-
     execution->report->threads = crew_size(execution->crew);
-    if (!failure)
-        failure = prepare_tables(execution);
+
+    unsigned failure = prepare_tables(execution);
+
     execution->prepared = true;
     execution->report->materialize_seconds += clock_seconds() - started;
     if (failure)
@@ -249,18 +240,28 @@ static unsigned work(Execution *execution)
                : answer_rows(execution);
 }
 
+/* PG_FINALLY misses a FATAL error. Exit callbacks are few, so nested executions share one. */
 unsigned execution_run(Execution *execution)
 {
-    unsigned failure;
+    volatile unsigned failure = 0;
 
     execution->on_reset = (MemoryContextCallback){free_memory, execution};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &execution->on_reset);
-    PG_ENSURE_ERROR_CLEANUP(stop_working, PointerGetDatum(execution));
+    if (!innermost)
+        before_shmem_exit(stop_all, 0);
+    execution->outer = innermost;
+    innermost = execution;
+    PG_TRY();
     {
         failure = work(execution);
     }
-    PG_END_ENSURE_ERROR_CLEANUP(stop_working, PointerGetDatum(execution));
-    stop_working(0, PointerGetDatum(execution));
+    PG_FINALLY();
+    {
+        stop_innermost();
+        if (!innermost)
+            cancel_before_shmem_exit(stop_all, 0);
+    }
+    PG_END_TRY();
     workspaces_close(execution, WORKSPACE_COUNT);
     return failure;
 }

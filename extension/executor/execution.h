@@ -42,6 +42,7 @@ typedef struct Execution {
     MemoryContextCallback on_reset;
 
     /* Only while it runs. An error's cleanup stops and releases these. */
+    struct Execution *outer; /* the one within which this one runs, or NULL */
     Crew *crew;
     int reserved_threads;
     PageScan *scan;
@@ -85,7 +86,6 @@ unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, vo
                    void *context, bool divisible);
 
 /* tables.c */
-unsigned read_child_sides(Execution *execution);
 unsigned prepare_tables(Execution *execution);
 Pass finish_pass(Execution *execution, const Builder *builder); /* with its tables in place */
 

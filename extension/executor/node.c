@@ -28,6 +28,12 @@ static PlanState *start_child(SplitScan *scan, int child)
     return state;
 }
 
+static void start_rerun(SplitScan *scan)
+{
+    scan->rerun = start_child(scan, RERUN_CHILD);
+    kept_rows_connect(scan->rerun, scan->children);
+}
+
 static bool is_forbidden(Oid function, void *context)
 {
     return !may_execute_function(function);
@@ -67,7 +73,7 @@ static void begin(CustomScanState *node, EState *estate, int flags)
     scan->plan = split_plan_unpack(plan->custom_private);
     scan->flags = flags;
     for (int child = RERUN_CHILD + 1; child < list_length(plan->custom_plans); child++)
-        scan->children = lappend(scan->children, start_child(scan, child));
+        scan->children = lappend(scan->children, kept_rows_begin(start_child(scan, child)));
     scan->sources = sources_open(scan->plan, scan->children, estate->es_snapshot);
     scan->outputs = ExecTypeFromExprList(scan->plan->outputs);
     scan->stored_row = ExecInitExtraTupleSlot(estate, scan->outputs, &TTSOpsMinimalTuple);
@@ -75,7 +81,7 @@ static void begin(CustomScanState *node, EState *estate, int flags)
         AllocSetContextCreate(CurrentMemoryContext, "split_exec", ALLOCSET_DEFAULT_SIZES);
     memset(row->tts_isnull, true, row->tts_tupleDescriptor->natts);
     if (!may_start(scan))
-        scan->rerun = start_child(scan, RERUN_CHILD);
+        start_rerun(scan);
 }
 
 /* -1 for none. */
@@ -96,7 +102,7 @@ static TupleTableSlot *first_rerun_row(SplitScan *scan)
     if (scan->rerun)
         ExecReScan(scan->rerun);
     else
-        scan->rerun = start_child(scan, RERUN_CHILD);
+        start_rerun(scan);
     if (!terminal_has_groups(scan->plan->terminal))
         ExecSetTupleBound(rerun_limit(scan), scan->rerun);
     else if (scan->plan->rerun_is_ordered)
@@ -214,6 +220,8 @@ static void rescan(CustomScanState *node)
     ExecClearTuple(scan->stored_row);
     foreach (cell, node->custom_ps)
         UpdateChangedParamSet(lfirst(cell), changed);
+    foreach (cell, scan->children)
+        kept_rows_rescan(lfirst(cell), scan->rerun);
     if (changed || scan->from_rerun)
         scan->has_run = false;
     if (!scan->has_run)
@@ -231,6 +239,8 @@ static void end(CustomScanState *node)
     ExecClearTuple(scan->stored_row);
     discard_answer(scan);
     sources_close(scan->sources);
+    foreach (cell, scan->children)
+        kept_rows_end(lfirst(cell));
     foreach (cell, node->custom_ps)
         ExecEndNode(lfirst(cell));
 }

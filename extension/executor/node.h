@@ -10,7 +10,7 @@ typedef struct SplitScan {
     CustomScanState base;
     const SplitPlan *plan;
     int flags;
-    List *children;   /* the plans that feed sides */
+    List *children;   /* the KeptRows of the plans that feed sides */
     PlanState *rerun; /* made on first use */
     Sources *sources;
     TupleDesc outputs;

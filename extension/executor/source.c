@@ -132,6 +132,19 @@ void sources_measure(Sources *sources, const SplitPlan *bound)
     }
 }
 
+bool sources_need_build_sides(const Sources *sources)
+{
+    return sources->sides[SPLIT_SIDE].pages > 0 || has_right_join(sources->plan);
+}
+
+void sources_run_children(Sources *sources)
+{
+    for (int side = 1; side < list_length(sources->plan->sides); side++) {
+        if (sources->sides[side].child && sources_need_build_sides(sources))
+            kept_rows_fill(sources->sides[side].child);
+    }
+}
+
 /* The snapshot saw the row, so it is still where it was. */
 static void fetch_row(Sources *sources, int64 position)
 {

@@ -46,13 +46,6 @@ Pass finish_pass(Execution *execution, const Builder *builder)
     return pass;
 }
 
-/* Like a stock join, this reads no build side for a table that has no rows. */
-static bool build_is_needed(const Execution *execution)
-{
-    return execution->sources->sides[SPLIT_SIDE].pages > 0 ||
-           has_right_join(execution->sources->plan);
-}
-
 static void run_waiting_rows(HostJob *job, RowEncoder *encoder, int64 order)
 {
     const Segment *segment = row_encoder_flush(encoder);
@@ -90,53 +83,40 @@ static Partial read_child(Execution *execution, const Builder *build)
     RowEncoder *encoder = row_encoder_begin(sources->input, pass.columns,
                                             pass.program->column_count, execution->scratch);
     TupleTableSlot *inputs = MakeSingleTupleTableSlot(sources->input, &TTSOpsVirtual);
-    MemoryContext own = CurrentMemoryContext;
     int64 rows = 0;
 
     if (!job)
         return (Partial){.failure = FAILURE_MEMORY};
-    while (!host_job_failure(job)) {
-        MemoryContextSwitchTo(source->child->state->es_query_cxt);
-        if (source->child_has_run && rows == 0)
-            ExecReScan(source->child);
-        source->child_has_run = true;
-
-        TupleTableSlot *row = ExecProcNode(source->child);
-
-        MemoryContextSwitchTo(own);
-        if (TupIsNull(row))
-            break;
+    kept_rows_rewind(source->child);
+    for (TupleTableSlot *row; !host_job_failure(job) && (row = kept_rows_next(source->child));) {
         as_inputs(sources->plan, build->side, row, inputs);
         if (row_encoder_add(encoder, inputs))
             run_waiting_rows(job, encoder, rows);
         rows++;
     }
-    ExecShutdownNode(source->child);
     run_waiting_rows(job, encoder, rows);
     return host_job_finish(job);
 }
 
-static unsigned read_sides(Execution *execution, bool from_children)
+static Partial read_side(Execution *execution, const Builder *build)
+{
+    if (!sources_need_build_sides(execution->sources))
+        return (Partial){.records.width = build->program.sink.word_count};
+    return execution->sources->sides[build->side].child
+               ? read_child(execution, build)
+               : scan_side(execution, build, table_workspace(execution));
+}
+
+static unsigned read_sides(Execution *execution)
 {
     for (int side = 1; side < list_length(execution->sources->plan->sides); side++) {
-        const Builder *build = execution->query->compilation.builds[side];
-        Partial rows = {.records.width = build->program.sink.word_count};
+        Partial rows = read_side(execution, execution->query->compilation.builds[side]);
 
-        if ((execution->sources->sides[side].child != NULL) != from_children)
-            continue;
-        if (build_is_needed(execution))
-            rows = from_children ? read_child(execution, build)
-                                 : scan_side(execution, build, table_workspace(execution));
         if (rows.failure)
             return rows.failure;
         execution->builds[side] = rows.records;
     }
     return 0;
-}
-
-unsigned read_child_sides(Execution *execution)
-{
-    return read_sides(execution, true);
 }
 
 typedef struct Ranked {
@@ -248,7 +228,7 @@ static unsigned make_table(Execution *execution, TableSource *source)
 
 unsigned prepare_tables(Execution *execution)
 {
-    unsigned failure = read_sides(execution, false);
+    unsigned failure = read_sides(execution);
     ListCell *cell;
 
     if (!failure)

@@ -14,7 +14,9 @@ typedef struct JoinEdge {
     RelOptInfo *joined, *outer, *inner;
     JoinType type;
     List *restrictions;
-    Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
+    SpecialJoinInfo details;
+    PathTarget *target; /* the joined rows' columns, before the query's own replace them */
+    Path *stock_path;   /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
 #define MOST_JOINED_TABLES 10
@@ -27,8 +29,9 @@ typedef struct Candidate {
     PathTarget *target;
     List *having;
     SplitPlan *draft; /* in the query's own Vars */
-    Path *stock_join; /* if the input is a join */
+    Path *stock_join; /* the cheapest stock join, or NULL */
     List *side_rels;
+    List *side_edges;  /* the JoinEdge of each side after the first */
     List *child_paths; /* of the sides that a plan feeds */
     List *inputs;      /* the query's Var for each of the plan's inputs */
     Cost join_cost;    /* of building and probing */
@@ -65,9 +68,13 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
 
 /* rerun.c */
 PathTarget *target_of(PlannerInfo *root, List *expressions); /* with its cost and width */
-Path *copy_cheapest_join(const RelOptInfo *joined);
 Path *create_rerun_path(const Candidate *candidate);
 void keep_order_within_groups(const Candidate *candidate, Plan *rerun);
+
+/* rerun_join.c */
+Path *copy_cheapest_join(const RelOptInfo *joined);
+Path *create_rerun_join(const Candidate *candidate);
+extern const CustomScanMethods *kept_scan_methods;
 
 /* path.c */
 void consider_split(Candidate *candidate, List *edges);

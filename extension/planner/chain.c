@@ -43,24 +43,6 @@ static bool broadcast_kind(JoinType type, BroadcastKind *kind)
     return *kind != BROADCAST_INNER || type == JOIN_INNER;
 }
 
-/* The rerun plans the same subqueries, and these parts of one survive only the first time. */
-static bool may_be_planned_twice(const PlannerInfo *root, const RelOptInfo *rel)
-{
-    for (int index = 1; index < root->simple_rel_array_size; index++) {
-        const RelOptInfo *member = root->simple_rel_array[index];
-        const PlannerInfo *inner = member ? member->subroot : NULL;
-
-        if (!inner || (rel && !bms_is_member(index, rel->relids) &&
-                       !bms_overlap(member->top_parent_relids, rel->relids)))
-            continue;
-        if (inner->init_plans || inner->append_rel_list || inner->minmax_aggs ||
-            inner->hasAlternativeSubPlans || inner->parse->setOperations ||
-            !may_be_planned_twice(inner, NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool arms_may_read(PlannerInfo *root, RelOptInfo *rel)
 {
     return heap_leaves(root, rel) && arms_may_evaluate((Node *)rel->reltarget->exprs) &&
@@ -75,8 +57,8 @@ static const Supply *supply_of(PlannerInfo *root, HTAB *supplies, RelOptInfo *re
 
     if (known)
         return supply;
-    *supply = (Supply){rel, !stock->param_info && may_be_planned_twice(root, rel), false,
-                       stock->total_cost + stock->rows * cpu_tuple_cost};
+    *supply =
+        (Supply){rel, !stock->param_info, false, stock->total_cost + stock->rows * cpu_tuple_cost};
     if (arms_may_read(root, rel) && (!supply->possible || heap_scan_cost(root, rel) < supply->cost))
         *supply = (Supply){rel, true, true, heap_scan_cost(root, rel)};
     return supply;
@@ -212,6 +194,7 @@ static void add_sides(Candidate *candidate, const Chain *chain)
     if (chain->edge) {
         add_sides(candidate, chain->before);
         add_join_conditions(chain->edge, side);
+        candidate->side_edges = lappend(candidate->side_edges, (void *)chain->edge);
     }
     if (!chain->edge || chain->reads_heap) {
         read_heaps(candidate->root, rel, side);
@@ -255,7 +238,7 @@ bool choose_sides(Candidate *candidate, List *edges)
     if (!chain && !joins)
         return refuse_candidate(candidate, "its table is sampled, or not all in local heaps; "
                                            "read plain tables");
-    if (!chain || (joins && !candidate->stock_join))
+    if (!chain)
         return refuse_candidate(
             candidate, "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
                        "from one heap table, over at most 10 tables; move some into a subquery");

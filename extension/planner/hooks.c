@@ -40,7 +40,8 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
 
     JoinEdge *edge = palloc(sizeof *edge);
 
-    *edge = (JoinEdge){root, joined, outer, inner, type, extra->restrictlist};
+    *edge = (JoinEdge){root,           joined,           outer, inner, type, extra->restrictlist,
+                       *extra->sjinfo, joined->reltarget};
     if (bms_is_subset(root->all_baserels, joined->relids))
         edge->stock_path = copy_cheapest_join(joined);
     planning->edges = lappend(planning->edges, edge);
@@ -132,9 +133,10 @@ PlannedStmt *plan_with_verdicts(Query *query, const char *text, List **verdicts)
     return statement;
 }
 
-void planner_install(const CustomScanMethods *scan_methods)
+void planner_install(const CustomScanMethods *split_scan, const CustomScanMethods *kept_scan)
 {
-    split_scan_methods = scan_methods;
+    split_scan_methods = split_scan;
+    kept_scan_methods = kept_scan;
     refusals_install();
     next_planner = planner_hook;
     planner_hook = plan_query;

@@ -4,6 +4,6 @@
 
 #include "nodes/extensible.h"
 
-void planner_install(const CustomScanMethods *scan_methods);
+void planner_install(const CustomScanMethods *split_scan, const CustomScanMethods *kept_scan);
 
 #endif

@@ -51,31 +51,14 @@ static Path *scan_in_heap_order(PlannerInfo *root, RelOptInfo *table, PathTarget
     return all;
 }
 
-/* The planner goes on to change and free the top join's own paths, but not those below them. */
-Path *copy_cheapest_join(const RelOptInfo *joined)
-{
-    ListCell *cell;
-
-    foreach (cell, joined->pathlist) {
-        const Path *path = lfirst(cell);
-        size_t size = IsA(path, HashPath)    ? sizeof(HashPath)
-                      : IsA(path, MergePath) ? sizeof(MergePath)
-                      : IsA(path, NestPath)  ? sizeof(NestPath)
-                                             : 0;
-
-        if (size && !path->param_info)
-            return memcpy(palloc(size), path, size);
-    }
-    return NULL;
-}
-
 static Path *create_input_path(const Candidate *candidate, PathTarget *target)
 {
     RelOptInfo *input = candidate->input;
 
     if (!IS_JOIN_REL(input))
         return scan_in_heap_order(candidate->root, input, target);
-    return (Path *)create_projection_path(candidate->root, input, candidate->stock_join, target);
+    return (Path *)create_projection_path(candidate->root, input, create_rerun_join(candidate),
+                                          target);
 }
 
 static Path *sorted(const Candidate *candidate, Path *path, List *keys)

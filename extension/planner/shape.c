@@ -152,8 +152,8 @@ static const char *clause_refusal(const Candidate *candidate)
     if (query->rowMarks || candidate->root->rowMarks)
         return "it locks its rows; leave out FOR UPDATE and FOR SHARE";
     if (query->hasDistinctOn && candidate->stage == UPPERREL_DISTINCT)
-        return "it has DISTINCT ON; use GROUP BY with split_exec.first(... ORDER BY ...)";
-    /* The rerun would call it again, also in a subquery that feeds a join. */
+        return "it has DISTINCT ON; only a plain DISTINCT is split";
+    /* The arms and the rerun would call it more or less often than a stock plan. */
     if (contain_volatile_functions((Node *)query))
         return "it calls a volatile function; call that in an outer query";
     return NULL;

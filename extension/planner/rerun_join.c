@@ -1,0 +1,112 @@
+/*
+ * The joins of the rerun.
+ *
+ * Only heap scans may be planned or run twice. So where a child plan feeds a side, the rerun is not
+ * PostgreSQL's own join: it is planned anew, in the node's join order, over the rows that the node
+ * keeps of each child.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+
+#include "planner/candidate.h"
+
+const CustomScanMethods *kept_scan_methods;
+
+/* The planner goes on to change and free the top join's own paths, but not those below them. */
+Path *copy_cheapest_join(const RelOptInfo *joined)
+{
+    ListCell *cell;
+
+    foreach (cell, joined->pathlist) {
+        const Path *path = lfirst(cell);
+        size_t size = IsA(path, HashPath)    ? sizeof(HashPath)
+                      : IsA(path, MergePath) ? sizeof(MergePath)
+                      : IsA(path, NestPath)  ? sizeof(NestPath)
+                                             : 0;
+
+        if (size && !path->param_info)
+            return memcpy(palloc(size), path, size);
+    }
+    return NULL;
+}
+
+static RelOptInfo *copy_without_paths(const RelOptInfo *rel, PathTarget *target)
+{
+    RelOptInfo *copy = memcpy(palloc(sizeof *copy), rel, sizeof *copy);
+
+    copy->reltarget = target;
+    copy->pathlist = copy->partial_pathlist = copy->ppilist = NIL;
+    copy->consider_parallel = false;
+    copy->fdwroutine = NULL;
+    return copy;
+}
+
+static Plan *create_kept_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
+                              List *clauses, List *children)
+{
+    CustomScan *scan = makeNode(CustomScan);
+
+    scan->scan.plan.targetlist = targets;
+    scan->custom_scan_tlist = copyObject(targets);
+    scan->custom_private = path->custom_private;
+    scan->methods = kept_scan_methods;
+    return &scan->scan.plan;
+}
+
+static const CustomPathMethods kept_path_methods = {.CustomName = "SplitExecKeptRows",
+                                                    .PlanCustomPath = create_kept_scan};
+
+/* A relation whose only path reads the kept rows of the node's child number `child`. */
+static RelOptInfo *create_kept_rel(const RelOptInfo *rel, int child)
+{
+    const Path *original = rel->cheapest_total_path;
+    RelOptInfo *kept = copy_without_paths(rel, original->pathtarget);
+    CustomPath *scan = makeNode(CustomPath);
+
+    kept->baserestrictinfo = NIL; /* the child has applied them */
+    scan->path.pathtype = T_CustomScan;
+    scan->path.parent = kept;
+    scan->path.pathtarget = kept->reltarget;
+    scan->path.rows = original->rows;
+    scan->path.total_cost = original->rows * cpu_tuple_cost;
+    scan->custom_private = list_make1_int(child);
+    scan->methods = &kept_path_methods;
+    add_path(kept, &scan->path);
+    set_cheapest(kept);
+    return kept;
+}
+
+static RelOptInfo *join_again(JoinEdge *edge, RelOptInfo *outer, RelOptInfo *inner)
+{
+    RelOptInfo *joined = copy_without_paths(edge->joined, edge->target);
+    JoinType turned = edge->type == JOIN_LEFT    ? JOIN_RIGHT
+                      : edge->type == JOIN_RIGHT ? JOIN_LEFT
+                                                 : edge->type;
+
+    add_paths_to_joinrel(edge->root, joined, outer, inner, edge->type, &edge->details,
+                         edge->restrictions);
+    if (turned != JOIN_SEMI && turned != JOIN_ANTI)
+        add_paths_to_joinrel(edge->root, joined, inner, outer, turned, &edge->details,
+                             edge->restrictions);
+    set_cheapest(joined);
+    return joined;
+}
+
+Path *create_rerun_join(const Candidate *candidate)
+{
+    RelOptInfo *rel = linitial(candidate->side_rels);
+    ListCell *cell;
+
+    if (candidate->stock_join && !candidate->child_paths)
+        return candidate->stock_join;
+    foreach (cell, candidate->side_edges) {
+        JoinEdge *edge = lfirst(cell);
+        int child = plan_side(candidate->draft, foreach_current_index(cell) + 1)->child;
+
+        rel = join_again(edge, rel, child ? create_kept_rel(edge->inner, child) : edge->inner);
+    }
+    return rel->cheapest_total_path;
+}
