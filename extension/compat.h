@@ -50,7 +50,6 @@ typedef ReadStream BlockStream;
 #define block_stream_next(stream) read_stream_next_buffer(stream, NULL)
 #define block_stream_end(stream) read_stream_end(stream)
 
-#define may_begin_subtransaction() true
 #define snapshots_may_expire() false
 #define check_snapshot_age(snapshot, relation, page) ((void)0)
 #else
@@ -77,7 +76,6 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
                        (stream)->strategy)
 #define block_stream_end(stream) pfree(stream)
 
-#define may_begin_subtransaction() (!IsInParallelMode())
 #define snapshots_may_expire() OldSnapshotThresholdActive()
 #define check_snapshot_age(snapshot, relation, page) TestForOldSnapshot(snapshot, relation, page)
 #endif
@@ -106,6 +104,20 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define is_sql_json_query_node(node) (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
+#else
+#define is_sql_json_query_node(node) false
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define is_sql_json_node(node)                                                                     \
+    (IsA(node, JsonConstructorExpr) || IsA(node, JsonIsPredicate) || IsA(node, JsonValueExpr) ||   \
+     IsA(node, JsonFormat) || IsA(node, JsonReturning) || is_sql_json_query_node(node))
+#else
+#define is_sql_json_node(node) false
+#endif
+
 /* `known` keeps the event's number between calls. */
 #if PG_VERSION_NUM >= 170000
 #define named_wait_event(known, name)                                                              \
@@ -115,17 +127,20 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#include "catalog/pg_constraint.h"
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 
 #define collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define attribute_is_never_null(columns, number)                                                   \
     (TupleDescCompactAttr(columns, (number)-1)->attnullability == ATTNULLABLE_VALID)
+#define copy_not_null_row(table, number) findNotNullConstraintAttnum(table, number)
 #define form_minimal_tuple(columns, values, nulls)                                                 \
     heap_form_minimal_tuple(columns, values, nulls, 0)
 #else
 #define collation_is_c(collation) lc_collate_is_c(collation)
 #define attribute_is_never_null(columns, number) (TupleDescAttr(columns, (number)-1)->attnotnull)
+#define copy_not_null_row(table, number) SearchSysCacheCopyAttNum(table, number)
 #define form_minimal_tuple(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
 #endif
 

@@ -14,6 +14,7 @@
 #include "planner/hooks.h"
 #include "settings.h"
 #include "storage/cache.h"
+#include "storage/fill_credit.h"
 #include "storage/pin_budget.h"
 
 PG_MODULE_MAGIC;
@@ -127,6 +128,7 @@ void _PG_init(void)
     pin_budget_install();
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
+        fill_credit_install();
         device_install();
     }
 }

@@ -33,7 +33,10 @@ bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
 void feed_read(Feed *feed); /* the next piece of `unread` */
 
-/* The earliest piece, if it is decoded. */
+/* Does the backend's part of decoding for one piece that waits for it; false if none may go on. */
+bool feed_resume(Feed *feed);
+
+/* The earliest piece, if it is decoded. Once its spans are taken, it may come back with more. */
 const Piece *feed_peek(const Feed *feed);
 void feed_take(Feed *feed);
 

@@ -1,11 +1,9 @@
 /*
  * Tries the arms until one attempt answers. A failed attempt says what another would need: a
- * subquery's result, wider numbers, or a hash table. Failing all that, the stock plan answers.
+ * deferred constant, wider numbers, or a hash table. Failing all that, the stock plan answers.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "executor/nodeSubplan.h"
 #include "utils/memutils.h"
 
 #include "executor/node.h"
@@ -13,7 +11,7 @@
 
 typedef struct Attempt {
     Remedies remedies;
-    int awaited; /* which of the pending parameters this attempt would report the need of */
+    int awaited; /* which of the pending constants this attempt would report the need of */
     List *pending;
     const char *refusal;
 } Attempt;
@@ -29,37 +27,31 @@ void discard_answer(SplitScan *scan)
 
 static unsigned try_arms(SplitScan *scan, Attempt *attempt)
 {
-    BoundPlan bound = bind_plan(scan->plan, scan->base.ss.ps.ps_ExprContext);
+    SplitPlan *bound = constants_bind(scan->constants, scan->plan, &attempt->pending);
     Execution *execution = scan->execution;
 
-    attempt->pending = bound.pending;
-    if (attempt->remedies.keyed && bound.plan->terminal == TERMINAL_ORDERED_GROUPS)
-        bound.plan->terminal = TERMINAL_KEYED_GROUPS;
-    execution->limit = bound.limit;
+    /* A backend expression may have evaluated some of them since the last attempt. */
+    if (attempt->awaited >= list_length(attempt->pending))
+        attempt->awaited = 0;
+    if (attempt->remedies.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
+        bound->terminal = TERMINAL_KEYED_GROUPS;
     execution->query = compile_query(
-        (Compilation){.plan = bound.plan,
+        (Compilation){.plan = bound,
                       .wide = attempt->remedies.wide,
                       .not_null = scan->sources->not_null,
                       .awaited =
-                          bound.pending ? list_nth_int(bound.pending, attempt->awaited) : -1},
-        bound.limit);
+                          attempt->pending ? list_nth_int(attempt->pending, attempt->awaited) : 0},
+        scan->limit);
     attempt->refusal = execution->query->compilation.refusal;
     if (attempt->refusal)
         return FAULT_UNFIT;
-    sources_measure(scan->sources, bound.plan);
+    sources_measure(scan->sources, bound);
 
     double started = clock_seconds();
 
     sources_run_children(scan->sources);
     scan->report.materialize_seconds += clock_seconds() - started;
     return execution_run(execution);
-}
-
-static void run_subquery(SplitScan *scan, int parameter)
-{
-    ExprContext *context = scan->base.ss.ps.ps_ExprContext;
-
-    ExecSetParamPlanMulti(bms_make_singleton(parameter), context);
 }
 
 static void give_up(SplitScan *scan, Attempt *attempt, unsigned failure)
@@ -84,7 +76,8 @@ static void find_remedy(SplitScan *scan, Attempt *attempt, unsigned failure)
     Remedies *remedies = &attempt->remedies;
 
     if (failure & FAULT_PENDING) {
-        run_subquery(scan, list_nth_int(attempt->pending, attempt->awaited));
+        if (!constants_evaluate(scan->constants, list_nth_int(attempt->pending, attempt->awaited)))
+            give_up(scan, attempt, FAULT_ERROR);
         attempt->awaited = 0;
     } else if ((failure & FAULT_UNFIT) && attempt->awaited + 1 < list_length(attempt->pending)) {
         attempt->awaited++;
@@ -107,13 +100,23 @@ static void start_attempt(SplitScan *scan)
     *scan->execution = (Execution){.sources = scan->sources,
                                    .report = &scan->report,
                                    .outputs = scan->outputs,
-                                   .limit = NO_LIMIT,
+                                   .starter = scan->starter,
+                                   .parameters = constants_parameters(scan->constants),
+                                   .limit = scan->limit,
                                    .scrolls = scan->flags & EXEC_FLAG_BACKWARD};
 }
 
 bool answer_in_arms(SplitScan *scan)
 {
-    MemoryContext caller = MemoryContextSwitchTo(scan->attempt_context);
+    discard_answer(scan);
+    MemoryContextReset(scan->scan_context);
+
+    MemoryContext caller = MemoryContextSwitchTo(scan->scan_context);
+
+    scan->constants = constants_begin(scan->base.ss.ps.ps_ExprContext, scan->starter);
+    scan->limit = constants_limit(scan->constants, scan->plan);
+    MemoryContextSwitchTo(scan->attempt_context);
+
     uint64 key = history_key(&scan->base.ss.ps);
     double started = clock_seconds();
     Attempt attempt = {0};
@@ -134,6 +137,8 @@ bool answer_in_arms(SplitScan *scan)
             break;
         find_remedy(scan, &attempt, failure);
     }
+    if (!attempt.remedies.stock)
+        sources_report_scans(scan->sources);
     if (!recalled)
         history_note(key, attempt.remedies);
     scan->report.wall_seconds = clock_seconds() - started;

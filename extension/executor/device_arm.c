@@ -143,11 +143,14 @@ static ArmProgress advance(SplitArm *arm)
 
     bool busy = crew_retire(execution->crew);
 
+    busy |= feed_resume(feed);
     for (const Piece *piece; (piece = feed_peek(feed)) && device_job_has_room(job); busy = true) {
         if (piece->failure)
             return end_with(device, (Partial){.failure = piece->failure});
         device_job_submit(job, piece->spans, piece->span_count);
-        device->batch_stops = lappend(device->batch_stops, DatumGetPointer(piece->stop_page));
+        device->batch_stops =
+            lappend(device->batch_stops,
+                    DatumGetPointer(piece->has_more ? piece->first_page : piece->stop_page));
         feed_take(feed);
     }
     while (!device->finishing && feed_has_room(feed) && has_pages(device))

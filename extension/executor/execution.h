@@ -36,6 +36,8 @@ typedef struct Execution {
     SplitQuery *query;
     Sources *sources;
     Report *report;
+    Identity starter;
+    ParamListInfo parameters; /* for the constants that are evaluated on first use */
     TupleDesc outputs;
     bool scrolls;
     int64 limit;
@@ -90,6 +92,7 @@ unsigned prepare_tables(Execution *execution);
 Pass finish_pass(Execution *execution, const Builder *builder); /* with its tables in place */
 
 /* pass.c */
+ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *workspace);
 Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace);
 Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
                             const Workspace *workspace, Slice pages);

@@ -6,13 +6,16 @@
 /* Enough that no thread runs dry while the backend works on a piece itself. */
 #define PIECES_FOR_A_THREAD 2
 #define SPARE_PIECES 4
+/* A piece may come in as many steps as it has rows. */
+#define STEP_BITS 20
 
 typedef struct PieceTask {
     Task task;
     dlist_node link;
     Feed *feed;
     Piece *piece;
-    bool decoded;
+    int64 order;  /* of the piece's present spans, among all rows of the scan */
+    bool decoded; /* if not, and not with the crew, it waits for feed_resume */
     bool with_crew;
 } PieceTask;
 
@@ -59,7 +62,7 @@ static void run_piece(Task *running, int thread)
     if (piece->failure)
         host_job_fail(job, piece->failure);
     else
-        host_job_run_spans(job, thread, piece->spans, piece->span_count, piece->first_page);
+        host_job_run_spans(job, thread, piece->spans, piece->span_count, task->order);
 }
 
 static void submit(PieceTask *task)
@@ -69,6 +72,14 @@ static void submit(PieceTask *task)
     crew_submit(task->feed->pass->execution->crew, &task->task);
 }
 
+static void move_past_spans(PieceTask *task)
+{
+    if (!task->piece->has_more)
+        return release(task);
+    task->decoded = false;
+    task->order++;
+}
+
 static void retire_piece(Task *finished)
 {
     PieceTask *task = (PieceTask *)finished;
@@ -76,14 +87,36 @@ static void retire_piece(Task *finished)
 
     task->with_crew = false;
     feed->pass->tasks--;
-    if (feed->dropped || (task->decoded && feed->job)) {
+    if (feed->dropped)
         release(task);
-    } else if (!task->decoded) {
+    else if (task->decoded && feed->job)
+        move_past_spans(task);
+}
+
+static PieceTask *earliest(const Feed *feed)
+{
+    return dlist_container(PieceTask, link, feed->pieces.head.next);
+}
+
+/* The earliest piece may always go on, so that some piece frees its text. */
+bool feed_resume(Feed *feed)
+{
+    dlist_iter each;
+
+    dlist_foreach (each, &feed->pieces) {
+        PieceTask *task = dlist_container(PieceTask, link, each.cur);
+
+        if (task != earliest(feed) && !page_scan_has_room(feed->pass->execution->scan))
+            break;
+        if (task->with_crew || task->decoded)
+            continue;
         piece_decode_rest(task->piece);
         task->decoded = true;
         if (feed->job)
             submit(task);
+        return true;
     }
+    return false;
 }
 
 void feed_read(Feed *feed)
@@ -95,25 +128,23 @@ void feed_read(Feed *feed)
     *task = (PieceTask){.task = {run_piece, retire_piece}, .feed = feed};
     task->piece =
         page_scan_read(feed->pass->execution->scan, feed->unread.start, feed->unread.stop);
+    task->order = task->piece->first_page << STEP_BITS;
     feed->unread.start = task->piece->stop_page;
     feed->piece_count++;
     dlist_push_tail(&feed->pieces, &task->link);
     submit(task);
 }
 
-static PieceTask *earliest(const Feed *feed)
-{
-    return dlist_container(PieceTask, link, feed->pieces.head.next);
-}
-
 const Piece *feed_peek(const Feed *feed)
 {
-    return feed->piece_count && !earliest(feed)->with_crew ? earliest(feed)->piece : NULL;
+    const PieceTask *task = feed->piece_count ? earliest(feed) : NULL;
+
+    return task && !task->with_crew && task->decoded ? task->piece : NULL;
 }
 
 void feed_take(Feed *feed)
 {
-    release(earliest(feed));
+    move_past_spans(earliest(feed));
 }
 
 void feed_drop(Feed *feed)

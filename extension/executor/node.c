@@ -21,8 +21,10 @@ static PlanState *start_child(SplitScan *scan, int child)
     EState *estate = scan->base.ss.ps.state;
     MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
     Plan *plan = list_nth(((CustomScan *)scan->base.ss.ps.plan)->custom_plans, child);
+    Identity present = switch_identity(scan->starter);
     PlanState *state = ExecInitNode(plan, estate, scan->flags & ~SCAN_DIRECTION_FLAGS);
 
+    switch_identity(present);
     scan->base.custom_ps = lappend(scan->base.custom_ps, state);
     MemoryContextSwitchTo(caller);
     return state;
@@ -72,41 +74,40 @@ static void begin(CustomScanState *node, EState *estate, int flags)
 
     scan->plan = split_plan_unpack(plan->custom_private);
     scan->flags = flags;
+    scan->starter = current_identity();
     for (int child = RERUN_CHILD + 1; child < list_length(plan->custom_plans); child++)
         scan->children = lappend(scan->children, kept_rows_begin(start_child(scan, child)));
     scan->sources = sources_open(scan->plan, scan->children, estate->es_snapshot);
     scan->outputs = ExecTypeFromExprList(scan->plan->outputs);
     scan->stored_row = ExecInitExtraTupleSlot(estate, scan->outputs, &TTSOpsMinimalTuple);
+    scan->scan_context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec constants", ALLOCSET_SMALL_SIZES);
     scan->attempt_context =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec", ALLOCSET_DEFAULT_SIZES);
     memset(row->tts_isnull, true, row->tts_tupleDescriptor->natts);
-    if (!may_start(scan))
+    /*
+     * Starting the rerun may call functions to prune partitions. With a definer's rights that must
+     * happen now, while the definer's settings hold.
+     */
+    if (!may_start(scan) || InLocalUserIdChange())
         start_rerun(scan);
-}
-
-/* -1 for none. */
-static int64 rerun_limit(const SplitScan *scan)
-{
-    int64 limit =
-        bind_plan(&(SplitPlan){.limit = scan->plan->limit}, scan->base.ss.ps.ps_ExprContext).limit;
-
-    return limit == NO_LIMIT ? -1 : limit;
 }
 
 /* A synchronized scan starts in mid-table, which would change first, last and ties. */
 static TupleTableSlot *first_rerun_row(SplitScan *scan)
 {
     bool synchronized = synchronize_seqscans;
+    bool gives_rows = !terminal_has_groups(scan->plan->terminal);
     TupleTableSlot *row;
 
     if (scan->rerun)
         ExecReScan(scan->rerun);
     else
         start_rerun(scan);
-    if (!terminal_has_groups(scan->plan->terminal))
-        ExecSetTupleBound(rerun_limit(scan), scan->rerun);
-    else if (scan->plan->rerun_is_ordered)
-        scan->rerun_rows_wanted = rerun_limit(scan);
+    if (scan->limit != NO_LIMIT && (gives_rows || scan->plan->rerun_is_ordered))
+        scan->rerun_rows_wanted = scan->limit;
+    if (gives_rows)
+        ExecSetTupleBound(scan->rerun_rows_wanted, scan->rerun);
     synchronize_seqscans = false;
     PG_TRY();
     {
@@ -137,7 +138,8 @@ static TupleTableSlot *find_answer(SplitScan *scan)
 
     store_cursor(execution);
     MemoryContextSwitchTo(caller);
-    for (; !TupIsNull(row); row = ExecProcNode(scan->rerun)) {
+    /* A bounded sort must not be asked for a row past its bound. */
+    for (; !TupIsNull(row); row = --scan->rerun_rows_wanted ? ExecProcNode(scan->rerun) : NULL) {
         slot_getallattrs(row);
         tuplestore_putvalues(execution->store, scan->outputs, row->tts_values, row->tts_isnull);
     }

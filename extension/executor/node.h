@@ -4,18 +4,23 @@
 
 #include "nodes/extensible.h"
 
+#include "executor/constants.h"
 #include "executor/execution.h"
 
 typedef struct SplitScan {
     CustomScanState base;
     const SplitPlan *plan;
     int flags;
+    Identity starter; /* who started the executor */
     List *children;   /* the KeptRows of the plans that feed sides */
     PlanState *rerun; /* made on first use */
     Sources *sources;
     TupleDesc outputs;
     TupleTableSlot *stored_row;
 
+    MemoryContext scan_context; /* for one scan, from its start to the next */
+    Constants *constants;
+    int64 limit;
     MemoryContext attempt_context;
     bool has_run;
     bool from_rerun;
@@ -30,15 +35,6 @@ const CustomScanMethods *executor_install(void);
 /* attempts.c: false if the stock plan must answer. */
 bool answer_in_arms(SplitScan *scan);
 void discard_answer(SplitScan *scan);
-
-/* constants.c */
-typedef struct BoundPlan {
-    SplitPlan *plan;
-    List *pending; /* parameters whose subqueries have not run, and that are left in the plan */
-    int64 limit;
-} BoundPlan;
-
-BoundPlan bind_plan(const SplitPlan *plan, ExprContext *context);
 
 /* history.c: what a statement that keeps needing them starts with. */
 typedef struct Remedies {

@@ -8,6 +8,8 @@
 #include "settings.h"
 
 #define RECORDS_IN_A_TASK 16384
+/* The backend's text may take one such part of the budget, and its memos another. */
+#define BACKEND_SHARES_OF_BUDGET 4
 
 Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
                     Partial second)
@@ -175,6 +177,19 @@ static void note_backend_columns(Report *report, const Pass *pass)
     }
 }
 
+ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *workspace)
+{
+    note_backend_columns(execution->report, pass);
+    return (ColumnSet){.input = execution->sources->input,
+                       .requests = pass->columns,
+                       .count = pass->program->column_count,
+                       .program = pass->program,
+                       .resources = job_resources(execution, workspace),
+                       .allowance = execution->budget / BACKEND_SHARES_OF_BUDGET,
+                       .starter = execution->starter,
+                       .parameters = execution->parameters};
+}
+
 Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
                             const Workspace *workspace, Slice pages)
 {
@@ -182,7 +197,7 @@ Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
     if (builder->compilation->refusal)
         return (Partial){.failure = FAULT_UNFIT};
 
-    const Source *source = &execution->sources->sides[builder->side];
+    Source *source = &execution->sources->sides[builder->side];
     Pass pass = finish_pass(execution, builder);
     Terminal terminal = pass.program->sink.terminal;
     PassContext *context = palloc(sizeof *context);
@@ -191,22 +206,20 @@ Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
     *context = (PassContext){execution, pass.program, workspace};
     *request = (ScanRequest){.members = source->members,
                              .member_count = source->member_count,
-                             .input = execution->sources->input,
-                             .columns = pass.columns,
-                             .column_count = pass.program->column_count,
+                             .columns = column_set(execution, &pass, workspace),
                              .snapshot = execution->sources->snapshot,
                              .use_cache = split_settings.use_cache,
                              .in_page_order =
                                  terminal == TERMINAL_ORDERED_GROUPS || terminal == TERMINAL_ROWS,
-                             .threads = crew_size(execution->crew),
-                             .scratch = execution->scratch};
-    note_backend_columns(execution->report, &pass);
+                             .threads = crew_size(execution->crew)};
     execution->scan = page_scan_begin(request);
 
-    Partial partial = run_arms(context, builder,
-                               row_range(source->pages * pages.number >> pages.bits,
-                                         source->pages * (pages.number + 1) >> pages.bits));
+    RowSource range = row_range(source->pages * pages.number >> pages.bits,
+                                source->pages * (pages.number + 1) >> pages.bits);
+    Partial partial = run_arms(context, builder, range);
 
+    if (!partial.failure)
+        source_count_rows(source, execution->scan, range);
     page_scan_end(execution->scan);
     execution->scan = NULL;
     partial = add_unmatched(context, partial);

@@ -7,11 +7,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
+#include "storage/predicate.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 
 #include "compat.h"
+#include "executor/constraints.h"
 #include "executor/source.h"
 
 /* A partition may number its columns differently, so they go by name. */
@@ -31,7 +33,8 @@ static ScanMember open_member(Sources *sources, Oid table, int side)
         attributes[place] = get_attnum(table, strVal(lfirst(name)));
         if (attributes[place] <= 0)
             elog(ERROR, "column \"%s\" of relation %u is gone", strVal(lfirst(name)), table);
-        sources->not_null[place] &= attribute_is_never_null(relation->rd_att, attributes[place]);
+        sources->not_null[place] &=
+            snapshot_sees_no_null(sources->snapshot, relation, attributes[place]);
     }
     return (ScanMember){relation, 0, attributes};
 }
@@ -55,6 +58,7 @@ Sources *sources_open(const SplitPlan *plan, List *children, Snapshot snapshot)
 
         source->child = side->child ? list_nth(children, side->child - RERUN_CHILD - 1) : NULL;
         source->members = palloc(list_length(side->relations) * sizeof(ScanMember));
+        source->counts = palloc(list_length(side->relations) * sizeof(MemberCount));
         foreach (cell, side->relations)
             source->members[source->member_count++] =
                 open_member(sources, lfirst_oid(cell), number);
@@ -94,9 +98,11 @@ static bool is_ruled_out(const Sources *sources, const ScanMember *member, List 
 {
     Node *bounds = eval_const_expressions(NULL, (Node *)RelationGetPartitionQual(member->relation));
 
-    return bounds && predicate_refuted_by(
-                         (List *)name_inputs(bounds, &(MemberColumns){sources->plan, member}),
-                         filters, false);
+    return bounds &&
+           predicate_refuted_by(
+               (List *)name_inputs(bounds, &(MemberColumns){sources->plan, member}), filters,
+               false) &&
+           snapshot_sees_bounds(sources->snapshot, member->relation);
 }
 
 static bool is_never_true(const List *filters)
@@ -121,13 +127,43 @@ void sources_measure(Sources *sources, const SplitPlan *bound)
         Source *source = &sources->sides[number];
 
         source->pages = 0;
+        source->counted_pages = -1;
         for (int i = 0; i < source->member_count; i++) {
             ScanMember *member = &source->members[i];
             bool pruned =
                 is_news && (is_never_true(filters) || is_ruled_out(sources, member, filters));
 
+            /* The lock comes first, or a row added on a new page in between would escape both. */
+            if (!pruned)
+                PredicateLockRelation(member->relation, sources->snapshot);
+            source->counts[i] = (MemberCount){pruned};
             member->pages = pruned ? 0 : RelationGetNumberOfBlocks(member->relation);
             source->pages += member->pages;
+        }
+    }
+}
+
+void source_count_rows(Source *source, const PageScan *scan, RowSource pages)
+{
+    if (pages.start != Max(source->counted_pages, 0))
+        return;
+    source->counted_pages = pages.stop;
+    for (int i = 0; i < source->member_count; i++)
+        source->counts[i].rows += page_scan_rows(scan, i);
+}
+
+void sources_report_scans(const Sources *sources)
+{
+    for (int side = 0; side < list_length(sources->plan->sides); side++) {
+        const Source *source = &sources->sides[side];
+
+        for (int i = 0; i < source->member_count && source->counted_pages >= 0; i++) {
+            Relation relation = source->members[i].relation;
+
+            if (source->counts[i].is_pruned || !pgstat_should_count_relation(relation))
+                continue;
+            pgstat_count_heap_scan(relation);
+            relation_rows_returned(relation) += source->counts[i].rows;
         }
     }
 }

@@ -6,12 +6,21 @@
 
 #include "executor/kept_rows.h"
 #include "planner/split_plan.h"
+#include "split/row_source.h"
 #include "storage/scan.h"
+
+/* What the statistics are to show of a heap. */
+typedef struct MemberCount {
+    bool is_pruned;
+    int64 rows;
+} MemberCount;
 
 typedef struct Source {
     ScanMember *members;
+    MemberCount *counts;
     int member_count;
     int64 pages;
+    int64 counted_pages; /* the leading ones whose rows are in `counts`; -1 until it is read */
     KeptRows *child;
 } Source;
 
@@ -33,8 +42,15 @@ typedef struct Sources {
 Sources *sources_open(const SplitPlan *plan, List *children, Snapshot snapshot);
 void sources_close(Sources *sources);
 
-/* Sizes the heaps, and gives no pages to those that the bound plan's filters rule out. */
+/* Sizes and predicate-locks the heaps. Those that the bound plan's filters rule out get no pages.
+ */
 void sources_measure(Sources *sources, const SplitPlan *bound);
+
+/* Notes the rows that a scan of these pages gave, unless an earlier pass has had them. */
+void source_count_rows(Source *source, const PageScan *scan, RowSource pages);
+
+/* Tells the statistics of one sequential scan of each heap, however many passes there were. */
+void sources_report_scans(const Sources *sources);
 
 /* Like a stock join, the node reads no build side for a table that has no rows. */
 bool sources_need_build_sides(const Sources *sources);

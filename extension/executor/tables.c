@@ -8,6 +8,7 @@
 #include "utils/sortsupport.h"
 
 #include "executor/execution.h"
+#include "storage/row_encoder.h"
 
 static Workspace *table_workspace(Execution *execution)
 {
@@ -46,16 +47,6 @@ Pass finish_pass(Execution *execution, const Builder *builder)
     return pass;
 }
 
-static void run_waiting_rows(HostJob *job, RowEncoder *encoder, int64 order)
-{
-    const Segment *segment = row_encoder_flush(encoder);
-
-    if (segment)
-        host_job_run_spans(job, 0, &(Span){segment, 0, segment->rows}, 1, order);
-    else
-        host_job_fail(job, FAILURE_MEMORY);
-}
-
 static void as_inputs(const SplitPlan *plan, int side, TupleTableSlot *row, TupleTableSlot *inputs)
 {
     ListCell *input;
@@ -80,21 +71,20 @@ static Partial read_child(Execution *execution, const Builder *build)
     Pass pass = finish_pass(execution, build);
     HostJob *job =
         host_job_create(pass.program, job_resources(execution, table_workspace(execution)));
-    RowEncoder *encoder = row_encoder_begin(sources->input, pass.columns,
-                                            pass.program->column_count, execution->scratch);
+    ColumnSet columns = column_set(execution, &pass, table_workspace(execution));
     TupleTableSlot *inputs = MakeSingleTupleTableSlot(sources->input, &TTSOpsVirtual);
-    int64 rows = 0;
 
     if (!job)
         return (Partial){.failure = FAILURE_MEMORY};
+
+    RowEncoder *encoder = row_encoder_begin(&columns, job);
+
     kept_rows_rewind(source->child);
     for (TupleTableSlot *row; !host_job_failure(job) && (row = kept_rows_next(source->child));) {
         as_inputs(sources->plan, build->side, row, inputs);
-        if (row_encoder_add(encoder, inputs))
-            run_waiting_rows(job, encoder, rows);
-        rows++;
+        row_encoder_add(encoder, inputs);
     }
-    run_waiting_rows(job, encoder, rows);
+    row_encoder_end(encoder);
     return host_job_finish(job);
 }
 
@@ -156,10 +146,10 @@ static void rank_strings(const TableSource *source, const StringPool *pool, Reco
     MemoryContextDelete(sorting);
 }
 
-static unsigned make_ranks(Execution *execution, TableSource *source)
+static unsigned make_ranks(Execution *execution, TableSource *source, const Records *rows)
 {
     Workspace *workspace = table_workspace(execution);
-    Partial found = {.records = execution->builds[source->side]};
+    Partial found = {.records = *rows};
 
     if (source->collector)
         found = scan_side(execution, source->collector, workspace);
@@ -186,6 +176,56 @@ static unsigned make_ranks(Execution *execution, TableSource *source)
     return 0;
 }
 
+static int compare_positions(const void *left, const void *right)
+{
+    CHECK_FOR_INTERRUPTS();
+    return record_compare(&((const WordMapEntry *)left)->key, &((const WordMapEntry *)right)->key,
+                          1);
+}
+
+static unsigned make_row_set(Execution *execution, TableSource *source)
+{
+    Workspace *workspace = table_workspace(execution);
+    Partial found = scan_side(execution, source->collector, workspace);
+
+    if (found.failure)
+        return found.failure;
+
+    size_t count = records_count(&found.records);
+    size_t size = sizeof(WordMap) + count * sizeof(WordMapEntry);
+    WordMap *map = memory_alloc_zero(workspace->memory, size);
+    RecordCursor cursor = {found.records};
+
+    if (!map)
+        return FAILURE_MEMORY;
+
+    WordMapEntry *entries = (WordMapEntry *)word_map_entries(map);
+
+    for (const int64 *record; (record = cursor_next(&cursor));)
+        entries[map->count++].key = record[0];
+    qsort(entries, count, sizeof *entries, compare_positions);
+    records_free(&found.records, workspace->memory);
+    source->table = (ProgramTable){map, size};
+    return 0;
+}
+
+/* Its rows are those of the side's first reading, in the same order. */
+static unsigned read_late(Execution *execution, LateBuild *late)
+{
+    if (late->is_read)
+        return 0;
+
+    Partial rows = read_side(execution, late->builder);
+    const Records *first = &execution->builds[late->builder->side];
+
+    late->is_read = true;
+    late->rows = rows.records;
+    if (rows.failure)
+        return rows.failure;
+    /* A filter that is wrongly marked immutable may pass other rows the second time. */
+    return records_count(&late->rows) == records_count(first) ? 0 : FAULT_UNFIT;
+}
+
 static unsigned update_shared_text(Execution *execution)
 {
     Workspace *workspace = table_workspace(execution);
@@ -205,13 +245,15 @@ static unsigned update_shared_text(Execution *execution)
     return 0;
 }
 
-/* A ranking's pass needs only the tables that were added before its own. */
+/* A collector's pass needs only the tables that were added before its own. */
 static unsigned make_table(Execution *execution, TableSource *source)
 {
-    const Records *rows = &execution->builds[source->side];
+    const Records *rows = source->late ? &source->late->rows : &execution->builds[source->side];
     Memory *memory = table_workspace(execution)->memory;
-    unsigned failure = 0;
+    unsigned failure = source->late ? read_late(execution, source->late) : 0;
 
+    if (failure)
+        return failure;
     if (source->kind == TABLE_JOIN)
         source->table = build_join_table(
             rows, execution->query->compilation.builds[source->side]->program.sink.key_words,
@@ -220,7 +262,9 @@ static unsigned make_table(Execution *execution, TableSource *source)
         source->table =
             build_column(rows, source->low_word, source->high_word, source->state_word, memory);
     else if (source->kind == TABLE_RANKS)
-        failure = make_ranks(execution, source);
+        failure = make_ranks(execution, source, rows);
+    else if (source->kind == TABLE_ROW_SET)
+        failure = make_row_set(execution, source);
     else
         return 0;
     return failure ? failure : source->table.data ? update_shared_text(execution) : FAILURE_MEMORY;
@@ -239,5 +283,7 @@ unsigned prepare_tables(Execution *execution)
     }
     for (int side = 1; side < MAX_SIDES; side++)
         records_free(&execution->builds[side], table_workspace(execution)->memory);
+    foreach (cell, execution->query->compilation.late_builds)
+        records_free(&((LateBuild *)lfirst(cell))->rows, table_workspace(execution)->memory);
     return failure;
 }

@@ -9,10 +9,6 @@
 #include "program/accumulator.h"
 #include "program/tables.h"
 
-/* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
-#define DEFAULT_BATCH_ROWS 1024
-/* Long programs take shorter batches, which bounds a machine's memory. */
-#define MOST_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
 /* Row numbers have 32 bits. */
 #define RECORDS_AT_A_TIME ((size_t)1 << 30)
 
@@ -37,15 +33,6 @@ static int64_t *make_initial_record(const Sink *sink, Memory *memory)
     if (record)
         reset_accumulators(sink, record);
     return record;
-}
-
-static size_t choose_batch_rows(const Program *program, int asked)
-{
-    size_t rows = asked > 0 ? asked : DEFAULT_BATCH_ROWS;
-    size_t most = MOST_STEP_ROWS / (program->step_count + 1);
-
-    most = most < MOST_BATCH_ROWS ? most : MOST_BATCH_ROWS;
-    return rows < most ? rows : most;
 }
 
 static void free_job(HostJob *job)
@@ -161,21 +148,6 @@ static void end_run(Machine *machine, int64_t order)
         collector_add_piece(
             collector, order,
             combine_key_stretches(sink, collector_take(collector), collector->budget));
-}
-
-static void run_rows(Machine *machine, size_t start, size_t stop)
-{
-    size_t batch_rows = machine->shared->batch_rows;
-
-    machine->batches_left = (stop - start + batch_rows - 1) / batch_rows;
-    for (; start < stop && !machine->segment_is_dead && !machine_stopping(machine);
-         start += batch_rows, machine->batches_left--) {
-        size_t count = stop - start < batch_rows ? stop - start : batch_rows;
-
-        machine_set_frame(machine,
-                          (Frame){.count = count, .start = start, .store = machine->stores});
-        run_stages(machine, 0);
-    }
 }
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)

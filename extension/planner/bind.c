@@ -3,6 +3,7 @@
 
 #include "nodes/nodeFuncs.h"
 
+#include "planner/node_kinds.h"
 #include "planner/query.h"
 
 typedef struct Binding {
@@ -25,18 +26,29 @@ static bool varies(Node *node, void *placeholder_is_given)
         placeholder_is_given = node;
     } else if (IsA(node, ArrayCoerceExpr)) {
         return varies((Node *)((ArrayCoerceExpr *)node)->arg, placeholder_is_given);
+    } else if (!has_separable_operands(node)) {
+        placeholder_is_given = node;
     }
     return expression_tree_walker(node, varies, placeholder_is_given);
+}
+
+/* Within SQL/JSON's nodes, only a parameter is sure to be an expression in its own right. */
+static Node *bind_parameters(Node *node, Binding *binding)
+{
+    if (node && IsA(node, Param))
+        return (Node *)binding->evaluate((Expr *)node, binding->context);
+    return expression_tree_mutator(node, bind_parameters, binding);
 }
 
 static Node *bind_node(Node *node, Binding *binding)
 {
     if (!node || IsA(node, Const) || IsA(node, Var))
         return node;
-    if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, CaseWhen) ||
-        IsA(node, SortGroupClause) || varies(node, NULL))
-        return expression_tree_mutator(node, bind_node, binding);
-    return (Node *)binding->evaluate((Expr *)node, binding->context);
+    if (!IsA(node, List) && !IsA(node, TargetEntry) && !IsA(node, CaseWhen) &&
+        !IsA(node, SortGroupClause) && !varies(node, NULL))
+        return (Node *)binding->evaluate((Expr *)node, binding->context);
+    return expression_tree_mutator(node, has_separable_operands(node) ? bind_node : bind_parameters,
+                                   binding);
 }
 
 static List *bind_list(List *expressions, void *binding)

@@ -87,7 +87,7 @@ static Cost columns_cost(const Candidate *candidate, const Builder *builder)
     ListCell *cell;
 
     foreach (cell, builder->columns) {
-        const ColumnRequest *column = lfirst(cell);
+        const ColumnRequest *column = &((GuardedColumn *)lfirst(cell))->request;
         bool is_text = encoding_shape(column->encoding) == SHAPE_TEXT;
         QualCost computing;
 
@@ -196,7 +196,11 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
                 candidate->input->rows * query->main->program.step_count * STEP_COST;
     Cost cost = SPLIT_STARTUP_COST + candidate->join_cost + columns_cost(candidate, query->main);
     QualCost having;
+    ListCell *cell;
 
+    foreach (cell, compilation->late_builds)
+        cost += scan + candidate->join_cost +
+                columns_cost(candidate, ((LateBuild *)lfirst(cell))->builder);
     for (int side = 1; side < list_length(compilation->plan->sides); side++)
         cost += columns_cost(candidate, compilation->builds[side]);
     if (compilation->rankings)

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/candidate.h"
+#include "planner/node_kinds.h"
 
 static const char *const placeholder_refusal = "an outer join must fill one of its expressions "
                                                "with NULL; select plain columns in the subquery";
@@ -23,6 +24,12 @@ static const char *refusal_of(const Node *node)
         return placeholder_refusal;
     if (IsA(node, CurrentOfExpr) || IsA(node, GroupingFunc))
         return "it uses GROUPING or CURRENT OF; leave that out";
+    if (!is_known_node(node))
+        return "it has a kind of expression that only a stock plan can evaluate; move that into an "
+               "outer query";
+    if (checks_volatile_domain(node))
+        return "a domain's constraint calls a volatile function; cast to the domain in an outer "
+               "query";
     return NULL;
 }
 

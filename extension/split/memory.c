@@ -51,14 +51,18 @@ static bool charge(Memory *memory, size_t size)
     return true;
 }
 
+/* Call it with the lock held. */
+static void raise_peak(Memory *memory, size_t held)
+{
+    if (held > memory->peak)
+        memory->peak = held;
+}
+
 static void *adopt(Memory *memory, Block *block)
 {
     pthread_mutex_lock(&memory->lock);
     link_after(&memory->blocks, &block->peers);
-    size_t used = memory->used;
-
-    if (used > memory->peak)
-        memory->peak = used;
+    raise_peak(memory, memory->used);
     pthread_mutex_unlock(&memory->lock);
     return block + 1;
 }
@@ -119,6 +123,23 @@ void memory_free(Memory *memory, void *block)
 
     memory->used -= header->size;
     stock_return(header);
+}
+
+size_t memory_count(Memory *memory, size_t size, size_t most)
+{
+    size_t counted = size < most ? size : most;
+
+    while (!charge(memory, counted))
+        counted /= 2;
+    pthread_mutex_lock(&memory->lock);
+    raise_peak(memory, memory->used + size - counted);
+    pthread_mutex_unlock(&memory->lock);
+    return counted;
+}
+
+void memory_uncount(Memory *memory, size_t counted)
+{
+    memory->used -= counted;
 }
 
 size_t memory_available(const Memory *memory)

@@ -27,6 +27,13 @@ void *memory_alloc_zero(Memory *memory, size_t size);
 void *memory_grow(Memory *memory, void *block, size_t size); /* also from NULL, or to less */
 void memory_free(Memory *memory, void *block);               /* also NULL */
 
+/*
+ * Counts `size` bytes that are held elsewhere. The peak gets them all, and the limit at most
+ * `most`, as far as they fit. Returns what the limit got, which memory_uncount gives back.
+ */
+size_t memory_count(Memory *memory, size_t size, size_t most);
+void memory_uncount(Memory *memory, size_t counted);
+
 size_t memory_available(const Memory *memory);
 size_t memory_peak(const Memory *memory);
 

@@ -1,70 +1,138 @@
-/* Only a subtransaction's rollback cleans up after an arbitrary error. */
+/*
+ * An error is caught without a subtransaction, which would make a recovery conflict fatal and is
+ * forbidden in parallel mode. That is safe for built-in functions of plain values: all that they
+ * can hold is memory, and catalog references that a resource owner gives back.
+ */
 #include "postgres.h"
 
-#include "access/parallel.h"
-#include "access/xact.h"
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/resowner.h"
+#include "utils/syscache.h"
 
-#include "compat.h"
 #include "storage/attempt.h"
 
-/* Cancels, timeouts and conflicts concern the statement, whatever work they interrupt. */
-static bool concerns_statement(int sqlstate)
+/* Built-in functions call a user's code to handle other types, a record's fields included. */
+static bool is_plain_type(Oid type)
 {
-    return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_OPERATOR_INTERVENTION ||
-           ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_TRANSACTION_ROLLBACK ||
-           sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+    return type < FirstUnpinnedObjectId ? type != RECORDOID && type != RECORDARRAYOID
+                                        : type_is_enum(type);
 }
 
-static bool work_in_subtransaction(void (*work)(void *context), void *context)
+static bool has_other_type(Node *operand, void *unused)
 {
-    MemoryContext memory = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile error = NULL;
+    if (!operand || IsA(operand, List))
+        return expression_tree_walker(operand, has_other_type, NULL);
+    return !is_plain_type(getBaseType(exprType(operand)));
+}
 
-    BeginInternalSubTransaction(NULL);
-    MemoryContextSwitchTo(memory);
-    PG_TRY();
-    {
-        work(context);
-        ReleaseCurrentSubTransaction();
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(memory);
-        error = CopyErrorData();
-        FlushErrorState();
-        RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(memory);
-    CurrentResourceOwner = owner;
+/* Those that are not parallel safe include the ones that run queries or assign a transaction ID. */
+static bool is_other_function(Oid function, void *unused)
+{
+    HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 
-    if (!error)
+    if (!HeapTupleIsValid(tuple))
+        elog(ERROR, "cache lookup failed for function %u", function);
+
+    Form_pg_proc definition = (Form_pg_proc)GETSTRUCT(tuple);
+    bool is_plain = function < FirstGenbkiObjectId && definition->prolang == INTERNALlanguageId &&
+                    definition->provolatile != PROVOLATILE_VOLATILE &&
+                    definition->proparallel == PROPARALLEL_SAFE;
+
+    ReleaseSysCache(tuple);
+    return !is_plain;
+}
+
+static bool may_run_other_code(Node *node, void *unused)
+{
+    if (!node)
+        return false;
+    switch (nodeTag(node)) {
+    case T_CoerceViaIO:
+    case T_DistinctExpr:
+    case T_FuncExpr:
+    case T_MinMaxExpr:
+    case T_NullIfExpr:
+    case T_OpExpr:
+    case T_RowCompareExpr:
+    case T_ScalarArrayOpExpr:
+    case T_SubscriptingRef:
+        if (!is_plain_type(exprType(node)) || expression_tree_walker(node, has_other_type, NULL) ||
+            check_functions_in_node(node, is_other_function, NULL))
+            return true;
+        break;
+    case T_ArrayCoerceExpr:
+    case T_ArrayExpr:
+    case T_BoolExpr:
+    case T_BooleanTest:
+    case T_CaseExpr:
+    case T_CaseTestExpr:
+    case T_CoalesceExpr:
+    case T_Const:
+    case T_FieldSelect:
+    case T_List:
+    case T_NullTest:
+    case T_Param:
+    case T_RelabelType:
+    case T_SQLValueFunction:
+    case T_Var:
+        break;
+    default:
         return true;
-    if (concerns_statement(error->sqlerrcode))
-        ReThrowError(error);
-    FreeErrorData(error);
-    return false;
+    }
+    return expression_tree_walker(node, may_run_other_code, NULL);
+}
+
+bool may_attempt(Expr *expression)
+{
+    return !may_run_other_code((Node *)expression, NULL);
 }
 
 /*
- * Before 17, parallel mode forbids subtransactions. A plan is in that mode from its start if it has
- * a Gather anywhere, but until one has workers there is nothing for the mode to protect.
+ * Data exceptions, and the few other codes by which built-in functions reject an argument: chr(0),
+ * an unsupported unit of time, or a name that stands for nothing.
  */
+static bool is_about_a_value(int sqlstate)
+{
+    int class = ERRCODE_TO_CATEGORY(sqlstate);
+
+    return class == ERRCODE_DATA_EXCEPTION || class == ERRCODE_FEATURE_NOT_SUPPORTED ||
+           class == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+           class == ERRCODE_INVALID_SCHEMA_NAME || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
 bool attempt(void (*work)(void *context), void *context)
 {
-    int levels = 0;
-    bool succeeded;
+    MemoryContext memory = CurrentMemoryContext;
+    ResourceOwner outer = CurrentResourceOwner;
+    ResourceOwner own = ResourceOwnerCreate(outer, "split_exec attempt");
+    volatile bool succeeded = true;
 
-    if (may_begin_subtransaction())
-        return work_in_subtransaction(work, context);
-    if (IsParallelWorker() || ParallelContextActive())
-        return false;
-    for (; IsInParallelMode(); levels++)
-        ExitParallelMode();
-    succeeded = work_in_subtransaction(work, context);
-    for (; levels > 0; levels--)
-        EnterParallelMode();
+    CurrentResourceOwner = own;
+    PG_TRY();
+    {
+        work(context);
+    }
+    PG_CATCH();
+    {
+        CurrentResourceOwner = outer;
+        if (!is_about_a_value(geterrcode()))
+            PG_RE_THROW();
+        MemoryContextSwitchTo(memory);
+        FlushErrorState();
+        succeeded = false;
+    }
+    PG_END_TRY();
+    MemoryContextSwitchTo(memory);
+    CurrentResourceOwner = outer;
+    ResourceOwnerRelease(own, RESOURCE_RELEASE_BEFORE_LOCKS, succeeded, false);
+    ResourceOwnerRelease(own, RESOURCE_RELEASE_LOCKS, succeeded, false);
+    ResourceOwnerRelease(own, RESOURCE_RELEASE_AFTER_LOCKS, succeeded, false);
+    ResourceOwnerDelete(own);
     return succeeded;
 }

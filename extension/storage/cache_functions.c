@@ -161,7 +161,7 @@ static int prewarm_segment(PageScan *scan, int64 page)
     if (verdict && verdict_is_wanting(verdict)) {
         Piece *piece = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
 
-        if (piece->stop_page == page_scan_segment_stop(scan, page))
+        if (piece->stop_page == page_scan_segment_stop(scan, page) && !piece_decode(piece, 0))
             piece_decode_rest(piece);
         if (piece->failure == FAILURE_MEMORY)
             ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
@@ -224,16 +224,18 @@ static int64 prewarm(Relation relation, const List *numbers)
     request_columns(&prewarming, relation, numbers);
     open_members(&prewarming, relation);
 
+    Memory *scratch = create_scratch();
     ScanRequest request = {.members = prewarming.members,
                            .member_count = prewarming.member_count,
-                           .input = RelationGetDescr(relation),
-                           .columns = prewarming.columns,
-                           .column_count = prewarming.column_count,
+                           .columns = {.input = RelationGetDescr(relation),
+                                       .requests = prewarming.columns,
+                                       .count = prewarming.column_count,
+                                       .resources = {.budget = scratch, .scratch = scratch},
+                                       .allowance = (size_t)maintenance_work_mem * 1024 / 2},
                            .snapshot = GetActiveSnapshot(),
                            .use_cache = true,
                            .prewarming = true,
-                           .threads = 1,
-                           .scratch = create_scratch()};
+                           .threads = 1};
     PageScan *scan = page_scan_begin(&request);
     int64 cached = prewarm_pages(scan, RelationGetRelationName(relation), prewarming.pages);
 

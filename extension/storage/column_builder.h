@@ -26,6 +26,13 @@ bool column_builder_start(ColumnBuilder *builder, uint32 rows);
 /* NULL for want of memory. */
 Column *column_builder_finish(ColumnBuilder *builder, uint32 rows);
 
+static inline size_t column_builder_text_bytes(const ColumnBuilder *builder)
+{
+    const Dictionary *dictionary = &builder->dictionary;
+
+    return dictionary->entries ? dictionary->starts[dictionary->entries] : 0;
+}
+
 /* Text is copied. */
 static inline void column_builder_set(ColumnBuilder *builder, uint32 row, Value value)
 {

@@ -1,6 +1,6 @@
 /*
- * Rows are evaluated in one attempt until one raises an error; the next attempt starts after it.
- * An expression of a single column remembers its results for as long as that pays.
+ * A built-in expression is evaluated in one attempt until a row raises an error; the next attempt
+ * starts after that row. An expression of a single column memoizes its results while that pays.
  */
 #include "postgres.h"
 
@@ -24,10 +24,9 @@
 /* An error is slow, and a rerun is likely by then: after so many, the other rows get the fault. */
 #define MOST_ERRORS_PER_RUN 1000
 #define LONGEST_REMEMBERED_INPUT 256
-#define FIRST_MEMO_SIZE 1024
+#define FIRST_MEMO_SIZE 64
+#define MEMO_BLOCK_BYTES (64 * 1024)
 #define PREFETCH_DISTANCE 8
-/* A memo of this size stops growing, and is dropped unless most rows have been found in it. */
-#define MOST_MEMO_BYTES (4 * 1024 * 1024)
 
 typedef struct InputImage {
     const uint8 *bytes;
@@ -37,7 +36,6 @@ typedef struct InputImage {
 typedef struct MemoEntry {
     InputImage input;
     Value result;
-    bool ruled_out; /* by the guard, so the result is unknown */
     char status;
 } MemoEntry;
 
@@ -54,8 +52,10 @@ typedef struct MemoEntry {
 
 struct ComputedColumn {
     const ColumnRequest *request;
-    ExprState *expression;
-    ExprState *guard;
+    Identity starter;
+    MemoryContext state_context;
+    ExprState *state; /* NULL until it is needed, and after an error */
+    bool is_harmless;
     int16 type_length;
     bool by_value;
     List *inputs;
@@ -63,7 +63,8 @@ struct ComputedColumn {
 
     memo_hash *memo; /* NULL if there is none, or no longer */
     int memo_input;  /* from 0 */
-    size_t memo_bytes;
+    size_t
+        memo_limit; /* there it stops growing, and is dropped unless most rows were found in it */
     int64 memo_balance; /* hits less misses */
 };
 
@@ -71,7 +72,7 @@ typedef struct Run {
     ComputedColumn *column;
     const TupleList *tuples;
     ColumnBuilder *builder;
-    bool guarded;
+    RowWindow *window;
     uint32 row;
 } Run;
 
@@ -101,37 +102,52 @@ Expr *expression_over(Expr *expression, const AttrNumber *attributes)
     return (Expr *)copy;
 }
 
-static List *add_inputs(List *inputs, Expr *expression)
+static bool has_parameter(Node *node, void *unused)
 {
-    ListCell *cell;
-
-    foreach (cell, pull_var_clause((Node *)expression, 0))
-        inputs = list_append_unique_int(inputs, lfirst_node(Var, cell)->varattno);
-    return inputs;
+    return node && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
 }
 
-ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc input)
+ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc input,
+                                      Identity starter, ParamListInfo parameters, size_t memo_limit)
 {
     ComputedColumn *column = palloc0(sizeof *column);
     /* A copy is not reference-counted, so the slot needs no cleanup. */
     TupleTableSlot *slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(input), &TTSOpsVirtual);
+    Node *expression = (Node *)request->expression;
+    ListCell *cell;
 
     column->request = request;
-    column->expression = ExecInitExpr(expression_over(request->expression, NULL), NULL);
-    column->guard = ExecInitExpr(expression_over(request->guard, NULL), NULL);
-    get_typlenbyval(exprType((Node *)request->expression), &column->type_length, &column->by_value);
+    column->starter = starter;
+    column->state_context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec expression", ALLOCSET_SMALL_SIZES);
+    /* A parameter that is left stands for a subquery or a user's function. */
+    column->is_harmless = may_attempt(request->expression) && !has_parameter(expression, NULL);
+    get_typlenbyval(exprType(expression), &column->type_length, &column->by_value);
     column->context = CreateStandaloneExprContext();
     column->context->ecxt_scantuple = ExecStoreAllNullTuple(slot);
+    column->context->ecxt_param_list_info = parameters;
 
-    column->inputs = add_inputs(NIL, request->expression);
+    foreach (cell, pull_var_clause(expression, 0))
+        column->inputs = list_append_unique_int(column->inputs, lfirst_node(Var, cell)->varattno);
     if (list_length(column->inputs) == 1) {
         column->memo = memo_create(
-            AllocSetContextCreate(CurrentMemoryContext, "split_exec memo", ALLOCSET_DEFAULT_SIZES),
+            AllocSetContextCreate(CurrentMemoryContext, "split_exec memo", ALLOCSET_SMALL_MINSIZE,
+                                  ALLOCSET_DEFAULT_INITSIZE, MEMO_BLOCK_BYTES),
             FIRST_MEMO_SIZE, NULL);
         column->memo_input = linitial_int(column->inputs) - 1;
+        column->memo_limit = memo_limit;
     }
-    column->inputs = add_inputs(column->inputs, request->guard);
     return column;
+}
+
+size_t computed_column_memo_bytes(const ComputedColumn *column)
+{
+    return column->memo ? MemoryContextMemAllocated(column->memo->ctx, false) : 0;
+}
+
+bool computed_column_is_harmless(const ComputedColumn *column)
+{
+    return column->is_harmless;
 }
 
 const List *computed_column_inputs(const ComputedColumn *column)
@@ -155,18 +171,10 @@ static void load_inputs(const Run *run)
     }
 }
 
-static bool passes_guard(const ComputedColumn *column)
-{
-    bool is_null = false;
-
-    return !column->guard ||
-           (DatumGetBool(ExecEvalExpr(column->guard, column->context, &is_null)) && !is_null);
-}
-
 static Value evaluate(const ComputedColumn *column)
 {
     bool is_null;
-    Datum datum = ExecEvalExpr(column->expression, column->context, &is_null);
+    Datum datum = ExecEvalExpr(column->state, column->context, &is_null);
 
     if (is_null)
         return value_absent(STATE_NULL);
@@ -196,13 +204,17 @@ static bool read_input_image(const ComputedColumn *column, InputImage *image)
     return image->size <= LONGEST_REMEMBERED_INPUT;
 }
 
-static void remember(ComputedColumn *column, InputImage input, Value result, bool ruled_out)
+static void remember(ComputedColumn *column, InputImage input, Value result)
 {
     bool is_text = encoding_shape(column->request->encoding) == SHAPE_TEXT && !result.state;
     size_t size = input.size + (is_text ? result.high : 0);
+    /* A full table doubles at the next insertion. */
+    size_t growth = column->memo->members >= column->memo->grow_threshold
+                        ? column->memo->size * sizeof(MemoEntry)
+                        : 0;
     bool found;
 
-    if (column->memo_bytes + size > MOST_MEMO_BYTES) {
+    if (computed_column_memo_bytes(column) + growth + size > column->memo_limit) {
         if (column->memo_balance < 0) {
             MemoryContextDelete(column->memo->ctx);
             column->memo = NULL;
@@ -217,29 +229,23 @@ static void remember(ComputedColumn *column, InputImage input, Value result, boo
         result =
             value_text(memcpy(copy + input.size, text_bytes(result), result.high), result.high);
 
-    MemoEntry *entry = memo_insert(column->memo, input, &found);
-
-    entry->result = result;
-    entry->ruled_out = ruled_out;
-    column->memo_bytes += size + sizeof(MemoEntry);
+    memo_insert(column->memo, input, &found)->result = result;
 }
 
-/* A row that the guard rules out may have any value, so a remembered one spares it the guard. */
-static Value recall_or_evaluate(ComputedColumn *column, bool guarded)
+static Value recall_or_evaluate(ComputedColumn *column)
 {
-    InputImage input;
+    InputImage input = {0};
     bool has_image = column->memo && read_input_image(column, &input);
     const MemoEntry *entry = has_image ? memo_lookup(column->memo, input) : NULL;
 
     column->memo_balance += entry ? 1 : -1;
-    if (entry && (guarded || !entry->ruled_out))
+    if (entry)
         return entry->result;
 
-    bool ruled_out = guarded && !passes_guard(column);
-    Value result = ruled_out ? value_absent(STATE_NULL) : evaluate(column);
+    Value result = evaluate(column);
 
-    if (has_image && (!ruled_out || list_length(column->inputs) == 1))
-        remember(column, input, result, ruled_out);
+    if (has_image)
+        remember(column, input, result);
     return result;
 }
 
@@ -250,36 +256,73 @@ static void prefetch_tuple(const void *tuple)
     __builtin_prefetch((const char *)tuple + PG_CACHE_LINE_SIZE);
 }
 
-static void run_rows(void *context)
+static bool is_wanted(const RowWindow *window, uint32 row)
+{
+    return !window->wanted || window->wanted[row];
+}
+
+static void evaluate_rows(void *context)
 {
     Run *run = context;
     ComputedColumn *column = run->column;
+    RowWindow *window = run->window;
+    MemoryContext caller = MemoryContextSwitchTo(column->context->ecxt_per_tuple_memory);
 
-    MemoryContextSwitchTo(column->context->ecxt_per_tuple_memory);
-    for (; run->row < run->tuples->count; run->row++) {
+    for (; run->row < window->stop; run->row++) {
+        uint32 ahead = run->row + PREFETCH_DISTANCE;
+
+        if (ahead < window->stop && is_wanted(window, ahead))
+            prefetch_tuple(run->tuples->tuples[ahead]);
+        if (!is_wanted(window, run->row)) {
+            column_builder_set(run->builder, run->row, value_absent(STATE_NULL));
+            continue;
+        }
         CHECK_FOR_INTERRUPTS();
-        ResetExprContext(column->context);
-        if (run->row + PREFETCH_DISTANCE < run->tuples->count)
-            prefetch_tuple(run->tuples->tuples[run->row + PREFETCH_DISTANCE]);
         load_inputs(run);
-        column_builder_set(run->builder, run->row, recall_or_evaluate(column, run->guarded));
+        column_builder_set(run->builder, run->row, recall_or_evaluate(column));
+        ResetExprContext(column->context);
+        if (column_builder_text_bytes(run->builder) >= window->text_limit)
+            window->stop = run->row + 1;
     }
+    MemoryContextSwitchTo(caller);
 }
 
-void computed_column_run(ComputedColumn *column, const TupleList *tuples, ColumnBuilder *builder)
+static void prepare_state(ComputedColumn *column)
 {
-    Run run = {column, tuples, builder, .guarded = true};
+    MemoryContext caller = MemoryContextSwitchTo(column->state_context);
 
-    for (int errors = 0; run.row < tuples->count; errors++) {
-        if (errors >= MOST_ERRORS_PER_RUN || (!attempt(run_rows, &run) && run.row < tuples->count))
+    if (!column->state)
+        column->state = prepare_expression_as(
+            column->starter, expression_over(column->request->expression, NULL), NULL);
+    MemoryContextSwitchTo(caller);
+}
+
+/* A function may have left what it keeps between calls half made. */
+static void drop_state(ComputedColumn *column)
+{
+    ResetExprContext(column->context);
+    MemoryContextReset(column->state_context);
+    column->state = NULL;
+}
+
+bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWindow *window,
+                         ColumnBuilder *builder, bool stops_at_error)
+{
+    Run run = {column, tuples, builder, window, window->start};
+    int errors = 0;
+
+    while (run.row < window->stop && errors < (stops_at_error ? 1 : MOST_ERRORS_PER_RUN)) {
+        prepare_state(column);
+        if (!column->is_harmless) {
+            evaluate_rows(&run);
+        } else if (!attempt(evaluate_rows, &run)) {
+            drop_state(column);
             column_builder_set(builder, run.row++, value_absent(FAULT_ERROR));
+            errors++;
+        }
     }
-}
-
-bool computed_column_run_all(ComputedColumn *column, const TupleList *tuples,
-                             ColumnBuilder *builder)
-{
-    Run run = {column, tuples, builder, .guarded = false};
-
-    return attempt(run_rows, &run);
+    for (; run.row < window->stop; run.row++)
+        column_builder_set(builder, run.row,
+                           value_absent(is_wanted(window, run.row) ? FAULT_ERROR : STATE_NULL));
+    return errors == 0;
 }

@@ -65,7 +65,7 @@ static inline void prefetch_rows(Chunk *chunk, uint32 stop)
     size_t reach = chunk->reach;
     uint32 start = chunk->prefetched;
 
-    stop = Min(stop, decoding->rows);
+    stop = Min(stop, decoding->stop);
     for (size_t offset = FIRST_HEADER_BYTE + MEMORY_LINE; offset < reach; offset += MEMORY_LINE) {
         for (uint32 row = start; row < stop; row++)
             __builtin_prefetch(decoding->tuples[row] + offset);
@@ -255,11 +255,13 @@ static bool decode_varlena(const Decoding *decoding, const StoredColumn *column,
     if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value)) {
         if (!decoding->detoast)
             return false;
-        value = decoding->detoast(value, decoding->detoast_context);
+        value = decoding->detoast(value, row, decoding->detoast_context);
     }
     column_builder_set(builder, row,
-                       encode_contents(encoding, column->scale, (const uint8 *)VARDATA_ANY(value),
-                                       VARSIZE_ANY_EXHDR(value)));
+                       !value ? value_absent(STATE_NULL)
+                              : encode_contents(encoding, column->scale,
+                                                (const uint8 *)VARDATA_ANY(value),
+                                                VARSIZE_ANY_EXHDR(value)));
     return true;
 }
 
@@ -410,14 +412,17 @@ static int attributes_needed(const Decoding *decoding)
 
 void decode_tuples(const Decoding *decoding)
 {
-    Chunk chunk = {.decoding = decoding, .reach = MEMORY_LINE};
+    Chunk chunk = {.decoding = decoding,
+                   .first_row = decoding->start,
+                   .prefetched = decoding->start,
+                   .reach = MEMORY_LINE};
 
-    for (; chunk.first_row < decoding->rows; chunk.first_row += CHUNK_ROWS) {
+    for (; chunk.first_row < decoding->stop; chunk.first_row += CHUNK_ROWS) {
         int attributes = attributes_needed(decoding);
 
         if (attributes == 0)
             return;
         chunk.tuples = decoding->tuples + chunk.first_row;
-        decode_chunk(&chunk, (int)Min(CHUNK_ROWS, decoding->rows - chunk.first_row), attributes);
+        decode_chunk(&chunk, (int)Min(CHUNK_ROWS, decoding->stop - chunk.first_row), attributes);
     }
 }

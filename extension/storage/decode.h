@@ -26,14 +26,16 @@ typedef struct TableLayout {
 typedef struct Decoding {
     const TableLayout *layout;
     const uint8 *const *tuples;
-    uint32 rows;
+    uint32 start; /* the rows to decode */
+    uint32 stop;
     /*
      * By place in the request: started builders, and NULL for columns that are not wanted. Without
      * `detoast`, a column that turns out to need it is given up and set to NULL here.
      */
     ColumnBuilder **builders;
-    /* Returns a plain varlena that lasts until the next call. */
-    const uint8 *(*detoast)(const uint8 *value, void *context);
+    /* Returns a plain varlena that lasts until the next call, or NULL to make the row's value NULL.
+     */
+    const uint8 *(*detoast)(const uint8 *value, uint32 row, void *context);
     void *detoast_context;
 } Decoding;
 

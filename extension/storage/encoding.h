@@ -4,6 +4,7 @@
 
 #include "nodes/primnodes.h"
 
+#include "host/row_selector.h"
 #include "program/value.h"
 
 typedef enum Encoding {
@@ -27,15 +28,11 @@ typedef struct ColumnRequest {
     Encoding encoding;
     int scale;
     /*
-     * A Var, or any expression without parameters, which the backend then computes. A Var's
-     * varattno counts in the scan's input columns, from 1; its varno means nothing.
+     * A Var, or any other expression, which the backend then computes. A Var's varattno counts in
+     * the scan's input columns, from 1; its varno means nothing.
      */
     Expr *expression;
-    /*
-     * The expression's value matters only on rows where this is true, and an error on another row
-     * must not be raised; NULL for every row.
-     */
-    Expr *guard;
+    RowGuard guard; /* the value matters only for the rows that get this far in the program */
 } ColumnRequest;
 
 /*

@@ -1,12 +1,8 @@
 /*
- * Decodes a piece's pages into the columns that its parts lack. Only what is marked as the
- * backend's calls PostgreSQL.
+ * Decodes a piece's pages into the columns that its parts lack. Threads may run all of this but
+ * piece_decode_rest.
  */
 #include "postgres.h"
-
-#include "access/detoast.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "program/dispatch.h"
 #include "storage/scan_state.h"
@@ -18,27 +14,27 @@ struct ThreadBuilders {
 
 static ThreadBuilders *builders_for(PageScan *scan, int thread)
 {
-    const ScanRequest *request = &scan->request;
-    int count = request->column_count;
+    const ColumnSet *set = &scan->request.columns;
+    int count = set->count;
     ThreadBuilders *own = scan->builders[thread];
 
     if (own)
         return own;
-    own = memory_alloc(request->scratch,
+    own = memory_alloc(set->resources.scratch,
                        sizeof(ThreadBuilders) + count * (sizeof(ColumnBuilder) + sizeof(void *)));
     if (!own)
         return NULL;
     own->wanted = (ColumnBuilder **)(own->builders + count);
     for (int i = 0; i < count; i++)
-        own->builders[i] = column_builder_for(request->columns[i].encoding, request->scratch);
+        own->builders[i] = column_builder_for(set->requests[i].encoding, set->resources.scratch);
     return scan->builders[thread] = own;
 }
 
 void builders_free(PageScan *scan, ThreadBuilders *own)
 {
-    for (int i = 0; own && i < scan->request.column_count; i++)
+    for (int i = 0; own && i < scan->request.columns.count; i++)
         column_builder_free(&own->builders[i]);
-    memory_free(scan->request.scratch, own);
+    memory_free(scan->request.columns.resources.scratch, own);
 }
 
 /* Loops over bit-fields are not vectorised, so those below read line pointers as words. */
@@ -103,7 +99,7 @@ static void number_rows(const PageBatch *batch, Part *part, uint32 *row_starts)
     while (numbered <= SEGMENT_PAGES)
         row_starts[numbered++] = rows;
     part->row_starts = row_starts;
-    part->segment.rows = rows;
+    part->draft.segment.rows = rows;
 }
 
 /* Rows of a cached segment whose pages have changed since: any tuple can stand in for them. */
@@ -121,8 +117,9 @@ static unsigned list_tuples(ScanPiece *piece, Part *part)
 {
     const uint8 *any_tuple = NULL;
 
-    part->tuples = memory_alloc(piece->scan->request.scratch,
-                                (part->segment.rows + MaxHeapTuplesPerPage) * sizeof *part->tuples);
+    part->tuples =
+        memory_alloc(piece->scan->request.columns.resources.scratch,
+                     (part->draft.segment.rows + MaxHeapTuplesPerPage) * sizeof *part->tuples);
     if (!part->tuples)
         return FAILURE_MEMORY;
     for (int i = 0; i < piece->batch->count; i++) {
@@ -143,7 +140,7 @@ static unsigned list_tuples(ScanPiece *piece, Part *part)
 
 static void list_positions(const PageBatch *batch, const Part *part, int64 *positions)
 {
-    memset(positions, 0, part->segment.rows * sizeof *positions);
+    memset(positions, 0, part->draft.segment.rows * sizeof *positions);
     for (int i = 0; i < batch->count; i++) {
         const HeapPage *page = &batch->pages[i];
         uint32 row = part->row_starts[page->number];
@@ -157,74 +154,42 @@ static void list_positions(const PageBatch *batch, const Part *part, int64 *posi
     }
 }
 
-/* The backend's. */
-static const uint8 *detoast_value(const uint8 *value, void *context)
-{
-    MemoryContext caller = MemoryContextSwitchTo(context);
-
-    CHECK_FOR_INTERRUPTS();
-    MemoryContextReset(context);
-    value = (const uint8 *)detoast_attr((struct varlena *)value);
-    MemoryContextSwitchTo(caller);
-    return value;
-}
-
-/* The backend's. */
-static void compute_column(const ScanPiece *piece, const Part *part, int column,
-                           ColumnBuilder *builder)
-{
-    const ScanTable *table = piece->table;
-    ComputedColumn *computed = piece->scan->computed[column];
-    TupleList tuples = {RelationGetDescr(table->member->relation), table->member->attributes,
-                        part->tuples, part->segment.rows};
-
-    /* The cache takes a column only if it has a value for every row. */
-    if (piece->fills && part == &piece->settled && table->addable[column]) {
-        if (computed_column_run_all(computed, &tuples, builder))
-            return;
-        table->addable[column] = false;
-    }
-    computed_column_run(computed, &tuples, builder);
-}
-
 static bool lacks_columns(const ScanPiece *piece, const Part *part)
 {
     if (page_set_is_empty(part->pages))
         return false;
-    for (int i = 0; i < piece->scan->request.column_count; i++) {
-        if (!part->columns[i])
+    for (int i = 0; i < piece->scan->request.columns.count; i++) {
+        if (!part->draft.columns[i])
             return true;
     }
     return false;
 }
 
-static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own, bool in_backend)
+/* Leaves out the computed columns, and those that turn out to have a toasted value. */
+static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own)
 {
-    const PageScan *scan = piece->scan;
+    const ColumnSet *set = &piece->scan->request.columns;
+    SegmentDraft *draft = &part->draft;
     ColumnBuilder **wanted = own->wanted;
-    uint32 rows = part->segment.rows;
-    Decoding decoding = {
-        &piece->table->layout, part->tuples, rows, wanted, in_backend ? detoast_value : NULL,
-        scan->detoasted};
+    uint32 rows = draft->segment.rows;
 
-    for (int i = 0; i < scan->request.column_count; i++) {
-        bool is_due = !part->columns[i] && (in_backend || !scan->computed[i]);
+    for (int i = 0; i < set->count; i++) {
+        bool is_due = !draft->columns[i] && !column_is_computed(&set->requests[i]);
 
         wanted[i] = is_due ? &own->builders[i] : NULL;
         if (is_due && !column_builder_start(wanted[i], rows))
             return FAILURE_MEMORY;
     }
-    decode_tuples(&decoding);
-    for (int i = 0; i < scan->request.column_count; i++) {
-        if (!wanted[i])
-            continue;
-        if (scan->computed[i])
-            compute_column(piece, part, i, wanted[i]);
-        else if (wanted[i]->encoding == ENCODING_POSITION)
-            list_positions(piece->batch, part, wanted[i]->low);
-        part->columns[i] = part->decoded[i] = column_builder_finish(wanted[i], rows);
-        if (!part->columns[i])
-            return FAILURE_MEMORY;
+    decode_tuples(&(Decoding){&piece->table->layout, part->tuples, 0, rows, wanted});
+    for (int i = 0; i < set->count; i++) {
+        if (wanted[i]) {
+            if (wanted[i]->encoding == ENCODING_POSITION)
+                list_positions(piece->batch, part, wanted[i]->low);
+            draft->columns[i] = draft->owned[i] = column_builder_finish(wanted[i], rows);
+            if (!draft->columns[i])
+                return FAILURE_MEMORY;
+        }
+        draft->made_until[i] = draft->columns[i] ? WHOLE_COLUMN : 0;
     }
     return 0;
 }
@@ -243,12 +208,12 @@ static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts
     ThreadBuilders *own = builders_for(scan, thread);
     unsigned failure = own ? 0 : FAILURE_MEMORY;
 
-    if (!failure && !part->tuples)
+    if (!failure)
         failure = list_tuples(piece, part);
     if (!failure)
-        failure = decode_columns(piece, part, own, thread == scan->request.threads);
+        failure = decode_columns(piece, part, own);
     if (!lacks_columns(piece, part)) {
-        memory_free(scan->request.scratch, part->tuples);
+        memory_free(scan->request.columns.resources.scratch, part->tuples);
         part->tuples = NULL;
     }
     return failure;
@@ -258,20 +223,20 @@ static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts
 static int add_run(ScanPiece *piece, const Part *part, const PageSet *pages, int page)
 {
     int stop = page_set_run_stop(pages, page);
-    Span span = {&part->segment, part->row_starts[page], part->row_starts[stop]};
-    Span *next = &piece->spans[piece->piece.span_count];
+    Span span = {&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
+    Span *next = &piece->spans[piece->listed_spans];
 
     piece->piece.rows += span.stop - span.start;
     if (next > piece->spans && next[-1].segment == span.segment && next[-1].stop == span.start) {
         next[-1].stop = span.stop;
     } else if (span.stop > span.start) {
         *next = span;
-        piece->piece.span_count++;
+        piece->listed_spans++;
     }
     return stop;
 }
 
-void piece_complete(ScanPiece *piece)
+void piece_list_spans(ScanPiece *piece)
 {
     PageSet settled = page_set_common(piece->settled.pages, piece->requested);
     PageSet rest = page_set_common(piece->rest.pages, piece->requested);
@@ -279,8 +244,7 @@ void piece_complete(ScanPiece *piece)
     int next_rest = page_set_next(&rest, 0);
     bool in_page_order = piece->scan->request.in_page_order;
 
-    piece->is_complete = true;
-    piece->piece.spans = piece->spans;
+    piece->is_listed = true;
     while (!piece->piece.failure && Min(next_settled, next_rest) < SEGMENT_PAGES) {
         if (next_settled < (in_page_order ? next_rest : SEGMENT_PAGES))
             next_settled =
@@ -288,30 +252,87 @@ void piece_complete(ScanPiece *piece)
         else
             next_rest = page_set_next(&rest, add_run(piece, &piece->rest, &rest, next_rest));
     }
+    piece->piece.spans = piece->spans;
+    piece->piece.span_count = piece->listed_spans;
 }
 
-static bool decode_piece(ScanPiece *piece, int thread)
+bool piece_decode(Piece *handle, int thread)
 {
-    unsigned *failure = &piece->piece.failure;
+    ScanPiece *piece = (ScanPiece *)handle;
 
-    if (piece->is_complete)
+    if (piece->is_listed)
         return true;
-    *failure = decode_part(piece, &piece->settled, piece->new_map.row_starts, thread);
-    if (!*failure)
-        *failure = decode_part(piece, &piece->rest, piece->rest_row_starts, thread);
-    if (*failure || (!lacks_columns(piece, &piece->settled) && !lacks_columns(piece, &piece->rest)))
-        piece_complete(piece);
-    return piece->is_complete;
+    handle->failure = decode_part(piece, &piece->settled, piece->new_map.row_starts, thread);
+    if (!handle->failure)
+        handle->failure = decode_part(piece, &piece->rest, piece->rest_row_starts, thread);
+    piece_list_spans(piece);
+    return handle->failure ||
+           (!lacks_columns(piece, &piece->settled) && !lacks_columns(piece, &piece->rest));
 }
 
-bool piece_decode(Piece *piece, int thread)
+/* Has the backend make the part's columns from a row on. */
+static unsigned make_columns(ScanPiece *piece, Part *part, uint32 start)
 {
-    return decode_piece((ScanPiece *)piece, thread);
+    const ScanMember *member = piece->table->member;
+    SegmentDraft *draft = &part->draft;
+
+    draft->tuples =
+        (TupleList){RelationGetDescr(member->relation), member->attributes, part->tuples};
+    draft->layout = &piece->table->layout;
+    draft->stored_bytes = (size_t)page_set_count(part->pages) * BLCKSZ;
+    draft->spans = piece->spans;
+    draft->span_count = piece->listed_spans;
+    draft->fills = piece->fills && part == &piece->settled ? piece->table->fills : NULL;
+    return backend_columns_make(piece->scan->backend, draft, start, &part->ready_until);
 }
 
-void piece_decode_rest(Piece *piece)
+static unsigned start_part(ScanPiece *piece, Part *part)
 {
-    ScanPiece *whole = (ScanPiece *)piece;
+    if (lacks_columns(piece, part))
+        return make_columns(piece, part, 0);
+    part->ready_until = WHOLE_COLUMN;
+    return 0;
+}
 
-    decode_piece(whole, whole->scan->request.threads);
+static Part *part_of(ScanPiece *piece, const Span *span)
+{
+    return span->segment == &piece->settled.draft.segment ? &piece->settled : &piece->rest;
+}
+
+/* Hands out the next rows for which all columns have values. */
+static void list_ready_spans(ScanPiece *piece)
+{
+    Piece *handle = &piece->piece;
+
+    for (; piece->next_span < piece->listed_spans; piece->next_span++) {
+        Span *span = &piece->spans[piece->next_span];
+        uint32 stop = Min(span->stop, part_of(piece, span)->ready_until);
+
+        if (stop > span->start) {
+            piece->ready_spans[handle->span_count++] = (Span){span->segment, span->start, stop};
+            span->start = stop;
+        }
+        if (stop < span->stop)
+            break;
+    }
+    handle->has_more = piece->next_span < piece->listed_spans;
+}
+
+void piece_decode_rest(Piece *handle)
+{
+    ScanPiece *piece = (ScanPiece *)handle;
+    const Span *next = &piece->spans[piece->next_span];
+
+    if (handle->has_more) {
+        handle->failure = make_columns(piece, part_of(piece, next), next->start);
+    } else {
+        handle->failure = start_part(piece, &piece->settled);
+        if (!handle->failure)
+            handle->failure = start_part(piece, &piece->rest);
+    }
+    handle->spans = piece->ready_spans;
+    handle->span_count = 0;
+    handle->has_more = false;
+    if (!handle->failure)
+        list_ready_spans(piece);
 }

@@ -1,84 +1,88 @@
 /*
- * Plain columns are encoded as rows arrive. The inputs of computed columns wait as tuples, so that
- * a segment's rows share one attempt.
+ * Plain columns are encoded as rows arrive. The inputs of computed columns wait as tuples, since
+ * their guards can be tested only on a whole segment.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "utils/memutils.h"
 
-#include "storage/computed.h"
-#include "storage/scan.h"
+#include "storage/row_encoder.h"
 
 #define SEGMENT_ROWS 4096
-#define SEGMENT_TEXT_BYTES (4 * 1024 * 1024)
+#define MAX_SEGMENT_BYTES ((size_t)1 << 20)
 
 struct RowEncoder {
-    TupleDesc input;
-    const ColumnRequest *requests;
-    int column_count;
-    Memory *scratch;
+    const ColumnSet *set;
+    HostJob *job;
+    BackendColumns *backend;
+    MemoryContext context;
     MemoryContext row_context;     /* for detoasted values */
     MemoryContext segment_context; /* for `tuples` */
 
     ColumnBuilder *builders;
-    ComputedColumn **computed;
     bool *unread; /* input columns that no computed column reads; NULL if none is computed */
     const uint8 **tuples;
 
-    bool started;
-    bool failed;
     uint32 rows;
-    size_t text_bytes;
+    size_t bytes;
     int64 rows_flushed;
-    Column **columns;
-    Segment segment;
 };
 
-static void begin_computed(RowEncoder *encoder, int column)
+static bool is_plain(const RowEncoder *encoder, int column)
 {
+    return !backend_columns_computed(encoder->backend, column);
+}
+
+static void note_inputs(RowEncoder *encoder, int column)
+{
+    int inputs = encoder->set->input->natts;
     ListCell *cell;
 
     if (!encoder->unread) {
-        encoder->unread = palloc(encoder->input->natts * sizeof(bool));
-        memset(encoder->unread, true, encoder->input->natts * sizeof(bool));
+        encoder->unread = memset(palloc(inputs * sizeof(bool)), true, inputs * sizeof(bool));
         encoder->tuples = palloc(SEGMENT_ROWS * sizeof *encoder->tuples);
     }
-    encoder->computed[column] = computed_column_begin(&encoder->requests[column], encoder->input);
-    foreach (cell, computed_column_inputs(encoder->computed[column]))
+    foreach (cell, computed_column_inputs(backend_columns_computed(encoder->backend, column)))
         encoder->unread[lfirst_int(cell) - 1] = false;
-}
-
-RowEncoder *row_encoder_begin(TupleDesc input, const ColumnRequest *columns, int column_count,
-                              Memory *scratch)
-{
-    RowEncoder *encoder = palloc0(sizeof *encoder);
-
-    encoder->input = input;
-    encoder->requests = columns;
-    encoder->column_count = column_count;
-    encoder->scratch = scratch;
-    encoder->row_context =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec row", ALLOCSET_SMALL_SIZES);
-    encoder->segment_context =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec rows", ALLOCSET_START_SMALL_SIZES);
-    encoder->builders = palloc(column_count * sizeof *encoder->builders);
-    encoder->computed = palloc0(column_count * sizeof *encoder->computed);
-    encoder->columns = palloc0(column_count * sizeof *encoder->columns);
-    for (int column = 0; column < column_count; column++) {
-        encoder->builders[column] = column_builder_for(columns[column].encoding, scratch);
-        if (column_is_computed(&columns[column]))
-            begin_computed(encoder, column);
-    }
-    return encoder;
 }
 
 static void start_segment(RowEncoder *encoder)
 {
-    encoder->started = true;
-    encoder->failed = false;
-    for (int column = 0; column < encoder->column_count; column++)
-        encoder->failed |= !column_builder_start(&encoder->builders[column], SEGMENT_ROWS);
+    encoder->rows = 0;
+    encoder->bytes = 0;
+    MemoryContextReset(encoder->segment_context);
+    for (int column = 0; column < encoder->set->count; column++) {
+        if (is_plain(encoder, column) &&
+            !column_builder_start(&encoder->builders[column], SEGMENT_ROWS))
+            host_job_fail(encoder->job, FAILURE_MEMORY);
+    }
+}
+
+RowEncoder *row_encoder_begin(const ColumnSet *set, HostJob *job)
+{
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec encoder", ALLOCSET_SMALL_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    RowEncoder *encoder = palloc0(sizeof *encoder);
+
+    encoder->set = set;
+    encoder->job = job;
+    encoder->backend = backend_columns_begin(set);
+    encoder->context = context;
+    encoder->row_context = AllocSetContextCreate(context, "split_exec row", ALLOCSET_SMALL_SIZES);
+    encoder->segment_context =
+        AllocSetContextCreate(context, "split_exec rows", ALLOCSET_START_SMALL_SIZES);
+    encoder->builders = palloc(set->count * sizeof *encoder->builders);
+    for (int column = 0; column < set->count; column++) {
+        encoder->builders[column] =
+            column_builder_for(set->requests[column].encoding, set->resources.scratch);
+        if (!is_plain(encoder, column))
+            note_inputs(encoder, column);
+    }
+    start_segment(encoder);
+    MemoryContextSwitchTo(caller);
+    return encoder;
 }
 
 static Value encode_plain(const RowEncoder *encoder, const ColumnRequest *request,
@@ -88,7 +92,7 @@ static Value encode_plain(const RowEncoder *encoder, const ColumnRequest *reques
         return value_word(encoder->rows);
 
     int input = ((const Var *)request->expression)->varattno - 1;
-    Form_pg_attribute attribute = TupleDescAttr(encoder->input, input);
+    Form_pg_attribute attribute = TupleDescAttr(encoder->set->input, input);
 
     if (row->tts_isnull[input])
         return value_absent(STATE_NULL);
@@ -98,64 +102,100 @@ static Value encode_plain(const RowEncoder *encoder, const ColumnRequest *reques
 
 static void keep_inputs(RowEncoder *encoder, const TupleTableSlot *row)
 {
-    bool *nulls = palloc(encoder->input->natts * sizeof(bool));
+    TupleDesc inputs = encoder->set->input;
+    bool *nulls = palloc(inputs->natts * sizeof(bool));
 
-    for (int input = 0; input < encoder->input->natts; input++)
+    for (int input = 0; input < inputs->natts; input++)
         nulls[input] = encoder->unread[input] || row->tts_isnull[input];
     MemoryContextSwitchTo(encoder->segment_context);
 
-    HeapTuple tuple = heap_form_tuple(encoder->input, row->tts_values, nulls);
+    HeapTuple tuple = heap_form_tuple(inputs, row->tts_values, nulls);
 
     encoder->tuples[encoder->rows] = (const uint8 *)tuple->t_data;
-    encoder->text_bytes += tuple->t_len;
+    encoder->bytes += tuple->t_len;
 }
 
-bool row_encoder_add(RowEncoder *encoder, TupleTableSlot *row)
+static unsigned pack_plain_columns(RowEncoder *encoder, SegmentDraft *draft)
 {
-    if (!encoder->started)
-        start_segment(encoder);
-    if (encoder->failed)
-        return true;
+    size_t text_bytes = 0;
+
+    for (int column = 0; column < encoder->set->count; column++) {
+        ColumnBuilder *builder = &encoder->builders[column];
+
+        if (!is_plain(encoder, column))
+            continue;
+        draft->columns[column] = draft->owned[column] =
+            column_builder_finish(builder, encoder->rows);
+        draft->made_until[column] = WHOLE_COLUMN;
+        if (!draft->columns[column])
+            return FAILURE_MEMORY;
+        text_bytes += column_builder_text_bytes(builder);
+    }
+    backend_columns_hold(encoder->backend, draft, text_bytes);
+    return 0;
+}
+
+static void run_segment(RowEncoder *encoder)
+{
+    MemoryContext caller = MemoryContextSwitchTo(encoder->segment_context);
+    int count = encoder->set->count;
+    SegmentDraft draft = {.columns = palloc0(count * sizeof(Column *)),
+                          .owned = palloc0(count * sizeof(Column *)),
+                          .made_until = palloc0(count * sizeof(uint32)),
+                          .tuples = {encoder->set->input, NULL, encoder->tuples},
+                          .stored_bytes = encoder->bytes,
+                          .span_count = 1};
+    Span all = {&draft.segment, 0, encoder->rows};
+    unsigned failure = pack_plain_columns(encoder, &draft);
+
+    draft.segment = (Segment){draft.columns, encoder->rows, encoder->rows_flushed};
+    draft.spans = &all;
+    for (Span span = all; !failure && span.start < all.stop; span.start = span.stop) {
+        failure = backend_columns_make(encoder->backend, &draft, span.start, &span.stop);
+        if (!failure)
+            host_job_run_spans(encoder->job, 0, &span, 1, encoder->rows_flushed + span.start);
+        failure |= host_job_failure(encoder->job);
+    }
+    host_job_fail(encoder->job, failure);
+    backend_columns_release(encoder->backend, &draft);
+    encoder->rows_flushed += encoder->rows;
+    MemoryContextSwitchTo(caller);
+}
+
+void row_encoder_add(RowEncoder *encoder, TupleTableSlot *row)
+{
+    if (host_job_failure(encoder->job))
+        return;
     slot_getallattrs(row);
 
     MemoryContext caller = MemoryContextSwitchTo(encoder->row_context);
 
-    for (int column = 0; column < encoder->column_count; column++) {
-        if (encoder->computed[column])
+    for (int column = 0; column < encoder->set->count; column++) {
+        if (!is_plain(encoder, column))
             continue;
 
-        Value value = encode_plain(encoder, &encoder->requests[column], row);
+        Value value = encode_plain(encoder, &encoder->set->requests[column], row);
 
         column_builder_set(&encoder->builders[column], encoder->rows, value);
         if (encoder->builders[column].shape == SHAPE_TEXT)
-            encoder->text_bytes += value.high;
+            encoder->bytes += value.high;
     }
     if (encoder->unread)
         keep_inputs(encoder, row);
     MemoryContextSwitchTo(caller);
     MemoryContextReset(encoder->row_context);
-    return ++encoder->rows == SEGMENT_ROWS || encoder->text_bytes >= SEGMENT_TEXT_BYTES;
+    if (++encoder->rows == SEGMENT_ROWS || encoder->bytes >= MAX_SEGMENT_BYTES) {
+        run_segment(encoder);
+        start_segment(encoder);
+    }
 }
 
-const Segment *row_encoder_flush(RowEncoder *encoder)
+void row_encoder_end(RowEncoder *encoder)
 {
-    TupleList tuples = {encoder->input, NULL, encoder->tuples, encoder->rows};
-
-    if (!encoder->started)
-        start_segment(encoder);
-    for (int column = 0; column < encoder->column_count && !encoder->failed; column++) {
-        if (encoder->computed[column])
-            computed_column_run(encoder->computed[column], &tuples, &encoder->builders[column]);
-        memory_free(encoder->scratch, encoder->columns[column]);
-        encoder->columns[column] = column_builder_finish(&encoder->builders[column], encoder->rows);
-        encoder->failed = !encoder->columns[column];
-    }
-    encoder->segment =
-        (Segment){(const Column *const *)encoder->columns, encoder->rows, encoder->rows_flushed};
-    encoder->rows_flushed += encoder->rows;
-    encoder->started = false;
-    encoder->rows = 0;
-    encoder->text_bytes = 0;
-    MemoryContextReset(encoder->segment_context);
-    return encoder->failed ? NULL : &encoder->segment;
+    if (!host_job_failure(encoder->job))
+        run_segment(encoder);
+    for (int column = 0; column < encoder->set->count; column++)
+        column_builder_free(&encoder->builders[column]);
+    backend_columns_end(encoder->backend);
+    MemoryContextDelete(encoder->context);
 }

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "storage/predicate.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -37,8 +36,6 @@ static void begin_tables(PageScan *scan)
         scan->tables[i].member = member;
         scan->tables[i].first_page = first_page;
         first_page += member->pages;
-        PredicateLockRelation(member->relation, request->snapshot);
-        pgstat_count_heap_scan(member->relation);
     }
 }
 
@@ -54,18 +51,13 @@ PageScan *page_scan_begin(const ScanRequest *request)
     /* Whichever way the query ends, nothing shared stays held. */
     scan->on_reset = (MemoryContextCallback){.func = abort_on_reset, .arg = scan};
     MemoryContextRegisterResetCallback(context, &scan->on_reset);
-    scan->reader = (HeapReader){.snapshot = request->snapshot, .scratch = request->scratch};
+    scan->reader =
+        (HeapReader){.snapshot = request->snapshot, .scratch = request->columns.resources.scratch};
     scan->cache = (CacheUser){.context = context, .insists = request->prewarming};
-    scan->builders = palloc0((request->threads + 1) * sizeof *scan->builders);
-    scan->detoasted = AllocSetContextCreate(context, "split_exec detoast", ALLOCSET_SMALL_SIZES);
+    scan->builders = palloc0(request->threads * sizeof *scan->builders);
+    scan->backend = backend_columns_begin(&scan->request.columns);
     dlist_init(&scan->pieces_out);
     dlist_init(&scan->spare_pieces);
-
-    scan->computed = palloc0(request->column_count * sizeof *scan->computed);
-    for (int i = 0; i < request->column_count; i++) {
-        if (column_is_computed(&request->columns[i]))
-            scan->computed[i] = computed_column_begin(&request->columns[i], request->input);
-    }
     begin_tables(scan);
     MemoryContextSwitchTo(caller);
     return scan;
@@ -75,8 +67,9 @@ void page_scan_end(PageScan *scan)
 {
     while (!dlist_is_empty(&scan->pieces_out))
         piece_release(&dlist_head_element(ScanPiece, link, &scan->pieces_out)->piece);
-    for (int thread = 0; thread <= scan->request.threads; thread++)
+    for (int thread = 0; thread < scan->request.threads; thread++)
         builders_free(scan, scan->builders[thread]);
+    backend_columns_end(scan->backend);
     heap_reader_end(&scan->reader);
     cache_let_go(&scan->cache, 0);
     MemoryContextDelete(scan->context);
@@ -140,30 +133,38 @@ const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
     return &verdict->segment;
 }
 
-/* `columns` has room for two arrays. */
-static Part empty_part(const Column **columns, int column_count, int64 position_base)
+/* The bytes of a part's arrays. */
+static size_t part_array_bytes(int column_count)
 {
-    memset(columns, 0, 2 * column_count * sizeof *columns);
-    return (Part){.segment = {columns, 0, position_base},
-                  .columns = columns,
-                  .decoded = (Column **)columns + column_count};
+    return MAXALIGN(column_count * (2 * sizeof(Column *) + sizeof(uint32)));
+}
+
+static Part empty_part(void *arrays, int column_count, int64 position_base)
+{
+    const Column **columns = memset(arrays, 0, part_array_bytes(column_count));
+
+    return (Part){.draft = {.segment = {columns, 0, position_base},
+                            .columns = columns,
+                            .owned = (Column **)columns + column_count,
+                            .made_until = (uint32 *)(columns + 2 * column_count)}};
 }
 
 static ScanPiece *new_piece(PageScan *scan, ScanTable *table, HeapSegment segment)
 {
-    int count = scan->request.column_count;
+    int count = scan->request.columns.count;
     ScanPiece *piece =
         dlist_is_empty(&scan->spare_pieces)
-            ? palloc(sizeof(ScanPiece) + 4 * count * sizeof(Column *))
+            ? palloc(sizeof(ScanPiece) + 2 * part_array_bytes(count))
             : dlist_container(ScanPiece, link, dlist_pop_head_node(&scan->spare_pieces));
-    const Column **columns = (const Column **)(piece + 1);
+    char *arrays = (char *)(piece + 1);
 
     memset(piece, 0, offsetof(ScanPiece, settled));
     piece->scan = scan;
     piece->table = table;
     piece->heap_segment = segment;
-    piece->settled = empty_part(columns, count, position_base_of(table, segment));
-    piece->rest = empty_part(columns + 2 * count, count, position_base_of(table, segment));
+    piece->settled = empty_part(arrays, count, position_base_of(table, segment));
+    piece->rest =
+        empty_part(arrays + part_array_bytes(count), count, position_base_of(table, segment));
     dlist_push_tail(&scan->pieces_out, &piece->link);
     return piece;
 }
@@ -171,13 +172,13 @@ static ScanPiece *new_piece(PageScan *scan, ScanTable *table, HeapSegment segmen
 static void read_pages(ScanPiece *piece, PageSet pages, PageSet candidates)
 {
     if (page_set_is_empty(pages)) {
-        piece_complete(piece);
+        piece_list_spans(piece);
         return;
     }
     piece->batch = heap_read_pages(&piece->scan->reader, piece->heap_segment, pages, candidates);
     if (!piece->batch) {
         piece->piece.failure = FAILURE_MEMORY;
-        piece_complete(piece);
+        piece_list_spans(piece);
     }
 }
 
@@ -196,11 +197,11 @@ static void read_around_cached_segment(ScanPiece *piece)
     const CacheVerdict *verdict = piece->verdict;
     Part *settled = &piece->settled;
 
-    memcpy(settled->columns, verdict->columns,
-           piece->scan->request.column_count * sizeof(Column *));
+    memcpy(settled->draft.columns, verdict->columns,
+           piece->scan->request.columns.count * sizeof(Column *));
     settled->pages = verdict->served;
     settled->row_starts = verdict->map->row_starts;
-    settled->segment.rows = verdict->segment.rows;
+    settled->draft.segment.rows = verdict->segment.rows;
     piece->rest.pages = page_set_less(piece->requested, verdict->served);
     if (verdict->absent_columns > 0) {
         read_pages(piece, page_set_union(verdict->served, piece->rest.pages), (PageSet){0});
@@ -223,12 +224,8 @@ static bool gains_from_cache(const ScanPiece *piece, const CacheVerdict *verdict
         return true;
 
     /* Some column has to be decoded from all the segment's pages, however few were requested. */
-    bool is_worth_it = verdict_is_wanting(verdict)
-                           ? !piece->scan->cache_is_full && !verdict->being_filled
-                           : useful_pages * 2 > page_set_count(its_pages);
-
-    return is_worth_it && first_unaffordable_page(
-                              piece, page_set_union(its_pages, piece->requested)) == SEGMENT_PAGES;
+    return verdict_is_wanting(verdict) ? !piece->scan->cache_is_full && !verdict->being_filled
+                                       : useful_pages * 2 > page_set_count(its_pages);
 }
 
 /* Sets the piece's verdict if the cache is to have a part in it. */
@@ -257,10 +254,6 @@ Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
     consult_cache(piece);
     if (!piece->verdict) {
         stop = Min(stop, start + UNCACHED_PIECE_PAGES);
-
-        int unaffordable = first_unaffordable_page(piece, page_set_range(start, stop));
-
-        stop = Min(stop, unaffordable);
         piece->rest.pages = piece->requested = page_set_range(start, stop);
         read_pages(piece, piece->requested, (PageSet){0});
     } else if (piece->verdict->item == NO_ITEM) {
@@ -274,18 +267,26 @@ Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
     return &piece->piece;
 }
 
-static void free_part(const PageScan *scan, const Part *part)
+int64 page_scan_rows(const PageScan *scan, int member)
 {
-    for (int i = 0; i < scan->request.column_count; i++)
-        memory_free(scan->request.scratch, part->decoded[i]);
-    memory_free(scan->request.scratch, part->tuples);
+    return scan->tables[member].rows;
+}
+
+bool page_scan_has_room(const PageScan *scan)
+{
+    return backend_columns_have_room(scan->backend);
+}
+
+static void free_part(const PageScan *scan, Part *part)
+{
+    backend_columns_release(scan->backend, &part->draft);
+    memory_free(scan->request.columns.resources.scratch, part->tuples);
 }
 
 void piece_release(Piece *piece)
 {
     ScanPiece *whole = (ScanPiece *)piece;
     PageScan *scan = whole->scan;
-    Relation relation = whole->heap_segment.relation;
 
     if (whole->fills)
         offer_to_cache(whole);
@@ -294,8 +295,7 @@ void piece_release(Piece *piece)
         free_part(scan, &whole->settled);
         free_part(scan, &whole->rest);
     }
-    if (pgstat_should_count_relation(relation))
-        relation_rows_returned(relation) += piece->rows;
+    whole->table->rows += piece->rows;
     dlist_delete(&whole->link);
     dlist_push_head(&scan->spare_pieces, &whole->link);
 }

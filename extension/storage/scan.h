@@ -13,7 +13,7 @@
 
 #include "program/segment.h"
 #include "split/memory.h"
-#include "storage/encoding.h"
+#include "storage/backend_columns.h"
 
 typedef struct PageScan PageScan;
 
@@ -26,15 +26,12 @@ typedef struct ScanMember {
 typedef struct ScanRequest {
     const ScanMember *members;
     int member_count;
-    TupleDesc input; /* the input columns */
-    const ColumnRequest *columns;
-    int column_count; /* may be 0 */
+    ColumnSet columns;
     Snapshot snapshot;
     bool use_cache;
     bool in_page_order; /* a piece's spans must follow the heap, even if that takes more of them */
     bool prewarming;    /* it may evict anything that is not in use */
     int threads;        /* piece_decode's `thread` is below this */
-    Memory *scratch;
 } ScanRequest;
 
 typedef struct Piece {
@@ -43,7 +40,8 @@ typedef struct Piece {
     /* Set once it is decoded. */
     const Span *spans;
     int span_count;
-    int64 rows;
+    bool has_more; /* rows that follow these spans wait for piece_decode_rest */
+    int64 rows;    /* those included */
     int cached_pages;
     unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole piece */
 } Piece;
@@ -68,23 +66,20 @@ const Segment *page_scan_cached_segment(PageScan *scan, int64 page);
 /* Reads from `first_page` up to `stop_page` or, if that is more than one piece, fewer pages. */
 Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
 
+/* How many visible rows of a member the released pieces had. */
+int64 page_scan_rows(const PageScan *scan, int member);
+
+/* False while pieces hold so much text from the backend that only the earliest should get more. */
+bool page_scan_has_room(const PageScan *scan);
+
 /*
  * Returns false if some column needs the backend: to detoast it, or to compute it. Then call
- * piece_decode_rest there. Both do nothing the second time.
+ * piece_decode_rest there, and again, once its spans have been used, for as long as it has more.
  */
 bool piece_decode(Piece *piece, int thread);
 void piece_decode_rest(Piece *piece);
 
 /* Unpins its pages, and gives the cache what was decoded for it. */
 void piece_release(Piece *piece);
-
-/* The same columns for rows that come from a plan: virtual or not, in the layout of `input`. */
-typedef struct RowEncoder RowEncoder;
-RowEncoder *row_encoder_begin(TupleDesc input, const ColumnRequest *columns, int column_count,
-                              Memory *scratch);
-/* Returns true when a segment's worth of rows is waiting. */
-bool row_encoder_add(RowEncoder *encoder, TupleTableSlot *row);
-/* The waiting rows, valid until the next call; NULL for want of memory. */
-const Segment *row_encoder_flush(RowEncoder *encoder);
 
 #endif

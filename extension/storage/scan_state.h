@@ -5,8 +5,6 @@
 #include "lib/ilist.h"
 
 #include "storage/cache_directory.h"
-#include "storage/computed.h"
-#include "storage/decode.h"
 #include "storage/scan.h"
 
 /* What the cache can do for one segment under the scan's snapshot. */
@@ -25,12 +23,12 @@ typedef struct CacheVerdict {
 typedef struct ScanTable {
     const ScanMember *member;
     int64 first_page;
+    int64 rows; /* of the released pieces */
     /* The rest is set when the table is first read. */
     bool opened;
     TableLayout layout;
-    List *gauged_attributes; /* whose toasted values may limit a piece */
     const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
-    bool *addable;           /* for each column, whether this scan may give it to the cache */
+    CacheFill *fills;        /* for each column */
     CacheVerdict **verdicts; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
@@ -42,9 +40,8 @@ struct PageScan {
     MemoryContext context;
     MemoryContextCallback on_reset;
     ScanTable *tables;
-    ComputedColumn **computed; /* for each column that is computed */
-    ThreadBuilders **builders; /* for each thread, and a last one for piece_decode_rest */
-    MemoryContext detoasted;
+    BackendColumns *backend;
+    ThreadBuilders **builders; /* for each thread */
     HeapReader reader;
     CacheUser cache;
     bool cache_is_full;
@@ -55,11 +52,10 @@ struct PageScan {
 /* Some of a piece's pages, as one segment of columns. */
 typedef struct Part {
     PageSet pages;
-    Segment segment;
-    const Column **columns;   /* NULL until decoded */
-    Column **decoded;         /* those of them that the piece owns */
+    SegmentDraft draft;
     const uint32 *row_starts; /* for each page; rows of other pages are never used */
     const uint8 **tuples;     /* for each row, while decoding */
+    uint32 ready_until;       /* all columns have values for the rows before this one */
 } Part;
 
 typedef struct ScanPiece {
@@ -72,12 +68,15 @@ typedef struct ScanPiece {
     PageBatch *batch;
     CacheVerdict *verdict; /* NULL if `settled` is empty */
     bool fills;            /* it offers the cache what it decodes for `settled` */
-    bool is_complete;
-    Part settled; /* pages that the cache has, or is to get */
+    bool is_listed;        /* `spans` has all its rows */
+    int listed_spans;
+    int next_span; /* the first that has rows which the caller has not been given */
+    Part settled;  /* pages that the cache has, or is to get */
     Part rest;
     PageMap new_map; /* if the cache lacks the segment */
     uint32 rest_row_starts[SEGMENT_PAGES + 1];
     Span spans[SEGMENT_PAGES];
+    Span ready_spans[SEGMENT_PAGES];
 } ScanPiece;
 
 /* scan.c */
@@ -97,13 +96,8 @@ CacheVerdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment)
 bool verdict_is_wanting(const CacheVerdict *verdict); /* whether this scan has something to add */
 void offer_to_cache(ScanPiece *piece);
 
-/* toast_gauge.c */
-List *attributes_to_gauge(const PageScan *scan, const ScanMember *member);
-/* SEGMENT_PAGES if one piece can take them all; never the first of them. */
-int first_unaffordable_page(const ScanPiece *piece, PageSet pages);
-
 /* piece.c */
-void piece_complete(ScanPiece *piece); /* once both parts have all their columns */
+void piece_list_spans(ScanPiece *piece); /* once both parts have their rows numbered */
 void builders_free(PageScan *scan, ThreadBuilders *own);
 
 #endif

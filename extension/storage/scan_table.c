@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "storage/cache.h"
+#include "storage/fill_credit.h"
 #include "storage/scan_state.h"
 
 ScanTable *scan_table_at(const PageScan *scan, int64 page)
@@ -82,14 +83,14 @@ static int compare_attributes(const void *a, const void *b)
     return ((const StoredColumn *)a)->attribute - ((const StoredColumn *)b)->attribute;
 }
 
-static TableLayout lay_out_table(const ScanRequest *request, const ScanMember *member)
+static TableLayout lay_out_table(const ColumnSet *set, const ScanMember *member)
 {
-    StoredColumn *columns = palloc(request->column_count * sizeof *columns);
+    StoredColumn *columns = palloc(set->count * sizeof *columns);
     int count = 0;
 
-    for (int i = 0; i < request->column_count; i++) {
-        if (request->columns[i].expression && !column_is_computed(&request->columns[i]))
-            columns[count++] = stored_column(member, &request->columns[i], i);
+    for (int i = 0; i < set->count; i++) {
+        if (set->requests[i].expression && !column_is_computed(&set->requests[i]))
+            columns[count++] = stored_column(member, &set->requests[i], i);
     }
     qsort(columns, count, sizeof *columns, compare_attributes);
     return (TableLayout){lay_out_attributes(RelationGetDescr(member->relation)), columns, count};
@@ -118,18 +119,34 @@ static bool may_hide_rows(Relation relation)
     return has_row_security(table);
 }
 
-static void prepare_for_cache(const ScanRequest *request, ScanTable *table)
+static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int column)
 {
+    const ComputedColumn *computed = backend_columns_computed(scan->backend, column);
     const ScanMember *member = table->member;
-    bool is_of_use = request->column_count == 0;
 
-    table->keys = palloc(request->column_count * sizeof *table->keys);
-    table->addable = palloc(request->column_count * sizeof *table->addable);
-    for (int i = 0; i < request->column_count; i++) {
-        const ColumnRequest *column = &request->columns[i];
+    if (!table->keys[column] || !computed)
+        return (CacheFill){.addable = table->keys[column] != NULL};
+    if (!computed_column_is_harmless(computed) ||
+        (guard_excludes_rows(scan->request.columns.requests[column].guard) &&
+         may_hide_rows(member->relation)))
+        return (CacheFill){.addable = false};
 
-        table->keys[i] = column_key(member->relation, member->attributes, column);
-        table->addable[i] = table->keys[i] && !(column->guard && may_hide_rows(member->relation));
+    uint64 account = fill_credit_account(member->relation, table->keys[column]);
+
+    return (CacheFill){true, fill_credit_covers(account, member->pages), account};
+}
+
+static void prepare_for_cache(const PageScan *scan, ScanTable *table)
+{
+    const ColumnSet *set = &scan->request.columns;
+    const ScanMember *member = table->member;
+    bool is_of_use = set->count == 0;
+
+    table->keys = palloc(set->count * sizeof *table->keys);
+    table->fills = palloc(set->count * sizeof *table->fills);
+    for (int i = 0; i < set->count; i++) {
+        table->keys[i] = column_key(member->relation, member->attributes, &set->requests[i]);
+        table->fills[i] = plan_fill(scan, table, i);
         is_of_use |= table->keys[i] != NULL;
     }
     if (is_of_use)
@@ -142,9 +159,8 @@ void scan_table_open(PageScan *scan, ScanTable *table)
     Relation relation = table->member->relation;
 
     table->opened = true;
-    table->layout = lay_out_table(request, table->member);
-    table->gauged_attributes = attributes_to_gauge(scan, table->member);
+    table->layout = lay_out_table(&request->columns, table->member);
     if (request->use_cache && request->snapshot->snapshot_type == SNAPSHOT_MVCC &&
         !cache_refusal(relation))
-        prepare_for_cache(request, table);
+        prepare_for_cache(scan, table);
 }

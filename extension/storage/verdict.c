@@ -23,10 +23,10 @@ static uint32 rows_of_pages(const PageMap *map, const PageSet *pages)
 static void count_absent_columns(const PageScan *scan, const ScanTable *table,
                                  CacheVerdict *verdict)
 {
-    for (int i = 0; i < scan->request.column_count; i++) {
+    for (int i = 0; i < scan->request.columns.count; i++) {
         if (!verdict->columns[i]) {
             verdict->absent_columns++;
-            verdict->can_add_column |= table->addable[i];
+            verdict->can_add_column |= table->fills[i].addable;
         }
     }
 }
@@ -58,7 +58,7 @@ static bool judge_pages(PageScan *scan, HeapSegment segment, Validity validity,
 
 static CacheVerdict *reach_verdict(PageScan *scan, const ScanTable *table, HeapSegment segment)
 {
-    int column_count = scan->request.column_count;
+    int column_count = scan->request.columns.count;
     CacheVerdict *verdict = palloc0(sizeof(CacheVerdict) + column_count * sizeof(Column *));
     SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
     int held_before = scan->cache.held_count;
@@ -106,10 +106,11 @@ static int list_new_columns(const ScanPiece *piece, NewColumn *columns)
 {
     int count = 0;
 
-    for (int i = 0; i < piece->scan->request.column_count; i++) {
-        Column *column = piece->settled.decoded[i];
+    for (int i = 0; i < piece->scan->request.columns.count; i++) {
+        const SegmentDraft *draft = &piece->settled.draft;
+        Column *column = draft->owned[i];
 
-        if (column && piece->table->addable[i])
+        if (column && draft->made_until[i] == WHOLE_COLUMN && piece->table->fills[i].addable)
             columns[count++] = (NewColumn){piece->table->keys[i], column};
     }
     return count;
@@ -141,11 +142,11 @@ void offer_to_cache(ScanPiece *piece)
     CacheVerdict *verdict = piece->verdict;
 
     verdict->being_filled = false;
-    if (!piece->is_complete || piece->piece.failure || scan->cache_is_full ||
+    if (!piece->is_listed || piece->piece.failure || scan->cache_is_full ||
         page_set_is_empty(piece->settled.pages))
         return;
 
-    NewColumn *columns = palloc(scan->request.column_count * sizeof *columns);
+    NewColumn *columns = palloc(scan->request.columns.count * sizeof *columns);
     int count = list_new_columns(piece, columns);
 
     if (verdict->item == NO_ITEM)

@@ -3,6 +3,20 @@
 
 #include <stdatomic.h>
 
+/* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
+#define DEFAULT_BATCH_ROWS 1024
+/* Long programs take shorter batches, which bounds a machine's memory. */
+#define MOST_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
+
+size_t choose_batch_rows(const Program *program, int asked)
+{
+    size_t rows = asked > 0 ? asked : DEFAULT_BATCH_ROWS;
+    size_t most = MOST_STEP_ROWS / (program->step_count + 1);
+
+    most = most < MOST_BATCH_ROWS ? most : MOST_BATCH_ROWS;
+    return rows < most ? rows : most;
+}
+
 static bool run_filter(Machine *machine, Stage stage)
 {
     Node *node = machine_node(machine, stage.value);
@@ -49,4 +63,19 @@ void run_stages(Machine *machine, int first)
             return;
     }
     machine->consume(machine);
+}
+
+void run_rows(Machine *machine, size_t start, size_t stop)
+{
+    size_t batch_rows = machine->shared->batch_rows;
+
+    machine->batches_left = (stop - start + batch_rows - 1) / batch_rows;
+    for (; start < stop && !machine->segment_is_dead && !machine_stopping(machine);
+         start += batch_rows, machine->batches_left--) {
+        size_t count = stop - start < batch_rows ? stop - start : batch_rows;
+
+        machine_set_frame(machine,
+                          (Frame){.count = count, .start = start, .store = machine->stores});
+        run_stages(machine, 0);
+    }
 }

@@ -4,6 +4,13 @@
 
 #include "host/machine/machine.h"
 
+/* The rows in a batch: as many as were asked for, or a default for 0, within the machine's limits.
+ */
+size_t choose_batch_rows(const Program *program, int asked);
+
+/* Runs consecutive rows of the machine's segment, a batch at a time. */
+void run_rows(Machine *machine, size_t start, size_t stop);
+
 void run_stages(Machine *machine, int first);
 
 /*

@@ -86,7 +86,7 @@ static void accumulate_edge(Builder *builder, Aggregate *aggregate)
     ListCell *cell;
 
     if (call->aggfilter)
-        push_guard(builder, call->aggfilter);
+        push_guard(builder, GUARD_TRUE, compile_expression(builder, call->aggfilter).step);
     foreach (cell, call->aggorder) {
         Expr *key = get_sortgroupclause_tle(lfirst(cell), call->args)->expr;
         Operand operand = compile_expression(builder, key);
@@ -94,7 +94,7 @@ static void accumulate_edge(Builder *builder, Aggregate *aggregate)
         operand.step = emit_unless(builder, skipped, STATE_NULL, operand.step);
         add_order(builder, &words, operand, ordering_of(lfirst(cell), key));
     }
-    builder->guards = list_truncate(builder->guards, guard_count);
+    pop_guards(builder, guard_count);
     add_heap_order(builder, &words, false);
     for (int i = 0; i < words.count && aggregate->definition->kind == KIND_LAST; i++)
         words.steps[i] = emit_reversed(builder, words.steps[i]);

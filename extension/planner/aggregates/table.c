@@ -142,12 +142,12 @@ Aggregate *aggregate_create(Builder *builder, const Aggref *call)
     aggregate->input_count = list_length(call->aggargtypes) - list_length(call->aggdirectargs);
     if (call->aggfilter) {
         passes = compile_expression(builder, call->aggfilter).step;
-        push_guard(builder, call->aggfilter);
+        push_guard(builder, GUARD_TRUE, passes);
     }
     inputs[0] = operand_of(INT8OID, emit_word(builder, 0));
     for (int i = 0; i < aggregate->input_count; i++)
         inputs[i] = compile_input(builder, aggregate, i);
-    builder->guards = list_truncate(builder->guards, guard_count);
+    pop_guards(builder, guard_count);
 
     if (aggregate->input_count > 1) {
         StepId lacks_one =

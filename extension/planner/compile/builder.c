@@ -5,6 +5,7 @@
 
 #include "planner/compile/builder.h"
 #include "program/scalar.h"
+#include "storage/computed.h"
 
 /* The first step of every builder, which stands in once the builder is full. */
 #define NULL_STEP 0
@@ -302,23 +303,26 @@ StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value
                        value);
 }
 
-/* Guards only grow, so a column under fewer of the same guards serves too. */
-static bool column_serves(const ColumnRequest *have, const ColumnRequest *want)
+/* A column that was asked for under fewer of the same guards has the rows that are needed now. */
+static bool column_serves(const Builder *builder, const GuardedColumn *have,
+                          const ColumnRequest *want)
 {
-    if (have->encoding != want->encoding || have->scale != want->scale ||
-        !equal(have->expression, want->expression))
-        return false;
-    if (!have->guard || !want->guard)
-        return !have->guard;
+    return have->request.encoding == want->encoding && have->request.scale == want->scale &&
+           equal(have->request.expression, want->expression) &&
+           guards_begin_with(builder->guards, have->guards);
+}
 
-    const List *fewer = castNode(BoolExpr, have->guard)->args;
-    const List *more = castNode(BoolExpr, want->guard)->args;
-    int shared = 0;
+/* Only a computed column has guards: decoding a needless row does no harm. */
+static void add_column(Builder *builder, ColumnRequest request)
+{
+    GuardedColumn *column = palloc0(sizeof *column);
 
-    while (shared < Min(list_length(fewer), list_length(more)) &&
-           equal(list_nth(fewer, shared), list_nth(more, shared)))
-        shared++;
-    return shared == list_length(fewer);
+    column->request = request;
+    if (column_is_computed(&request)) {
+        column->request.guard = emit_guard(builder);
+        column->guards = list_copy(builder->guards);
+    }
+    builder->columns = lappend(builder->columns, column);
 }
 
 StepId emit_column(Builder *builder, ColumnRequest request, unsigned states)
@@ -327,15 +331,14 @@ StepId emit_column(Builder *builder, ColumnRequest request, unsigned states)
                         NO_STEP, NO_STEP);
 
     while (step.x < list_length(builder->columns) &&
-           !column_serves(list_nth(builder->columns, (int)step.x), &request))
+           !column_serves(builder, list_nth(builder->columns, (int)step.x), &request))
         step.x++;
     if (step.x == MAX_COLUMNS) {
         refuse(builder, "it reads more than %d columns; select fewer", MAX_COLUMNS);
         return NULL_STEP;
     }
     if (step.x == list_length(builder->columns))
-        builder->columns =
-            lappend(builder->columns, memcpy(palloc(sizeof request), &request, sizeof request));
+        add_column(builder, request);
     step.shape = encoding_shape(request.encoding);
 
     StepId column = emit_step(builder, step);

@@ -20,8 +20,17 @@ typedef enum TableKind {
     TABLE_SHARED_TEXT,  /* a StringTable of the text in build sides and rankings */
     TABLE_JOIN,         /* the JoinTable of `side` */
     TABLE_BUILD_COLUMN, /* a Column of that side's record words */
-    TABLE_RANKS         /* a Column of the shared text's ranks, for what `collector` finds */
+    TABLE_RANKS,        /* a Column of the shared text's ranks, for what `collector` finds */
+    TABLE_ROW_SET       /* a WordMap of the positions that `collector` finds */
 } TableKind;
+
+/* A second reading of a build side, for an expression that only its matched rows may be given to.
+ */
+typedef struct LateBuild {
+    Builder *builder;
+    bool is_read;
+    Records rows;
+} LateBuild;
 
 /* How the executor is to make one of a program's tables. */
 typedef struct TableSource {
@@ -29,6 +38,7 @@ typedef struct TableSource {
     ProgramTable table;
     List *texts; /* of Value */
     int side;
+    LateBuild *late; /* if set, the words are of its records */
     int low_word, high_word, state_word;
     Builder *collector; /* NULL to rank the text in a build side's word instead */
     Oid type, ordering, collation;
@@ -39,13 +49,19 @@ typedef struct Compilation {
     const SplitPlan *plan;
     bool wide;            /* numerics are decimals, and float sums span every exponent */
     const bool *not_null; /* for each input; may be NULL */
-    int awaited;          /* the unevaluated parameter whose use gives FAULT_PENDING */
+    int awaited;          /* the deferred constant whose use gives FAULT_PENDING */
     char *refusal;
     List *tables; /* of TableSource */
     List *zones;
     List *rankings;
+    List *late_builds;
     Builder *builds[MAX_SIDES];
 } Compilation;
+
+typedef struct GuardedColumn {
+    ColumnRequest request;
+    List *guards;
+} GuardedColumn;
 
 /* As a builder's side: its rows are the records of another program. */
 #define RECORD_SIDE (-1)
@@ -54,8 +70,8 @@ struct Builder {
     Compilation *compilation;
     int side;
     unsigned nullable_sides;   /* those that an outer join so far may have filled with NULLs */
-    List *columns;             /* of ColumnRequest */
-    List *guards;              /* conditions that hold wherever the present expression matters */
+    List *columns;             /* of GuardedColumn */
+    List *guards;              /* see guard.c */
     List *known;               /* of KnownOperand */
     List *parts;               /* those of the present expression that are already compiled */
     int depth;                 /* within that expression */
@@ -96,6 +112,20 @@ StepId emit_value(Builder *builder, Shape shape, Value value);
 StepId emit_within(Builder *builder, StepId a, int64 low, int64 high, unsigned fault);
 StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value);
 StepId emit_column(Builder *builder, ColumnRequest request, unsigned states);
+
+/* guard.c: what holds of a step wherever the present expression matters. */
+typedef enum GuardKind {
+    GUARD_TRUE,
+    GUARD_NOT_FALSE,
+    GUARD_NOT_TRUE,
+    GUARD_NULL,
+    GUARD_KEYS_MATCH /* the expression is in the last join's condition; the step is its match */
+} GuardKind;
+
+void push_guard(Builder *builder, GuardKind kind, StepId step);
+void pop_guards(Builder *builder, int remaining);
+bool guards_begin_with(const List *guards, const List *first);
+RowGuard emit_guard(Builder *builder); /* builder_finish adds the stages */
 
 /* An operation on `a` and a constant. */
 StepId emit_with(Builder *builder, Operation operation, StepId a, int64 word);

@@ -9,40 +9,15 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "planner/compile/operand.h"
+#include "planner/node_kinds.h"
 
 /* Compiling takes more stack than PostgreSQL's own evaluation, and must not fail before it. */
 #define MOST_NESTING 500
-
-void push_guard(Builder *builder, Expr *condition)
-{
-    builder->guards = lappend(builder->guards, condition);
-}
-
-static Expr *boolean_test(Expr *argument, BoolTestType type)
-{
-    BooleanTest *test = makeNode(BooleanTest);
-
-    test->arg = argument;
-    test->booltesttype = type;
-    test->location = -1;
-    return (Expr *)test;
-}
-
-static Expr *null_test(Expr *argument)
-{
-    NullTest *test = makeNode(NullTest);
-
-    test->arg = argument;
-    test->nulltesttype = IS_NULL;
-    test->location = -1;
-    return (Expr *)test;
-}
 
 static Operand boolean(StepId step)
 {
@@ -103,7 +78,7 @@ static Operand compile_logic(Builder *builder, const BoolExpr *logic)
 
         result =
             result == NO_STEP ? next : emit_binary(builder, is_and ? OP_AND : OP_OR, result, next);
-        push_guard(builder, boolean_test(lfirst(cell), is_and ? IS_NOT_FALSE : IS_NOT_TRUE));
+        push_guard(builder, is_and ? GUARD_NOT_FALSE : GUARD_NOT_TRUE, next);
     }
     return boolean(logic->boolop == NOT_EXPR ? emit_not(builder, result) : result);
 }
@@ -203,9 +178,10 @@ static Operand compile_case(Builder *builder, const CaseExpr *choice)
         if (subject.failed)
             return LACKING;
         conditions[i] = compile_expression(builder, condition).step;
-        push_guard(builder, condition);
+        push_guard(builder, GUARD_TRUE, conditions[i]);
         results[i] = compile_expression(builder, arm->result);
-        llast(builder->guards) = boolean_test(condition, IS_NOT_TRUE);
+        pop_guards(builder, list_length(builder->guards) - 1);
+        push_guard(builder, GUARD_NOT_TRUE, conditions[i]);
     }
     results[count] = compile_expression(builder, choice->defresult);
     return select_first(builder, conditions, results, count + 1);
@@ -220,7 +196,7 @@ static Operand compile_coalesce(Builder *builder, const CoalesceExpr *coalesce)
     for (int i = 0; i < count; i++) {
         results[i] = compile_expression(builder, list_nth(coalesce->args, i));
         present[i] = emit_not(builder, emit_unary(builder, OP_IS_NULL, results[i].step));
-        push_guard(builder, null_test(list_nth(coalesce->args, i)));
+        push_guard(builder, GUARD_NULL, results[i].step);
     }
 
     Operand result = select_first(builder, present, results, count);
@@ -327,7 +303,7 @@ static Operand compile_in_arms(Builder *builder, Expr *expression)
 static bool belongs_to_build_side(const Builder *builder, Expr *expression, unsigned sides)
 {
     return builder->side == SPLIT_SIDE && sides > 1 && pg_popcount32(sides) == 1 &&
-           (!(builder->nullable_sides & sides) || !contain_nonstrict_functions((Node *)expression));
+           (!(builder->nullable_sides & sides) || is_null_for_null_columns(expression));
 }
 
 static Operand compile_afresh(Builder *builder, Expr *expression)
@@ -353,7 +329,7 @@ static Operand compile_afresh(Builder *builder, Expr *expression)
     int guard_count = list_length(builder->guards);
     Operand result = compile_in_arms(builder, expression);
 
-    builder->guards = list_truncate(builder->guards, guard_count);
+    pop_guards(builder, guard_count);
     return result.step != NO_STEP ? result : compile_column(builder, expression);
 }
 
@@ -366,11 +342,7 @@ typedef struct CompiledPart {
 /* Guards only grow, so what was compiled under fewer of the same ones serves too. */
 static bool part_serves(const CompiledPart *part, const Builder *builder, const Expr *expression)
 {
-    int count = list_length(part->guards);
-
-    return part->expression == expression && count <= list_length(builder->guards) &&
-           (count == 0 || memcmp(part->guards->elements, builder->guards->elements,
-                                 count * sizeof(ListCell)) == 0);
+    return part->expression == expression && guards_begin_with(builder->guards, part->guards);
 }
 
 /*

@@ -75,15 +75,16 @@ Operand select_operand(Builder *builder, StepId condition, Operand if_true, Oper
 Operand compile_expression(Builder *builder, Expr *expression);
 StepId compile_presence(Builder *builder, Expr *expression); /* a word with the same state */
 StepId emit_presence(Builder *builder, StepId step);
-void push_guard(Builder *builder, Expr *condition);
 bool read_call(Expr *expression, Call *call);
 
-/* sides.c */
+/* columns.c */
 Operand compile_column(Builder *builder, Expr *expression);
-Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
-void compile_sides(Builder *builder);
 StepId emit_position(Builder *builder);
 StepId emit_match(Builder *builder, int side);
+
+/* joins.c */
+Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
+void compile_sides(Builder *builder);
 
 /* compare.c */
 bool comparable(Operand left, Operand right);
@@ -124,7 +125,7 @@ Operand compile_time_call(Builder *builder, const Call *call);
 
 /* zone.c */
 typedef struct pg_tz pg_tz;
-pg_tz *zone_named(const Const *name); /* NULL for an abbreviation or an unknown name */
+pg_tz *zone_named(const Const *name); /* NULL for one that is left to the backend */
 StepId emit_zone_shift(Builder *builder, Operation direction, StepId timestamp, pg_tz *zone);
 StepId emit_unless_infinite(Builder *builder, StepId timestamp, StepId result);
 

@@ -169,6 +169,7 @@ int append_accumulator(Builder *builder, Accumulator accumulator)
 typedef struct Finisher {
     const Builder *builder;
     Pass pass;
+    bool in_residual;
     StepId steps[MAX_STEPS];
     uint16 columns[MAX_COLUMNS];
     uint16 tables[MAX_TABLES];
@@ -184,14 +185,26 @@ static uint16 keep_table(Finisher *finisher, uint16 table)
     return table == NO_TABLE ? NO_TABLE : finisher->tables[table];
 }
 
+static StepId keep_step(Finisher *finisher, StepId id);
+
+/* A column matters for the rows that pass the stages before its first use, and meet its guards. */
 static uint16 keep_column(Finisher *finisher, int column)
 {
-    if (finisher->columns[column] == UINT16_MAX) {
-        finisher->columns[column] = finisher->pass.program->column_count++;
-        finisher->pass.columns[finisher->columns[column]] =
-            *(ColumnRequest *)list_nth(finisher->builder->columns, column);
-    }
-    return finisher->columns[column];
+    Program *program = finisher->pass.program;
+
+    if (finisher->columns[column] != UINT16_MAX)
+        return finisher->columns[column];
+
+    ColumnRequest request =
+        ((GuardedColumn *)list_nth(finisher->builder->columns, column))->request;
+    RowGuard *guard = &request.guard;
+
+    if (guard->has_condition)
+        guard->condition = keep_step(finisher, guard->condition);
+    guard->within_join &= finisher->in_residual;
+    guard->stages = program->stage_count + guard->within_join;
+    finisher->pass.columns[program->column_count] = request;
+    return finisher->columns[column] = program->column_count++;
 }
 
 static StepId keep_step(Finisher *finisher, StepId id)
@@ -227,7 +240,9 @@ static void keep_stage(Finisher *finisher, Stage stage)
         for (int i = 0; i < join.key_count; i++)
             join.keys[i] = keep_step(finisher, join.keys[i]);
         stage.step_end = program->step_count;
+        finisher->in_residual = true;
         join.residual = keep_step(finisher, join.residual);
+        finisher->in_residual = false;
         join.table = keep_table(finisher, join.table);
         program->joins[program->join_count++] = join;
     }

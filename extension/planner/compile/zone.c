@@ -18,12 +18,17 @@ typedef struct KnownZone {
     int table;
 } KnownZone;
 
-/* Abbreviations come first in PostgreSQL's look-up, and none has a slash. */
+/*
+ * Abbreviations come first in PostgreSQL's look-up, and none has a slash. A zone that counts leap
+ * seconds is more than a table of offsets.
+ */
 pg_tz *zone_named(const Const *name)
 {
     const char *spelling = name ? TextDatumGetCString(name->constvalue) : "";
+    pg_tz *zone =
+        strchr(spelling, '/') || pg_strcasecmp(spelling, "UTC") == 0 ? pg_tzset(spelling) : NULL;
 
-    return strchr(spelling, '/') || pg_strcasecmp(spelling, "UTC") == 0 ? pg_tzset(spelling) : NULL;
+    return zone && pg_tz_acceptable(zone) ? zone : NULL;
 }
 
 static int add_zone_table(Builder *builder, pg_tz *zone)

@@ -1,0 +1,149 @@
+/* Compiles the reading of a side's columns, and of expressions that the backend computes as one. */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "port/pg_bitutils.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "planner/compile/operand.h"
+#include "planner/node_kinds.h"
+
+/* Whether a row that reaches the sink may have NULL in place of this side. */
+static bool side_may_be_missing(const SplitPlan *plan, int side)
+{
+    for (int later = side + 1; later < list_length(plan->sides); later++) {
+        if (plan_side(plan, later)->kind == BROADCAST_RIGHT)
+            return true;
+    }
+    return side != SPLIT_SIDE && plan_side(plan, side)->kind != BROADCAST_INNER &&
+           plan_side(plan, side)->kind != BROADCAST_RIGHT;
+}
+
+static unsigned missing_state(const Builder *builder, int side)
+{
+    return builder->side == SPLIT_SIDE && side_may_be_missing(builder->compilation->plan, side)
+               ? STATE_NULL
+               : 0;
+}
+
+StepId emit_position(Builder *builder)
+{
+    return emit_column(builder, (ColumnRequest){.encoding = ENCODING_POSITION},
+                       missing_state(builder, SPLIT_SIDE));
+}
+
+StepId emit_match(Builder *builder, int side)
+{
+    StepId match = emit_input(builder, OP_MATCH, side - 1);
+
+    builder->states[match] = missing_state(builder, side);
+    return match;
+}
+
+typedef struct DeferredSearch {
+    int awaited;
+    bool only_unconditional; /* skip what some rows may not get to, such as the arms of a CASE */
+    unsigned faults;
+} DeferredSearch;
+
+static bool always_evaluates_operands(const Node *node)
+{
+    return IsA(node, List) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+           IsA(node, ScalarArrayOpExpr) || IsA(node, RelabelType) || IsA(node, CoerceViaIO);
+}
+
+static bool find_deferred(Node *node, DeferredSearch *search)
+{
+    if (node && IsA(node, Param))
+        search->faults |= ((Param *)node)->paramid == search->awaited ? FAULT_PENDING : FAULT_UNFIT;
+    else if (node && (!search->only_unconditional || always_evaluates_operands(node)))
+        expression_tree_walker(node, find_deferred, search);
+    return false;
+}
+
+/*
+ * A row that is sure to need a deferred constant gets a fault, and the next attempt the value,
+ * which may let the arms or the cache do the work. Otherwise the backend finds out if the row needs
+ * it.
+ */
+static unsigned deferred_fault(const Builder *builder, Expr *expression, unsigned sides)
+{
+    DeferredSearch search = {builder->compilation->awaited,
+                             builder->side != RECORD_SIDE && sides == 1U << builder->side};
+
+    find_deferred((Node *)expression, &search);
+    return search.faults & FAULT_PENDING ? FAULT_PENDING : search.faults;
+}
+
+static bool is_unsafe_function(Oid function, void *found)
+{
+    *(Oid *)found = function;
+    return function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+static bool find_unsafe_function(Node *node, void *found)
+{
+    return node && (check_functions_in_node(node, is_unsafe_function, found) ||
+                    expression_tree_walker(node, find_unsafe_function, found));
+}
+
+static const char *describe(Expr *expression)
+{
+    if (IsA(expression, FuncExpr))
+        return psprintf("function \"%s\"", get_func_name(((FuncExpr *)expression)->funcid));
+    if (IsA(expression, OpExpr))
+        return psprintf("operator %s", get_opname(((OpExpr *)expression)->opno));
+    return "an expression";
+}
+
+static void check_computable(Builder *builder, Expr *expression, unsigned sides)
+{
+    Oid function;
+
+    if (builder->side == RECORD_SIDE || pg_popcount32(sides) != 1)
+        refuse(builder,
+               "the arms lack %s for these types, and it reads more than one table; "
+               "apply it to one table's columns",
+               describe(expression));
+    else if ((builder->nullable_sides & sides) && !is_null_for_null_columns(expression))
+        refuse(builder,
+               "the arms lack %s, and it reads the nullable side of an outer join; "
+               "move it into a subquery",
+               describe(expression));
+    else if (find_unsafe_function((Node *)expression, &function))
+        refuse(builder, "function \"%s\" is not immutable; mark it IMMUTABLE if it is",
+               get_func_name(function));
+}
+
+Operand compile_column(Builder *builder, Expr *expression)
+{
+    const Compilation *compilation = builder->compilation;
+    ColumnRequest request = column_request_for(expression, compilation->wide);
+    Operand operand = operand_for_column(request, NO_STEP);
+    unsigned sides = expression_sides(expression);
+    unsigned states = STATE_NULL | FAULT_ANY;
+
+    if (IsA(expression, Var) && builder->side != RECORD_SIDE) {
+        bool not_null =
+            compilation->not_null && compilation->not_null[((Var *)expression)->varattno - 1];
+
+        states = (not_null ? missing_state(builder, builder->side) : STATE_NULL) |
+                 (operand.class == CLASS_NUMERIC ? FAULT_ANY : 0);
+        return operand_with_step(operand, emit_column(builder, request, states));
+    }
+
+    unsigned fault = deferred_fault(builder, expression, sides);
+
+    if (fault)
+        return operand_absent(builder, operand, fault);
+    /* What is left without columns needs the subject of a CASE around it. */
+    if (sides == 0 && builder->side != RECORD_SIDE)
+        return operand_absent(builder, operand, FAULT_ERROR);
+    check_computable(builder, expression, sides);
+    if (compilation->refusal)
+        return operand_absent(builder, operand, STATE_NULL);
+    return operand_with_step(operand, emit_column(builder, request, states));
+}

@@ -1,0 +1,261 @@
+/*
+ * Compiles filters and hash joins. Each build side has a program of its own, whose records become
+ * the join's hash table and the columns that its matches index.
+ */
+#include "postgres.h"
+
+#include "planner/compile/words.h"
+#include "program/tables.h"
+#include "storage/attempt.h"
+
+static int add_build_word(Builder *build, StepId word)
+{
+    const Sink *sink = &build->program.sink;
+
+    word = emit_with(build, OP_RESCUE, word, 0);
+    for (int i = 0; i < sink->word_count; i++) {
+        if (sink->words[i] == word)
+            return i;
+    }
+    return add_sink_word(build, word, false);
+}
+
+static int build_column_table(Builder *builder, TableSource wanted)
+{
+    ListCell *cell;
+
+    foreach (cell, builder->compilation->tables) {
+        const TableSource *source = lfirst(cell);
+
+        if (source->kind == wanted.kind && source->side == wanted.side &&
+            source->late == wanted.late && source->low_word == wanted.low_word &&
+            source->high_word == wanted.high_word && source->state_word == wanted.state_word)
+            return foreach_current_index(cell);
+    }
+    return add_table(builder, wanted);
+}
+
+/* Makes a step of the side's program, or of `late`'s, a column that the matches index. */
+static StepId import_step(Builder *builder, int side, LateBuild *late, StepId step)
+{
+    Builder *build = late ? late->builder : builder->compilation->builds[side];
+    Shape shape = step_at(build, step)->shape;
+    bool is_pair = shape == SHAPE_PAIR;
+    TableSource source = {.kind = TABLE_BUILD_COLUMN,
+                          .side = side,
+                          .late = late,
+                          .high_word = NO_WORD,
+                          .state_word = NO_WORD};
+
+    if (shape == SHAPE_TEXT)
+        step = emit_unary(build, OP_INTERN, step);
+    source.low_word = add_build_word(build, is_pair ? emit_unary(build, OP_LOW, step) : step);
+    if (is_pair)
+        source.high_word = add_build_word(build, emit_unary(build, OP_HIGH, step));
+    if (build->states[step])
+        source.state_word = add_build_word(build, emit_unary(build, OP_STATE, step));
+
+    StepId match = emit_match(builder, side);
+    Step load = step_of(OP_BUILD_COLUMN, match, NO_STEP, NO_STEP);
+
+    load.table = build_column_table(builder, source);
+    load.shape = is_pair ? SHAPE_PAIR : SHAPE_WORD;
+
+    StepId value = emit_step(builder, load);
+
+    builder->states[value] = builder->states[match] | build->states[step];
+    return shape == SHAPE_TEXT ? emit_lookup(builder, OP_TEXT_AT, shared_text_table(builder), value)
+                               : value;
+}
+
+static void compile_filters(Builder *builder, List *filters)
+{
+    ListCell *cell;
+
+    foreach (cell, filters)
+        add_filter(builder, compile_expression(builder, lfirst(cell)).step);
+}
+
+static Builder *create_build(Compilation *compilation, int side)
+{
+    Builder *build = builder_create(compilation, side);
+
+    build->program.sink.terminal = TERMINAL_ROWS;
+    compile_filters(build, plan_side(compilation->plan, side)->filters);
+    return build;
+}
+
+/* A pass that finds the positions of the side's rows that get as far as `builder` has come. */
+static Builder *create_match_collector(const Builder *builder, int side)
+{
+    Builder *collector = builder_clone(builder);
+    Program *program = &collector->program;
+    RowGuard guard = emit_guard(collector);
+    StepId position = emit_position(builder->compilation->builds[side]);
+    WordList key = {0};
+
+    if (guard.within_join)
+        program->joins[program->join_count - 1].kind = BROADCAST_INNER;
+    if (guard.has_condition)
+        add_filter(collector, guard.condition);
+    key.steps[key.count++] =
+        emit_with(collector, OP_COALESCE, import_step(collector, side, NULL, position), NOT_FOUND);
+    start_sink(collector, TERMINAL_KEYED_GROUPS, &key, key.count);
+    return collector;
+}
+
+static LateBuild *create_late_build(Builder *builder, int side)
+{
+    Compilation *compilation = builder->compilation;
+    int matched =
+        add_table(builder, (TableSource){.kind = TABLE_ROW_SET,
+                                         .collector = create_match_collector(builder, side)});
+    LateBuild *late = palloc0(sizeof *late);
+    Builder *build = late->builder = create_build(compilation, side);
+    StepId place = emit_lookup(build, OP_MAP, matched, emit_position(build));
+
+    push_guard(build, GUARD_TRUE, emit_binary(build, OP_LESS, emit_word(build, NOT_FOUND), place));
+    compilation->late_builds = lappend(compilation->late_builds, late);
+    return late;
+}
+
+/*
+ * A built-in expression is computed for all the side's rows, and an error counts only in a row that
+ * is matched. A user's code may be given only the rows that stock PostgreSQL would give it.
+ */
+Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
+{
+    LateBuild *late = may_attempt(expression) ? NULL : create_late_build(builder, side);
+    Operand operand =
+        compile_expression(late ? late->builder : builder->compilation->builds[side], expression);
+
+    operand.step = import_step(builder, side, late, operand.step);
+    if (operand.shown != NO_STEP)
+        operand.shown = import_step(builder, side, late, operand.shown);
+    /* Later uses get no rows that this one did not, so they need no passes of their own. */
+    if (late && builder->guards == NIL) {
+        KnownOperand *known = palloc(sizeof *known);
+
+        *known = (KnownOperand){expression, operand};
+        builder->known = lappend(builder->known, known);
+    }
+    return operand;
+}
+
+typedef struct JoinKeys {
+    StepId probe[MAX_JOIN_KEYS];
+    StepId build[MAX_JOIN_KEYS];
+    int count;
+} JoinKeys;
+
+/* False if the equality has to be tested on each pair of rows instead. */
+static bool add_join_key(Builder *builder, Builder *build, Expr *equality, JoinKeys *keys)
+{
+    Call call;
+
+    if (keys->count + MAX_KEY_WORDS > MAX_JOIN_KEYS || !read_call(equality, &call) ||
+        strcmp(call.name, "=") != 0)
+        return false;
+
+    Operand left = compile_argument(builder, &call, 0);
+    Operand right = compile_argument(build, &call, 1);
+
+    if (!comparable(left, right))
+        return false;
+
+    Operand probe = comparison_form(builder, left, right);
+    Operand built = comparison_form(build, right, left);
+
+    if (encoding_shape(probe.encoding) != SHAPE_TEXT) {
+        emit_order_words(builder, probe, &keys->probe[keys->count]);
+        keys->count += emit_order_words(build, built, &keys->build[keys->count]);
+        return true;
+    }
+    if (!collation_equates_bytes(call.collation))
+        return false;
+    keys->probe[keys->count] =
+        emit_lookup(builder, OP_TEXT_FIND, shared_text_table(builder), probe.step);
+    keys->build[keys->count++] = emit_unary(build, OP_INTERN, built.step);
+    return true;
+}
+
+/* The build records start with the key. Returns the word that marks a NULL in it, or NO_WORD. */
+static int add_build_key(Builder *build, const JoinKeys *keys)
+{
+    StepId has_null = NO_STEP;
+
+    for (int i = 0; i < keys->count; i++) {
+        add_sink_word(build, emit_with(build, OP_COALESCE, keys->build[i], 0), false);
+        if (!may_be_null(build, keys->build[i]))
+            continue;
+
+        StepId is_null = emit_unary(build, OP_IS_NULL, keys->build[i]);
+
+        has_null = has_null == NO_STEP ? is_null : emit_binary(build, OP_OR, has_null, is_null);
+    }
+    end_sink_key(build);
+    return has_null == NO_STEP ? NO_WORD : add_sink_word(build, has_null, false);
+}
+
+/* Unlike an AND, a join's list of conditions stops at a NULL. */
+static StepId compile_residual(Builder *builder, int side, const List *conditions)
+{
+    StepId residual = NO_STEP;
+    ListCell *cell;
+
+    push_guard(builder, GUARD_KEYS_MATCH, emit_match(builder, side));
+    foreach (cell, conditions) {
+        StepId next = compile_expression(builder, lfirst(cell)).step;
+
+        residual =
+            residual == NO_STEP
+                ? next
+                : emit_binary(builder, OP_AND, emit_with(builder, OP_COALESCE, residual, 0), next);
+        push_guard(builder, GUARD_TRUE, next);
+    }
+    pop_guards(builder, 0);
+    return residual;
+}
+
+static void compile_join(Builder *builder, int number)
+{
+    const Side *side = plan_side(builder->compilation->plan, number);
+    Builder *build = create_build(builder->compilation, number);
+    List *conditions = NIL;
+    JoinKeys keys = {0};
+    ListCell *cell;
+
+    builder->compilation->builds[number] = build;
+    foreach (cell, side->equalities) {
+        if (!add_join_key(builder, build, lfirst(cell), &keys))
+            conditions = lappend(conditions, lfirst(cell));
+    }
+    conditions = list_concat(conditions, side->conditions);
+    if (keys.count == 0)
+        keys = (JoinKeys){{emit_word(builder, 0)}, {emit_word(build, 0)}, 1};
+
+    TableSource table = {
+        .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys)};
+    int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
+
+    if (side->kind == BROADCAST_INNER)
+        compile_filters(builder, conditions);
+    else
+        builder->program.joins[join].residual = compile_residual(builder, number, conditions);
+    if (side->kind != BROADCAST_INNER)
+        builder->known = NIL; /* their sides may be missing from here on */
+    if (side->kind == BROADCAST_RIGHT)
+        builder->nullable_sides |= (1U << number) - 1;
+    else if (side->kind != BROADCAST_INNER)
+        builder->nullable_sides |= 1U << number;
+    compile_filters(builder, side->post_filters);
+}
+
+void compile_sides(Builder *builder)
+{
+    const SplitPlan *plan = builder->compilation->plan;
+
+    compile_filters(builder, plan_side(plan, SPLIT_SIDE)->filters);
+    for (int side = 1; side < list_length(plan->sides); side++)
+        compile_join(builder, side);
+}

@@ -1,0 +1,19 @@
+/* Allow-lists of expression nodes. A node that is in none of them keeps the stock plan. */
+#ifndef PLANNER_NODE_KINDS_H
+#define PLANNER_NODE_KINDS_H
+
+#include "nodes/primnodes.h"
+
+/* Whether each child of the node is an expression that means the same when evaluated alone. */
+bool has_separable_operands(const Node *node);
+
+/* Whether the backend can evaluate the node for the arms, if it can evaluate its children. */
+bool is_known_node(const Node *node);
+
+/* Whether the expression gives NULL, and raises no error, when all its columns are NULL. */
+bool is_null_for_null_columns(Expr *expression);
+
+/* PostgreSQL's own test for volatile functions does not look into a domain's constraints. */
+bool checks_volatile_domain(const Node *node);
+
+#endif

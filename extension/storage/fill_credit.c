@@ -1,0 +1,59 @@
+/* A direct-mapped table that all backends share. A collision or a lost update only delays a fill.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+
+#include "shared_state.h"
+#include "storage/fill_credit.h"
+
+#define SLOTS 4096
+/* A slot has the account's high bits above a count of this many bits. */
+#define COUNT_MASK (((uint64)1 << 44) - 1)
+#define BYTES_PER_COUNT 32
+
+static void initialize_slots(void *slots)
+{
+    for (int i = 0; i < SLOTS; i++)
+        pg_atomic_init_u64((pg_atomic_uint64 *)slots + i, 0);
+}
+
+static SharedState credits = {"split_exec fill credits", SLOTS * sizeof(pg_atomic_uint64),
+                              initialize_slots};
+
+void fill_credit_install(void)
+{
+    shared_state_request(&credits);
+}
+
+uint64 fill_credit_account(Relation relation, const ColumnKey *key)
+{
+    return hash_bytes_extended((const unsigned char *)key, sizeof *key,
+                               (uint64)MyDatabaseId << 32 | RelationGetRelid(relation));
+}
+
+static pg_atomic_uint64 *slot_of(uint64 account)
+{
+    return (pg_atomic_uint64 *)credits.address + account % SLOTS;
+}
+
+static uint64 count_of(uint64 account)
+{
+    uint64 slot = pg_atomic_read_u64(slot_of(account));
+
+    return (slot ^ account) & ~COUNT_MASK ? 0 : slot & COUNT_MASK;
+}
+
+void fill_credit_add(uint64 account, uint64 bytes)
+{
+    uint64 count = count_of(account) + (bytes + BYTES_PER_COUNT - 1) / BYTES_PER_COUNT;
+
+    pg_atomic_write_u64(slot_of(account), (account & ~COUNT_MASK) | Min(count, COUNT_MASK));
+}
+
+bool fill_credit_covers(uint64 account, BlockNumber table_pages)
+{
+    return 2 * count_of(account) * BYTES_PER_COUNT >= (uint64)table_pages * BLCKSZ;
+}
