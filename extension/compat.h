@@ -106,7 +106,9 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 
 #if PG_VERSION_NUM >= 170000
 #define is_sql_json_query_node(node) (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
+#define is_toast_id_function(function) ((function) == F_PG_COLUMN_TOAST_CHUNK_ID)
 #else
+#define is_toast_id_function(function) false
 #define is_sql_json_query_node(node) false
 #endif
 
@@ -134,12 +136,14 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define attribute_is_never_null(columns, number)                                                   \
     (TupleDescCompactAttr(columns, (number)-1)->attnullability == ATTNULLABLE_VALID)
+#define path_is_disabled(path) ((path)->disabled_nodes > 0)
 #define copy_not_null_row(table, number) findNotNullConstraintAttnum(table, number)
 #define form_minimal_tuple(columns, values, nulls)                                                 \
     heap_form_minimal_tuple(columns, values, nulls, 0)
 #else
 #define collation_is_c(collation) lc_collate_is_c(collation)
 #define attribute_is_never_null(columns, number) (TupleDescAttr(columns, (number)-1)->attnotnull)
+#define path_is_disabled(path) ((path)->total_cost >= disable_cost)
 #define copy_not_null_row(table, number) SearchSysCacheCopyAttNum(table, number)
 #define form_minimal_tuple(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
 #endif

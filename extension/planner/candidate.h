@@ -16,13 +16,22 @@ typedef struct JoinEdge {
     List *restrictions;
     SpecialJoinInfo details;
     PathTarget *target; /* the joined rows' columns, before the query's own replace them */
-    Path *stock_path;   /* for a join of all the tables: the cheapest so far, or NULL */
+    bool may_hash,
+        may_loop;     /* enable_hashjoin and enable_nestloop, which a hint sets for one join */
+    Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
 #define MOST_JOINED_TABLES 10
 
+/* What the hooks have seen of the stock planner's work on one statement. */
+typedef struct Observations {
+    List *edges;
+    List *hinted_rels; /* those for which enable_seqscan was off when an index scan was priced */
+} Observations;
+
 typedef struct Candidate {
     PlannerInfo *root;
+    const Observations *seen;
     UpperRelationKind stage;
     RelOptInfo *input; /* the scan or join */
     RelOptInfo *output;
@@ -46,15 +55,22 @@ bool refuse_candidate(Candidate *candidate, const char *reason);
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
 bool check_shape(Candidate *candidate);
 const char *output_name(const Candidate *candidate, int output);
-void refine_shape(Candidate *candidate); /* once the tables are known */
+bool refine_shape(Candidate *candidate); /* once the tables are known */
 
 /* chain.c */
-bool choose_sides(Candidate *candidate, List *edges);
+bool choose_sides(Candidate *candidate);
 
 /* heaps.c */
 List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its rows are in heaps */
 bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
 List *ordered_clauses(List *conditions); /* as a stock node would test them, and unwrapped */
+
+/* stock_scans.c */
+bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);
+bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel);
+
+/* stored_form.c */
+bool statement_reads_stored_form(const Candidate *candidate);
 
 /* flatten.c */
 SplitPlan *flatten_plan(Candidate *candidate); /* NULL for a refusal */
@@ -77,7 +93,7 @@ Path *create_rerun_join(const Candidate *candidate);
 extern const CustomScanMethods *kept_scan_methods;
 
 /* path.c */
-void consider_split(Candidate *candidate, List *edges);
+void consider_split(Candidate *candidate);
 extern const CustomScanMethods *split_scan_methods;
 
 #endif

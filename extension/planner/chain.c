@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/candidate.h"
+#include "settings.h"
 
 /* The cheapest known chain that ends in a relation. */
 typedef struct Chain {
@@ -43,23 +44,40 @@ static bool broadcast_kind(JoinType type, BroadcastKind *kind)
     return *kind != BROADCAST_INNER || type == JOIN_INNER;
 }
 
-static bool arms_may_read(PlannerInfo *root, RelOptInfo *rel)
+/* One search for the cheapest chain. */
+typedef struct Search {
+    const Candidate *candidate;
+    bool obeys_hints; /* and enable_seqscan, enable_hashjoin and enable_nestloop */
+    HTAB *supplies;
+} Search;
+
+static bool may_read_heaps(const Search *search, RelOptInfo *rel)
 {
-    return heap_leaves(root, rel) && arms_may_evaluate((Node *)rel->reltarget->exprs) &&
+    const Candidate *candidate = search->candidate;
+
+    return heap_leaves(candidate->root, rel) && has_only_stock_scans(candidate, rel) &&
+           !(search->obeys_hints && seq_scan_is_disabled(candidate, rel));
+}
+
+static bool arms_may_read(const Search *search, RelOptInfo *rel)
+{
+    return may_read_heaps(search, rel) && arms_may_evaluate((Node *)rel->reltarget->exprs) &&
            arms_may_evaluate((Node *)ordered_clauses(rel->baserestrictinfo));
 }
 
-static const Supply *supply_of(PlannerInfo *root, HTAB *supplies, RelOptInfo *rel)
+static const Supply *supply_of(const Search *search, RelOptInfo *rel)
 {
+    PlannerInfo *root = search->candidate->root;
     bool known;
-    Supply *supply = hash_search(supplies, &rel, HASH_ENTER, &known);
+    Supply *supply = hash_search(search->supplies, &rel, HASH_ENTER, &known);
     const Path *stock = rel->cheapest_total_path;
 
     if (known)
         return supply;
     *supply =
         (Supply){rel, !stock->param_info, false, stock->total_cost + stock->rows * cpu_tuple_cost};
-    if (arms_may_read(root, rel) && (!supply->possible || heap_scan_cost(root, rel) < supply->cost))
+    if (arms_may_read(search, rel) &&
+        (!supply->possible || heap_scan_cost(root, rel) < supply->cost))
         *supply = (Supply){rel, true, true, heap_scan_cost(root, rel)};
     return supply;
 }
@@ -122,29 +140,30 @@ static void offer_chain(HTAB *chains, Chain offered)
 }
 
 /* The stock planner joins smaller relations first, so one pass over its joins is enough. */
-static const Chain *cheapest_chain(const Candidate *candidate, List *edges)
+static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
 {
     PlannerInfo *root = candidate->root;
     HTAB *chains = create_map_by_rel(sizeof(Chain));
-    HTAB *supplies = create_map_by_rel(sizeof(Supply));
+    Search search = {candidate, obeys_hints, create_map_by_rel(sizeof(Supply))};
     ListCell *cell;
 
     for (int index = 1; index < root->simple_rel_array_size; index++) {
         RelOptInfo *rel = root->simple_rel_array[index];
 
-        if (rel && heap_leaves(root, rel) && (rel == candidate->input || arms_may_read(root, rel)))
+        if (rel && (rel == candidate->input ? may_read_heaps : arms_may_read)(&search, rel))
             offer_chain(chains, (Chain){.rel = rel, .cost = heap_scan_cost(root, rel)});
     }
-    foreach (cell, edges) {
+    foreach (cell, candidate->seen->edges) {
         const JoinEdge *edge = lfirst(cell);
         const Chain *before =
             edge->root == root ? hash_search(chains, &edge->outer, HASH_FIND, NULL) : NULL;
         BroadcastKind kind;
 
-        if (!before || before->joins == MAX_JOINS || !broadcast_kind(edge->type, &kind))
+        if (!before || before->joins == MAX_JOINS || !broadcast_kind(edge->type, &kind) ||
+            (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
             continue;
 
-        const Supply *supply = supply_of(root, supplies, edge->inner);
+        const Supply *supply = supply_of(&search, edge->inner);
 
         if (supply->possible)
             offer_chain(
@@ -206,12 +225,12 @@ static void add_sides(Candidate *candidate, const Chain *chain)
     candidate->draft->sides = lappend(candidate->draft->sides, side);
 }
 
-static Path *find_stock_join(const Candidate *candidate, const List *edges)
+static Path *find_stock_join(const Candidate *candidate)
 {
     Path *path = NULL;
     ListCell *cell;
 
-    foreach (cell, edges) {
+    foreach (cell, candidate->seen->edges) {
         const JoinEdge *edge = lfirst(cell);
 
         if (edge->joined == candidate->input && edge->stock_path)
@@ -220,7 +239,20 @@ static Path *find_stock_join(const Candidate *candidate, const List *edges)
     return path;
 }
 
-bool choose_sides(Candidate *candidate, List *edges)
+static const char *why_no_chain(const Candidate *candidate)
+{
+    if (!split_settings.force && cheapest_chain(candidate, false))
+        return "a hint or an enable_ setting rules out its sequential scan or its joins; remove "
+               "that, or set split_exec.force";
+    if (IS_JOIN_REL(candidate->input))
+        return "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
+               "from one heap table, over at most 10 tables; move some into a subquery";
+    if (heap_leaves(candidate->root, candidate->input))
+        return "another extension supplies its table's scan; read plain tables";
+    return "its table is sampled, or not all in local heaps; read plain tables";
+}
+
+bool choose_sides(Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
     bool joins = IS_JOIN_REL(candidate->input);
@@ -232,16 +264,11 @@ bool choose_sides(Candidate *candidate, List *edges)
         return refuse_candidate(candidate, "it is joined partition by partition; turn "
                                            "enable_partitionwise_join off");
 
-    const Chain *chain = cheapest_chain(candidate, edges);
+    const Chain *chain = cheapest_chain(candidate, !split_settings.force);
 
-    candidate->stock_join = find_stock_join(candidate, edges);
-    if (!chain && !joins)
-        return refuse_candidate(candidate, "its table is sampled, or not all in local heaps; "
-                                           "read plain tables");
     if (!chain)
-        return refuse_candidate(
-            candidate, "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
-                       "from one heap table, over at most 10 tables; move some into a subquery");
+        return refuse_candidate(candidate, why_no_chain(candidate));
+    candidate->stock_join = find_stock_join(candidate);
     add_sides(candidate, chain);
     candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
     candidate->verdict->relations = plan_side(candidate->draft, SPLIT_SIDE)->relations;

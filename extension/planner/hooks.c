@@ -1,8 +1,11 @@
 /* Listens to the stock planner: notes the joins that it considers, and offers it split paths. */
 #include "postgres.h"
 
+#include "access/amapi.h"
 #include "access/parallel.h"
+#include "optimizer/cost.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "tcop/tcopprot.h"
 
@@ -11,21 +14,86 @@
 #include "planner/refusals.h"
 #include "settings.h"
 
+/* The cost function of an index access method, in whose place price_index_scan stands. */
+typedef struct IndexEstimator {
+    Oid access_method;
+    amcostestimate_function estimate;
+} IndexEstimator;
+
 /* One call of the planner. Calls nest, since planning may run functions. */
 typedef struct Planning {
     MemoryContext context;
     bool is_check;
-    List *edges;
+    Observations seen;
+    List *estimators; /* of IndexEstimator */
     List *verdicts;
 } Planning;
 
 static planner_hook_type next_planner;
+static get_relation_info_hook_type next_relation_hook;
 static set_join_pathlist_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
-static Planning *planning; /* NULL while splitting is off */
+static Planning *planning; /* NULL outside the planner */
 static const Query *query_to_check;
 static List *checked_verdicts;
+
+/* Asked afresh each time: a hint may change the setting after our planner hook has been called. */
+static bool may_split(void)
+{
+    return planning && (split_settings.enabled || planning->is_check) && !IsParallelWorker();
+}
+
+static IndexEstimator *estimator_of(Oid access_method)
+{
+    ListCell *cell;
+
+    foreach (cell, planning->estimators) {
+        if (((IndexEstimator *)lfirst(cell))->access_method == access_method)
+            return lfirst(cell);
+    }
+    return NULL;
+}
+
+/*
+ * A scan hint turns enable_seqscan off only while the hinting extension remakes one table's paths.
+ * No hook is called in that time, whatever the order of the libraries, but index scans are priced.
+ */
+static void price_index_scan(PlannerInfo *root, IndexPath *path, double loops, Cost *startup,
+                             Cost *total, Selectivity *selectivity, double *correlation,
+                             double *pages)
+{
+    List **hinted = &planning->seen.hinted_rels;
+    RelOptInfo *rel = path->indexinfo->rel;
+
+    if (!enable_seqscan && CurrentMemoryContext == planning->context &&
+        (!*hinted || llast(*hinted) != rel))
+        *hinted = lappend(*hinted, rel);
+    estimator_of(path->indexinfo->relam)
+        ->estimate(root, path, loops, startup, total, selectivity, correlation, pages);
+}
+
+static void watch_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
+{
+    ListCell *cell;
+
+    if (next_relation_hook)
+        next_relation_hook(root, table, is_parent, rel);
+    if (!may_split() || CurrentMemoryContext != planning->context)
+        return;
+    foreach (cell, rel->indexlist) {
+        IndexOptInfo *index = lfirst(cell);
+        IndexEstimator *estimator = estimator_of(index->relam);
+
+        if (!estimator) {
+            estimator = palloc(sizeof *estimator);
+            *estimator = (IndexEstimator){index->relam, index->amcostestimate};
+            planning->estimators = lappend(planning->estimators, estimator);
+        }
+        if (index->amcostestimate == estimator->estimate)
+            index->amcostestimate = price_index_scan;
+    }
+}
 
 static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, RelOptInfo *inner,
                       JoinType type, JoinPathExtraData *extra)
@@ -33,18 +101,26 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
     if (next_join_hook)
         next_join_hook(root, joined, outer, inner, type, extra);
     /* The genetic optimizer's joins are made in a context that it throws away. */
-    if (!planning || CurrentMemoryContext != planning->context ||
+    if (!may_split() || CurrentMemoryContext != planning->context ||
         joined->reloptkind != RELOPT_JOINREL ||
         bms_num_members(root->all_baserels) > MOST_JOINED_TABLES)
         return;
 
     JoinEdge *edge = palloc(sizeof *edge);
 
-    *edge = (JoinEdge){root,           joined,           outer, inner, type, extra->restrictlist,
-                       *extra->sjinfo, joined->reltarget};
+    *edge = (JoinEdge){root,
+                       joined,
+                       outer,
+                       inner,
+                       type,
+                       extra->restrictlist,
+                       *extra->sjinfo,
+                       joined->reltarget,
+                       enable_hashjoin,
+                       enable_nestloop};
     if (bms_is_subset(root->all_baserels, joined->relids))
         edge->stock_path = copy_cheapest_join(joined);
-    planning->edges = lappend(planning->edges, edge);
+    planning->seen.edges = lappend(planning->seen.edges, edge);
 }
 
 /* Short transactions must not pay for plans that they will never use. */
@@ -60,16 +136,17 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
 {
     if (next_upper_hook)
         next_upper_hook(root, stage, input, output, extra);
-    if (!planning ||
+    if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED) ||
         output->pathlist == NIL || !worth_considering(output))
         return;
 
-    Candidate candidate = {.root = root, .stage = stage, .input = input, .output = output};
+    Candidate candidate = {
+        .root = root, .seen = &planning->seen, .stage = stage, .input = input, .output = output};
 
     if (!recognize_shape(&candidate, extra))
         return;
-    consider_split(&candidate, planning->edges);
+    consider_split(&candidate);
     planning->verdicts = lappend(planning->verdicts, candidate.verdict);
 }
 
@@ -89,27 +166,19 @@ static void report_refusals(const List *verdicts, uint64 query_id)
     }
 }
 
-static PlannedStmt *plan_stock(Query *query, const char *text, int options,
-                               ParamListInfo parameters)
-{
-    return (next_planner ? next_planner : standard_planner)(query, text, options, parameters);
-}
-
 static PlannedStmt *plan_query(Query *query, const char *text, int options,
                                ParamListInfo parameters)
 {
     Planning this = {.context = CurrentMemoryContext, .is_check = query == query_to_check};
-    bool may_split = (split_settings.enabled || this.is_check) && !IsParallelWorker();
     Planning *outer = planning;
     PlannedStmt *statement;
 
     query_to_check = NULL;
-    if (!may_split && !outer)
-        return plan_stock(query, text, options, parameters);
-    planning = may_split ? &this : NULL;
+    planning = &this;
     PG_TRY();
     {
-        statement = plan_stock(query, text, options, parameters);
+        statement =
+            (next_planner ? next_planner : standard_planner)(query, text, options, parameters);
     }
     PG_FINALLY();
     {
@@ -140,6 +209,8 @@ void planner_install(const CustomScanMethods *split_scan, const CustomScanMethod
     refusals_install();
     next_planner = planner_hook;
     planner_hook = plan_query;
+    next_relation_hook = get_relation_info_hook;
+    get_relation_info_hook = watch_indexes;
     next_join_hook = set_join_pathlist_hook;
     set_join_pathlist_hook = note_join;
     next_upper_hook = create_upper_paths_hook;

@@ -5,6 +5,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "planner/candidate.h"
@@ -89,6 +90,35 @@ static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
     }
 }
 
+static bool is_varlena(const Node *output)
+{
+    return get_typlen(exprType(output)) == -1;
+}
+
+/* Only a column that is read from the heap again keeps the form in which it is stored. */
+static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
+{
+    List *varlenas = NIL;
+    ListCell *cell;
+
+    foreach (cell, plan->outputs) {
+        if (is_varlena(lfirst(cell)))
+            varlenas = lappend(varlenas, lfirst(cell));
+    }
+    if (!varlenas || !statement_reads_stored_form(candidate))
+        return;
+    foreach (cell, varlenas) {
+        const Var *column = lfirst(cell);
+
+        if (candidate->stage == UPPERREL_ORDERED && IsA(column, Var) &&
+            side_of_input(column) == SPLIT_SIDE)
+            plan->fetched = list_append_unique_int(plan->fetched, column->varattno);
+        else
+            refuse_candidate(candidate, "the statement asks how a value is stored; ask that in an "
+                                        "aggregate's argument or a key");
+    }
+}
+
 static Expr *stand_in(Expr *expression, void *context)
 {
     Node *node = (Node *)expression;
@@ -136,18 +166,20 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     return split;
 }
 
-void consider_split(Candidate *candidate, List *edges)
+void consider_split(Candidate *candidate)
 {
-    if (!check_shape(candidate) || !choose_sides(candidate, edges))
+    if (!check_shape(candidate) || !choose_sides(candidate) || !refine_shape(candidate))
         return;
-    refine_shape(candidate);
 
     SplitPlan *plan = flatten_plan(candidate);
 
-    if (plan && candidate->stage == UPPERREL_ORDERED)
+    if (!plan)
+        return;
+    if (candidate->stage == UPPERREL_ORDERED)
         choose_fetched(candidate, plan);
+    keep_stored_forms(candidate, plan);
 
-    const SplitQuery *query = plan ? try_compiling(candidate, plan) : NULL;
+    const SplitQuery *query = candidate->verdict->refusal ? NULL : try_compiling(candidate, plan);
 
     if (!query)
         return;

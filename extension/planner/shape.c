@@ -3,6 +3,8 @@
 
 #include "catalog/pg_statistic.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
@@ -11,6 +13,7 @@
 
 #include "compat.h"
 #include "planner/candidate.h"
+#include "settings.h"
 
 /* COPY leaves about one row in a thousand out of place, which still correlates far above this. */
 #define SORTED_CORRELATION 0.9999
@@ -83,13 +86,16 @@ static void plan_prefilter(const Candidate *candidate)
     KeyList order = keys_of(candidate, query->sortClause);
     ListCell *cell;
 
-    foreach (cell, candidate->having) {
-        if (arms_may_evaluate(lfirst(cell)))
-            draft->having = lappend(draft->having, lfirst(cell));
+    /* A subquery may have side effects, so it must get every group that stock would give it. */
+    foreach (cell, ordered_clauses(candidate->having)) {
+        if (!arms_may_evaluate(lfirst(cell)))
+            break;
+        draft->having = lappend(draft->having, lfirst(cell));
     }
     if (query->hasWindowFuncs || (query->distinctClause && candidate->stage != UPPERREL_DISTINCT) ||
         list_length(draft->having) < list_length(candidate->having) || !order.clauses ||
-        !arms_may_evaluate((Node *)order.expressions))
+        !arms_may_evaluate((Node *)order.expressions) ||
+        contain_subplans((Node *)candidate->target->exprs))
         return;
     draft->limit = limit_of(query);
     if (!draft->limit)
@@ -263,14 +269,20 @@ static double estimate_groups(const Candidate *candidate)
     return groups;
 }
 
-void refine_shape(Candidate *candidate)
+bool refine_shape(Candidate *candidate)
 {
     SplitPlan *draft = candidate->draft;
 
-    candidate->groups = 1;
-    if (draft->terminal != TERMINAL_KEYED_GROUPS)
-        return;
-    candidate->groups = estimate_groups(candidate);
-    if (groups_follow_heap(candidate))
+    candidate->groups = draft->terminal == TERMINAL_KEYED_GROUPS ? estimate_groups(candidate) : 1;
+    if (draft->terminal == TERMINAL_KEYED_GROUPS && groups_follow_heap(candidate))
         candidate->verdict->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
+    if (split_settings.force)
+        return true;
+    if (draft->terminal == TERMINAL_KEYED_GROUPS && !enable_hashagg)
+        return refuse_candidate(candidate,
+                                "enable_hashagg is off; turn it on, or set split_exec.force");
+    if (candidate->stage == UPPERREL_ORDERED && !enable_sort)
+        return refuse_candidate(candidate,
+                                "enable_sort is off; turn it on, or set split_exec.force");
+    return true;
 }

@@ -1,0 +1,92 @@
+/*
+ * Whether the node may read a table's heap in place of its scan. Another extension may keep the
+ * rows elsewhere, and a setting or a hint may have ruled out a sequential scan.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+
+#include "compat.h"
+#include "planner/candidate.h"
+
+/* add_path may prefer a path that costs 1% more. */
+#define CLEARLY_DEARER 1.05
+
+static bool are_stock_scans(const List *paths);
+
+static bool is_stock_scan(const Path *path)
+{
+    switch (nodeTag(path)) {
+    case T_Path:
+        return path->pathtype == T_SeqScan;
+    case T_BitmapHeapPath:
+    case T_IndexPath:
+    case T_TidPath:
+    case T_TidRangePath:
+        return true;
+    case T_AppendPath:
+        return are_stock_scans(((const AppendPath *)path)->subpaths);
+    case T_MergeAppendPath:
+        return are_stock_scans(((const MergeAppendPath *)path)->subpaths);
+    case T_GatherPath:
+        return is_stock_scan(((const GatherPath *)path)->subpath);
+    case T_GatherMergePath:
+        return is_stock_scan(((const GatherMergePath *)path)->subpath);
+    case T_ProjectionPath:
+        return is_stock_scan(((const ProjectionPath *)path)->subpath);
+    case T_IncrementalSortPath:
+    case T_SortPath:
+        return is_stock_scan(((const SortPath *)path)->subpath);
+    default:
+        return false;
+    }
+}
+
+static bool are_stock_scans(const List *paths)
+{
+    ListCell *cell;
+
+    foreach (cell, paths) {
+        if (!is_stock_scan(lfirst(cell)))
+            return false;
+    }
+    return true;
+}
+
+/* A sort's relation takes over its input's presorted paths, and frees those that then lose. */
+static bool paths_may_be_freed(const Candidate *candidate, const RelOptInfo *rel)
+{
+    return rel == candidate->input && candidate->stage == UPPERREL_ORDERED;
+}
+
+bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)
+{
+    return are_stock_scans(paths_may_be_freed(candidate, rel) ? candidate->output->pathlist
+                                                              : rel->pathlist);
+}
+
+/* The stock planner would have kept a sequential scan that costs less than the best path. */
+static bool lacks_plain_seq_scan(const Candidate *candidate, RelOptInfo *leaf)
+{
+    if (paths_may_be_freed(candidate, leaf))
+        return path_is_disabled((Path *)linitial(candidate->output->pathlist));
+
+    const Path *best = leaf->cheapest_total_path;
+
+    return path_is_disabled(best) ||
+           best->total_cost >
+               CLEARLY_DEARER * create_seqscan_path(candidate->root, leaf, NULL, 0)->total_cost;
+}
+
+bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel)
+{
+    ListCell *cell;
+
+    foreach (cell, heap_leaves(candidate->root, rel)) {
+        if (!enable_seqscan || list_member_ptr(candidate->seen->hinted_rels, lfirst(cell)) ||
+            lacks_plain_seq_scan(candidate, lfirst(cell)))
+            return true;
+    }
+    return false;
+}
