@@ -110,19 +110,40 @@ def test_partitions_with_other_attribute_numbers(reader):
 def test_text_far_larger_than_its_pages(reader):
     reader.run(
         "CREATE TABLE t (status text, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
-        "INSERT INTO t SELECT i % 3, repeat((i % 5)::text, 50000) FROM generate_series(1, 1000) i",
+        "INSERT INTO t SELECT i % 3, i || repeat('x', 50000) FROM generate_series(1, 1000) i",
         "VACUUM t",
     )
-    assert reader.warm(grouped("body")).cached == 0
+    assert reader.warm(grouped("substring(body, 1, 2)")).cached == 0
     assert reader.warm(grouped("status")).heap == 0
 
 
 def test_an_expression_is_cached_whatever_the_query_around_it(events):
-    assert events.check(grouped("j ->> 'k'", "i < 50")).cached == 0
+    assert events.check(grouped("j ->> 'k'", "i > 0")).cached == 0
     assert events.check(grouped("  j->>'k'", "i > 50")).heap == 0
     assert events.check(grouped("j ->> 'n'", "i > 50")).cached == 0
     events.run("""UPDATE t SET j = '{"k": "new"}' WHERE i = 99""")
     assert min(events.check(grouped("j ->> 'k'"))) > 0
+
+
+def test_an_expression_is_cached_once_its_needed_rows_pay_for_the_others(events):
+    """Two runs need over half of the rows between them, and the third fills the cache."""
+    query = grouped("j ->> 'k'", "i % 3 = 0")
+    assert [events.check(query).heap > 0 for _ in range(4)] == [True, True, True, False]
+    for _ in range(4):
+        assert events.check(grouped("j ->> 'n'", "i < 50")).cached == 0
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "chr(abs(i - 77) % 100 + (i <> 77)::int)",
+        "date_trunc(CASE i WHEN 77 THEN 'timezone' ELSE 'year' END, '2020-01-01'::timestamp)",
+    ],
+    ids=["54000", "0A000"],
+)
+def test_a_fill_raises_no_error_of_another_class_either(events, expression):
+    for _ in range(3):
+        assert events.check(grouped(expression, "i <> 77")).cached == 0
 
 
 def test_an_expression_that_fails_on_an_excluded_row(events):

@@ -310,8 +310,8 @@ def test_threads_that_cannot_be_created_are_left_to_others(cluster):
             assert host_threads(other) == THREADS
 
 
-def test_a_join_takes_no_more_threads_than_it_has_memory_for(cluster):
-    """Its budget is set while another has them all, and its other side ends when they are free."""
+def test_a_join_takes_its_threads_once_its_child_plan_has_ended(cluster):
+    """Another query has them all until just before that."""
     query = "EXPLAIN (ANALYZE, FORMAT JSON) SELECT sum(n) FROM t JOIN pg_temp.gated() g USING (g)"
     gated = """CREATE FUNCTION pg_temp.gated() RETURNS SETOF int LANGUAGE plpgsql STABLE ROWS 1
         AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEXT 3; END'"""
@@ -325,6 +325,6 @@ def test_a_join_takes_no_more_threads_than_it_has_memory_for(cluster):
                 wait_until(lambda: db.scalar(gate, waiting), "the join reads its other side")
         [[report]] = interrupt.receive(joiner).rows
         [node] = plans.split_nodes(json.loads(report)[0]["Plan"])
-        assert node["Host Threads"] == 1
+        assert node["Host Threads"] == THREADS
         [node] = plans.split_nodes(db.scalar(joiner, query)[0]["Plan"])
         assert node["Host Threads"] == THREADS
