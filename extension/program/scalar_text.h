@@ -53,13 +53,31 @@ BOTH_ARMS Value op_TEXT_COMPARE(Operands in)
     return value_word(text_compare(in.a, in.b));
 }
 
-/* On a mismatch only the latest % need take one more character, so this does not recurse. */
-BOTH_ARMS Value op_TEXT_LIKE(Operands in)
+typedef enum LikeOutcome {
+    LIKE_MISMATCH,
+    LIKE_MATCH,
+    LIKE_PAUSED
+} LikeOutcome;
+
+/* Where a paused match resumes. A zeroed one is the start. */
+typedef struct LikeCursor {
+    int64_t text_at;
+    int64_t pattern_at;
+} LikeCursor;
+
+#define LIKE_NEVER_PAUSE INT64_MAX
+
+/*
+ * On a mismatch only the latest % need take one more character, so this does not recurse. Even so
+ * it may take text length times pattern length, so it can pause: at the first retry that starts
+ * past byte `pause_after` of the text.
+ */
+BOTH_ARMS LikeOutcome like_match(Operands in, LikeCursor *cursor, int64_t pause_after)
 {
     const uint8_t *pattern = (const uint8_t *)in.table;
     int64_t pattern_length = in.step->x;
-    int64_t at = 0;
-    int64_t next = 0;
+    int64_t at = cursor->text_at;
+    int64_t next = cursor->pattern_at;
     int64_t retry_at = 0;
     int64_t retry_next = -1;
 
@@ -71,7 +89,7 @@ BOTH_ARMS Value op_TEXT_LIKE(Operands in)
             retry_next = ++next;
             retry_at = at;
             if (next == pattern_length)
-                return value_word(1);
+                return LIKE_MATCH;
         } else if (symbol == '_') {
             next++;
             at = next_character(in.a, at, in.step->mode);
@@ -81,13 +99,25 @@ BOTH_ARMS Value op_TEXT_LIKE(Operands in)
         } else if (retry_next >= 0) {
             next = retry_next;
             at = retry_at = next_character(in.a, retry_at, in.step->mode);
+            if (at > pause_after) {
+                cursor->text_at = at;
+                cursor->pattern_at = next - 1; /* the % */
+                return LIKE_PAUSED;
+            }
         } else {
-            return value_word(0);
+            return LIKE_MISMATCH;
         }
     }
     while (next < pattern_length && pattern[next] == '%')
         next++;
-    return value_word(next == pattern_length);
+    return next == pattern_length ? LIKE_MATCH : LIKE_MISMATCH;
+}
+
+BOTH_ARMS Value op_TEXT_LIKE(Operands in)
+{
+    LikeCursor start = {0, 0};
+
+    return value_word(like_match(in, &start, LIKE_NEVER_PAUSE) == LIKE_MATCH);
 }
 
 BOTH_ARMS Value op_TEXT_LENGTH(Operands in)

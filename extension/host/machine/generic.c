@@ -27,7 +27,8 @@ typedef struct Loop {
     int64_t *result_low;
     int64_t *result_high;
     uint8_t *states; /* the operands' on entry */
-    size_t count;
+    size_t start;    /* a careful loop may be given only some of the rows */
+    size_t stop;
 } Loop;
 
 LOOP_BODY Value read_operand(const Loop *loop, int operand, Shape shape, size_t row)
@@ -51,7 +52,7 @@ LOOP_BODY Operands read_operands(const Loop *loop, Signature signature, size_t r
     {                                                                                              \
         const Loop loop = *shared;                                                                 \
                                                                                                    \
-        EACH_ROW (i, loop.count) {                                                                 \
+        for (size_t i = loop.start; i < loop.stop; i++) {                                          \
             Value value = value_absent(loop.states[i]);                                            \
                                                                                                    \
             if (!value.state)                                                                      \
@@ -69,7 +70,7 @@ STRICT_OPERATIONS(CAREFUL_LOOP)
     {                                                                                              \
         const Loop loop = *shared;                                                                 \
                                                                                                    \
-        _Pragma("GCC ivdep") EACH_ROW (i, loop.count)                                              \
+        _Pragma("GCC ivdep") EACH_ROW (i, loop.stop)                                               \
         {                                                                                          \
             Value value = op_##name(read_operands(&loop, operation_signature(OP_##name), i));      \
                                                                                                    \
@@ -95,8 +96,46 @@ static Value intern(Machine *machine, Value text)
     return value_word(0);
 }
 
+static bool reads_text(const Step *step)
+{
+    return operation_signature(step->operation).a == SHAPE_TEXT;
+}
+
+/* At most, for each byte of operand `a` and once more. LIKE may try its whole pattern at each. */
+static size_t work_per_byte(const Step *step)
+{
+    return step->operation == OP_TEXT_LIKE ? step->x + 1 : 1;
+}
+
+int64_t max_unpolled_length(const Step *step)
+{
+    if (!reads_text(step))
+        return INT64_MAX;
+    return (int64_t)(WORK_BETWEEN_POLLS / STEPS_BETWEEN_POLLS / work_per_byte(step)) - 1;
+}
+
+static __attribute__((noinline)) Value like_with_polls(Machine *machine, const Node *node,
+                                                       Value text)
+{
+    Operands in = {node->step, node_table(machine, node), text};
+    int64_t bytes_between_polls = (int64_t)(WORK_BETWEEN_POLLS / work_per_byte(node->step));
+    LikeCursor cursor = {0};
+    LikeOutcome outcome;
+
+    do
+        outcome = like_match(in, &cursor, cursor.text_at + bytes_between_polls);
+    while (outcome == LIKE_PAUSED && !machine_cancelled(machine));
+    return value_word(outcome == LIKE_MATCH);
+}
+
 Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c)
 {
+    if (__builtin_expect(a.high > node->max_unpolled_length, 0) && !a.state) {
+        if (machine_cancelled(machine))
+            return value_word(0);
+        if (node->step->operation == OP_TEXT_LIKE)
+            return like_with_polls(machine, node, a);
+    }
     if (node->step->operation == OP_INTERN)
         return a.state ? value_absent(a.state) : intern(machine, a);
     return apply_operation((Operands){node->step, node_table(machine, node), a, b, c});
@@ -112,11 +151,11 @@ static __attribute__((noinline)) void loop_intern(Machine *machine, const Loop *
     int64_t numbers[INTERNED_AT_ONCE];
     uint16_t rows[INTERNED_AT_ONCE];
 
-    memset(loop->result_low, 0, loop->count * sizeof *loop->result_low);
-    for (size_t row = 0; row < loop->count;) {
+    memset(loop->result_low + loop->start, 0, (loop->stop - loop->start) * sizeof(int64_t));
+    for (size_t row = loop->start; row < loop->stop;) {
         size_t count = 0;
 
-        for (; row < loop->count && count < INTERNED_AT_ONCE; row++) {
+        for (; row < loop->stop && count < INTERNED_AT_ONCE; row++) {
             texts[count] = read_operand(loop, 0, SHAPE_TEXT, row);
             rows[count] = (uint16_t)row;
             count += !loop->states[row] && (!mask || mask[row]);
@@ -128,12 +167,53 @@ static __attribute__((noinline)) void loop_intern(Machine *machine, const Loop *
     }
 }
 
+/* At least the longest length, and less than twice that. It is quicker to find than a maximum. */
+VECTOR_LOOP static uint32_t length_bound(const int64_t *lengths, size_t count)
+{
+    int64_t bits = 0;
+
+#pragma GCC unroll 4
+    EACH_ROW (i, count)
+        bits |= lengths[i];
+    return (uint32_t)bits;
+}
+
+static void clear_rows(const Loop *loop, size_t start, size_t stop)
+{
+    memset(loop->result_low + start, 0, (stop - start) * sizeof(int64_t));
+    if (loop->result_high)
+        memset(loop->result_high + start, 0, (stop - start) * sizeof(int64_t));
+}
+
+/* Takes as many rows between polls as the longest text allows: all of them, if it is short. */
+static void run_text_loop(Machine *machine, const Node *node, Loop *loop)
+{
+    Operation operation = node->step->operation;
+    size_t count = machine->frame.count;
+    size_t row_work = ((size_t)length_bound(loop->high[0], count) + 1) * work_per_byte(node->step);
+    size_t rows = row_work < WORK_BETWEEN_POLLS ? WORK_BETWEEN_POLLS / row_work : 1;
+
+    for (size_t start = 0; start < count; start += rows) {
+        if (machine_cancelled(machine))
+            return clear_rows(loop, start, count);
+        loop->start = start;
+        loop->stop = count - start < rows ? count : start + rows;
+        if (operation == OP_INTERN)
+            loop_intern(machine, loop);
+        else if (operation == OP_TEXT_LIKE && row_work > WORK_BETWEEN_POLLS && !loop->states[start])
+            loop->result_low[start] =
+                like_with_polls(machine, node, read_operand(loop, 0, SHAPE_TEXT, start)).low;
+        else
+            careful_loops[operation](loop);
+    }
+}
+
 static __attribute__((noinline)) void run_loop(Machine *machine, Node *node)
 {
     Node *operands[] = {node->a, node->b, node->c};
     Operation operation = node->step->operation;
     size_t count = machine->frame.count;
-    Loop loop = {.step = *node->step, .table = node_table(machine, node), .count = count};
+    Loop loop = {.step = *node->step, .table = node_table(machine, node), .stop = count};
     const uint8_t *states = NULL;
 
     for (int i = 0; i < 3 && operands[i]; i++) {
@@ -154,8 +234,8 @@ static __attribute__((noinline)) void run_loop(Machine *machine, Node *node)
         memcpy(loop.states, states, count);
     else
         memset(loop.states, 0, count);
-    if (operation == OP_INTERN)
-        loop_intern(machine, &loop);
+    if (reads_text(node->step))
+        run_text_loop(machine, node, &loop);
     else
         (eager_loops[operation] ? eager_loops : careful_loops)[operation](&loop);
     if (node->facts.states && states_union(loop.states, NULL, count))

@@ -137,7 +137,9 @@ static void confirm(Machine *machine, const Node *node, uint8_t *flags, const in
 
     EACH_ROW (i, candidates) {
         in.a = column_entry(node->a->vector.dictionary, entries[positions[i]]);
-        flags[positions[i]] = op_TEXT_LIKE(in).low;
+        flags[positions[i]] = in.a.high > node->max_unpolled_length
+                                  ? apply_step(machine, node, in.a, in.b, in.c).low
+                                  : op_TEXT_LIKE(in).low;
     }
 }
 
@@ -153,14 +155,23 @@ static void compute_like(Machine *machine, Node *node)
     LikeSearch *search = node->like;
     int64_t *entries = machine_room(machine, sizeof *entries);
     uint8_t *flags = machine_room(machine, 1);
+    size_t count = machine->frame.count;
+    size_t size = entry_starts(column)[column->entries];
+    /* Between polls. At worst one entry has all the bytes, and every row refers to it. */
+    size_t rows = WORK_BETWEEN_POLLS / (size / PLACES_PER_WORD + 1);
 
-    if (search->searched_in != machine->segment_number) {
+    if (search->searched_in != machine->segment_number && !machine_cancelled(machine)) {
         search->searched_in = machine->segment_number;
-        search_bytes(search, column_part(column, column->entry_bytes),
-                     entry_starts(column)[column->entries]);
+        search_bytes(search, column_part(column, column->entry_bytes), size);
     }
-    lanes_widen(entries, text->low, machine->frame.count);
-    flag_entries(flags, search, entry_starts(column), entries, machine->frame.count);
+    lanes_widen(entries, text->low, count);
+    for (size_t start = 0; start < count; start += rows) {
+        rows = count - start < rows ? count - start : rows;
+        if (machine_cancelled(machine))
+            memset(flags + start, 0, rows);
+        else
+            flag_entries(flags + start, search, entry_starts(column), entries + start, rows);
+    }
     if (!search->decisive)
         confirm(machine, node, flags, entries);
     node->vector = (Vector){.low = lanes_of_flags(flags), .states = text->states};

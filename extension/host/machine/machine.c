@@ -71,7 +71,8 @@ Machine *machine_create(Shared *shared, int thread)
         machine->nodes[i] = (Node){.step = step,
                                    .a = operand_node(machine, step->a),
                                    .b = operand_node(machine, step->b),
-                                   .c = operand_node(machine, step->c)};
+                                   .c = operand_node(machine, step->c),
+                                   .max_unpolled_length = max_unpolled_length(step)};
     }
     find_parents(machine->nodes, program->step_count);
     return machine;
@@ -93,10 +94,14 @@ void machine_fail(Machine *machine, unsigned failure)
     machine->shared->failure |= failure;
 }
 
+bool machine_cancelled(Machine *machine)
+{
+    return crew_stopping(machine->shared->resources.crew, machine->thread);
+}
+
 bool machine_stopping(Machine *machine)
 {
-    return crew_stopping(machine->shared->resources.crew, machine->thread) ||
-           machine->shared->failure;
+    return machine_cancelled(machine) || machine->shared->failure;
 }
 
 void machine_start_segment(Machine *machine, Origin source)

@@ -81,6 +81,7 @@ struct Node {
     StepTable table;
     Value scalar; /* while a table is built */
     LikeSearch *like;
+    int64_t max_unpolled_length; /* apply_step polls for a cancel if text `a` is longer */
 };
 
 typedef struct Frame {
@@ -154,7 +155,14 @@ Machine *machine_create(Shared *shared, int thread);
 void machine_destroy(Machine *machine);
 
 void machine_fail(Machine *machine, unsigned failure);
-bool machine_stopping(Machine *machine);
+bool machine_stopping(Machine *machine); /* the query is cancelled, or the job has failed */
+
+/*
+ * The poll for work that can take long within one batch. On thread 0 a cancel leaves by longjmp.
+ * Elsewhere this turns true and stays so. Nobody will read the results then, so a step may give 0
+ * for the rows that it has not reached.
+ */
+bool machine_cancelled(Machine *machine);
 
 void machine_start_segment(Machine *machine, Origin source);
 void machine_set_frame(Machine *machine, Frame frame);

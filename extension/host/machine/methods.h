@@ -45,8 +45,17 @@ static inline const void *node_table(const Machine *machine, const Node *node)
     return node->step->table == NO_TABLE ? NULL : machine->program->tables[node->step->table].data;
 }
 
-/* One row of a step that is not an input, INTERN aside. */
+/*
+ * Text makes a row's cost unbounded, so steps on it poll for a cancel by the work that they may do.
+ * The unit is a byte read or compared, and this many take a few milliseconds.
+ */
+#define WORK_BETWEEN_POLLS ((size_t)1 << 22)
+/* A caller of apply_step must poll after this many calls. */
+#define STEPS_BETWEEN_POLLS 1024
+
+/* One row of a step that is not an input, INTERN aside. It polls for a cancel on long text. */
 Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c);
+int64_t max_unpolled_length(const Step *step);
 
 /* The column's rows at these indexes. */
 Vector gather_column(Machine *machine, const Column *column, Lanes index);

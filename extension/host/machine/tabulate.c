@@ -111,14 +111,21 @@ static Value scalar_of(const Node *operand)
     return operand ? operand->scalar : value_word(0);
 }
 
-static void fill_table(Machine *machine, Node *node, const StepTable *table, int64_t *words,
+/* False if the query is cancelled. */
+static bool fill_table(Machine *machine, Node *node, const StepTable *table, int64_t *words,
                        uint8_t *states, size_t rows)
 {
     Node *root = node->root;
     const Column *dictionary = dictionary_of(machine, root);
     size_t steps = list_region(machine, node, root);
+    size_t next_poll = 0;
 
     for (size_t row = 0; row < rows; row++) {
+        if (row == next_poll) {
+            if (machine_cancelled(machine))
+                return false;
+            next_poll += STEPS_BETWEEN_POLLS / (steps + 1) + 1;
+        }
         if (table->has_null && row == rows - 1)
             root->scalar = value_absent(STATE_NULL);
         else if (dictionary)
@@ -134,6 +141,7 @@ static void fill_table(Machine *machine, Node *node, const StepTable *table, int
         words[row] = node->scalar.low;
         states[row] = node->scalar.state;
     }
+    return true;
 }
 
 static Facts table_facts(const Column *column, const int64_t *words, const uint8_t *states)
@@ -161,8 +169,9 @@ static bool build_table(Machine *machine, Node *node, StepTable table)
     uint8_t *states = (uint8_t *)(words + rows);
     ColumnVectors vectors = {.shape = SHAPE_WORD, .rows = rows, .low = words, .states = states};
 
-    fill_table(machine, node, &table, words, states, rows);
-    table.column = column_pack(&vectors, scratch);
+    table.column = fill_table(machine, node, &table, words, states, rows)
+                       ? column_pack(&vectors, scratch)
+                       : NULL;
     if (table.column) {
         table.facts = table_facts(table.column, words, states);
         memory_free(scratch, node->table.column);
