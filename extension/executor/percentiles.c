@@ -222,7 +222,7 @@ static bool keep_wanted_buckets(Execution *execution, Builder *counter, Histogra
 {
     RecordRun flags = {histogram->wanted, BUCKETS};
     ProgramTable table = build_column(&(Records){1, &flags, 1}, 0, NO_WORD, NO_WORD,
-                                      execution->workspaces[WORK_RESULT].memory);
+                                      execution->workspaces[WORK_RESULT].memory, NULL);
 
     if (!table.data)
         return false;

@@ -8,6 +8,7 @@
 #include "utils/sortsupport.h"
 
 #include "executor/execution.h"
+#include "interrupts.h"
 #include "storage/row_encoder.h"
 
 static Workspace *table_workspace(Execution *execution)
@@ -26,7 +27,8 @@ static ProgramTable make_text_list(Execution *execution, const List *texts)
             raise_out_of_memory();
     }
 
-    ProgramTable table = pool ? string_pool_table(pool, execution->scratch) : (ProgramTable){0};
+    ProgramTable table = pool ? string_pool_table(pool, execution->scratch, check_for_interrupts)
+                              : (ProgramTable){0};
 
     if (!table.data)
         raise_out_of_memory();
@@ -171,7 +173,8 @@ static unsigned make_ranks(Execution *execution, TableSource *source, const Reco
     if (source->collector)
         records_free(&found.records, workspace->memory);
     rank_strings(source, workspace->strings, ranks);
-    source->table = build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory);
+    source->table = build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory,
+                                 check_for_interrupts);
     memory_free(workspace->memory, ranks.words);
     return 0;
 }
@@ -239,7 +242,8 @@ static unsigned update_shared_text(Execution *execution)
             (table && table->count == string_pool_count(workspace->strings)))
             continue;
         memory_free(workspace->memory, (void *)table);
-        source->table = string_pool_table(workspace->strings, workspace->memory);
+        source->table =
+            string_pool_table(workspace->strings, workspace->memory, check_for_interrupts);
         return source->table.data ? 0 : FAILURE_MEMORY;
     }
     return 0;
@@ -257,10 +261,10 @@ static unsigned make_table(Execution *execution, TableSource *source)
     if (source->kind == TABLE_JOIN)
         source->table = build_join_table(
             rows, execution->query->compilation.builds[source->side]->program.sink.key_words,
-            source->state_word, memory);
+            source->state_word, memory, check_for_interrupts);
     else if (source->kind == TABLE_BUILD_COLUMN)
-        source->table =
-            build_column(rows, source->low_word, source->high_word, source->state_word, memory);
+        source->table = build_column(rows, source->low_word, source->high_word, source->state_word,
+                                     memory, check_for_interrupts);
     else if (source->kind == TABLE_RANKS)
         failure = make_ranks(execution, source, rows);
     else if (source->kind == TABLE_ROW_SET)

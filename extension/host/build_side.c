@@ -12,35 +12,41 @@
 #define PREFETCH_ROWS 16
 
 /* Copies `words` words of each record, from word `first` on. */
-static void copy_words(int64_t *restrict into, const Records *rows, int first, int words)
+static void copy_words(int64_t *restrict into, const Records *rows, int first, int words,
+                       InterruptCheck *check)
 {
     size_t width = rows->width;
 
     for (size_t i = 0; i < rows->run_count; i++) {
         RecordRun run = rows->runs[i];
 
-        for (int word = 0; word < words; word++) {
-            for (size_t row = 0; row < run.count; row++)
-                into[row * words + word] = run.words[row * width + first + word];
+        EACH_BLOCK (start, count, run.count, WORDS_BETWEEN_POLLS, check) {
+            for (int word = 0; word < words; word++) {
+                for (size_t row = start; row < start + count; row++)
+                    into[row * words + word] = run.words[row * width + first + word];
+            }
         }
         into += run.count * words;
     }
 }
 
 /* Makes the table direct if its keys are close enough together. */
-static void choose_slots(JoinTable *table, const Records *rows, int skip_word)
+static void choose_slots(JoinTable *table, const Records *rows, int skip_word,
+                         InterruptCheck *check)
 {
     size_t width = rows->width;
     int64_t min = INT64_MAX;
     int64_t max = INT64_MIN;
 
     for (size_t i = 0; table->key_count == 1 && i < rows->run_count; i++) {
-        for (size_t row = 0; row < rows->runs[i].count; row++) {
-            const int64_t *record = rows->runs[i].words + row * width;
+        EACH_BLOCK (start, count, rows->runs[i].count, WORDS_BETWEEN_POLLS, check) {
+            for (size_t row = start; row < start + count; row++) {
+                const int64_t *record = rows->runs[i].words + row * width;
 
-            if (skip_word == NO_WORD || !record[skip_word]) {
-                min = record[0] < min ? record[0] : min;
-                max = record[0] > max ? record[0] : max;
+                if (skip_word == NO_WORD || !record[skip_word]) {
+                    min = record[0] < min ? record[0] : min;
+                    max = record[0] > max ? record[0] : max;
+                }
             }
         }
     }
@@ -86,7 +92,7 @@ static uint32_t hashed_slot(const JoinTable *table, uint32_t row)
     return slot;
 }
 
-static void link_rows(JoinTable *table, const Records *rows, int skip_word)
+static void link_rows(JoinTable *table, const Records *rows, int skip_word, InterruptCheck *check)
 {
     const JoinTable header = *table;
     int32_t *slots = (int32_t *)join_table_slots(table);
@@ -95,35 +101,41 @@ static void link_rows(JoinTable *table, const Records *rows, int skip_word)
     uint32_t row = table->rows;
     bool unique = true;
 
-    memset(slots, NOT_FOUND, table->slot_count * sizeof *slots);
+    EACH_BLOCK (start, count, header.slot_count, WORDS_BETWEEN_POLLS, check)
+        memset(slots + start, NOT_FOUND, count * sizeof *slots);
     for (size_t i = rows->run_count; i-- > 0;) {
         RecordRun run = rows->runs[i];
 
-        for (size_t at = run.count; at-- > 0;) {
-            const int64_t *record = run.words + at * width;
+        EACH_BLOCK (linked, count, run.count, WORDS_BETWEEN_POLLS, check) {
+            const int64_t *first = run.words + (run.count - linked - count) * width;
 
-            next[--row] = NOT_FOUND;
-            if (skip_word != NO_WORD && record[skip_word])
-                continue;
+            for (size_t at = count; at-- > 0;) {
+                const int64_t *record = first + at * width;
 
-            uint32_t slot = header.direct ? record[0] - header.min : hashed_slot(table, row);
+                next[--row] = NOT_FOUND;
+                if (skip_word != NO_WORD && record[skip_word])
+                    continue;
 
-            unique &= slots[slot] == NOT_FOUND;
-            next[row] = slots[slot];
-            slots[slot] = (int32_t)row;
+                uint32_t slot = header.direct ? record[0] - header.min : hashed_slot(table, row);
+
+                unique &= slots[slot] == NOT_FOUND;
+                next[row] = slots[slot];
+                slots[slot] = (int32_t)row;
+            }
         }
     }
     table->unique = unique;
 }
 
-ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory)
+ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory,
+                              InterruptCheck *check)
 {
     size_t count = records_count(rows);
     JoinTable header = {.rows = (uint32_t)count, .key_count = key_count};
 
     if (count > INT32_MAX)
         return (ProgramTable){0};
-    choose_slots(&header, rows, skip_word);
+    choose_slots(&header, rows, skip_word, check);
 
     size_t key_bytes = header.direct ? 0 : count * key_count * sizeof(int64_t);
     size_t size = sizeof header + key_bytes + (header.slot_count + count) * sizeof(int32_t);
@@ -133,13 +145,13 @@ ProgramTable build_join_table(const Records *rows, int key_count, int skip_word,
         return (ProgramTable){0};
     *table = header;
     if (!header.direct)
-        copy_words((int64_t *)join_table_keys(table, 0), rows, 0, key_count);
-    link_rows(table, rows, skip_word);
+        copy_words((int64_t *)join_table_keys(table, 0), rows, 0, key_count, check);
+    link_rows(table, rows, skip_word, check);
     return (ProgramTable){table, size};
 }
 
 ProgramTable build_column(const Records *rows, int low_word, int high_word, int state_word,
-                          Memory *memory)
+                          Memory *memory, InterruptCheck *check)
 {
     size_t count = records_count(rows);
     size_t word_count = high_word == NO_WORD ? count : 2 * count;
@@ -149,21 +161,24 @@ ProgramTable build_column(const Records *rows, int low_word, int high_word, int 
     if (!words)
         return (ProgramTable){0};
 
-    ColumnVectors vectors = {.shape = SHAPE_WORD, .rows = (uint32_t)count, .low = words};
+    ColumnVectors vectors = {
+        .shape = SHAPE_WORD, .rows = (uint32_t)count, .low = words, .check = check};
 
     if (state_word != NO_WORD) {
         uint8_t *states = (uint8_t *)(words + word_count);
 
-        copy_words(words, rows, state_word, 1);
-        for (size_t row = 0; row < count; row++)
-            states[row] = (uint8_t)words[row];
+        copy_words(words, rows, state_word, 1, check);
+        EACH_BLOCK (start, block, count, WORDS_BETWEEN_POLLS, check) {
+            for (size_t row = start; row < start + block; row++)
+                states[row] = (uint8_t)words[row];
+        }
         vectors.states = states;
     }
-    copy_words(vectors.low, rows, low_word, 1);
+    copy_words(vectors.low, rows, low_word, 1, check);
     if (high_word != NO_WORD) {
         vectors.shape = SHAPE_PAIR;
         vectors.high = words + count;
-        copy_words(vectors.high, rows, high_word, 1);
+        copy_words(vectors.high, rows, high_word, 1, check);
     }
 
     Column *column = column_pack(&vectors, memory);

@@ -1,6 +1,9 @@
 /*
  * The pool is several hash tables, picked by the hash. Threads mostly ask for the same few strings,
  * so finding one takes no lock: entries never move, and an outgrown index stays readable.
+ *
+ * Rehashing is incremental, since a thread cannot answer a cancel while it holds a lock. Each new
+ * string copies a few slots to the larger index, and the old one serves until that is complete.
  */
 #include "host/string_pool.h"
 
@@ -20,6 +23,7 @@
 #define MOST_AT_ONCE 1024
 #define PREFETCH_DISTANCE 16
 #define FIRST_SLOT_COUNT 16
+#define SLOTS_REHASHED_PER_STRING 256
 #define FIRST_CHUNK_BYTES 256
 #define LARGEST_CHUNK_BYTES ((size_t)128 * 1024)
 
@@ -47,6 +51,8 @@ typedef struct Shard {
     _Alignas(MEMORY_ALIGNMENT) Index *_Atomic index;
     pthread_mutex_t lock; /* for adding */
     size_t count;
+    Index *larger; /* while rehashing: it has the entries of the first `rehashed` slots */
+    size_t rehashed;
     uint8_t *room;
     size_t room_bytes;
     size_t chunk_bytes;
@@ -84,7 +90,8 @@ static const Entry *find_entry(const Index *index, uint64_t hash, Value text)
     return NULL;
 }
 
-static void place_entry(Index *index, uint64_t hash, const Entry *entry)
+/* Returns the slot's number. */
+static size_t place_entry(Index *index, uint64_t hash, const Entry *entry)
 {
     size_t at = hash & index->mask;
 
@@ -92,8 +99,10 @@ static void place_entry(Index *index, uint64_t hash, const Entry *entry)
         at = (at + 1) & index->mask;
     index->slots[at].hash = hash;
     atomic_store_explicit(&index->slots[at].entry, entry, memory_order_release);
+    return at;
 }
 
+/* Starts or continues a rehash, if the index is full enough. False for want of memory. */
 static bool make_slot(Shard *shard, Memory *memory)
 {
     const Index *old = shard->index;
@@ -101,18 +110,29 @@ static bool make_slot(Shard *shard, Memory *memory)
 
     if (shard->count < old_slots / 4 * 3)
         return true;
+    if (!shard->larger) {
+        size_t slots = old ? 2 * old_slots : FIRST_SLOT_COUNT;
 
-    size_t slots = old ? 2 * old_slots : FIRST_SLOT_COUNT;
-    Index *index = memory_alloc_zero(memory, sizeof *index + slots * sizeof(Slot));
-
-    if (!index)
-        return false;
-    index->mask = slots - 1;
-    for (size_t at = 0; at < old_slots; at++) {
-        if (old->slots[at].entry)
-            place_entry(index, old->slots[at].hash, old->slots[at].entry);
+        shard->larger = memory_alloc_zero(memory, sizeof(Index) + slots * sizeof(Slot));
+        if (!shard->larger)
+            return false;
+        shard->larger->mask = slots - 1;
     }
-    shard->index = index;
+
+    Index *larger = shard->larger;
+    size_t stop = shard->rehashed + SLOTS_REHASHED_PER_STRING;
+
+    stop = stop < old_slots ? stop : old_slots;
+    for (size_t at = shard->rehashed; at < stop; at++) {
+        if (old->slots[at].entry)
+            place_entry(larger, old->slots[at].hash, old->slots[at].entry);
+    }
+    shard->rehashed = stop;
+    if (stop == old_slots) {
+        shard->index = larger;
+        shard->larger = NULL;
+        shard->rehashed = 0;
+    }
     return true;
 }
 
@@ -255,7 +275,8 @@ static void add_missing(StringPool *pool, Batch *batch, size_t shard_number)
 
         if (!entry)
             break;
-        place_entry(shard->index, batch->hashes[i], entry);
+        if (place_entry(shard->index, batch->hashes[i], entry) < shard->rehashed)
+            place_entry(shard->larger, batch->hashes[i], entry);
         shard->count++;
         batch->entries[i] = added[count++] = entry;
     }
@@ -317,14 +338,16 @@ Value string_pool_at(const StringPool *pool, int64_t number)
     return value_text(entry->bytes, entry->length);
 }
 
-ProgramTable string_pool_table(const StringPool *pool, Memory *memory)
+ProgramTable string_pool_table(const StringPool *pool, Memory *memory, InterruptCheck *check)
 {
     int64_t count = pool->count;
     uint64_t text_size = 0;
     uint64_t slot_count = 1;
 
-    for (int64_t i = 0; i < count; i++)
-        text_size += string_pool_at(pool, i).high;
+    EACH_BLOCK (start, block, count, WORDS_BETWEEN_POLLS, check) {
+        for (size_t i = start; i < start + block; i++)
+            text_size += string_pool_at(pool, (int64_t)i).high;
+    }
     while (slot_count <= 2 * (uint64_t)count)
         slot_count *= 2;
 
@@ -339,9 +362,16 @@ ProgramTable string_pool_table(const StringPool *pool, Memory *memory)
     int32_t *slots = (int32_t *)string_table_slots(table);
     uint8_t *bytes = (uint8_t *)(slots + slot_count);
 
-    memset(slots, NOT_FOUND, slot_count * sizeof *slots);
+    EACH_BLOCK (start, block, slot_count, WORDS_BETWEEN_POLLS, check)
+        memset(slots + start, NOT_FOUND, block * sizeof *slots);
     starts[0] = 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0, next_poll = 0; i < count; i++) {
+        /* Strings differ, so only one is empty, and their bytes bound their number too. */
+        if (check && starts[i] >= next_poll) {
+            check();
+            next_poll = starts[i] + (int64_t)WORDS_BETWEEN_POLLS;
+        }
+
         Value text = string_pool_at(pool, i);
         uint64_t slot = hash_text(text);
 

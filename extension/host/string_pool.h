@@ -7,6 +7,7 @@
 
 #include "program/program.h"
 #include "split/memory.h"
+#include "split/polling.h"
 
 typedef struct StringPool StringPool;
 
@@ -19,6 +20,7 @@ bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, 
 int64_t string_pool_count(const StringPool *pool);
 Value string_pool_at(const StringPool *pool, int64_t number);
 
-ProgramTable string_pool_table(const StringPool *pool, Memory *memory); /* a StringTable */
+/* A StringTable. */
+ProgramTable string_pool_table(const StringPool *pool, Memory *memory, InterruptCheck *check);
 
 #endif

@@ -34,10 +34,10 @@ VECTOR_LOOP static void fill_absent_rows(int64_t *restrict words, const uint8_t 
     }
 }
 
-VECTOR_LOOP static void find_range(const int64_t *words, size_t rows, Stream *stream)
+VECTOR_LOOP static void extend_range(const int64_t *words, size_t rows, Stream *stream)
 {
-    int64_t min = INT64_MAX;
-    int64_t max = INT64_MIN;
+    int64_t min = stream->min;
+    int64_t max = stream->max;
 
     for (size_t row = 0; row < rows; row++) {
         min = words[row] < min ? words[row] : min;
@@ -56,21 +56,35 @@ static uint32_t width_for(uint64_t span)
     return span <= UINT32_MAX ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
-/* Leaves the minimum in the rows that have a state. */
-static Stream measure_stream(int64_t *words, const uint8_t *states, size_t rows)
+static size_t first_present_row(const uint8_t *states, size_t rows, InterruptCheck *check)
 {
-    Stream stream = {0};
-    size_t present = 0;
+    EACH_BLOCK (start, count, rows, BYTES_BETWEEN_POLLS, check) {
+        const uint8_t *found = memchr(states + start, 0, count);
 
-    while (states && present < rows && states[present])
-        present++;
+        if (found)
+            return found - states;
+    }
+    return rows;
+}
+
+/* Leaves the minimum in the rows that have a state. */
+static Stream measure_stream(int64_t *words, const uint8_t *states, size_t rows,
+                             InterruptCheck *check)
+{
+    Stream stream = {.min = INT64_MAX, .max = INT64_MIN};
+    size_t present = states ? first_present_row(states, rows, check) : 0;
+
     if (present == rows)
-        return stream;
-    if (states)
-        fill_absent_rows(words, states, rows, words[present]);
-    find_range(words, rows, &stream);
-    if (states && words[present] != stream.min)
-        fill_absent_rows(words, states, rows, stream.min);
+        return (Stream){0};
+    EACH_BLOCK (start, count, rows, WORDS_BETWEEN_POLLS, check) {
+        if (states)
+            fill_absent_rows(words + start, states + start, count, words[present]);
+        extend_range(words + start, count, &stream);
+    }
+    if (states && words[present] != stream.min) {
+        EACH_BLOCK (start, count, rows, WORDS_BETWEEN_POLLS, check)
+            fill_absent_rows(words + start, states + start, count, stream.min);
+    }
     stream.width = width_for((uint64_t)stream.max - (uint64_t)stream.min);
     return stream;
 }
@@ -140,15 +154,19 @@ static uint32_t text_size(const ColumnVectors *vectors)
 static Column lay_out(const ColumnVectors *vectors, Layout *layout)
 {
     uint64_t rows = vectors->rows;
-    unsigned all_states = vectors->states ? union_of_states(vectors->states, rows) : 0;
+    unsigned all_states = 0;
+
+    EACH_BLOCK (start, count, vectors->states ? rows : 0, BYTES_BETWEEN_POLLS, vectors->check)
+        all_states |= union_of_states(vectors->states + start, count);
+
     const uint8_t *states = all_states ? vectors->states : NULL;
     Column header = {.rows = vectors->rows, .shape = vectors->shape};
 
     add_part(layout, sizeof(Column));
-    header.low = measure_stream(vectors->low, states, rows);
+    header.low = measure_stream(vectors->low, states, rows, vectors->check);
     header.low.offset = add_part(layout, rows * header.low.width);
     if (vectors->shape == SHAPE_PAIR) {
-        header.high = measure_stream(vectors->high, states, rows);
+        header.high = measure_stream(vectors->high, states, rows, vectors->check);
         header.high.offset = add_part(layout, rows * header.high.width);
     }
     if (all_states & STATE_NULL)
@@ -164,6 +182,23 @@ static Column lay_out(const ColumnVectors *vectors, Layout *layout)
     return header;
 }
 
+/* `start` is a multiple of 8, so that its NULL bits begin a byte. */
+static void store_rows(uint8_t *block, const Column *header, const ColumnVectors *vectors,
+                       size_t start, size_t count)
+{
+    Stream low = header->low;
+    Stream high = header->high;
+
+    if (low.width)
+        store_stream(block + low.offset + start * low.width, low, vectors->low + start, count);
+    if (high.width)
+        store_stream(block + high.offset + start * high.width, high, vectors->high + start, count);
+    if (header->nulls)
+        store_nulls(block + header->nulls + start / 8, vectors->states + start, count);
+    if (header->faults)
+        store_faults(block + header->faults + start, vectors->states + start, count);
+}
+
 Column *column_pack(const ColumnVectors *vectors, Memory *memory)
 {
     Layout layout = {0};
@@ -176,12 +211,8 @@ Column *column_pack(const ColumnVectors *vectors, Memory *memory)
     for (int part = 0; part < layout.part_count; part++)
         memset(block + layout.part_ends[part] - COLUMN_ALIGNMENT, 0, COLUMN_ALIGNMENT);
     memcpy(block, &header, sizeof header);
-    store_stream(block + header.low.offset, header.low, vectors->low, header.rows);
-    store_stream(block + header.high.offset, header.high, vectors->high, header.rows);
-    if (header.nulls)
-        store_nulls(block + header.nulls, vectors->states, header.rows);
-    if (header.faults)
-        store_faults(block + header.faults, vectors->states, header.rows);
+    EACH_BLOCK (start, count, header.rows, WORDS_BETWEEN_POLLS, vectors->check)
+        store_rows(block, &header, vectors, start, count);
     if (header.entries && vectors->entries) {
         memcpy(block + header.entry_starts, vectors->entry_starts,
                ((size_t)header.entries + 1) * sizeof(uint32_t));

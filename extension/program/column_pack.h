@@ -4,6 +4,7 @@
 
 #include "program/segment.h"
 #include "split/memory.h"
+#include "split/polling.h"
 
 typedef struct ColumnVectors {
     Shape shape;
@@ -15,6 +16,7 @@ typedef struct ColumnVectors {
     uint32_t entries;
     const uint32_t *entry_starts;
     const uint8_t *entry_bytes;
+    InterruptCheck *check; /* for a column that is far longer than a segment's */
 } ColumnVectors;
 
 /* Returns NULL for want of memory, or if the column would pass 4 GB. */

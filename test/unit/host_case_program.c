@@ -85,8 +85,8 @@ static StepId draw_build_column(HostCase *test, int join)
     Step step = step_of(OP_BUILD_COLUMN, match, NO_STEP);
     int state_word = one_in(test, 2) ? rows->width - 1 : NO_WORD;
 
-    step.table =
-        add_table(test, build_column(rows, rows->width - 2, NO_WORD, state_word, test->memory));
+    step.table = add_table(
+        test, build_column(rows, rows->width - 2, NO_WORD, state_word, test->memory, NULL));
     return one_in(test, 5) ? match : add(test, step);
 }
 
@@ -389,7 +389,7 @@ static void draw_join(HostCase *test)
         join->keys[word] = draw_sound_word(test);
     test->builds[number] = draw_build_rows(test, join);
     join->table = add_table(test, build_join_table(&test->builds[number], join->key_count,
-                                                   join->key_count, test->memory));
+                                                   join->key_count, test->memory, NULL));
     add_stage(test, (Stage){.kind = STAGE_JOIN, .join = number, .value = NO_STEP});
     program->join_count++;
     join->residual = NO_STEP;

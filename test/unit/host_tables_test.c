@@ -53,7 +53,7 @@ static void threads_agree_on_numbers(void **state)
         assert_memory_equal(interning->numbers[0], interning->numbers[i],
                             sizeof *interning->numbers);
 
-    const StringTable *table = string_pool_table(interning->pool, memory).data;
+    const StringTable *table = string_pool_table(interning->pool, memory, NULL).data;
 
     for (int i = 0; i < STRINGS; i++) {
         Value text = numbered_text(room, i);
@@ -74,14 +74,15 @@ static void full_pool_keeps_its_strings(void **state)
     int count = 0;
 
     assert_int_equal(
-        string_table_find(string_pool_table(pool, memory).data, numbered_text(room, 0)), NOT_FOUND);
+        string_table_find(string_pool_table(pool, memory, NULL).data, numbered_text(room, 0)),
+        NOT_FOUND);
     while (string_pool_intern(pool, numbered_text(room, count)) == count)
         count++;
     assert_true(count > 100);
     assert_int_equal(string_pool_count(pool), count);
     for (int i = 0; i < count; i++)
         assert_int_equal(string_pool_intern(pool, numbered_text(room, i)), i);
-    assert_null(string_pool_table(pool, memory).data);
+    assert_null(string_pool_table(pool, memory, NULL).data);
     memory_destroy(memory);
 }
 
@@ -115,8 +116,8 @@ static void check_build_side(int key_count, int64_t spacing, int64_t distinct, b
     }
 
     Records rows = records_of(words[0], BUILD_ROWS, BUILD_WIDTH, 7, memory);
-    const JoinTable *table = build_join_table(&rows, key_count, 2, memory).data;
-    const Column *column = build_column(&rows, 0, 1, 3, memory).data;
+    const JoinTable *table = build_join_table(&rows, key_count, 2, memory, NULL).data;
+    const Column *column = build_column(&rows, 0, 1, 3, memory, NULL).data;
 
     assert_int_equal(table->direct, direct);
     assert_int_equal(table->unique, distinct == BUILD_ROWS);
@@ -157,8 +158,8 @@ static void build_side_reports_want_of_memory(void **state)
     RecordRun run = {words, BUILD_ROWS, NULL};
     Records rows = {1, &run, 1, 1};
 
-    assert_null(build_join_table(&rows, 1, NO_WORD, memory).data);
-    assert_null(build_column(&rows, 0, NO_WORD, NO_WORD, memory).data);
+    assert_null(build_join_table(&rows, 1, NO_WORD, memory, NULL).data);
+    assert_null(build_column(&rows, 0, NO_WORD, NO_WORD, memory, NULL).data);
     destroy_emptied(memory, BUILD_ROWS);
 }
 

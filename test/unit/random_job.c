@@ -329,7 +329,7 @@ static ProgramTable random_join_table(Maker *maker, int key_count, uint32_t rows
         words[0] = sparse && row == 0 ? INT64_MAX : words[0];
         words[key_count] = one_in(maker, 10);
     }
-    return build_join_table(&records, key_count, key_count, maker->memory);
+    return build_join_table(&records, key_count, key_count, maker->memory, NULL);
 }
 
 static void add_join(Maker *maker)
@@ -453,7 +453,7 @@ static void add_inputs(Maker *maker)
 
     for (int i = 0; i < 50; i++)
         string_pool_intern(pool, value_text(text, write_text(text, i)));
-    maker->string_table = add_table(maker, string_pool_table(pool, maker->memory));
+    maker->string_table = add_table(maker, string_pool_table(pool, maker->memory, NULL));
     maker->pattern_table = add_table(maker, (ProgramTable){pattern, strlen(pattern)});
     maker->program->column_count = LENGTH(column_types);
     for (int i = 0; i < LENGTH(column_types); i++) {
