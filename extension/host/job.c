@@ -195,13 +195,14 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
     for (size_t row = 0; row < rows && !machine->segment_is_dead && !machine_stopping(machine);) {
         Frame frame = {.first_join = join, .join_count = join + 1, .store = machine->stores};
         int32_t *matches = frame.store->matches[join];
+        size_t stop = rows - row < BYTES_BETWEEN_POLLS ? rows : row + BYTES_BETWEEN_POLLS;
 
-        for (; row < rows && frame.count < job->shared.batch_rows; row++) {
+        for (; row < stop && frame.count < job->shared.batch_rows; row++) {
             matches[frame.count] = (int32_t)row;
             frame.count += !matched[row];
         }
         if (!frame.count)
-            break;
+            continue;
         frame.matches[join] = matches;
         machine->batches_left = (rows - row) / job->shared.batch_rows + 1;
         machine_set_frame(machine, frame);
@@ -215,10 +216,12 @@ static void close_collector(void *context, size_t index, int thread)
     Collector *collector = ((HostJob *)context)->collectors[index];
     Terminal terminal = collector->sink->terminal;
 
+    /* Any thread may close a collector, and must poll for a cancel under its own number. */
+    collector->machine->thread = thread;
     memory_free(collector->budget, collector->index);
     collector->index = NULL;
     if ((terminal == TERMINAL_TOP_K || terminal == TERMINAL_SORTED_RUNS) &&
-        !sort_open_records(collector, thread))
+        !sort_open_records(collector))
         return;
     if (collector_seal(collector, 0) && collector->dense)
         dense_table_close(collector);
@@ -275,8 +278,8 @@ static void merge_slice(void *context, size_t index, int thread)
     size_t start = index * DENSE_SLICE_SLOTS;
     size_t left = job->dense.box.slots - start;
     size_t stop = start + (left < DENSE_SLICE_SLOTS ? left : DENSE_SLICE_SLOTS);
-    unsigned failure =
-        dense_tables_merge(job->collectors, job->collector_count, start, stop, &job->slices[index]);
+    unsigned failure = dense_tables_merge(job->collectors, job->collector_count, start, stop,
+                                          thread, &job->slices[index]);
 
     if (failure)
         host_job_fail(job, failure);

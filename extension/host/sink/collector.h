@@ -3,6 +3,7 @@
 #define HOST_SINK_COLLECTOR_H
 
 #include "host/machine/machine.h"
+#include "split/polling.h"
 
 /* A partial, and its place among the job's. */
 typedef struct PlacedPartial {
@@ -61,7 +62,7 @@ void collect_top_k(Machine *machine);
 void collect_stretches(Machine *machine);
 void collect_groups(Machine *machine);
 
-/* Sorts the open records, on this thread, and cuts them to a top-k's limit. */
-bool sort_open_records(Collector *collector, int thread);
+/* Sorts the open records, and cuts them to a top-k's limit. */
+bool sort_open_records(Collector *collector);
 
 #endif

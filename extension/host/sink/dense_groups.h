@@ -77,6 +77,6 @@ void dense_table_close(Collector *collector);
  * Returns a failure, or 0.
  */
 unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t start, size_t stop,
-                            RecordRun *run);
+                            int thread, RecordRun *run);
 
 #endif

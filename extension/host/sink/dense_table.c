@@ -141,37 +141,61 @@ LOOP_BODY bool is_used(const DenseGroups *groups, const uint8_t *slot)
     return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->tally] != 0;
 }
 
-static uint8_t *make_slots(const DenseGroups *groups, size_t count, Memory *memory)
+/* The slots are zeroed already. Like the next, this returns false if the query is cancelled. */
+static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_count)
 {
+    const DenseGroups *groups = collector->dense->groups;
     const Sink *sink = groups->sink;
-    int64_t *slots = memory_alloc_zero(memory, count * groups->slot_bytes);
     size_t width = groups->slot_bytes / sizeof *slots;
 
-    for (int word = 0; slots && word < sink->record_words - sink->key_words; word++) {
-        for (size_t slot = 0; groups->initial[word] && slot < count; slot++)
-            slots[slot * width + word] = groups->initial[word];
+    EACH_BLOCK (start, count, slot_count, records_between_polls(width), NULL) {
+        if (machine_cancelled(collector->machine))
+            return false;
+        for (int word = 0; word < sink->record_words - sink->key_words; word++) {
+            for (size_t slot = start; groups->initial[word] && slot < start + count; slot++)
+                slots[slot * width + word] = groups->initial[word];
+        }
     }
-    return (uint8_t *)slots;
+    return true;
+}
+
+static bool copy_used_slots(Collector *collector, uint8_t *slots, const Box *box)
+{
+    const DenseTable *table = collector->dense;
+    const DenseGroups *groups = table->groups;
+    int key_words = groups->sink->key_words;
+    size_t size = groups->slot_bytes;
+    int64_t key[MOST_AXES];
+
+    key_of(&table->box, 0, key, key_words);
+    EACH_BLOCK (start, count, table->box.slots, records_between_polls(collector->width), NULL) {
+        if (machine_cancelled(collector->machine))
+            return false;
+        for (size_t slot = start; slot < start + count;
+             slot++, next_key(&table->box, key, key_words)) {
+            if (is_used(groups, table->slots + slot * size))
+                memcpy(slots + slot_of(box, key, key_words) * size, table->slots + slot * size,
+                       size);
+        }
+    }
+    return true;
 }
 
 static bool move_table(Collector *collector, const Box *box)
 {
     DenseTable *table = collector->dense;
-    const DenseGroups *groups = table->groups;
-    int key_words = groups->sink->key_words;
-    size_t size = groups->slot_bytes;
+    size_t size = table->groups->slot_bytes;
     Memory *memory = box->slots * size <= SMALL_ARRAY_BYTES ? table->scratch : collector->budget;
-    uint8_t *slots = make_slots(groups, box->slots + 1, memory);
-    int64_t key[MOST_AXES];
+    uint8_t *slots = memory_alloc_zero(memory, (box->slots + 1) * size);
 
     if (!slots) {
         machine_fail(collector->machine, FAILURE_MEMORY);
         return false;
     }
-    key_of(&table->box, 0, key, key_words);
-    for (size_t slot = 0; slot < table->box.slots; slot++, next_key(&table->box, key, key_words)) {
-        if (is_used(groups, table->slots + slot * size))
-            memcpy(slots + slot_of(box, key, key_words) * size, table->slots + slot * size, size);
+    if (!initialize_slots(collector, (int64_t *)slots, box->slots + 1) ||
+        !copy_used_slots(collector, slots, box)) {
+        memory_free(memory, slots);
+        return false;
     }
     memory_free(table->slot_memory, table->slots);
     table->slots = slots;
@@ -249,15 +273,20 @@ static void absorb_run(Collector *collector, RecordRun *run)
     size_t kept = 0;
     unsigned fault = 0;
 
-    EACH_ROW (i, run->count) {
-        const int64_t *record = run->words + i * width;
+    EACH_BLOCK (start, count, run->count, records_between_polls(width), NULL) {
+        if (machine_cancelled(collector->machine))
+            break;
+        for (size_t i = start; i < start + count; i++) {
+            const int64_t *record = run->words + i * width;
 
-        if (box_has_key(&table->box, record, key_words))
-            fault |= fold_record(
-                groups, table->slots + slot_of(&table->box, record, key_words) * groups->slot_bytes,
-                record);
-        else if (kept++ < i)
-            memcpy(run->words + (kept - 1) * width, record, width * sizeof *record);
+            if (box_has_key(&table->box, record, key_words))
+                fault |= fold_record(groups,
+                                     table->slots + slot_of(&table->box, record, key_words) *
+                                                        groups->slot_bytes,
+                                     record);
+            else if (kept++ < i)
+                memcpy(run->words + (kept - 1) * width, record, width * sizeof *record);
+        }
     }
     run->count = kept;
     if (fault)
@@ -373,7 +402,7 @@ static void write_accumulators(const DenseGroups *groups, const int64_t *restric
 }
 
 unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t start, size_t stop,
-                            RecordRun *run)
+                            int thread, RecordRun *run)
 {
     const DenseGroups *groups = collectors[0]->dense->groups;
     const Sink *sink = groups->sink;
@@ -382,9 +411,12 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
     uint16_t used[DENSE_SLICE_SLOTS + 16];
     unsigned fault = 0;
 
-    for (size_t i = 1; i < count; i++)
+    for (size_t i = 1; i < count; i++) {
+        if (crew_stopping(collectors[0]->machine->shared->resources.crew, thread))
+            return 0;
         fault |=
             fold_slots(groups, slots, collectors[i]->dense->slots + start * size, stop - start);
+    }
 
     size_t found = size == 1 ? flags_positions(used, slots, stop - start) : 0;
 

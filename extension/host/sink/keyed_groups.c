@@ -16,6 +16,8 @@
 /* At this many groups, an index that has found fewer than one row in so many starts afresh. */
 #define GROUPS_ON_TRIAL 65536
 #define ROWS_PER_FIND 128
+/* Enough for a trial's groups. */
+#define TRIAL_SLOT_BITS 18
 
 /*
  * A slot is 0, or the top of a key's hash above its record's offset plus one. The hash's leading
@@ -27,6 +29,27 @@ typedef struct GroupIndex {
     size_t sealed_bytes; /* of the records of earlier indexes */
     uint64_t slots[];
 } GroupIndex;
+
+/* False if the query is cancelled. */
+static bool rehash(Machine *machine, GroupIndex *index, const GroupIndex *old)
+{
+    int shift = 64 - index->slot_bits;
+    size_t mask = SIZE_MAX >> shift;
+
+    EACH_BLOCK (start, count, (size_t)1 << old->slot_bits, WORDS_BETWEEN_POLLS, NULL) {
+        if (machine_cancelled(machine))
+            return false;
+        for (size_t at = start; at < start + count; at++) {
+            uint64_t slot = old->slots[at];
+            size_t place = slot >> shift;
+
+            while (slot && index->slots[place])
+                place = (place + 1) & mask;
+            index->slots[place] |= slot;
+        }
+    }
+    return true;
+}
 
 static bool reserve_slots(Collector *collector, size_t groups)
 {
@@ -51,12 +74,9 @@ static bool reserve_slots(Collector *collector, size_t groups)
     if (old)
         *index = *old;
     index->slot_bits = bits;
-    for (size_t at = 0; old && at < (size_t)1 << old->slot_bits; at++) {
-        size_t place = old->slots[at] >> (64 - bits);
-
-        while (old->slots[at] && index->slots[place])
-            place = (place + 1) & mask;
-        index->slots[place] |= old->slots[at];
+    if (old && !rehash(collector->machine, index, old)) {
+        memory_free(collector->budget, index);
+        return false;
     }
     memory_free(collector->budget, old);
     collector->index = index;
@@ -133,6 +153,8 @@ static bool restart_if_useless(Collector *collector)
         return true;
     index->rows = 0;
     index->sealed_bytes += groups * collector->width * sizeof(int64_t);
+    /* An index that has grown past its trial could take long to clear, and every time. */
+    index->slot_bits = index->slot_bits < TRIAL_SLOT_BITS ? index->slot_bits : TRIAL_SLOT_BITS;
     memset(index->slots, 0, sizeof(uint64_t) << index->slot_bits);
     return collector_seal(collector, 0);
 }

@@ -44,15 +44,15 @@ static void lower_cutoff(Shared *shared, int64_t word)
         ;
 }
 
-bool sort_open_records(Collector *collector, int thread)
+bool sort_open_records(Collector *collector)
 {
     const Sink *sink = collector->sink;
     Shared *shared = collector->machine->shared;
     RecordRun *open = &collector->open;
 
     if (open->count > collector->kept &&
-        !sort_records(*open, sink->record_words, sink->key_words, shared->resources.crew, thread,
-                      collector->budget)) {
+        !sort_records(*open, sink->record_words, sink->key_words, shared->resources.crew,
+                      collector->machine->thread, collector->budget)) {
         machine_fail(collector->machine, FAILURE_MEMORY);
         return false;
     }
@@ -63,8 +63,10 @@ bool sort_open_records(Collector *collector, int thread)
 
     while (sink->keep_ties && kept < open->count &&
            record_compare(open->words + kept * collector->width, last_winner(collector),
-                          sink->key_words) == 0)
-        kept++;
+                          sink->key_words) == 0) {
+        if (++kept % WORDS_BETWEEN_POLLS == 0 && machine_cancelled(collector->machine))
+            return false;
+    }
     collector->kept = open->count = kept;
     if (sink->key_words)
         lower_cutoff(shared, last_winner(collector)[0]);
@@ -166,5 +168,5 @@ void collect_top_k(Machine *machine)
         return;
     collect_rows(machine);
     if (collector->open.count >= (collector->kept ? 2 * collector->kept + FEW_CANDIDATES : limit))
-        sort_open_records(collector, machine->thread);
+        sort_open_records(collector);
 }
