@@ -102,7 +102,7 @@ static Partial take_result(const PassContext *pass)
                           pass->workspace->strings))
         return (Partial){.failure = FAILURE_MEMORY};
     if (sink->terminal == TERMINAL_ORDERED_GROUPS)
-        partial = combine_key_stretches(sink, result.records, memory);
+        partial = combine_key_stretches(sink, result.records, pass->execution->crew, 0, memory);
     else if (!records_append_run(&partial.records, result.records, memory))
         partial.failure = FAILURE_MEMORY;
     memcpy((void *)partial.matched, (void *)result.matched, sizeof partial.matched);

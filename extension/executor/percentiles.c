@@ -47,13 +47,14 @@ static bool next_group(CountedGroup *group, const Records *sorted)
     const int64 *first = group->records + group->count * group->width;
     int64 rows = 0;
 
-    CHECK_FOR_INTERRUPTS();
     group->records = first;
     group->count = 0;
     for (const int64 *record = first;
          record < end && record_compare(first, record, group->key_words) == 0;
-         record += group->width)
+         record += group->width) {
+        CHECK_FOR_INTERRUPTS();
         group->rows_through[group->count++] = rows += record[group->width - 1];
+    }
     return group->count > 0;
 }
 
@@ -82,9 +83,10 @@ static const int64 *record_at_rank(const CountedGroup *group, int64 rank)
 static bool first_group(Execution *execution, Records *records, int key_words, CountedGroup *group)
 {
     Memory *memory = execution->workspaces[WORK_RESULT].memory;
+    Workers workers = crew_workers(execution->crew);
 
     *group = (CountedGroup){.width = records->width, .key_words = key_words};
-    if (!records_flatten(records, memory) ||
+    if (!records_flatten(records, &workers, memory) ||
         (records->run_count == 0 && !records_append_run(records, (RecordRun){0}, memory)) ||
         !sort_records(records->runs[0], records->width, records->width - 1, execution->crew, 0,
                       memory))

@@ -4,6 +4,7 @@
 #include "program/accumulator.h"
 #include "program/tables.h"
 #include "split/merge.h"
+#include "split/polling.h"
 #include "split/record_sort.h"
 
 /* With more strays than one in so many groups, and a few, keyed groups would be quicker. */
@@ -20,7 +21,7 @@ static bool crew_is_stopping(void *crew, int thread)
     return crew_stopping(crew, thread);
 }
 
-static Workers crew_workers(Crew *crew)
+Workers crew_workers(Crew *crew)
 {
     return (Workers){crew_size(crew) - 1, for_each_on_crew, crew_is_stopping, crew};
 }
@@ -51,7 +52,7 @@ static unsigned failure_for(const SplitError *error)
     return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
 }
 
-static void combine_matches(const Program *program, Partial *into, Partial *from)
+static void combine_matches(const Program *program, Partial *into, Partial *from, Crew *crew)
 {
     for (int join = 0; join < program->join_count; join++) {
         uint8_t *restrict all = into->matched[join];
@@ -63,8 +64,12 @@ static void combine_matches(const Program *program, Partial *into, Partial *from
         } else if (more) {
             const JoinTable *table = join_table_of(program, join);
 
-            for (size_t row = 0, rows = table->rows; row < rows; row++)
-                all[row] |= more[row];
+            EACH_BLOCK (start, count, table->rows, BYTES_BETWEEN_POLLS, NULL) {
+                if (crew_stopping(crew, 0))
+                    break;
+                for (size_t row = start; row < start + count; row++)
+                    all[row] |= more[row];
+            }
         }
     }
 }
@@ -150,7 +155,7 @@ static unsigned combine_sound_partials(const Program *program, Partial *partials
     unsigned failure = 0;
 
     for (size_t i = 0; i < count; i++) {
-        combine_matches(program, result, &partials[i]);
+        combine_matches(program, result, &partials[i], crew);
         if (!records_move_runs(&result->strays, &partials[i].strays, memory))
             return FAILURE_MEMORY;
     }
@@ -190,12 +195,28 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
     return result;
 }
 
-Partial combine_key_stretches(const Sink *sink, RecordRun run, Memory *memory)
+typedef struct CrewThread {
+    Crew *crew;
+    int thread;
+} CrewThread;
+
+/* A merge calls its own thread 0, whatever that thread's number is in the crew. */
+static bool caller_is_stopping(void *context, int thread)
 {
+    const CrewThread *caller = context;
+
+    return crew_stopping(caller->crew, caller->thread);
+}
+
+Partial combine_key_stretches(const Sink *sink, RecordRun run, Crew *crew, int thread,
+                              Memory *memory)
+{
+    CrewThread caller = {crew, thread};
     Partial result = partial_empty(sink, 0);
     Records stretches = {.width = sink->record_words};
     Merge merge = merge_for(sink, &stretches, 1, memory);
 
+    merge.workers = (Workers){.stopping = caller_is_stopping, .context = &caller};
     if (records_append_run(&stretches, run, memory)) {
         result.failure = combine_ordered(&merge, false, &result);
     } else {

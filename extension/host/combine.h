@@ -7,6 +7,8 @@
 #include "host/crew.h"
 #include "program/partial.h"
 
+Workers crew_workers(Crew *crew);
+
 /*
  * The partials come in row order where that matters, and are used up. The first failed one is the
  * result. A merge can fail too: for want of memory, by a fault in a fold, or by heavy disorder.
@@ -16,9 +18,10 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
 
 /*
  * Makes a partial of ordered groups from `run`, which has a record for each stretch of rows with
- * one key, in row order. Any thread may call it.
+ * one key, in row order. It runs on the calling thread alone, which may be any of the crew's.
  */
-Partial combine_key_stretches(const Sink *sink, RecordRun run, Memory *memory);
+Partial combine_key_stretches(const Sink *sink, RecordRun run, Crew *crew, int thread,
+                              Memory *memory);
 
 /*
  * Sorts records on their leading words, on the calling thread. Equal keys come in any order.

@@ -145,9 +145,10 @@ static void end_run(Machine *machine, int64_t order)
     if (sink->terminal == TERMINAL_ROWS)
         collector_seal(collector, order);
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
-        collector_add_piece(
-            collector, order,
-            combine_key_stretches(sink, collector_take(collector), collector->budget));
+        collector_add_piece(collector, order,
+                            combine_key_stretches(sink, collector_take(collector),
+                                                  machine->shared->resources.crew, machine->thread,
+                                                  collector->budget));
 }
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)

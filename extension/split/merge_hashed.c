@@ -19,6 +19,8 @@
 #define QUEUE_LENGTH 32
 #define CHUNKS_AHEAD 2
 #define BYTES_AHEAD 2048
+/* Once there are many chunks, a partition has only a few records in each. */
+#define CHUNKS_BETWEEN_POLLS 64
 
 /* An entry is the high bits of a record's hash, this flag, and its place in its chunk. */
 #define ENTRY_FOLDED CHUNK_RECORDS
@@ -129,7 +131,7 @@ static unsigned settle(const Merge *merge, Table *table, Suspect suspect)
     return merge_fold(merge, suspect.earlier, suspect.record);
 }
 
-static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table table)
+static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table table, int thread)
 {
     const Merge *merge = &hashed->work.merge;
     int width = merge->width;
@@ -141,6 +143,8 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
         Chunk chunk = hashed->chunks[c];
         const uint64_t *stop = chunk.entries + chunk.starts[partition + 1];
 
+        if (c % CHUNKS_BETWEEN_POLLS == 0 && workers_stopping(&merge->workers, thread))
+            return MERGE_STOPPED;
         if (c + CHUNKS_AHEAD < hashed->chunk_count) {
             const Chunk *ahead = &hashed->chunks[c + CHUNKS_AHEAD];
 
@@ -182,7 +186,7 @@ static void fold_partition(void *state, size_t partition, int thread)
     table.groups = memory_alloc(memory, (count + 1) * sizeof *table.groups);
     table.slots = memory_alloc_zero(memory, sizeof *table.slots << table.slot_bits);
     hashed->work.status |= table.groups && table.slots && count < UINT32_MAX
-                               ? fold_entries(hashed, partition, table)
+                               ? fold_entries(hashed, partition, table, thread)
                                : MERGE_OUT_OF_MEMORY;
     memory_free(memory, table.groups);
     memory_free(memory, table.slots);

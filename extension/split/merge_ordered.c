@@ -8,6 +8,8 @@
 #include "split/merge_work.h"
 
 #define RECORDS_BETWEEN_POLLS 65536
+/* Strays are folded and moved, and may be wide. */
+#define STRAYS_BETWEEN_POLLS 1024
 #define STRAYS_PER_ITEM 256
 /* This many binary searches go in step, so that their cache misses overlap. */
 #define SEARCHES_IN_STEP 16
@@ -70,6 +72,12 @@ static int64_t *last_of(RecordRun run, int width)
     return run_record(run, run.count - 1, width);
 }
 
+/* For a loop on thread 0 that is at its stray number `index`. */
+static bool stops_at_stray(const Merge *merge, size_t index)
+{
+    return index % STRAYS_BETWEEN_POLLS == 0 && workers_stopping(&merge->workers, 0);
+}
+
 static void append(Stitcher *stitcher, Records *records, RecordRun run)
 {
     if (!records_append_run(records, run, stitcher->merge->memory))
@@ -122,6 +130,10 @@ static void mend_descent(Stitcher *stitcher, const int64_t *high, const int64_t 
     Place ahead = stitcher->next;
 
     for (size_t count = 1; count <= stitcher->allowance; count++) {
+        if (stops_at_stray(merge, count)) {
+            stitcher->status |= MERGE_STOPPED;
+            return;
+        }
         if (behind == 0 && run > stitcher->kept->runs)
             behind = (--run)->count;
         const int64_t *earlier = behind ? run_record(*run, --behind, merge->width) : NULL;
@@ -273,6 +285,10 @@ static unsigned fold_into_kept(const Merge *merge, const Records *kept, RecordRu
                        (strays->count + STRAYS_PER_ITEM - 1) / STRAYS_PER_ITEM, look_up)) {
         strays->count = 0;
         for (size_t i = 0; i < lookups->strays.count; i++) {
+            if (stops_at_stray(merge, i)) {
+                lookups->work.status |= MERGE_STOPPED;
+                break;
+            }
             if (!lookups->folded[i])
                 memmove(run_record(*strays, strays->count++, merge->width),
                         run_record(*strays, i, merge->width), merge->width * sizeof(int64_t));
@@ -296,6 +312,8 @@ static unsigned group_strays(const Merge *merge, Records *strays)
     for (size_t i = 1; i < all.count; i++) {
         const int64_t *stray = run_record(all, i, width);
 
+        if (stops_at_stray(merge, i))
+            return MERGE_STOPPED;
         if (record_compare(last_of(groups, width), stray, merge->key_words) == 0)
             status |= merge_fold(merge, last_of(groups, width), stray);
         else

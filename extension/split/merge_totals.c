@@ -26,7 +26,7 @@ bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records
         if (finalize)
             finalize(totals);
         if (!records_append_run(merged, (RecordRun){totals, 1, NULL}, merge->memory) ||
-            !records_flatten(merged, merge->memory))
+            !records_flatten(merged, &(Workers){0}, merge->memory))
             status = MERGE_OUT_OF_MEMORY;
     }
     return merge_conclude(merge, status, merged, error);

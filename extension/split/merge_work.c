@@ -75,7 +75,7 @@ unsigned merge_keep_blocks(const Merge *merge, Records *merged)
 
 unsigned merge_sort_groups(const Merge *merge, Records *groups)
 {
-    if (records_flatten(groups, merge->memory) &&
+    if (records_flatten(groups, &merge->workers, merge->memory) &&
         record_sort(groups->runs[0], merge->width, merge->key_words, &merge->workers, 0,
                     merge->memory))
         return 0;

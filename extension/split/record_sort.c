@@ -5,12 +5,15 @@
  */
 #include "split/record_sort.h"
 
+#include "split/polling.h"
+
 #define MOST_INSERTED 16
 /* A pile beyond the cache is dealt to few places at once; one within it, to one a record. */
 #define CACHED_PILE_BYTES ((size_t)512 << 10)
 #define UNCACHED_DIGIT_BITS 8
 #define MOST_DIGIT_BITS 14
-#define RECORDS_BETWEEN_POLLS ((size_t)1 << 16)
+/* A smaller copy takes only milliseconds to fault in whole. */
+#define MIN_PREFAULTED_BYTES ((size_t)32 << 20)
 
 typedef struct Pile {
     size_t first;
@@ -36,6 +39,7 @@ typedef struct Sorter {
     size_t pile_capacity;
     const Workers *workers;
     int thread;
+    size_t records_between_polls;
     Memory *memory;
     bool failed;
 } Sorter;
@@ -57,7 +61,8 @@ static size_t next_pause(Sorter *sorter, size_t index, size_t count)
         sorter->failed = true;
     if (sorter->failed)
         return index;
-    return count - index < RECORDS_BETWEEN_POLLS ? count : index + RECORDS_BETWEEN_POLLS;
+    return count - index < sorter->records_between_polls ? count
+                                                         : index + sorter->records_between_polls;
 }
 
 /* Finishes a pile whose records are all near their places. */
@@ -83,6 +88,18 @@ static void insert(const Sorter *sorter, Pile pile)
         } while (place > home && record_compare(place - width + word, spare + word, words) > 0);
         record_copy(place, spare, width);
     }
+}
+
+/* Finishes a pile whose keys are all equal, which may be of any size. */
+static void copy_back(Sorter *sorter, Pile pile)
+{
+    int width = sorter->width;
+
+    for (size_t i = 0, pause; pile.in_copy && (pause = next_pause(sorter, i, pile.count)) > i;
+         i = pause)
+        memcpy(run_record(sorter->run, pile.first + i, width),
+               run_record(sorter->copy, pile.first + i, width),
+               (pause - i) * (size_t)width * sizeof(int64_t));
 }
 
 static void push(Sorter *sorter, Pile pile)
@@ -173,7 +190,7 @@ static void sort_pile(Sorter *sorter, Pile pile)
     if (sorter->failed)
         return;
     if (digit.values == 1) {
-        insert(sorter, pile);
+        copy_back(sorter, pile);
         return;
     }
     bool any_large = deal(sorter, pile, digit) > MOST_INSERTED;
@@ -211,6 +228,13 @@ static bool is_sorted(Sorter *sorter)
     return true;
 }
 
+/* Otherwise the first deal could fault in a huge page for each digit value between two polls. */
+static void prefault_copy(Sorter *sorter)
+{
+    for (size_t i = 0, pause; (pause = next_pause(sorter, i, sorter->run.count)) > i; i = pause)
+        *run_record(sorter->copy, i, sorter->width) = 0;
+}
+
 bool record_sort(RecordRun run, int width, int key_words, const Workers *workers, int thread,
                  Memory *memory)
 {
@@ -219,15 +243,19 @@ bool record_sort(RecordRun run, int width, int key_words, const Workers *workers
                      .key_words = key_words,
                      .workers = workers,
                      .thread = thread,
+                     .records_between_polls = records_between_polls(width),
                      .memory = memory};
     int most_bits = bit_length(run.count) + 1;
+    size_t bytes = run.count * (size_t)width * sizeof(int64_t);
 
     if (run.count < 2 || is_sorted(&sorter))
         return !sorter.failed;
     most_bits = most_bits < MOST_DIGIT_BITS ? most_bits : MOST_DIGIT_BITS;
-    sorter.copy.words = memory_alloc(memory, run.count * (size_t)width * sizeof(int64_t));
+    sorter.copy.words = memory_alloc(memory, bytes);
     sorter.ends = memory_alloc(memory, sizeof *sorter.ends << most_bits);
     sorter.failed = !sorter.copy.words || !sorter.ends;
+    if (bytes >= MIN_PREFAULTED_BYTES)
+        prefault_copy(&sorter);
     if (!sorter.failed)
         sort_pile(&sorter, (Pile){.count = run.count});
     while (!sorter.failed && sorter.pile_count > 0)

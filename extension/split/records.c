@@ -1,6 +1,8 @@
 /* The list of runs grows by doubling; the runs themselves never move. */
 #include "split/records.h"
 
+#include "split/polling.h"
+
 #define FIRST_RUN_CAPACITY 8
 
 static bool reserve_runs(Records *records, size_t more, Memory *memory)
@@ -78,7 +80,7 @@ bool records_move_blocks(Records *into, Records *from, Memory *memory)
     return true;
 }
 
-bool records_flatten(Records *records, Memory *memory)
+bool records_flatten(Records *records, const Workers *workers, Memory *memory)
 {
     size_t record_size = (size_t)records->width * sizeof(int64_t);
     int64_t *words = memory_alloc(memory, records_count(records) * record_size);
@@ -91,10 +93,15 @@ bool records_flatten(Records *records, Memory *memory)
     for (size_t i = 0; i < records->run_count; i++) {
         RecordRun run = records->runs[i];
 
-        if (run.count)
-            memcpy(run_record(flat, flat.count, records->width), run.words,
-                   run.count * record_size);
-        flat.count += run.count;
+        EACH_BLOCK (start, count, run.count, records_between_polls(records->width), NULL) {
+            if (workers_stopping(workers, 0)) {
+                memory_free(memory, words);
+                return false;
+            }
+            memcpy(run_record(flat, flat.count, records->width),
+                   run_record(run, start, records->width), count * record_size);
+            flat.count += count;
+        }
     }
     for (size_t i = 0; i < records->run_count; i++)
         memory_free(memory, records->runs[i].block);

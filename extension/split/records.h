@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "split/memory.h"
+#include "split/workers.h"
 
 typedef struct RecordRun {
     int64_t *words;
@@ -34,8 +35,9 @@ void records_free(Records *records, Memory *memory);
 bool records_move_runs(Records *into, Records *from, Memory *memory);
 bool records_move_blocks(Records *into, Records *from, Memory *memory); /* drops its records */
 
-/* Copies the records into one run of their own. */
-bool records_flatten(Records *records, Memory *memory);
+/* Copies the records into one run of their own, on thread 0. False for want of memory, or if the
+ * workers are stopping. */
+bool records_flatten(Records *records, const Workers *workers, Memory *memory);
 
 static inline int64_t *run_record(RecordRun run, size_t index, int width)
 {

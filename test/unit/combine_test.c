@@ -94,7 +94,8 @@ static Partial partial_of(Record *rows, size_t count, bool shuffled)
         int64_t *block = memory_alloc(memory, count * sizeof *rows);
 
         memcpy(block, rows, count * sizeof *rows);
-        return combine_key_stretches(&program.sink, (RecordRun){block, count, block}, memory);
+        return combine_key_stretches(&program.sink, (RecordRun){block, count, block}, crew, 0,
+                                     memory);
     }
     count = answer(rows, count);
     if (shuffled)
@@ -149,7 +150,7 @@ static void assert_answer(Partial result, Record *expected, size_t count)
         assert_ascends(&result.strays);
     }
     assert_true(records_move_runs(&result.records, &result.strays, memory));
-    assert_true(records_flatten(&result.records, memory));
+    assert_true(records_flatten(&result.records, &(Workers){0}, memory));
     if (terminal_has_groups(program.sink.terminal))
         plain_sort(result.records.runs[0].words, result.records.runs[0].count, WIDTH, KEY_WORDS);
     assert_records_equal(&result.records, *expected, count);
@@ -234,7 +235,7 @@ static void groups_may_have_no_accumulator(void **state)
                           {.records = records_of(words + 2, 3, 1, 1, memory)}};
     Partial result = combine_partials(&program, partials, 2, crew, memory);
 
-    assert_true(records_flatten(&result.records, memory));
+    assert_true(records_flatten(&result.records, &(Workers){0}, memory));
     assert_true(sort_records(result.records.runs[0], 1, 1, crew, 0, memory));
     assert_records_equal(&result.records, words + 2, 3);
     release(&result);
