@@ -36,6 +36,7 @@ struct DeviceJob {
     ServiceAddress address;
     const Program *program;
     size_t budget;
+    InterruptCheck *check;
     int channel;
     int staging;
     DeviceJobState state;
@@ -54,7 +55,8 @@ struct DeviceJob {
     int64_t quiet_since;
 
     ResultSummary summary;
-    Value *strings; /* followed by their bytes */
+    Value *strings;           /* followed by their bytes */
+    WireString *wire_strings; /* here, so that a cancel cannot leak them */
 };
 
 static void break_job(DeviceJob *job, const char *what, int error)
@@ -105,13 +107,15 @@ static uint64_t stage(DeviceJob *job, Region region, const void *data, size_t si
     return offset;
 }
 
-DeviceJob *device_job_connect(ServiceAddress address, const Program *program, size_t budget)
+DeviceJob *device_job_connect(ServiceAddress address, const Program *program, size_t budget,
+                              InterruptCheck *check)
 {
     DeviceJob *job = malloc(sizeof *job);
 
     if (!job)
         return NULL;
-    *job = (DeviceJob){.address = address, .program = program, .budget = budget, .resident = -1};
+    *job = (DeviceJob){
+        .address = address, .program = program, .budget = budget, .check = check, .resident = -1};
     job->staging = memfd_create("split_exec staging", MFD_CLOEXEC);
     job->channel = job->staging < 0 ? -1 : channel_connect(address.socket_path);
     if (job->channel < 0)
@@ -130,8 +134,10 @@ static void send_program(DeviceJob *job)
 
     uint64_t offset = stage(job, REGION_SETUP, program, sizeof *program);
 
-    for (int i = 0; i < program->table_count; i++)
-        stage(job, REGION_SETUP, program->tables[i].data, program->tables[i].size);
+    for (int i = 0; i < program->table_count; i++) {
+        EACH_BLOCK (start, count, program->tables[i].size, BYTES_BETWEEN_POLLS, job->check)
+            stage(job, REGION_SETUP, (const char *)program->tables[i].data + start, count);
+    }
     send_request(job, REQUEST_PROGRAM, offset);
 }
 
@@ -221,10 +227,12 @@ static int number_segments(const Span *spans, int count, const Segment **segment
 
 void device_job_submit(DeviceJob *job, const Span *spans, int count)
 {
+    /* This may be cancelled, so it comes before the allocations. */
+    send_program(job);
+
     const Segment **segments = calloc(count + 1, sizeof(const Segment *));
     WireSpan *wire = calloc(count + 1, sizeof *wire);
 
-    send_program(job);
     if (region_is_full(job) && other_region_is_free(job)) {
         job->filling = job->filling == REGION_EVEN ? REGION_ODD : REGION_EVEN;
         job->used[job->filling] = 0;
@@ -305,7 +313,8 @@ static unsigned read_result(DeviceJob *job, void *into, size_t size)
     if (!into)
         return FAILURE_MEMORY;
     for (size_t done = 0; done < size;) {
-        ssize_t got = pread(job->staging, (char *)into + done, size - done,
+        size_t wanted = next_block(job->check, size - done, BYTES_BETWEEN_POLLS);
+        ssize_t got = pread(job->staging, (char *)into + done, wanted,
                             (off_t)(REGION_RESULT * REGION_SPACING + job->used[REGION_RESULT]));
 
         if (got < 0 && errno == EINTR)
@@ -319,12 +328,16 @@ static unsigned read_result(DeviceJob *job, void *into, size_t size)
 }
 
 /* The backend indexes by interned words, so a faulty card must not be able to crash it. */
-static bool names_only_known_strings(const Sink *sink, RecordRun run, int64_t string_count)
+static bool names_only_known_strings(const DeviceJob *job, RecordRun run)
 {
-    for (int word = 0; word < sink->record_words; word++) {
-        for (size_t i = 0; sink->interned[word] && i < run.count; i++) {
-            if (run.words[i * sink->record_words + word] >= string_count)
-                return false;
+    const Sink *sink = &job->program->sink;
+
+    EACH_BLOCK (start, count, run.count, records_between_polls(sink->record_words), job->check) {
+        for (int word = 0; word < sink->record_words; word++) {
+            for (size_t i = start; sink->interned[word] && i < start + count; i++) {
+                if (run.words[i * sink->record_words + word] >= (int64_t)job->summary.string_count)
+                    return false;
+            }
         }
     }
     return true;
@@ -342,8 +355,7 @@ static unsigned read_records(DeviceJob *job, DeviceResult *result, Memory *memor
     unsigned failure = read_result(job, words, size);
 
     result->records = (RecordRun){words, job->summary.record_count, words};
-    if (!failure &&
-        !names_only_known_strings(sink, result->records, (int64_t)job->summary.string_count))
+    if (!failure && !names_only_known_strings(job, result->records))
         return FAULT_UNFIT;
     return failure;
 }
@@ -354,21 +366,26 @@ static unsigned read_strings(DeviceJob *job, DeviceResult *result)
     size_t byte_count = job->summary.string_bytes;
 
     free(job->strings);
+    free(job->wire_strings);
     job->strings = malloc(count * sizeof(Value) + byte_count + MEMORY_ALIGNMENT);
+    job->wire_strings = calloc(count + 1, sizeof(WireString));
     if (!job->strings)
         return FAILURE_MEMORY;
 
     uint8_t *bytes = (uint8_t *)(job->strings + count);
-    WireString *wire = calloc(count + 1, sizeof *wire);
+    WireString *wire = job->wire_strings;
     unsigned failure = read_result(job, wire, count * sizeof *wire);
 
-    for (size_t i = 0; i < count && !failure; i++) {
-        if (wire[i].start > byte_count || wire[i].length > byte_count - wire[i].start)
-            failure = FAULT_UNFIT;
-        else
-            job->strings[i] = value_text(bytes + wire[i].start, (int64_t)wire[i].length);
+    EACH_BLOCK (start, block, count, WORDS_BETWEEN_POLLS, job->check) {
+        for (size_t i = start; i < start + block && !failure; i++) {
+            if (wire[i].start > byte_count || wire[i].length > byte_count - wire[i].start)
+                failure = FAULT_UNFIT;
+            else
+                job->strings[i] = value_text(bytes + wire[i].start, (int64_t)wire[i].length);
+        }
     }
     free(wire);
+    job->wire_strings = NULL;
     result->strings = job->strings;
     result->string_count = (int64_t)count;
     return failure ? failure : read_result(job, bytes, byte_count);
@@ -413,5 +430,6 @@ void device_job_close(DeviceJob *job)
     if (job->staging >= 0)
         close(job->staging);
     free(job->strings);
+    free(job->wire_strings);
     free(job);
 }

@@ -3,6 +3,7 @@
 #define DEVICE_CLIENT_H
 
 #include "device/job.h"
+#include "split/polling.h"
 
 typedef struct ServiceAddress {
     const char *socket_path;
@@ -11,6 +12,7 @@ typedef struct ServiceAddress {
 } ServiceAddress;
 
 /* Returns NULL for want of memory. */
-DeviceJob *device_job_connect(ServiceAddress address, const Program *program, size_t budget);
+DeviceJob *device_job_connect(ServiceAddress address, const Program *program, size_t budget,
+                              InterruptCheck *check);
 
 #endif

@@ -2,7 +2,8 @@
  * The backend's side of one program's run on the device service.
  *
  * Nothing here blocks on the service, except device_job_open when asked to, and a fault of the
- * service never raises an error: the job becomes DEVICE_BROKEN.
+ * service never raises an error: the job becomes DEVICE_BROKEN. Sending the program's tables and
+ * reading the result can take long, so submit, finish and result check for interrupts.
  */
 #ifndef DEVICE_JOB_H
 #define DEVICE_JOB_H

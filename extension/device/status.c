@@ -10,6 +10,7 @@
 #include "device/channel.h"
 #include "device/client.h"
 #include "device/status.h"
+#include "interrupts.h"
 #include "settings.h"
 #include "shared_state.h"
 #include "storage/cache.h"
@@ -112,7 +113,7 @@ bool device_available(bool wait, const char **description)
 DeviceJob *device_job_open(const Program *program, size_t budget)
 {
     ServiceAddress address = {SERVICE_SOCKET_PATH, cache_base(), split_settings.device_timeout};
-    DeviceJob *job = device_job_connect(address, program, budget);
+    DeviceJob *job = device_job_connect(address, program, budget, check_for_interrupts);
 
     if (!job)
         ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));

@@ -115,7 +115,7 @@ DeviceJob *served_open(Served *served, const Program *program, size_t budget)
 {
     ServiceAddress address = {SOCKET_PATH, served->cache, PATIENCE_MS};
 
-    return device_job_connect(address, program, budget);
+    return device_job_connect(address, program, budget, NULL);
 }
 
 DeviceJobState served_wait(DeviceJob *job)
