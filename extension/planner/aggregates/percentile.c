@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -88,6 +89,7 @@ void percentile_ranks(const PercentileSet *set, int64 rows,
         const Aggregate *aggregate = lfirst(cell);
 
         for (int i = 0; i < aggregate->fractions->count; i++) {
+            CHECK_FOR_INTERRUPTS();
             if (aggregate->fractions->nulls[i])
                 continue;
             wanted((int64)floor(place_of(aggregate, i, rows)), context);
@@ -115,6 +117,7 @@ NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
     Datum *results = palloc0(fractions->count * sizeof *results);
 
     for (int i = 0; i < fractions->count; i++) {
+        CHECK_FOR_INTERRUPTS();
         if (fractions->nulls[i])
             continue;
 

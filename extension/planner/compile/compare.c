@@ -3,6 +3,7 @@
 
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
@@ -47,13 +48,14 @@ Operand comparison_form(Builder *builder, Operand operand, Operand other)
     return operand.class == CLASS_NUMERIC ? to_decimal(builder, operand) : operand;
 }
 
-static int compare_entries(const void *left, const void *right)
-{
-    int64 left_key = ((const WordMapEntry *)left)->key;
-    int64 right_key = ((const WordMapEntry *)right)->key;
-
-    return (left_key > right_key) - (left_key < right_key);
-}
+/* Unlike qsort, this answers a cancel. */
+#define ST_SORT sort_entries
+#define ST_ELEMENT_TYPE WordMapEntry
+#define ST_COMPARE(left, right) (((left)->key > (right)->key) - ((left)->key < (right)->key))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static WordMap *word_map_create(int capacity)
 {
@@ -67,7 +69,7 @@ static void word_map_add(WordMap *map, int64 key, int64 value)
 
 static StepId emit_map(Builder *builder, WordMap *map, StepId key)
 {
-    qsort((void *)word_map_entries(map), map->count, sizeof(WordMapEntry), compare_entries);
+    sort_entries((WordMapEntry *)word_map_entries(map), map->count);
     return emit_lookup(
         builder, OP_MAP,
         add_given_table(builder, map, sizeof *map + map->count * sizeof(WordMapEntry)), key);
@@ -220,9 +222,11 @@ static bool array_elements(Expr *array, List **elements)
     bool is_null;
 
     get_typlenbyval(type, &length, &by_value);
-    while (array_iterate(iterator, &value, &is_null))
+    while (array_iterate(iterator, &value, &is_null)) {
+        CHECK_FOR_INTERRUPTS();
         *elements =
             lappend(*elements, makeConst(type, -1, InvalidOid, length, value, is_null, by_value));
+    }
     return true;
 }
 
@@ -269,6 +273,7 @@ static StepId emit_membership(Builder *builder, Operand probe, List *elements, O
     foreach (cell, elements) {
         const Const *element = lfirst(cell);
 
+        CHECK_FOR_INTERRUPTS();
         if (!IsA(element, Const) || type_class(getBaseType(element->consttype)) != probe.class)
             return NO_STEP;
         has_null |= element->constisnull;
