@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from harness import db
-from harness.cluster import Process
+from harness.cluster import Process, wait_until
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,22 @@ def cancel_after(connection: db.Connection, query: str, delay: float) -> Interru
     select.select([connection.fileno()], [], [])
     seconds = time.perf_counter() - before
     return Interruption(receive(connection), seconds, backend.cpu_seconds() - cpu_before)
+
+
+def cancel_at_work(connection: db.Connection, query: str, cpu_seconds: float) -> Interruption:
+    """Cancels once the query has had this much CPU time, so load does not change its phase."""
+    backend = Process(connection.info.backend_pid)
+    due = backend.cpu_seconds() + cpu_seconds
+    send(connection, query)
+    wait_until(
+        lambda: backend.cpu_seconds() >= due or select.select([connection.fileno()], [], [], 0)[0],
+        "the query is at work",
+    )
+    os.kill(backend.pid, signal.SIGINT)
+    # Read after the signal, so that a stall of this process is not charged to the query.
+    cpu_before, before = backend.cpu_seconds(), time.perf_counter()
+    answer = receive(connection)
+    return Interruption(answer, time.perf_counter() - before, backend.cpu_seconds() - cpu_before)
 
 
 def time_out_after(connection: db.Connection, query: str, delay: float) -> db.Answer:
