@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "executor/execution.h"
 #include "executor/threads.h"
+#include "interrupts.h"
 #include "settings.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
@@ -127,11 +128,6 @@ void wait_for_arms(int threads, int device, double seconds)
     CHECK_FOR_INTERRUPTS();
 }
 
-static void check_interrupts(void)
-{
-    CHECK_FOR_INTERRUPTS();
-}
-
 static void wait_for_threads(int descriptor)
 {
     wait_for_arms(descriptor, -1, INFINITY);
@@ -147,8 +143,8 @@ static void keep_reserved(Execution *execution, int extra_threads)
 static void start_crew(Execution *execution, int wanted)
 {
     execution->reserved_threads = threads_reserve(wanted - 1);
-    execution->crew =
-        crew_create(execution->reserved_threads, (CrewOwner){check_interrupts, wait_for_threads});
+    execution->crew = crew_create(execution->reserved_threads,
+                                  (CrewOwner){check_for_interrupts, wait_for_threads});
     if (!execution->crew)
         raise_out_of_memory();
     keep_reserved(execution, crew_size(execution->crew) - 1);

@@ -23,6 +23,7 @@ static ProgramTable make_text_list(Execution *execution, const List *texts)
     ListCell *cell;
 
     foreach (cell, texts) {
+        CHECK_FOR_INTERRUPTS();
         if (!pool || string_pool_intern(pool, *(Value *)lfirst(cell)) < 0)
             raise_out_of_memory();
     }
@@ -135,6 +136,7 @@ static void rank_strings(const TableSource *source, const StringPool *pool, Reco
     size_t count = 0;
 
     for (int64 number = 0; number < (int64)ranks.count; number++) {
+        CHECK_FOR_INTERRUPTS();
         if (ranks.words[number] == 0)
             values[count++] =
                 (Ranked){bytes_datum(string_pool_at(pool, number), length, 0), number};
@@ -164,7 +166,8 @@ static unsigned make_ranks(Execution *execution, TableSource *source, const Reco
     ranks.words = memory_alloc(workspace->memory, (ranks.count + 1) * sizeof(int64));
     if (!ranks.words)
         return FAILURE_MEMORY;
-    memset(ranks.words, -1, ranks.count * sizeof(int64));
+    EACH_BLOCK (start, count, ranks.count, WORDS_BETWEEN_POLLS, check_for_interrupts)
+        memset(ranks.words + start, -1, count * sizeof(int64));
     for (const int64 *record; (record = cursor_next(&cursor));) {
         if (record[source->low_word] >= 0 &&
             (source->state_word == NO_WORD || !record[source->state_word]))
