@@ -186,12 +186,9 @@ static bool fill_window(Making *making, bool stops_at_error)
     return true;
 }
 
-/* Flags the rows of the window that the query reads, and that pass the column's guard. */
-static unsigned select_rows(Making *making, uint8 *flags)
+unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const SegmentDraft *draft,
+                                uint32 from, uint32 until, uint8 *flags)
 {
-    BackendColumns *backend = making->backend;
-    const SegmentDraft *draft = making->draft;
-    RowGuard guard = backend->set->requests[making->column].guard;
     unsigned failure = 0;
 
     if (guard_excludes_rows(guard)) {
@@ -202,8 +199,8 @@ static unsigned select_rows(Making *making, uint8 *flags)
         row_selector_start(backend->selector, guard, &draft->segment);
     }
     for (const Span *span = draft->spans; span < draft->spans + draft->span_count; span++) {
-        uint32 start = Max(span->start, making->window.start);
-        uint32 stop = Min(span->stop, making->window.stop);
+        uint32 start = Max(span->start, from);
+        uint32 stop = Min(span->stop, until);
 
         if (span->segment != &draft->segment || start >= stop)
             continue;
@@ -300,7 +297,9 @@ static unsigned make_column(BackendColumns *backend, SegmentDraft *draft, int co
     uint8 *wanted = memory_alloc_zero(scratch, draft->segment.rows + 1);
     Making making = {backend, draft, column, column_builder_for(request->encoding, scratch),
                      (RowWindow){start, stop, wanted, text_limit(backend, draft)}};
-    unsigned failure = wanted ? select_rows(&making, wanted) : FAILURE_MEMORY;
+    unsigned failure =
+        wanted ? backend_columns_select(backend, request->guard, draft, start, stop, wanted)
+               : FAILURE_MEMORY;
 
     if (!failure)
         failure = fill_and_pack(&making, fill);

@@ -63,6 +63,13 @@ const ComputedColumn *backend_columns_computed(const BackendColumns *backend, in
 unsigned backend_columns_make(BackendColumns *backend, SegmentDraft *draft, uint32 start,
                               uint32 *stop);
 
+/*
+ * Of the rows in the range that the query reads, sets to 1 the flags of those that pass the guard.
+ * Returns faults and failures, or 0.
+ */
+unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const SegmentDraft *draft,
+                                uint32 from, uint32 until, uint8 *flags);
+
 /* Counts text that the caller has detoasted for the draft. */
 void backend_columns_hold(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes);
 

@@ -256,18 +256,18 @@ void piece_list_spans(ScanPiece *piece)
     piece->piece.span_count = piece->listed_spans;
 }
 
-bool piece_decode(Piece *handle, int thread)
+bool piece_decode(Piece *piece, int thread)
 {
-    ScanPiece *piece = (ScanPiece *)handle;
+    ScanPiece *whole = (ScanPiece *)piece;
 
-    if (piece->is_listed)
+    if (whole->is_listed)
         return true;
-    handle->failure = decode_part(piece, &piece->settled, piece->new_map.row_starts, thread);
-    if (!handle->failure)
-        handle->failure = decode_part(piece, &piece->rest, piece->rest_row_starts, thread);
-    piece_list_spans(piece);
-    return handle->failure ||
-           (!lacks_columns(piece, &piece->settled) && !lacks_columns(piece, &piece->rest));
+    piece->failure = decode_part(whole, &whole->settled, whole->new_map.row_starts, thread);
+    if (!piece->failure)
+        piece->failure = decode_part(whole, &whole->rest, whole->rest_row_starts, thread);
+    piece_list_spans(whole);
+    return piece->failure ||
+           (!lacks_columns(whole, &whole->settled) && !lacks_columns(whole, &whole->rest));
 }
 
 /* Has the backend make the part's columns from a row on. */
@@ -302,37 +302,37 @@ static Part *part_of(ScanPiece *piece, const Span *span)
 /* Hands out the next rows for which all columns have values. */
 static void list_ready_spans(ScanPiece *piece)
 {
-    Piece *handle = &piece->piece;
+    Piece *ready = &piece->piece;
 
     for (; piece->next_span < piece->listed_spans; piece->next_span++) {
         Span *span = &piece->spans[piece->next_span];
         uint32 stop = Min(span->stop, part_of(piece, span)->ready_until);
 
         if (stop > span->start) {
-            piece->ready_spans[handle->span_count++] = (Span){span->segment, span->start, stop};
+            piece->ready_spans[ready->span_count++] = (Span){span->segment, span->start, stop};
             span->start = stop;
         }
         if (stop < span->stop)
             break;
     }
-    handle->has_more = piece->next_span < piece->listed_spans;
+    ready->has_more = piece->next_span < piece->listed_spans;
 }
 
-void piece_decode_rest(Piece *handle)
+void piece_decode_rest(Piece *piece)
 {
-    ScanPiece *piece = (ScanPiece *)handle;
-    const Span *next = &piece->spans[piece->next_span];
+    ScanPiece *whole = (ScanPiece *)piece;
+    const Span *next = &whole->spans[whole->next_span];
 
-    if (handle->has_more) {
-        handle->failure = make_columns(piece, part_of(piece, next), next->start);
+    if (piece->has_more) {
+        piece->failure = make_columns(whole, part_of(whole, next), next->start);
     } else {
-        handle->failure = start_part(piece, &piece->settled);
-        if (!handle->failure)
-            handle->failure = start_part(piece, &piece->rest);
+        piece->failure = start_part(whole, &whole->settled);
+        if (!piece->failure)
+            piece->failure = start_part(whole, &whole->rest);
     }
-    handle->spans = piece->ready_spans;
-    handle->span_count = 0;
-    handle->has_more = false;
-    if (!handle->failure)
-        list_ready_spans(piece);
+    piece->spans = whole->ready_spans;
+    piece->span_count = 0;
+    piece->has_more = false;
+    if (!piece->failure)
+        list_ready_spans(whole);
 }

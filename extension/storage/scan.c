@@ -171,10 +171,6 @@ static ScanPiece *new_piece(PageScan *scan, ScanTable *table, HeapSegment segmen
 
 static void read_pages(ScanPiece *piece, PageSet pages, PageSet candidates)
 {
-    if (page_set_is_empty(pages)) {
-        piece_list_spans(piece);
-        return;
-    }
     piece->batch = heap_read_pages(&piece->scan->reader, piece->heap_segment, pages, candidates);
     if (!piece->batch) {
         piece->piece.failure = FAILURE_MEMORY;
@@ -192,6 +188,59 @@ static void read_for_new_segment(ScanPiece *piece)
     piece->rest.pages = page_set_less(piece->requested, piece->settled.pages);
 }
 
+/*
+ * A guard that holds for all the columns that a cached segment lacks, and reads only those that it
+ * has. It excludes no row if one of them is to be made for every row.
+ */
+static RowGuard guard_of_absent_columns(const ScanPiece *piece)
+{
+    const ColumnSet *set = &piece->scan->request.columns;
+    RowGuard common = {0};
+
+    for (int i = set->count - 1; i >= 0; i--) {
+        const ColumnRequest *request = &set->requests[i];
+
+        if (piece->verdict->columns[i])
+            continue;
+        if (!column_is_computed(request) || piece->table->fills[i].is_paid_for)
+            return (RowGuard){0};
+        common.stages = request->guard.stages - request->guard.within_join;
+    }
+    return common;
+}
+
+/* The cached columns tell which pages have a row that needs an expression evaluated. */
+static PageSet pages_for_absent_columns(ScanPiece *piece)
+{
+    RowGuard guard = guard_of_absent_columns(piece);
+    Part *part = &piece->settled;
+
+    if (!guard_excludes_rows(guard))
+        return part->pages;
+
+    PageSet requested = page_set_common(part->pages, piece->requested);
+    PageSet needed = {0};
+    uint32 rows = part->draft.segment.rows;
+    uint8 *flags = palloc0(rows);
+
+    part->draft.spans = piece->ready_spans;
+    for (int page = page_set_next(&requested, 0), stop; page < SEGMENT_PAGES;
+         page = page_set_next(&requested, stop)) {
+        stop = page_set_run_stop(&requested, page);
+        piece->ready_spans[part->draft.span_count++] =
+            (Span){&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
+    }
+    piece->piece.failure =
+        backend_columns_select(piece->scan->backend, guard, &part->draft, 0, rows, flags);
+    for_each_page (page, &requested) {
+        if (memchr(flags + part->row_starts[page], 1,
+                   part->row_starts[page + 1] - part->row_starts[page]))
+            page_set_add(&needed, page);
+    }
+    pfree(flags);
+    return needed;
+}
+
 static void read_around_cached_segment(ScanPiece *piece)
 {
     const CacheVerdict *verdict = piece->verdict;
@@ -203,13 +252,15 @@ static void read_around_cached_segment(ScanPiece *piece)
     settled->row_starts = verdict->map->row_starts;
     settled->draft.segment.rows = verdict->segment.rows;
     piece->rest.pages = page_set_less(piece->requested, verdict->served);
-    if (verdict->absent_columns > 0) {
-        read_pages(piece, page_set_union(verdict->served, piece->rest.pages), (PageSet){0});
-    } else {
-        piece->piece.cached_pages =
-            page_set_count(page_set_common(verdict->served, piece->requested));
-        read_pages(piece, piece->rest.pages, (PageSet){0});
-    }
+
+    PageSet reread = verdict->absent_columns > 0 ? pages_for_absent_columns(piece) : (PageSet){0};
+    PageSet pages = page_set_union(reread, piece->rest.pages);
+
+    piece->piece.cached_pages = page_set_count(page_set_less(piece->requested, pages));
+    if (piece->piece.failure || (page_set_is_empty(pages) && verdict->absent_columns == 0))
+        piece_list_spans(piece);
+    else
+        read_pages(piece, pages, (PageSet){0});
 }
 
 static bool gains_from_cache(const ScanPiece *piece, const CacheVerdict *verdict)

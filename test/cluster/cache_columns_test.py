@@ -129,8 +129,12 @@ def test_an_expression_is_cached_once_its_needed_rows_pay_for_the_others(events)
     """Two runs need over half of the rows between them, and the third fills the cache."""
     query = grouped("j ->> 'k'", "i % 3 = 0")
     assert [events.check(query).heap > 0 for _ in range(4)] == [True, True, True, False]
-    for _ in range(4):
-        assert events.check(grouped("j ->> 'n'", "i < 50")).cached == 0
+
+
+def test_only_the_pages_of_the_needed_rows_are_read_for_an_expression(events):
+    assert events.warm(grouped("j ->> 'n'", "i < 50")).heap == 1
+    assert events.check(grouped("j ->> 'n'", "i < 0")).heap == 0
+    assert events.check(grouped("j ->> 'n'", "i % 3000 = 1")).heap == 4
 
 
 @pytest.mark.parametrize(
@@ -187,7 +191,8 @@ def test_a_stable_function_that_was_marked_immutable_is_not_cached(events):
 
 def test_no_expression_is_cached_past_a_policy(events):
     events.run(
-        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (i < 50)",
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY most ON t USING (i > 50)",
         "SET ROLE pg_read_all_data",
     )
-    assert events.warm(grouped("j ->> 'k'")).cached == 0
+    for _ in range(4):
+        assert events.check(grouped("j ->> 'k'")).heap > 0
