@@ -31,6 +31,7 @@ QUERIES = [
         for side in ("d", CHILD)
         for query in (
             "SELECT seen(w), count(*) FROM t JOIN {} USING (k) WHERE i < 8 GROUP BY 1 ORDER BY 1",
+            "SELECT count(chr(coalesce(nullif(w, 1400), (SELECT setting(1))))) FROM t JOIN {} USING (k)",
             "SELECT sum(CASE WHEN i = 6 THEN seen(w) END) FROM t LEFT JOIN {} USING (k)",
             'SELECT max(seen(w)::text COLLATE "und-x-icu") FROM t JOIN {} USING (k)',
         )

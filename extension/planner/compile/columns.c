@@ -10,6 +10,7 @@
 #include "compat.h"
 #include "planner/compile/operand.h"
 #include "planner/node_kinds.h"
+#include "storage/attempt.h"
 
 /* Whether a row that reaches the sink may have NULL in place of this side. */
 static bool side_may_be_missing(const SplitPlan *plan, int side)
@@ -43,10 +44,11 @@ StepId emit_match(Builder *builder, int side)
     return match;
 }
 
+/* The deferred constants in an expression. */
 typedef struct DeferredSearch {
     int awaited;
-    bool only_unconditional; /* skip what some rows may not get to, such as the arms of a CASE */
-    unsigned faults;
+    bool is_conditional; /* the walk is in a part that some rows may skip, such as a CASE's arm */
+    unsigned faults[2];  /* of the unconditional ones, and of the others */
 } DeferredSearch;
 
 static bool always_evaluates_operands(const Node *node)
@@ -57,11 +59,25 @@ static bool always_evaluates_operands(const Node *node)
 
 static bool find_deferred(Node *node, DeferredSearch *search)
 {
-    if (node && IsA(node, Param))
-        search->faults |= ((Param *)node)->paramid == search->awaited ? FAULT_PENDING : FAULT_UNFIT;
-    else if (node && (!search->only_unconditional || always_evaluates_operands(node)))
-        expression_tree_walker(node, find_deferred, search);
+    bool was_conditional = search->is_conditional;
+
+    if (!node)
+        return false;
+    if (IsA(node, Param))
+        search->faults[was_conditional] |=
+            ((Param *)node)->paramid == search->awaited ? FAULT_PENDING : FAULT_UNFIT;
+    search->is_conditional |= !always_evaluates_operands(node);
+    expression_tree_walker(node, find_deferred, search);
+    search->is_conditional = was_conditional;
     return false;
+}
+
+bool may_evaluate_needlessly(Expr *expression)
+{
+    DeferredSearch search = {0};
+
+    find_deferred((Node *)expression, &search);
+    return !search.faults[true] && may_attempt(expression);
 }
 
 /*
@@ -71,11 +87,14 @@ static bool find_deferred(Node *node, DeferredSearch *search)
  */
 static unsigned deferred_fault(const Builder *builder, Expr *expression, unsigned sides)
 {
-    DeferredSearch search = {builder->compilation->awaited,
-                             builder->side != RECORD_SIDE && sides == 1U << builder->side};
+    DeferredSearch search = {builder->compilation->awaited};
+    bool is_computable = builder->side != RECORD_SIDE && sides == 1U << builder->side;
 
     find_deferred((Node *)expression, &search);
-    return search.faults & FAULT_PENDING ? FAULT_PENDING : search.faults;
+
+    unsigned faults = search.faults[false] | (is_computable ? 0 : search.faults[true]);
+
+    return faults & FAULT_PENDING ? FAULT_PENDING : faults;
 }
 
 static bool is_unsafe_function(Oid function, void *found)

@@ -6,7 +6,6 @@
 
 #include "planner/compile/words.h"
 #include "program/tables.h"
-#include "storage/attempt.h"
 
 static int add_build_word(Builder *build, StepId word)
 {
@@ -125,7 +124,7 @@ static LateBuild *create_late_build(Builder *builder, int side)
  */
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
 {
-    LateBuild *late = may_attempt(expression) ? NULL : create_late_build(builder, side);
+    LateBuild *late = may_evaluate_needlessly(expression) ? NULL : create_late_build(builder, side);
     Operand operand =
         compile_expression(late ? late->builder : builder->compilation->builds[side], expression);
 

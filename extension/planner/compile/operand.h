@@ -79,6 +79,7 @@ bool read_call(Expr *expression, Call *call);
 
 /* columns.c */
 Operand compile_column(Builder *builder, Expr *expression);
+bool may_evaluate_needlessly(Expr *expression); /* it runs no user's code and no subquery */
 StepId emit_position(Builder *builder);
 StepId emit_match(Builder *builder, int side);
 
