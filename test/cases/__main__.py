@@ -4,13 +4,18 @@ A file's first line says what it pins. The part above "-- queries" runs once, in
 Below it, each line is a statement; they run in one transaction that is rolled back, and a failed
 one is undone alone. A file marked "-- row-order" pins which of several equal values is shown, as a
 hash aggregate shows it. A query that keeps its stock plan passes trivially, so most files must
-also be seen to split.
+also be seen to split, and a statement that ends in "-- split" must split every time. A cursor's
+plan is seen when it is closed.
+
+A split run may send no notice or warning that stock does not. How often each is sent is free,
+since a function that reports its argument may be called more or less often.
 """
 
 import argparse
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import db, plans
@@ -18,6 +23,16 @@ from harness import db, plans
 LEAST_SPLIT_FRACTION = 0.85
 TABLES = """SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
     WHERE relkind IN ('r', 'm') AND relnamespace = 'public'::regnamespace"""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one statement did."""
+
+    answer: db.Answer
+    notices: frozenset[str]
+    executed: list[plans.Node]
+    lacks_split: bool
 
 
 def variants(shares: list[float]) -> Iterator[tuple[db.Settings, bool]]:
@@ -32,25 +47,42 @@ def variants(shares: list[float]) -> Iterator[tuple[db.Settings, bool]]:
                 yield {**settings, **sizes}, cache == "on"
 
 
+def run_statement(observer: plans.Observer, statement: str) -> Outcome:
+    connection = observer.connection
+    observer.notices.clear()
+    connection.execute("SAVEPOINT statement")
+    answer, executed = observer.ask(statement)
+    # Warnings of leaked references come here.
+    connection.execute("ROLLBACK TO statement" if answer.sqlstate else "RELEASE statement")
+    notices = frozenset(observer.notices)
+    must_split = statement.endswith("-- split")
+    shown = executed
+    # A failed statement reports no plan.
+    if must_split and answer.sqlstate and statement.startswith("SELECT"):
+        shown = [plans.explain(connection, statement, "COSTS OFF")]
+    return Outcome(answer, notices, executed, must_split and not plans.split_nodes(*shown))
+
+
 def play(
     database: str, statements: list[str], settings: db.Settings, vacuum: bool = False
-) -> tuple[list[db.Answer], list[list[plans.Node]]]:
-    """Each statement's answer and plans."""
-    answers, executed = [], []
+) -> list[Outcome]:
     with db.connect(database) as connection:
         if vacuum:
             connection.execute(f"VACUUM (INDEX_CLEANUP on) {db.scalar(connection, TABLES)}")
         db.configure(connection, settings)
         observer = plans.Observer(connection)
         connection.execute("BEGIN")
-        for statement in statements:
-            connection.execute("SAVEPOINT statement")
-            answer, statement_plans = observer.ask(statement)
-            connection.execute("ROLLBACK TO statement" if answer.sqlstate else "RELEASE statement")
-            answers.append(answer)
-            executed.append(statement_plans)
+        outcomes = [run_statement(observer, statement) for statement in statements]
         connection.execute("ROLLBACK")
-    return answers, executed
+    return outcomes
+
+
+def difference(stock: Outcome, split: Outcome) -> str | None:
+    if stock.answer != split.answer:
+        return f"stock: {stock.answer}\nsplit: {split.answer}"
+    if extra := split.notices - stock.notices:
+        return "\n".join(["only the split run sent:", *sorted(extra)[:5]])
+    return "it was not split" if split.lacks_split else None
 
 
 def check_file(path: Path, shares: list[float]) -> tuple[bool, Counter[str]]:
@@ -62,16 +94,15 @@ def check_file(path: Path, shares: list[float]) -> tuple[bool, Counter[str]]:
     wrong: set[int] = set()
     with db.scratch_database("cases") as database:
         db.psql(database, setup)
-        expected, _ = play(database, statements, {**db.STOCK, **row_order})
+        expected = play(database, statements, {**db.STOCK, **row_order})
         for variant, vacuum in variants(shares):
             settings = {**db.FORCED, **row_order, **variant}
-            answers, executed = play(database, statements, settings, vacuum)
-            reached |= sum((plans.coverage(*each) for each in executed), Counter[str]())
-            for index, (stock, split) in enumerate(zip(expected, answers, strict=True)):
-                if stock != split and index not in wrong:
+            outcomes = play(database, statements, settings, vacuum)
+            reached |= sum((plans.coverage(*each.executed) for each in outcomes), Counter[str]())
+            for index, (stock, split) in enumerate(zip(expected, outcomes, strict=True)):
+                if index not in wrong and (problem := difference(stock, split)):
                     wrong.add(index)
-                    print(f"\n{path.name} with {variant}\n{statements[index]}")
-                    print(f"stock: {stock}\nsplit: {split}\n")
+                    print(f"\n{path.name} with {variant}\n{statements[index]}\n{problem}\n")
     verdict = "FAILED" if wrong else "ok"
     counts = ", ".join(f"{reached[part]} {part}" for part in ("split", "rerun", "device", "cached"))
     print(f"{path.stem:30} {verdict:6} {len(statements):2} statements: {counts}")

@@ -55,10 +55,12 @@ class Observer:
     """Gets an answer and its plans from one execution, through auto_explain.
 
     That reaches plans inside functions, cursors and EXECUTE. A statement that fails has no plan.
+    The server's other notices and warnings gather in `notices`.
     """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.notices: set[str] = set()
         self._plans: list[Node] = []
         connection.execute("LOAD 'auto_explain'")
         options = {
@@ -76,6 +78,8 @@ class Observer:
         _, found, text = (notice.message_primary or "").partition(" plan:\n")
         if found:
             self._plans.append(json.loads(text)["Plan"])
+        else:
+            self.notices.add(f"{notice.severity}: {notice.message_primary}")
 
     def ask(self, query: str) -> tuple[Answer, list[Node]]:
         self._plans = []

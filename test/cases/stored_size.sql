@@ -1,0 +1,5 @@
+-- Functions that look at how a value is stored see the stored value.
+CREATE TABLE doc AS SELECT i AS id, repeat('a', 5000) AS body FROM generate_series(1, 300) i;
+VACUUM ANALYZE doc;
+-- queries
+SELECT id, pg_column_size(body), pg_column_compression(body) FROM doc WHERE id < 2 ORDER BY id; -- split
