@@ -68,9 +68,10 @@ def grouped(expression, condition="true"):
 def test_values(reader, value):
     """A run of rows without NULLs is followed by one with; `later` tests the padding after it."""
     query = "SELECT i, v, later FROM t GROUP BY i, v, later"
-    reader.run(
-        f"""CREATE TABLE t AS SELECT i, repeat('x', i % 4) AS earlier,
-            CASE WHEN i < {ROWS // 2} OR h % 7 > 0 THEN {value} END AS v, h AS later FROM {SERIES}"""
+    reader.create(
+        "t",
+        f"""SELECT i, repeat('x', i % 4) AS earlier,
+            CASE WHEN i < {ROWS // 2} OR h % 7 > 0 THEN {value} END AS v, h AS later FROM {SERIES}""",
     )
     assert reader.check(query).cached == 0
     reader.run("VACUUM t")
@@ -82,8 +83,8 @@ def test_values(reader, value):
 def test_nulls_dropped_columns_and_defaults_in_a_wide_table(reader):
     types = ("int2", "text", "int8", "numeric")
     values = [f"nullif((h + {n}) % {n + 2}, 0)::{types[n % 4]} AS c{n}" for n in range(140)]
+    reader.create("t", f"SELECT i, {', '.join(values)} FROM {SERIES} LIMIT 2000")
     reader.run(
-        f"CREATE TABLE t AS SELECT i, {', '.join(values)} FROM {SERIES} LIMIT 2000",
         "ALTER TABLE t DROP c5, DROP c66, ADD d1 text DEFAULT 'old', ADD d2 int8, ADD d3 int DEFAULT 3",
         "INSERT INTO t (i, c64, d1, d2, d3) SELECT -i, 1, NULL, i, nullif(i % 2, 0) FROM t",
         "VACUUM t",

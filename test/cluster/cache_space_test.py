@@ -20,11 +20,10 @@ def total(table):
 
 
 def create(reader, table, rows):
-    reader.run(
-        f"""CREATE TABLE {table} AS SELECT hashint8extended(i, 0) AS v, i AS id
-        FROM generate_series(1, {rows}) i""",
-        f"VACUUM {table}",
+    reader.create(
+        table, f"SELECT hashint8extended(i, 0) AS v, i AS id FROM generate_series(1, {rows}) i"
     )
+    reader.run(f"VACUUM {table}")
 
 
 def capacity(reader):

@@ -15,7 +15,8 @@ BLOCKS_PER_MAP_PAGE = 32672
 
 
 def load(reader, kind=""):
-    reader.run(f"CREATE {kind} TABLE t AS {ROWS}", "VACUUM t")
+    reader.create("t", ROWS, kind)
+    reader.run("VACUUM t")
 
 
 def change_pages(reader, condition):
@@ -182,12 +183,13 @@ def test_a_write_while_the_map_is_truncated(warm):
 
 
 def test_a_segment_under_two_pages_of_the_map(reader):
-    reader.run(
-        f"""CREATE TABLE t WITH (fillfactor = 10) AS
-        SELECT i AS id, i AS v, 'k' || i % 7 AS s, repeat('x', 500) AS padding
+    reader.create(
+        "t",
+        f"""SELECT i AS id, i AS v, 'k' || i % 7 AS s, repeat('x', 500) AS padding
         FROM generate_series(0, {BLOCKS_PER_MAP_PAGE + 200}) i""",
-        "VACUUM t",
+        options="WITH (fillfactor = 10)",
     )
+    reader.run("VACUUM t")
     assert reader.pages_of("t") == BLOCKS_PER_MAP_PAGE + 201
     assert reader.warm(QUERY) == all_cached(reader)
     for page in (BLOCKS_PER_MAP_PAGE - 1, BLOCKS_PER_MAP_PAGE):
@@ -210,7 +212,8 @@ def test_an_attribute_number_is_used_again_with_another_default(warm, column, fi
 
 def test_a_type_or_collation_changes_without_a_rewrite(reader):
     query = "SELECT v, s, count(*) FROM t GROUP BY v, s"
-    reader.run(f"CREATE TABLE t AS SELECT -v AS v, s FROM ({ROWS}) r", "VACUUM t")
+    reader.create("t", f"SELECT -v AS v, s FROM ({ROWS}) r")
+    reader.run("VACUUM t")
     file = reader.scalar("SELECT pg_relation_filenode('t')")
     assert reader.warm(query) == all_cached(reader)
     for change in ("v TYPE oid", 's TYPE text COLLATE "C"'):
@@ -223,11 +226,13 @@ def test_a_type_or_collation_changes_without_a_rewrite(reader):
 def test_a_refreshed_materialized_view(warm):
     query = "SELECT count(*), sum(v) FROM m"
     warm.run("CREATE MATERIALIZED VIEW m AS TABLE t", "CREATE UNIQUE INDEX ON m (id)", "VACUUM m")
+    # From 16 on, a view is filled in bulk, which leaves empty pages that are never all-visible.
+    pages_with_rows = "SELECT count(DISTINCT (ctid::text::point)[0]) FROM m"
     for how in ("", "CONCURRENTLY"):
-        assert warm.warm(query).heap == 0
+        assert warm.warm(query).cached >= warm.scalar(pages_with_rows)
         warm.run("UPDATE t SET v = v + 1 WHERE id < 9", f"REFRESH MATERIALIZED VIEW {how} m")
         warm.run("VACUUM (INDEX_CLEANUP on) m")
-    assert warm.warm(query).heap == 0
+    assert warm.warm(query).cached >= warm.scalar(pages_with_rows)
 
 
 def test_a_database_copied_file_by_file(cluster, reader):

@@ -25,6 +25,13 @@ class Reader:
         for statement in statements:
             self.connection.execute(statement)
 
+    def create(self, table: str, rows: str, kind: str = "", options: str = "") -> None:
+        """From 16 on, CREATE TABLE AS leaves empty pages at the end, which are never all-visible."""
+        self.run(
+            f"CREATE {kind} TABLE {table} {options} AS {rows} WITH NO DATA",
+            f"INSERT INTO {table} {rows}",
+        )
+
     def scalar(self, query: str) -> object:
         return db.scalar(self.connection, query)
 

@@ -1,6 +1,6 @@
 -- prewarm, evict and cached_columns: what they do, what they refuse, and to whom.
-CREATE TABLE t WITH (autovacuum_enabled = off) AS
-SELECT i AS id, i % 100 AS small, 'k' || i % 3 AS "Odd name" FROM generate_series(1, 100000) i;
+CREATE TABLE t (id int, small int, "Odd name" text) WITH (autovacuum_enabled = off);
+INSERT INTO t SELECT i, i % 100, 'k' || i % 3 FROM generate_series(1, 100000) i;
 CREATE TABLE guarded AS SELECT 1 AS id;
 ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
 CREATE TABLE parent (id int) PARTITION BY LIST (id);

@@ -1,6 +1,6 @@
 -- The stats and refusals views, and who may read and reset them.
-CREATE TABLE t WITH (autovacuum_enabled = off) AS
-SELECT i AS id, hashint4(i) AS scattered, CASE WHEN i = 9 THEN 'NaN' ELSE i::numeric END AS amount
+CREATE TABLE t (id int, scattered int, amount numeric) WITH (autovacuum_enabled = off);
+INSERT INTO t SELECT i, hashint4(i), CASE WHEN i = 9 THEN 'NaN' ELSE i::numeric END
 FROM generate_series(1, 200000) i;
 VACUUM ANALYZE t;
 SELECT pg_relation_size('t') / current_setting('block_size')::int AS pages \gset
