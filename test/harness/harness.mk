@@ -25,6 +25,14 @@ $(UNIT_PROGRAMS): %: %.o $(UNIT_DIR)/libunit.a
 test-unit: $(UNIT_PROGRAMS)
 	@set -e; for program in $^; do echo "$$program"; "$$program"; done
 
+# A library that stands in for other extensions. Only stage-postgres installs it, into its copy.
+NEIGHBOUR_SOURCES := $(wildcard test/neighbour/*.c)
+$(OBJ_DIR)/neighbour.so: $(NEIGHBOUR_SOURCES:%.c=$(OBJ_DIR)/%.o)
+	$(CC) -shared $^ -o $@
+
+stage-neighbour: $(OBJ_DIR)/neighbour.so
+	$(INSTALL_SHLIB) $< '$(or $(DESTDIR),$(error $@ needs DESTDIR))$(pkglibdir)/'
+
 WITH_CLUSTER = PG_CONFIG='$(PG_CONFIG)' test/harness/with-cluster
 RUN_PYTHON = test/harness/run-python
 
@@ -76,7 +84,7 @@ bundle: build/bandwidth build/device_programs_test
 
 # One target for each file that clang-tidy reads, so that make -j spreads them.
 PROJECT_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
-TIDY := $(addprefix tidy/,$(SOURCES) $(wildcard test/unit/*.c test/emulator/*.c))
+TIDY := $(addprefix tidy/,$(SOURCES) $(NEIGHBOUR_SOURCES) $(wildcard test/unit/*.c test/emulator/*.c))
 $(TIDY): tidy/%: | build/include/xlocale.h
 	clang-tidy --quiet $* -- -std=gnu11 -fno-caret-diagnostics -isystem $(includedir_server) \
 		$(CPPFLAGS)
@@ -93,4 +101,4 @@ lint-scripts:
 lint: lint-format lint-scripts lint-device $(TIDY)
 
 .PHONY: test-unit test-sanitized test-sql test soak test-packages demo bench gpu-check bundle \
-	lint lint-format lint-scripts $(TIDY)
+	stage-neighbour lint lint-format lint-scripts $(TIDY)
