@@ -91,6 +91,10 @@ class Process:
     def private_bytes(self) -> int:
         return self._status("RssAnon") * 1024
 
+    def peak_private_bytes(self) -> int:
+        """Linux keeps only the peak of all resident memory, so shared pages are taken off it."""
+        return (self._status("VmHWM") - self._status("RssShmem") - self._status("RssFile")) * 1024
+
     def data_bytes(self) -> int:
         """What RLIMIT_DATA counts."""
         return self._status("VmData") * 1024
