@@ -21,6 +21,12 @@ def connection(database):
 
 
 @pytest.fixture(scope="session")
+def server_major():
+    with db.connect() as connection:
+        return connection.info.server_version // 10000
+
+
+@pytest.fixture(scope="session")
 def soak():
     """True under `make soak`, where a test takes its long form."""
     return bool(os.environ.get("SOAK"))
