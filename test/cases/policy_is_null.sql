@@ -11,3 +11,8 @@ SET ROLE pg_monitor;
 SELECT max(lower(body)) FROM docs WHERE seen(body); -- split
 SET app.tenant = 3;
 SELECT max(lower(body)) FROM docs WHERE seen(body); -- split
+SET app.tenant = 1;
+SELECT seen(body), count(*) FROM docs GROUP BY 1; -- split
+SELECT count(*) FILTER (WHERE seen(body)) FROM docs; -- split
+SELECT tenant FROM docs ORDER BY seen(body), tenant LIMIT 1; -- split
+SELECT count(*) FROM docs a JOIN docs b ON a.tenant = b.tenant AND seen(b.body); -- split

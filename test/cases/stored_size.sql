@@ -3,3 +3,6 @@ CREATE TABLE doc AS SELECT i AS id, repeat('a', 5000) AS body FROM generate_seri
 VACUUM ANALYZE doc;
 -- queries
 SELECT id, pg_column_size(body), pg_column_compression(body) FROM doc WHERE id < 2 ORDER BY id; -- split
+SELECT max(pg_column_size(body)), max(pg_column_compression(body)) FROM doc; -- split
+SELECT pg_column_size(body), count(*) FROM doc GROUP BY body;
+SELECT pg_column_size(b.body) FROM doc a JOIN doc b USING (id) ORDER BY a.id LIMIT 2;

@@ -7,3 +7,5 @@ ANALYZE;
 SELECT setval('calls', 1, false);
 SELECT count(*), max(n) FROM fact JOIN dim USING (k) WHERE (SELECT nextval('calls') + 0 * dim.k) <= 10; -- split
 SELECT currval('calls');
+SELECT count(*), max(n) FROM fact JOIN (SELECT k, nextval('calls') AS call FROM dim) d USING (k) WHERE call < 15;
+SELECT currval('calls');

@@ -1,5 +1,7 @@
 """SQL/JSON's expression nodes, which have placeholders that look like constants."""
 
+from collections import Counter
+
 import pytest
 
 from harness import db
@@ -12,7 +14,6 @@ CREATE TABLE d AS SELECT 5 AS k, 5 AS w, '{"a": 5}'::jsonb AS doc, '[]' AS txt;
 CREATE DOMAIN small AS int CHECK (VALUE < 2);
 VACUUM ANALYZE;
 """
-OUTER = "FROM t LEFT JOIN d USING (k)"
 SINCE_16 = [
     "SELECT count(*) FROM t WHERE s IS JSON",
     "SELECT count(*) FROM t WHERE s IS NOT JSON OBJECT WITH UNIQUE KEYS",
@@ -23,9 +24,6 @@ SINCE_16 = [
     "SELECT JSON_OBJECT('k': k, 'n': count(*)) FROM t WHERE k = 1 GROUP BY k",
     "SELECT JSON_OBJECT('id': id) FROM t ORDER BY k, id LIMIT 1",
     "SELECT k FROM t GROUP BY k HAVING JSON_ARRAY(k RETURNING jsonb) @> '1'",
-    f"SELECT JSON_ARRAY(w NULL ON NULL RETURNING text), count(*) {OUTER} GROUP BY 1",
-    f"SELECT count(JSON_OBJECT('w': w)) {OUTER}",
-    f"SELECT txt IS JSON, count(*) {OUTER} GROUP BY 1",
 ]
 SINCE_17 = [
     "SELECT count(*) FROM t WHERE JSON_EXISTS(j, '$.a')",
@@ -35,9 +33,27 @@ SINCE_17 = [
     "SELECT sum(JSON_VALUE(j, '$.a' RETURNING small DEFAULT 0 ON ERROR)) FROM t",
     "SELECT max(JSON_SERIALIZE(JSON_SCALAR(k))) FROM t",
     "SELECT count(*) FROM t WHERE k = JSON_VALUE('{\"a\": 3}', '$.a' RETURNING int)",
-    f"SELECT count(*) {OUTER} WHERE NOT JSON_EXISTS('[5, 6]', '$[*] ? (@ == $x)' PASSING w AS x)",
-    f"SELECT JSON_VALUE('1', '$x' PASSING w AS x DEFAULT 'none' ON EMPTY), count(*) {OUTER} GROUP BY 1",
-    f"SELECT sum(JSON_VALUE(doc, '$.a' RETURNING int DEFAULT 1 ON EMPTY)) {OUTER}",
+]
+# Few of these are NULL for a row that an outer join has extended with NULLs.
+OVER_A_JOIN = [
+    (
+        16,
+        "SELECT JSON_ARRAY(w NULL ON NULL RETURNING text), count(*) FROM t {} d USING (k) GROUP BY 1",
+    ),
+    (16, "SELECT count(JSON_OBJECT('w': w)) FROM t {} d USING (k)"),
+    (16, "SELECT txt IS JSON, count(*) FROM t {} d USING (k) GROUP BY 1"),
+    (
+        17,
+        "SELECT count(*) FROM t {} d USING (k) WHERE NOT JSON_EXISTS('[5, 6]', '$[*] ? (@ == $x)' PASSING w AS x)",
+    ),
+    (
+        17,
+        "SELECT JSON_VALUE('1', '$x' PASSING w AS x DEFAULT 'none' ON EMPTY), count(*) FROM t {} d USING (k) GROUP BY 1",
+    ),
+    (
+        17,
+        "SELECT sum(JSON_VALUE(doc, '$.a' RETURNING int DEFAULT 1 ON EMPTY)) FROM t {} d USING (k)",
+    ),
 ]
 # The arms have neither jsonb keys nor these aggregates, so any plan will do.
 WITH_ANY_PLAN = [
@@ -63,6 +79,14 @@ def connect_since(database, major):
     return connection
 
 
+def assert_stocks_rows(connection, query):
+    db.configure(connection, db.STOCK)
+    expected = db.ask(connection, query)
+    db.configure(connection, db.FORCED)
+    answer = db.ask(connection, query)
+    assert expected.rows and Counter(answer.rows) == Counter(expected.rows), answer
+
+
 @pytest.mark.parametrize(
     ("major", "query"), [(16, query) for query in SINCE_16] + [(17, query) for query in SINCE_17]
 )
@@ -71,10 +95,15 @@ def test_an_expression_is_split_with_stocks_value(documents, major, query):
         Reader(connection).warm(query)
 
 
+@pytest.mark.parametrize(("major", "query"), OVER_A_JOIN)
+def test_an_expression_over_a_joins_other_side(documents, major, query):
+    """An outer join may keep its stock plan."""
+    with connect_since(documents, major) as connection:
+        assert_stocks_rows(connection, query.format("LEFT JOIN"))
+        Reader(connection).warm(query.format("JOIN"))
+
+
 @pytest.mark.parametrize("query", WITH_ANY_PLAN)
 def test_what_the_arms_lack_has_stocks_value(documents, query):
     with connect_since(documents, 16) as connection:
-        db.configure(connection, db.STOCK)
-        expected = db.ask(connection, query)
-        db.configure(connection, db.FORCED)
-        assert expected.rows and db.ask(connection, query) == expected
+        assert_stocks_rows(connection, query)
