@@ -44,6 +44,9 @@ SHAPES = {
     "join": "SELECT region, sum(id) FROM {} JOIN d USING (k) GROUP BY 1 ORDER BY 1",
     "other side": "SELECT count(*) FROM t u JOIN {} a USING (id)",
     "anti join": "SELECT count(*) FROM t u WHERE NOT EXISTS (SELECT FROM {} a WHERE a.id = u.id)",
+    "one partition": "SELECT count(*), sum(k) FROM {} WHERE id < 900",
+    "rerun": """SELECT sum(CASE u.id WHEN 7 THEN 'NaN' ELSE u.k::numeric END), count(*)
+        FROM t u JOIN {} a USING (id)""",
     "union": "SELECT count(*) FROM (TABLE low UNION ALL TABLE {}) u",
 }
 SCAN = "SELECT sum(k) FROM t WHERE id > 5"
@@ -113,7 +116,9 @@ def test_a_heap_is_not_read_in_place_of_anothers_scan(cluster, table, shape):
 @pytest.mark.parametrize("join", ["JOIN", "LEFT JOIN"])
 def test_anothers_scan_may_be_the_other_side_of_a_join(cluster, join):
     query = f"SELECT region, sum(id) FROM t {join} regions USING (k) GROUP BY 1 ORDER BY 1"
-    [node] = plans.split_nodes(plan_of(cluster, query, db.FORCED))
+    # Without a pinned share, a slow device's range may be rerun on the host.
+    settings = {**db.FORCED, "split_exec.device_share": 0.5}
+    [node] = plans.split_nodes(plan_of(cluster, query, settings))
     assert ran(node, "Archive") and "Rerun" not in node
 
 
@@ -139,6 +144,13 @@ def test_a_hint_for_the_index_scan_that_stock_would_choose_anyway(cluster):
     assert plans.split_nodes(plan_of(cluster, query, ENABLED))
     plan = plan_of(cluster, f"/*+ IndexScan(t) */ {query}", ENABLED)
     assert ran(plan, "Index Scan") and not plans.split_nodes(plan)
+
+
+@pytest.mark.parametrize(
+    ("hint", "query"), [("SeqScan(t)", SCAN), ("HashJoin()", JOIN)], ids=["scan", "join"]
+)
+def test_a_hint_for_what_the_arms_do_leaves_the_query_split(cluster, hint, query):
+    assert plans.split_nodes(plan_of(cluster, f"/*+ {hint} */ {query}", ENABLED))
 
 
 def test_a_hint_for_one_table_leaves_another_to_be_split(cluster):

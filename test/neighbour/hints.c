@@ -2,9 +2,9 @@
  * Stands in for pg_hint_plan, with the same hooks. Hints are in a comment that opens with a plus
  * sign, and each changes settings only while it applies:
  *
- *   Set(NAME VALUE)                       while the statement is planned
- *   IndexScan(ALIAS), BitmapScan(ALIAS)   while that table's paths are made again
- *   NestLoop(), MergeJoin()               while joins are searched
+ *   Set(NAME VALUE)                                       while the statement is planned
+ *   SeqScan(ALIAS), IndexScan(ALIAS), BitmapScan(ALIAS)   while that table's paths are made again
+ *   HashJoin(), MergeJoin(), NestLoop()                   while joins are searched
  */
 #include "postgres.h"
 
