@@ -17,21 +17,29 @@
 
 #include "storage/attempt.h"
 
-/* Built-in functions call a user's code to handle other types, a record's fields included. */
-static bool is_plain_type(Oid type)
+/*
+ * Built-in functions call a user's code to handle other types, a record's fields included. A C
+ * string goes to an input function, which may be told to make any type. Of an enum, only operators
+ * and casts are safe: to_json looks for a user's cast.
+ */
+static bool is_plain_type(Oid type, const Node *call)
 {
-    return type < FirstUnpinnedObjectId ? type != RECORDOID && type != RECORDARRAYOID
-                                        : type_is_enum(type);
+    if (type >= FirstUnpinnedObjectId)
+        return !IsA(call, FuncExpr) && type_is_enum(type);
+    return type != RECORDOID && type != RECORDARRAYOID && type != CSTRINGOID;
 }
 
-static bool has_other_type(Node *operand, void *unused)
+static bool has_other_type(Node *operand, Node *call)
 {
     if (!operand || IsA(operand, List))
-        return expression_tree_walker(operand, has_other_type, NULL);
-    return !is_plain_type(getBaseType(exprType(operand)));
+        return expression_tree_walker(operand, has_other_type, call);
+    return !is_plain_type(getBaseType(exprType(operand)), call);
 }
 
-/* Those that are not parallel safe include the ones that run queries or assign a transaction ID. */
+/*
+ * Those that are not parallel safe may run queries or assign a transaction ID. So may the system
+ * information functions, or check a domain that they are given by name.
+ */
 static bool is_other_function(Oid function, void *unused)
 {
     HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -42,7 +50,9 @@ static bool is_other_function(Oid function, void *unused)
     Form_pg_proc definition = (Form_pg_proc)GETSTRUCT(tuple);
     bool is_plain = function < FirstGenbkiObjectId && definition->prolang == INTERNALlanguageId &&
                     definition->provolatile != PROVOLATILE_VOLATILE &&
-                    definition->proparallel == PROPARALLEL_SAFE;
+                    definition->proparallel == PROPARALLEL_SAFE &&
+                    (definition->provolatile == PROVOLATILE_IMMUTABLE ||
+                     strncmp(NameStr(definition->proname), "pg_", strlen("pg_")) != 0);
 
     ReleaseSysCache(tuple);
     return !is_plain;
@@ -62,7 +72,8 @@ static bool may_run_other_code(Node *node, void *unused)
     case T_RowCompareExpr:
     case T_ScalarArrayOpExpr:
     case T_SubscriptingRef:
-        if (!is_plain_type(exprType(node)) || expression_tree_walker(node, has_other_type, NULL) ||
+        if (!is_plain_type(exprType(node), node) ||
+            expression_tree_walker(node, has_other_type, node) ||
             check_functions_in_node(node, is_other_function, NULL))
             return true;
         break;
