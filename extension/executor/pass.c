@@ -8,7 +8,8 @@
 #include "settings.h"
 
 #define RECORDS_IN_A_TASK 16384
-/* The backend's text may take one such part of the budget, and its memos another. */
+/* The backend's text may take one such part of what is left of the budget, and its memos another.
+ */
 #define BACKEND_SHARES_OF_BUDGET 4
 
 Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
@@ -185,7 +186,7 @@ ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *wo
                        .count = pass->program->column_count,
                        .program = pass->program,
                        .resources = job_resources(execution, workspace),
-                       .allowance = execution->budget / BACKEND_SHARES_OF_BUDGET,
+                       .allowance = memory_available(workspace->memory) / BACKEND_SHARES_OF_BUDGET,
                        .starter = execution->starter,
                        .parameters = execution->parameters};
 }

@@ -84,12 +84,15 @@ const ComputedColumn *backend_columns_computed(const BackendColumns *backend, in
 static void count_memory(BackendColumns *backend, size_t unpacked_bytes)
 {
     const ColumnSet *set = backend->set;
-    size_t bytes = backend->text_bytes + unpacked_bytes;
+    size_t text_bytes = backend->text_bytes + unpacked_bytes;
+    size_t memo_bytes = 0;
 
     for (int i = 0; i < set->count; i++)
-        bytes += backend->computed[i] ? computed_column_memo_bytes(backend->computed[i]) : 0;
+        memo_bytes += backend->computed[i] ? computed_column_memo_bytes(backend->computed[i]) : 0;
     memory_uncount(set->resources.budget, backend->counted_bytes);
-    backend->counted_bytes = memory_count(set->resources.budget, bytes, 2 * set->allowance);
+    backend->counted_bytes =
+        memory_count(set->resources.budget, text_bytes + memo_bytes,
+                     Min(text_bytes, set->allowance) + Min(memo_bytes, set->allowance));
 }
 
 void backend_columns_hold(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
@@ -121,9 +124,10 @@ bool backend_columns_have_room(const BackendColumns *backend)
 }
 
 /* Text up to the size of the tuples is no more than a thread's decoding may take. */
-static size_t text_limit(const BackendColumns *backend, const SegmentDraft *draft)
+static size_t text_limit(const BackendColumns *backend, const SegmentDraft *draft, size_t room)
 {
-    size_t total = draft->stored_bytes + Min(backend->set->allowance / 2, MAX_DRAFT_TEXT_BYTES);
+    /* Text is held twice while it is packed. */
+    size_t total = draft->stored_bytes + Min(room / 2, MAX_DRAFT_TEXT_BYTES);
 
     return Max(total - Min(draft->text_bytes, total), total / Max(backend->text_columns, 1) + 1);
 }
@@ -235,10 +239,14 @@ static bool fill_for_cache(Making *making, CacheFill *fill)
     RowWindow needed = making->window;
     uint32 rows = making->draft->segment.rows;
 
-    making->window = (RowWindow){0, rows, NULL, needed.text_limit};
+    /* A fill spares all later queries the work, so it may take all that is free. */
+    size_t room = memory_available(making->backend->set->resources.budget);
+
+    making->window = (RowWindow){0, rows, NULL, text_limit(making->backend, making->draft, room)};
     fill->addable = fill_window(making, true);
     if (fill->addable && making->window.stop == rows)
         return true;
+    count_memory(making->backend, column_builder_text_bytes(&making->builder));
     making->window = needed;
     return false;
 }
@@ -295,8 +303,9 @@ static unsigned make_column(BackendColumns *backend, SegmentDraft *draft, int co
     draft->columns[column] = draft->owned[column] = NULL;
 
     uint8 *wanted = memory_alloc_zero(scratch, draft->segment.rows + 1);
-    Making making = {backend, draft, column, column_builder_for(request->encoding, scratch),
-                     (RowWindow){start, stop, wanted, text_limit(backend, draft)}};
+    Making making = {
+        backend, draft, column, column_builder_for(request->encoding, scratch),
+        (RowWindow){start, stop, wanted, text_limit(backend, draft, backend->set->allowance)}};
     unsigned failure =
         wanted ? backend_columns_select(backend, request->guard, draft, start, stop, wanted)
                : FAILURE_MEMORY;

@@ -199,22 +199,22 @@ static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
     return cached;
 }
 
-static void destroy_scratch(void *scratch)
+static void destroy_memory(void *memory)
 {
-    memory_destroy(scratch);
+    memory_destroy(memory);
 }
 
 /* It lasts as long as the current memory context. */
-static Memory *create_scratch(void)
+static Memory *create_memory(size_t limit)
 {
     MemoryContextCallback *callback = palloc(sizeof *callback);
-    Memory *scratch = memory_create(MaxAllocSize);
+    Memory *memory = memory_create(limit);
 
-    if (!scratch)
+    if (!memory)
         ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-    *callback = (MemoryContextCallback){.func = destroy_scratch, .arg = scratch};
+    *callback = (MemoryContextCallback){.func = destroy_memory, .arg = memory};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
-    return scratch;
+    return memory;
 }
 
 static int64 prewarm(Relation relation, const List *numbers)
@@ -224,14 +224,14 @@ static int64 prewarm(Relation relation, const List *numbers)
     request_columns(&prewarming, relation, numbers);
     open_members(&prewarming, relation);
 
-    Memory *scratch = create_scratch();
+    size_t budget = (size_t)maintenance_work_mem * 1024;
     ScanRequest request = {.members = prewarming.members,
                            .member_count = prewarming.member_count,
                            .columns = {.input = RelationGetDescr(relation),
                                        .requests = prewarming.columns,
                                        .count = prewarming.column_count,
-                                       .resources = {.budget = scratch, .scratch = scratch},
-                                       .allowance = (size_t)maintenance_work_mem * 1024 / 2},
+                                       .resources = {.budget = create_memory(budget),
+                                                     .scratch = create_memory(SIZE_MAX / 2)}},
                            .snapshot = GetActiveSnapshot(),
                            .use_cache = true,
                            .prewarming = true,

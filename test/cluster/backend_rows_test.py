@@ -11,6 +11,13 @@ CREATE FUNCTION seen(n int) RETURNS int IMMUTABLE STRICT LANGUAGE plpgsql COST 1
     AS $$ BEGIN RAISE NOTICE '%', n; RETURN n; END $$;
 CREATE FUNCTION setting(n int) RETURNS int STABLE LANGUAGE plpgsql
     AS $$ BEGIN RAISE NOTICE '%', n; RETURN n; END $$;
+CREATE TYPE level AS ENUM ('5', '14');
+ALTER TABLE d ADD level level;
+UPDATE d SET level = CASE WHEN k < 10 THEN '5' ELSE '14' END::level;
+CREATE FUNCTION as_json(l level) RETURNS json IMMUTABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN to_json(seen(l::text::int)); END';
+CREATE CAST (level AS json) WITH FUNCTION as_json;
+CREATE DOMAIN watched AS int CHECK (seen(VALUE) > 0);
 VACUUM ANALYZE;
 """
 CHILD = "(SELECT * FROM d OFFSET 0) d"
@@ -25,6 +32,8 @@ QUERIES = [
     "SELECT count(w), sum(seen(i)) FROM t LEFT JOIN d ON d.k = t.k AND seen(i) > w",
     "SELECT count(w) FROM t LEFT JOIN d ON d.k = t.k AND seen(i) > flag AND seen(-w) < -i",
     "SELECT count(*) FROM t WHERE NOT EXISTS (SELECT FROM d WHERE d.k = t.k AND seen(i) > w)",
+    "SELECT count(to_json(level)) FROM t JOIN d USING (k)",
+    "SELECT sum(w::watched) FROM t JOIN d USING (k)",
     "SELECT count(*), sum(seen(w)), sum(seen(i)) FROM t RIGHT JOIN d USING (k)",
     *(
         query.format(side)
@@ -72,6 +81,14 @@ def test_a_function_gets_the_values_that_stock_gives_it(tables, query):
         assert_answered_by_arms(tables, query, settings)
 
 
+def test_a_domain_that_is_named_in_text_checks_only_matched_rows(tables, server_major):
+    if server_major < 16:
+        pytest.skip("pg_input_is_valid is new in 16")
+    query = "SELECT count(pg_input_is_valid(w::text, 'watched')) FROM t JOIN d USING (k)"
+    assert answer_and_values(tables, query, db.FORCED) == answer_and_values(tables, query, db.STOCK)
+    assert_answered_by_arms(tables, query, db.FORCED)
+
+
 DOCUMENTS = """
 CREATE TABLE doc AS SELECT i, i % 5 AS k,
     CASE WHEN i % 3 = 0 THEN i || repeat('a', 9000) WHEN i % 3 = 1 THEN i::text END AS body,
@@ -116,3 +133,15 @@ def test_text_that_outgrows_its_share_of_memory(documents, query):
             answer, executed = plans.Observer(connection).ask(query)
         assert answer == expected
         assert plans.split_nodes(*executed) and not plans.reruns(*executed)
+
+
+def test_text_leaves_room_for_the_groups_beside_a_ranking(documents):
+    """Were the text to take all that the ranking leaves, no number of passes would be enough."""
+    query = """SELECT repeat(k::text, 6000) || (i % 17), min(repeat(md5((i % 17)::text), 300) COLLATE "und-x-icu")
+        FROM doc GROUP BY 1"""
+    with db.connect(
+        documents,
+        {**db.FORCED, "work_mem": "256kB", "split_exec.threads": 2, "split_exec.device_share": 0},
+    ) as connection:
+        (node,) = plans.split_nodes(plans.explain(connection, query))
+    assert node["Passes"] < 100 and "Rerun" not in node

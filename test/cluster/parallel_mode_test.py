@@ -46,13 +46,11 @@ def run(database, statement, settings):
 @pytest.mark.parametrize("statement", STATEMENTS)
 @pytest.mark.parametrize("split", SPLIT)
 @pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
-def test_a_split_node_beside_a_gather(source, server_major, statement, split, order):
+def test_a_split_node_beside_a_gather(source, statement, split, order):
     script = STATEMENTS[statement].format(" UNION ALL ".join([SPLIT[split], GATHERED][::order]))
     expected, _ = run(source, script, db.STOCK)
     answer, plan = run(source, script, {**db.FORCED, **PARALLEL, "split_exec.device_share": 0})
     assert answer == expected
     assert any(node["Node Type"].startswith("Gather") for node in plans.walk(plan))
     assert plans.split_nodes(plan)
-    # Before 17, no subtransaction can begin once a Gather has started.
-    if order == 1 or server_major >= 17:
-        assert not plans.reruns(plan)
+    assert not plans.reruns(plan)
