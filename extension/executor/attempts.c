@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "executor/node.h"
+#include "executor/pruning.h"
 #include "settings.h"
 
 typedef struct Attempt {
@@ -25,9 +26,20 @@ void discard_answer(SplitScan *scan)
     MemoryContextReset(scan->attempt_context);
 }
 
+static SplitPlan *bind_plan(SplitScan *scan, List **pending)
+{
+    SplitPlan *bound = constants_bind(scan->constants, scan->plan, pending);
+    List *needed = *pending ? constants_for_pruning(scan->sources, bound) : NIL;
+    ListCell *cell;
+
+    foreach (cell, needed)
+        constants_evaluate(scan->constants, lfirst_int(cell));
+    return needed ? constants_bind(scan->constants, scan->plan, pending) : bound;
+}
+
 static unsigned try_arms(SplitScan *scan, Attempt *attempt)
 {
-    SplitPlan *bound = constants_bind(scan->constants, scan->plan, &attempt->pending);
+    SplitPlan *bound = bind_plan(scan, &attempt->pending);
     Execution *execution = scan->execution;
 
     /* A backend expression may have evaluated some of them since the last attempt. */

@@ -1,19 +1,17 @@
-/* Opens a plan's heaps, prunes its partitions at run time, and fetches rows by position. */
+/* Opens and sizes a plan's heaps, counts their scans, and fetches rows by position. */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/table.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/partcache.h"
 
 #include "compat.h"
 #include "executor/constraints.h"
+#include "executor/pruning.h"
 #include "executor/source.h"
 
 /* A partition may number its columns differently, so they go by name. */
@@ -74,50 +72,6 @@ void sources_close(Sources *sources)
         table_close(lfirst(cell), NoLock);
 }
 
-typedef struct MemberColumns {
-    const SplitPlan *plan;
-    const ScanMember *member;
-} MemberColumns;
-
-static Node *name_inputs(Node *node, MemberColumns *columns)
-{
-    if (!node || !IsA(node, Var))
-        return expression_tree_mutator(node, name_inputs, columns);
-    for (int i = 0; i < list_length(columns->plan->inputs); i++) {
-        if (columns->member->attributes[i] == ((Var *)node)->varattno)
-            return list_nth(columns->plan->inputs, i);
-    }
-
-    Var *unread = copyObject((Var *)node);
-
-    unread->varno = MAX_SIDES + 1;
-    return (Node *)unread;
-}
-
-static bool is_ruled_out(const Sources *sources, const ScanMember *member, List *filters)
-{
-    Node *bounds = eval_const_expressions(NULL, (Node *)RelationGetPartitionQual(member->relation));
-
-    return bounds &&
-           predicate_refuted_by(
-               (List *)name_inputs(bounds, &(MemberColumns){sources->plan, member}), filters,
-               false) &&
-           snapshot_sees_bounds(sources->snapshot, member->relation);
-}
-
-static bool is_never_true(const List *filters)
-{
-    ListCell *cell;
-
-    foreach (cell, filters) {
-        const Const *filter = lfirst(cell);
-
-        if (IsA(filter, Const) && (filter->constisnull || !DatumGetBool(filter->constvalue)))
-            return true;
-    }
-    return false;
-}
-
 void sources_measure(Sources *sources, const SplitPlan *bound)
 {
     sources->fetched_member = NULL;
@@ -130,8 +84,7 @@ void sources_measure(Sources *sources, const SplitPlan *bound)
         source->counted_pages = -1;
         for (int i = 0; i < source->member_count; i++) {
             ScanMember *member = &source->members[i];
-            bool pruned =
-                is_news && (is_never_true(filters) || is_ruled_out(sources, member, filters));
+            bool pruned = is_news && member_is_pruned(sources, member, filters);
 
             /* The lock comes first, or a row added on a new page in between would escape both. */
             if (!pruned)

@@ -9,8 +9,12 @@ CREATE TABLE t AS SELECT i, i % 10 AS k, nullif(i % 7, 0) AS v FROM generate_ser
 CREATE TABLE d AS SELECT i AS k, i * 100 AS w, nullif(i % 3, 0) AS flag FROM generate_series(5, 14) i;
 CREATE FUNCTION seen(n int) RETURNS int IMMUTABLE STRICT LANGUAGE plpgsql COST 1000
     AS $$ BEGIN RAISE NOTICE '%', n; RETURN n; END $$;
-CREATE FUNCTION setting(n int) RETURNS int STABLE LANGUAGE plpgsql
+CREATE FUNCTION setting(n int) RETURNS int STABLE LANGUAGE plpgsql COST 2000
     AS $$ BEGIN RAISE NOTICE '%', n; RETURN n; END $$;
+CREATE TABLE parts (LIKE t) PARTITION BY LIST (k);
+CREATE TABLE low PARTITION OF parts FOR VALUES IN (0, 1, 2);
+CREATE TABLE high PARTITION OF parts DEFAULT;
+INSERT INTO parts TABLE t;
 CREATE TYPE level AS ENUM ('5', '14');
 ALTER TABLE d ADD level level;
 UPDATE d SET level = CASE WHEN k < 10 THEN '5' ELSE '14' END::level;
@@ -32,6 +36,8 @@ QUERIES = [
     "SELECT count(w), sum(seen(i)) FROM t LEFT JOIN d ON d.k = t.k AND seen(i) > w",
     "SELECT count(w) FROM t LEFT JOIN d ON d.k = t.k AND seen(i) > flag AND seen(-w) < -i",
     "SELECT count(*) FROM t WHERE NOT EXISTS (SELECT FROM d WHERE d.k = t.k AND seen(i) > w)",
+    "SELECT count(*) FROM parts WHERE seen(i) > 0 AND k = setting(1)",
+    "SELECT count(*) FROM parts WHERE i::watched > 0 AND (k = (SELECT 1) OR setting(2) = k)",
     "SELECT count(to_json(level)) FROM t JOIN d USING (k)",
     "SELECT sum(w::watched) FROM t JOIN d USING (k)",
     "SELECT count(*), sum(seen(w)), sum(seen(i)) FROM t RIGHT JOIN d USING (k)",

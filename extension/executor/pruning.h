@@ -1,0 +1,16 @@
+/* Run-time pruning: partitions that the filters rule out once their parameters have values. */
+#ifndef EXECUTOR_PRUNING_H
+#define EXECUTOR_PRUNING_H
+
+#include "executor/source.h"
+
+/* `filters` are those of the member's side, in the bound plan. */
+bool member_is_pruned(const Sources *sources, const ScanMember *member, List *filters);
+
+/*
+ * The numbers of the deferred constants that are compared with a partition key. A stock plan
+ * evaluates those before it reads any row.
+ */
+List *constants_for_pruning(const Sources *sources, const SplitPlan *bound);
+
+#endif
