@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from differential import operations, planted, queries, smith
+from differential.surroundings import command as surroundings
 from harness import db
 
 
@@ -21,6 +22,10 @@ def main() -> int:
     command.add_argument("--per-seed", type=int, default=100, help="queries on each schema")
     command.add_argument("--most-failures", type=int, default=3)
     command.set_defaults(run=queries.run)
+
+    command = commands.add_parser("surroundings", parents=[common], help=surroundings.__doc__)
+    surroundings.add_options(command)
+    command.set_defaults(run=surroundings.run)
 
     command = commands.add_parser("operations", parents=[common], help=operations.__doc__)
     command.add_argument("--thorough", action="store_true")
