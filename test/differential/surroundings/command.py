@@ -16,8 +16,8 @@ from differential.surroundings.tally import MIN_SPLIT_FRACTION, Tally
 from differential.surroundings.trial import Trial
 from harness import db
 
-# The emulator takes as long for one trial as the host does for dozens.
-DEVICE_CHANCE = 0.01
+# The emulator is slow, and what surrounds the node is the same for both arms.
+DEVICE_CHANCE = 0.05
 PLANNER_SWITCHES = ("hashjoin", "mergejoin", "nestloop", "hashagg", "material", "memoize", "sort")
 
 
@@ -64,6 +64,7 @@ def script(tables: list[str], settings: db.Settings, trial: Trial) -> str:
 
 def report(where: str, finding: Finding, script: str) -> None:
     print(f"==== {finding.summary}: differential surroundings {where}")
+    print("If it needs what earlier trials cached, repeat this run from that seed.")
     print(f"{finding.details}\n---- The script:\n{script}\n")
 
 

@@ -11,7 +11,7 @@ WRITES = (
     "UPDATE live SET v = v + 1, s = 'new' WHERE id % 3 = 0",
     "UPDATE live SET k = 9 - k WHERE id % 7 = 0",
     "DELETE FROM live WHERE id % 4 = 1",
-    "INSERT INTO live SELECT id + 1000, k, v, s, n FROM live",
+    "INSERT INTO live (id, k, v, s, n) SELECT id + 1000, k, v, s, n FROM live",
     "BEGIN; DELETE FROM live; ROLLBACK",
     VACUUM,
 )

@@ -70,7 +70,9 @@ def ruled_out(maker: SelectMaker) -> Trial:
             f"CASE WHEN ({allowed}) IS NOT TRUE THEN 0 ELSE {call} END",
             f"coalesce(CASE WHEN ({allowed}) IS NOT TRUE THEN 0 END, {call})",
         )
-    return Trial([maker.select(source, probe=call).step()])
+    # Stock's own calls may be fewer than these: it can stop early under a LIMIT.
+    may_see = None if raises else f"SELECT {call.replace('seen', '')} {source}"
+    return Trial([maker.select(source, probe=call).step()], may_see=may_see)
 
 
 def untaken(maker: SelectMaker) -> Trial:

@@ -13,7 +13,8 @@ from random import Random
 INTEGER, TEXT, BOOLEAN = "i", "t", "b"
 
 # The first version, the node type, the result's type and the SQL. @i, @t and @b stand for operands
-# of those types, and @r for a table's alias.
+# of those types, and @r for a table's alias. After a NULL input, stock's ON ERROR and ON EMPTY
+# depend on the row before, so those get none.
 TEMPLATES = r"""
 15 Var b @r IS NULL
 15 Var b @r.* IS NOT NULL
@@ -120,8 +121,8 @@ TEMPLATES = r"""
 17 JsonExpr b JSON_EXISTS(jsonb '[1, 5]', '$[*] ? (@ == $x)' PASSING @i AS x)
 17 JsonExpr i JSON_VALUE(@r.j, '$.a' RETURNING int)
 17 JsonExpr t JSON_QUERY(@r.j, '$.b[*]' WITH WRAPPER)::text
-17 JsonBehavior i JSON_VALUE(to_jsonb(@t), '$' RETURNING int DEFAULT -1 ON ERROR)
-17 JsonBehavior i JSON_VALUE(to_jsonb(@i), '$.a' RETURNING loose DEFAULT 4 ON EMPTY)::int
+17 JsonBehavior i JSON_VALUE(to_jsonb(coalesce(@t, '')), '$' RETURNING int DEFAULT -1 ON ERROR)
+17 JsonBehavior i JSON_VALUE(to_jsonb(coalesce(@i, 0)), '$.a' RETURNING loose DEFAULT 4 ON EMPTY)::int
 """
 OPERAND = re.compile(r"@([itbr])\b")
 CONSTANTS = {

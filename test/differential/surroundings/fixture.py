@@ -40,6 +40,8 @@ CREATE FUNCTION untouchable(code text) RETURNS int STABLE LANGUAGE plpgsql
     AS $$ BEGIN RAISE NOTICE 'saw untouchable'; RAISE 'touched' USING ERRCODE = code; END $$;
 CREATE FUNCTION gate(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
     AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END';
+CREATE FUNCTION memory_used() RETURNS numeric LANGUAGE plpgsql
+    AS 'BEGIN RETURN (SELECT sum(used_bytes) FROM pg_backend_memory_contexts); END';
 CREATE FUNCTION private(a int) RETURNS int IMMUTABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN a / 2; END';
 REVOKE EXECUTE ON FUNCTION private FROM PUBLIC;

@@ -82,7 +82,8 @@ class Judge:
             return True
 
         wait_until(is_back, "the server has restarted")
-        self.writer.ask("DROP TABLE IF EXISTS made")
+        for what in ("TABLE", "MATERIALIZED VIEW"):
+            self.writer.ask(f"DROP {what} IF EXISTS made")
 
     def _read_counters(self) -> db.Row:
         return self.writer.ask("EXECUTE counters").rows[0]

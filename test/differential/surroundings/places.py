@@ -128,14 +128,17 @@ def rescanned(maker: SelectMaker, outer_rows: str, select: str) -> Trial:
     return Trial([Step(sql)])
 
 
-def correlated_select(maker: SelectMaker, *conditions: str) -> str:
-    """The outer row reaches the node directly, or through a side, a CTE or an InitPlan."""
+def correlated_select(maker: SelectMaker, condition: str = "true") -> str:
+    """The outer row reaches the node directly, or through a side, a CTE or an InitPlan.
+
+    In the condition, {v} is an integer of the last relation that is joined.
+    """
     maker.expressions.parameters = ("o.k",)
     near = f"SELECT * FROM dim WHERE k {maker.pick('<', '<>', '>=')} o.k"
     form = maker.pick("direct", "side", "cte", "initplan")
     sides = {"side": [f"({near}{maker.pick('', ' OFFSET 0')})"], "cte": ["c"]}
     source = maker.source(sides=sides.get(form, ()), joins=int(maker.chance(0.2)))
-    source.conditions += conditions
+    source.conditions.append(condition.format(v=source.scopes[-1].integers[-1]))
     if form == "initplan":
         source.conditions.append(f"f.v > (SELECT count(*) FROM ({near}) x)")
     return with_cte(maker, near, source) if form == "cte" else maker.select(source).sql

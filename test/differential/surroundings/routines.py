@@ -1,5 +1,6 @@
 """Trials that run the node inside PL/pgSQL and SQL functions, whose plans are cached."""
 
+from differential.surroundings.places import PARALLEL
 from differential.surroundings.selects import SelectMaker
 from differential.surroundings.trial import Step, Trial
 
@@ -34,3 +35,14 @@ def routine(maker: SelectMaker) -> Trial:
     )
     mode = maker.pick("force_generic_plan", "auto")
     return Trial([Step(create), Step(call)], {"plan_cache_mode": mode})
+
+
+def parallel_mode(maker: SelectMaker) -> Trial:
+    """The function is called below a Gather, by the leader and its worker, or above one."""
+    maker.expression_chance = 0.3
+    maker.expressions.parameters = ("$1",)
+    create = f"""CREATE OR REPLACE FUNCTION digest(int) RETURNS int STABLE LANGUAGE plpgsql
+    PARALLEL {maker.pick("SAFE", "RESTRICTED")} AS $body$ BEGIN RETURN {maker.scalar()}; END $body$"""
+    call = "SELECT id, digest(k) FROM fact WHERE id + 0 <= 3"
+    steps = [Step(create), Step(f"EXPLAIN {call}", compared=False), Step(call)]
+    return Trial(steps, PARALLEL)
