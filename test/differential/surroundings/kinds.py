@@ -27,7 +27,8 @@ class Kind:
 KINDS = {
     kind.make.__name__: kind
     for kind in (
-        Kind(places.expression, 250),
+        Kind(places.expression, 200),
+        Kind(places.null_extended, 100),
         Kind(places.prepared, 30),
         Kind(places.join, 50),
         Kind(places.above, 40),

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from differential.surroundings.expressions import INTEGER
+from differential.surroundings.expressions import BOOLEAN, INTEGER, TEXT
 from differential.surroundings.selects import JOINS, RARE_JOINS, SelectMaker, Source
 from differential.surroundings.trial import Step, Trial
 
@@ -19,13 +19,25 @@ PARALLEL = {
 
 def expression(maker: SelectMaker) -> Trial:
     maker.expression_chance = maker.rng.choice((0.2, 0.4))
-    source = maker.source()
-    if maker.chance(0.3):
-        source = Source("fact")
-        maker.join(source, "dim", ("LEFT JOIN", "RIGHT JOIN"))
-        probe = maker.expressions.make(INTEGER, maker.rng.choice(source.scopes), 2)
-        return Trial([maker.select(source, probe=probe).step()])
-    return Trial([maker.select(source).step()])
+    return Trial([maker.select().step()])
+
+
+def null_extended(maker: SelectMaker) -> Trial:
+    """An expression over an outer join's missing side need not be NULL."""
+    how = maker.pick("LEFT JOIN", "LEFT JOIN", "RIGHT JOIN")
+    source = Source("fact")
+    source.join(how, "dim", maker.pick("{d}.id % 2 = 0", "f.k > 3"))
+    type = maker.pick(INTEGER, TEXT, BOOLEAN)
+    nullable = source.scopes[1 if how == "LEFT JOIN" else 0]
+    value = maker.expressions.make(type, nullable, maker.rng.choice((1, 1, 2)))
+    if type == BOOLEAN and maker.chance(0.4):
+        source.conditions.append(maker.pick(value, f"NOT {value}"))
+    sql = maker.pick(
+        f"SELECT {value}, count(*) {source} GROUP BY 1",
+        f"SELECT count({value}), count(DISTINCT {value}) {source}",
+        f"SELECT {value}, f.id, d1.id {source} ORDER BY 2, 3",
+    )
+    return Trial([Step(sql)])
 
 
 def prepared(maker: SelectMaker) -> Trial:
