@@ -58,6 +58,8 @@ def allocation(maker: SelectMaker) -> Trial:
     headroom = int(2 ** maker.rng.uniform(*HEADROOM_BITS))
     steps = [
         Step("", Action.RECONNECT),
+        # OpenSSL loses digests for good if memory runs out while it sets up the first one.
+        Step("SELECT md5('')"),
         Step(f"EXPLAIN {sql}", compared=False),
         Step(sql, Action.ASK_SHORT_OF_MEMORY, tolerated=OUT_OF_MEMORY, headroom=headroom),
         Step(sql),
