@@ -81,7 +81,11 @@ def run_seed(judge: Judge, seed: int, options: Namespace, tally: Tally) -> None:
         started = time.monotonic()
         maker = SelectMaker(Random(f"{seed} {kind} {number}"), judge.version)
         trial = KINDS[kind].make(maker)
-        settings = {**random_settings(maker.rng, options.shares), **trial.settings}
+        settings = {
+            **random_settings(maker.rng, options.shares),
+            **maker.settings,
+            **trial.settings,
+        }
         verdict = judge.judge(trial, settings)
         tally.add(kind, verdict, maker.expressions.nodes_used, time.monotonic() - started)
         if verdict.finding and tally.findings[kind, verdict.finding.summary] == 1:

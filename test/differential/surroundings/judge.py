@@ -123,15 +123,18 @@ class Judge:
 
     def judge(self, trial: Trial, settings: db.Settings) -> Verdict:
         """Stock has the same settings, so that both start from the same stock plan."""
+        playing = self.split
         try:
             self.split.configure(settings)
             ours = self.split.play(trial, self.writer, injects_faults=True)
+            playing = self.stock
             self.stock.configure({**settings, **db.STOCK})
             expected = self.stock.play(trial, self.writer, injects_faults=False)
             return Verdict(
                 self._reached(trial, expected, ours), self._compare(trial, expected, ours)
             )
         except psycopg.OperationalError as error:
-            last_words = self.split.connection.pgconn.error_message.decode(errors="replace")
+            summary = f"{'stock' if playing is self.stock else 'split'} lost its connection"
+            last_words = playing.connection.pgconn.error_message.decode(errors="replace")
             self._recover()
-            return Verdict(Counter(), Finding("the connection was lost", f"{error}\n{last_words}"))
+            return Verdict(Counter(), Finding(summary, f"{error}\n{last_words}"))

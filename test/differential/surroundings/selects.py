@@ -79,6 +79,8 @@ class SelectMaker:
         # That an operand is more than a column, and that a query reads a number that makes it rerun.
         self.expression_chance = 0.1
         self.rerun_chance = 0.2
+        # What the queries made so far need.
+        self.settings: dict[str, object] = {}
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -143,8 +145,11 @@ class SelectMaker:
 
     def _limit(self) -> str:
         counts = [f"abs({parameter})" for parameter in self.expressions.parameters]
-        limit = f" LIMIT {self.pick('1', '3', '7', '20', '(SELECT 4)', *counts)}"
-        return limit + self.pick("", "", "", " OFFSET 2")
+        count = self.pick("1", "3", "7", "20", "(SELECT 4)", *counts)
+        if count in counts:
+            # Stock's incremental sort can crash when it is rescanned with another bound.
+            self.settings["enable_incremental_sort"] = "off"
+        return f" LIMIT {count}{self.pick('', '', '', ' OFFSET 2')}"
 
     def _groups(self, source: Source, number: str, probe: str | None, has_key: bool) -> str:
         scopes = source.scopes
