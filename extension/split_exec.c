@@ -21,7 +21,7 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
-#define MOST_THREADS 1024
+#define MAX_THREADS 1024
 #define DEFAULT_DEVICE_TIMEOUT_MS 10000
 
 Settings split_settings;
@@ -71,7 +71,7 @@ static void define_query_settings(void)
                              1, PGC_USERSET, GUC_EXPLAIN, check_device_share, NULL, NULL);
     DefineCustomIntVariable("split_exec.threads",
                             "The most CPU threads for one query, the backend's own included.",
-                            "0 is one per usable core.", &settings->threads, 0, 0, MOST_THREADS,
+                            "0 is one per usable core.", &settings->threads, 0, 0, MAX_THREADS,
                             PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
     DefineCustomBoolVariable("split_exec.use_cache", "Reads and fills the column cache.", NULL,
                              &settings->use_cache, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL,
@@ -89,7 +89,7 @@ static void define_server_settings(void)
         process_shared_preload_libraries_in_progress ? PGC_POSTMASTER : PGC_SIGHUP;
 
     DefineCustomIntVariable("split_exec.max_threads", "The cluster's total of extra threads.",
-                            "0 is one per usable core.", &settings->max_threads, 0, 0, MOST_THREADS,
+                            "0 is one per usable core.", &settings->max_threads, 0, 0, MAX_THREADS,
                             PGC_SIGHUP, 0, NULL, NULL, NULL);
     DefineCustomIntVariable("split_exec.cache_size", "The size of the column cache.",
                             "-1 is the size of shared_buffers, 0 is none.", &settings->cache_size,

@@ -3,7 +3,7 @@
 #include "kernels/tile.cuh"
 
 constexpr uint64_t ITEMS_FOR_A_BLOCK = 16 * BLOCK_THREADS;
-constexpr uint64_t MOST_BLOCKS = 8192;
+constexpr uint64_t MAX_BLOCKS = 8192;
 
 #define FOR_EACH_ITEM(item, count)                                                                 \
     for (uint64_t item = blockIdx.x * BLOCK_THREADS + threadIdx.x; item < (count);                 \
@@ -13,7 +13,7 @@ static unsigned blocks_for(uint64_t items)
 {
     uint64_t blocks = items / ITEMS_FOR_A_BLOCK + 1;
 
-    return (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS);
+    return (unsigned)(blocks < MAX_BLOCKS ? blocks : MAX_BLOCKS);
 }
 
 BOTH_ARMS uint64_t word_count(RecordList records)

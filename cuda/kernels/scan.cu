@@ -11,9 +11,9 @@
 #include "kernels/steps.cuh"
 
 /* Only the end of the process stops a kernel, so none may run on without bound. */
-constexpr uint32_t MOST_ROUNDS_FOR_A_TILE = 1 << 17;
+constexpr uint32_t MAX_ROUNDS_FOR_A_TILE = 1 << 17;
 /* This caps the registers of a thread at 128. */
-#define LEAST_BLOCKS_PER_PROCESSOR 4
+#define MIN_BLOCKS_PER_PROCESSOR 4
 
 extern __shared__ int64_t shared_words[];
 
@@ -76,7 +76,7 @@ DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
         case Code::NextMatch:
             if (!broadcast_tests_existence(instruction.join_kind) && rounds.begun > rounds.finished)
                 rounds.finished = rounds.begun;
-            if (++rounds.of_all_loops > MOST_ROUNDS_FOR_A_TILE) {
+            if (++rounds.of_all_loops > MAX_ROUNDS_FOR_A_TILE) {
                 atomicOr(&scan.status->runaway, 1);
                 return false;
             }
@@ -178,7 +178,7 @@ DEVICE void run_warp(const Scan &scan, Tile &tile)
     }
 }
 
-static __global__ void __launch_bounds__(BLOCK_THREADS, LEAST_BLOCKS_PER_PROCESSOR)
+static __global__ void __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS_PER_PROCESSOR)
     scan_tiles(const __grid_constant__ Scan scan)
 {
     size_t slot_words = (size_t)scan.slot_count * SLOT_WORDS;

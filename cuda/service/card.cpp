@@ -9,9 +9,9 @@
 #include "kernels/launch.h"
 #include "service/wire.h"
 
-constexpr int LEAST_COMPUTE_CAPABILITY = 75;
+constexpr int MIN_COMPUTE_CAPABILITY = 75;
 constexpr int DEFAULT_MEMORY_PERCENT = 80;
-constexpr size_t LEAST_PINNED_BYTES = 256 << 10;
+constexpr size_t MIN_PINNED_BYTES = 256 << 10;
 
 Card card;
 
@@ -76,7 +76,7 @@ void open_card()
     find_card();
     check_cuda(cudaGetDeviceProperties(&properties, 0), "describing itself");
     card.name = properties.name;
-    if (properties.major * 10 + properties.minor < LEAST_COMPUTE_CAPABILITY)
+    if (properties.major * 10 + properties.minor < MIN_COMPUTE_CAPABILITY)
         throw CardError(card.name + " has compute capability " + std::to_string(properties.major) +
                         "." + std::to_string(properties.minor) +
                         ": choose a card of 7.5 or more with CUDA_VISIBLE_DEVICES");
@@ -204,7 +204,7 @@ size_t PinnedBuffer::extend(size_t size)
     size_t needed = offset + aligned_size(size);
 
     if (needed > capacity_ || !data_) {
-        size_t capacity = std::max({needed, 2 * capacity_, LEAST_PINNED_BYTES});
+        size_t capacity = std::max({needed, 2 * capacity_, MIN_PINNED_BYTES});
         void *data = nullptr;
 
         if (ran_out_of_memory(cudaMallocHost(&data, capacity)))

@@ -8,7 +8,7 @@
 #include "service/errors.h"
 
 /* Far beyond any scale, and far below where arithmetic on one overflows. */
-constexpr int64_t MOST_SCALE_ARGUMENT = 1 << 20;
+constexpr int64_t MAX_SCALE_ARGUMENT = 1 << 20;
 
 namespace
 {
@@ -120,7 +120,7 @@ void ProgramChecker::check_step(int id)
         return require(step.shape != SHAPE_TEXT || step.fault, "constant");
     case OP_DECIMAL_FROM_FIXED:
     case OP_DECIMAL_ROUND:
-        return require(step.x >= -MOST_SCALE_ARGUMENT && step.x <= MOST_SCALE_ARGUMENT, "scale");
+        return require(step.x >= -MAX_SCALE_ARGUMENT && step.x <= MAX_SCALE_ARGUMENT, "scale");
     default:
         return;
     }

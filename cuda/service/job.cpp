@@ -12,7 +12,7 @@
 constexpr uint32_t WORK_LIMIT = 1024;
 constexpr uint32_t WARP_LIMIT_GROWTH = 16;
 /* With fewer blocks than this on a processor, slots are better off in global memory. */
-constexpr int LEAST_RESIDENT_BLOCKS = 2;
+constexpr int MIN_RESIDENT_BLOCKS = 2;
 /* Slots in global memory take at most this part of the limit, unless one block needs more. */
 constexpr int64_t GLOBAL_SLOTS_IN_MEMORY_LIMIT = 16;
 
@@ -99,7 +99,7 @@ void Job::size_grid()
     size_t slot_bytes = (size_t)scan_.slot_count * SLOT_WORDS * sizeof(int64_t);
     int blocks = blocks_per_processor(slot_bytes + records_.most_local_bytes());
 
-    if (blocks >= LEAST_RESIDENT_BLOCKS || slot_bytes == 0) {
+    if (blocks >= MIN_RESIDENT_BLOCKS || slot_bytes == 0) {
         slot_bytes_ = slot_bytes;
         most_blocks_ = blocks * card.processors;
     } else {

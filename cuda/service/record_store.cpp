@@ -5,8 +5,8 @@
 
 constexpr uint64_t FIRST_RECORD_BYTES = 64 << 10;
 /* Half of the rows' table must hold a tile, or a paused warp might never go on. */
-constexpr uint64_t LEAST_ROW_CAPACITY = 4 * TILE_ROWS;
-constexpr uint32_t MOST_LOCAL_WORDS = 2048;
+constexpr uint64_t MIN_ROW_CAPACITY = 4 * TILE_ROWS;
+constexpr uint32_t MAX_LOCAL_WORDS = 2048;
 
 void RecordStore::resize(uint64_t capacity)
 {
@@ -28,7 +28,7 @@ void RecordStore::resize(uint64_t capacity)
 void RecordStore::create(const int64_t *empty_record, const Accumulator *accumulators,
                          ScanStatus &status)
 {
-    uint64_t capacity = terminal_has_groups(sink_.terminal) ? 1 : LEAST_ROW_CAPACITY;
+    uint64_t capacity = terminal_has_groups(sink_.terminal) ? 1 : MIN_ROW_CAPACITY;
 
     view_.stride = layout_.stride;
     view_.lock_word = layout_.lock_word;
@@ -47,11 +47,11 @@ void RecordStore::create(const int64_t *empty_record, const Accumulator *accumul
 
 size_t RecordStore::most_local_bytes() const
 {
-    uint32_t for_totals = std::min(MOST_LOCAL_WORDS, BLOCK_THREADS * view_.local_stride);
+    uint32_t for_totals = std::min(MAX_LOCAL_WORDS, BLOCK_THREADS * view_.local_stride);
 
     if (view_.accumulator_count == 0)
         return 0;
-    return (sink_.terminal == TERMINAL_TOTALS ? for_totals : MOST_LOCAL_WORDS) * sizeof(int64_t);
+    return (sink_.terminal == TERMINAL_TOTALS ? for_totals : MAX_LOCAL_WORDS) * sizeof(int64_t);
 }
 
 /* If the groups are too many, the first ones get the room: a frequent key tends to come early. */

@@ -9,7 +9,7 @@
 
 /* The rest of the limit is kept for jobs, so that they seldom have to evict. */
 constexpr int64_t RESIDENT_PERCENT = 75;
-constexpr size_t MOST_WAITING_OFFERS = 4;
+constexpr size_t MAX_WAITING_OFFERS = 4;
 constexpr int EVICTIONS_AT_A_TIME = 16;
 constexpr std::chrono::milliseconds TIDY_INTERVAL(500);
 constexpr Rank ABOVE_ALL = {UINT64_MAX, 0};
@@ -132,7 +132,7 @@ int64_t Residency::offer(Batch batch, uint64_t scan)
             leading = std::min(leading, segment);
     }
     if (leading < batch.segments.size()) {
-        if (offers_.size() == MOST_WAITING_OFFERS)
+        if (offers_.size() == MAX_WAITING_OFFERS)
             offers_.pop_front();
         offers_.push_back({std::move(batch), scan});
         offered_.notify_one();

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-constexpr int64_t MOST_SHIPMENT_BYTES = 4 << 20;
+constexpr int64_t MAX_SHIPMENT_BYTES = 4 << 20;
 /* A small memory limit makes for small shipments. */
 constexpr int64_t SHIPMENTS_IN_MEMORY_LIMIT = 32;
-constexpr uint32_t MOST_SHIPMENT_TILES = 1 << 30;
+constexpr uint32_t MAX_SHIPMENT_TILES = 1 << 30;
 
 Shipment::Shipment(Workspace &workspace, int dock)
     : workspace_(workspace), dock_(workspace.docks[dock])
@@ -69,14 +69,14 @@ bool Shipment::is_full() const
                    columns_.size() * sizeof(const Column *) + spans_.size() * sizeof(DeviceSpan);
 
     return (int64_t)bytes >
-               std::min(MOST_SHIPMENT_BYTES, card.memory_limit / SHIPMENTS_IN_MEMORY_LIMIT) ||
+               std::min(MAX_SHIPMENT_BYTES, card.memory_limit / SHIPMENTS_IN_MEMORY_LIMIT) ||
            has_most_spans();
 }
 
 bool Shipment::has_most_spans() const
 {
-    return tile_count_ > MOST_SHIPMENT_TILES ||
-           spans_.size() > MOST_SHIPMENT_BYTES / sizeof(DeviceSpan);
+    return tile_count_ > MAX_SHIPMENT_TILES ||
+           spans_.size() > MAX_SHIPMENT_BYTES / sizeof(DeviceSpan);
 }
 
 void Shipment::send()

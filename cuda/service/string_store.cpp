@@ -4,13 +4,13 @@
 constexpr uint64_t FIRST_STRINGS = 256;
 constexpr uint64_t FIRST_STRING_BYTES = 8192;
 constexpr uint64_t SLOTS_FOR_A_KEY = 2;
-constexpr uint64_t MOST_CAPACITY = 1 << 30;
+constexpr uint64_t MAX_CAPACITY = 1 << 30;
 /* Up to here a launch costs more than memory does, and tables grow fourfold. */
 constexpr uint64_t SMALL_CAPACITY = 1 << 22;
 
 uint64_t grown_capacity(uint64_t capacity)
 {
-    if (capacity >= MOST_CAPACITY)
+    if (capacity >= MAX_CAPACITY)
         throw OutOfDeviceMemory();
     return capacity * (capacity < SMALL_CAPACITY ? 4 : 2);
 }

@@ -13,8 +13,8 @@
 
 #include "service/checks.h"
 
-constexpr uint32_t MOST_BATCH_ITEMS = 1 << 24;
-constexpr uint64_t MOST_SEGMENT_ROWS = 1 << 28;
+constexpr uint32_t MAX_BATCH_ITEMS = 1 << 24;
+constexpr uint64_t MAX_SEGMENT_ROWS = 1 << 28;
 /* A vector grows by this much at a time, so a false count meets the file's end early. */
 constexpr size_t READ_STEP_BYTES = 16 << 20;
 
@@ -41,7 +41,7 @@ Descriptor::~Descriptor()
 std::optional<Packet> receive_packet(int channel)
 {
     Packet packet;
-    int numbers[MOST_PASSED_DESCRIPTORS];
+    int numbers[MAX_PASSED_DESCRIPTORS];
     alignas(cmsghdr) char space[CMSG_SPACE(sizeof numbers)];
     iovec part = {&packet.request, sizeof packet.request};
     msghdr message = {nullptr, 0, &part, 1, space, sizeof space, 0};
@@ -146,8 +146,8 @@ Batch read_batch(StagingCursor cursor)
 
     size_t columns = (size_t)header.segment_count * header.column_count;
 
-    require(header.column_count <= MAX_COLUMNS && header.segment_count <= MOST_BATCH_ITEMS &&
-                header.span_count <= MOST_BATCH_ITEMS && columns <= MOST_BATCH_ITEMS,
+    require(header.column_count <= MAX_COLUMNS && header.segment_count <= MAX_BATCH_ITEMS &&
+                header.span_count <= MAX_BATCH_ITEMS && columns <= MAX_BATCH_ITEMS,
             "batch");
     batch.column_count = header.column_count;
     batch.segments = read_vector<WireSegment>(cursor, header.segment_count * sizeof(WireSegment));
@@ -155,7 +155,7 @@ Batch read_batch(StagingCursor cursor)
     batch.spans = read_vector<WireSpan>(cursor, header.span_count * sizeof(WireSpan));
 
     for (const WireSegment &segment : batch.segments)
-        require(segment.rows <= MOST_SEGMENT_ROWS, "segment");
+        require(segment.rows <= MAX_SEGMENT_ROWS, "segment");
     for (const WireColumn &column : batch.columns) {
         require(column.size >= sizeof(Column) && column.size <= UINT32_MAX, "column");
         require(!column.generation ||

@@ -32,7 +32,7 @@ class Descriptor
 
 struct Packet {
     Request request = {};
-    Descriptor descriptors[MOST_PASSED_DESCRIPTORS];
+    Descriptor descriptors[MAX_PASSED_DESCRIPTORS];
 };
 
 /* Waits for the next packet. Nothing means that the peer has left. */

@@ -86,7 +86,7 @@ pid_t channel_spawn(const char *executable, int *control)
 
 bool channel_send(int channel, Request request, int first_descriptor, int second_descriptor)
 {
-    int descriptors[MOST_PASSED_DESCRIPTORS] = {first_descriptor, second_descriptor};
+    int descriptors[MAX_PASSED_DESCRIPTORS] = {first_descriptor, second_descriptor};
     _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof descriptors)] = {0};
     struct iovec part = {&request, sizeof request};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};

@@ -20,7 +20,7 @@
 /* A region takes no further batch once it holds this much. */
 #define REGION_FULL_BYTES ((uint64_t)8 << 20)
 /* The service joins waiting batches into one launch. This many messages fit a socket's buffer. */
-#define MOST_WAITING_BATCHES 128
+#define MAX_WAITING_BATCHES 128
 /* Spans alternate among a few segments. One that comes back later than this is listed again. */
 #define RECENT_SEGMENTS 8
 
@@ -203,7 +203,7 @@ static bool other_region_is_free(const DeviceJob *job)
 
 bool device_job_has_room(const DeviceJob *job)
 {
-    return job->batches_sent - job->batches_done < MOST_WAITING_BATCHES &&
+    return job->batches_sent - job->batches_done < MAX_WAITING_BATCHES &&
            (!region_is_full(job) || other_region_is_free(job));
 }
 

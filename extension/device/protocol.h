@@ -21,7 +21,7 @@
     "restart the server"
 
 #define REPLY_TEXT_SIZE 200
-#define MOST_PASSED_DESCRIPTORS 2
+#define MAX_PASSED_DESCRIPTORS 2
 
 typedef enum RequestKind {
     /* On the service's standard input, with the listening socket and the cache's memfd, if any. */

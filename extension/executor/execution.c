@@ -19,7 +19,7 @@
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
 #define PAGES_FOR_A_THREAD 16
-#define MOST_SLICE_BITS 12
+#define MAX_SLICE_BITS 12
 /* A signal that comes just before a wait does not end it. */
 #define LONGEST_WAIT_SECONDS 0.02
 
@@ -103,7 +103,7 @@ unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, vo
     for (Slice slice = {0}; slice.number < (int64)1 << slice.bits;) {
         unsigned failure = work(execution, slice, context);
 
-        if (failure == FAILURE_MEMORY && divisible && slice.bits < MOST_SLICE_BITS)
+        if (failure == FAILURE_MEMORY && divisible && slice.bits < MAX_SLICE_BITS)
             slice = (Slice){slice.bits + 1, 2 * slice.number};
         else if (failure)
             return failure;

@@ -10,7 +10,7 @@
 
 #define REMEMBERED_STATEMENTS 256
 #define FAILURES_BEFORE_SKIPPING 3
-#define MOST_DOUBLINGS 5
+#define MAX_DOUBLINGS 5
 
 typedef struct History {
     uint64 key;
@@ -46,7 +46,7 @@ void history_note(uint64 key, Remedies needed)
 {
     History *history = &histories[key % REMEMBERED_STATEMENTS];
     int failures = (history->key == key ? history->failures : 0) + 1;
-    int doublings = Min(failures - FAILURES_BEFORE_SKIPPING, MOST_DOUBLINGS);
+    int doublings = Min(failures - FAILURES_BEFORE_SKIPPING, MAX_DOUBLINGS);
 
     if (needed.wide || needed.keyed || needed.stock)
         *history = (History){key, needed, failures, doublings < 0 ? 0 : 2 << doublings};

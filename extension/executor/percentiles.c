@@ -15,7 +15,7 @@
 #define BUCKET_BITS 12
 #define BUCKETS (1 << BUCKET_BITS)
 /* A histogram must have fewer records than rows by far, or it saves nothing. */
-#define LEAST_ROWS_IN_A_BUCKET 4
+#define MIN_ROWS_IN_A_BUCKET 4
 /* Narrowing to the wanted buckets repays another pass if they hold more than this part of the rows.
  */
 #define CROWDED_PART 0.125
@@ -323,7 +323,7 @@ Partial find_percentiles(Execution *execution, const PercentileSet *set, const B
     }
 
     Builder *counter = create_counter(main, set);
-    bool narrows = rows >= (int64)Max(group_count, 1) * BUCKETS * LEAST_ROWS_IN_A_BUCKET &&
+    bool narrows = rows >= (int64)Max(group_count, 1) * BUCKETS * MIN_ROWS_IN_A_BUCKET &&
                    (uint64)histogram->high - (uint64)histogram->low >= BUCKETS;
     unsigned failure = narrows ? find_buckets(execution, set, main, histogram, rows) : 0;
 

@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_CPUS 8192
+#define MAX_CPUS 8192
 #define NUMBERS_LINE_SIZE 64
 
 /* The file's number at `position`, counted from 0; or 0 if it has none, as for "max". */
@@ -103,7 +103,7 @@ int cgroup_core_quota(const char *membership, const char *root)
 
 static int affinity_cores(void)
 {
-    cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
 
     return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
 }

@@ -23,7 +23,7 @@
 
 #include "split/memory.h"
 
-#define MOST_POOL_THREADS 1024
+#define MAX_POOL_THREADS 1024
 #define THREAD_STACK_BYTES ((size_t)2 << 20)
 #define SPIN_NANOSECONDS 100000
 #define IDLE_SECONDS 3
@@ -66,7 +66,7 @@ static struct {
     int threads;
     atomic_int *total; /* counts them too, with those of other processes */
     bool dismissed;
-    bool alive[MOST_POOL_THREADS + 1]; /* by thread number */
+    bool alive[MAX_POOL_THREADS + 1]; /* by thread number */
 } pool = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
           .work = PTHREAD_COND_INITIALIZER,
           .stopped = PTHREAD_COND_INITIALIZER};
@@ -274,7 +274,7 @@ static bool start_thread(int thread)
 
 static void enlist_pool(Crew *crew, int wanted)
 {
-    for (int thread = 1; thread <= wanted && thread <= MOST_POOL_THREADS; thread++) {
+    for (int thread = 1; thread <= wanted && thread <= MAX_POOL_THREADS; thread++) {
         if (!pool.alive[thread] && !start_thread(thread))
             break;
         crew->extra_threads = thread;

@@ -20,7 +20,7 @@
 #define SHARD_COUNT (1 << SHARD_BITS)
 #define NO_NUMBER (-1)
 /* So many strings go through each stage together, so that their cache misses overlap. */
-#define MOST_AT_ONCE 1024
+#define MAX_AT_ONCE 1024
 #define PREFETCH_DISTANCE 16
 #define FIRST_SLOT_COUNT 16
 #define SLOTS_REHASHED_PER_STRING 256
@@ -210,11 +210,11 @@ static void number_entries(StringPool *pool, Entry *const *entries, int count)
 
 typedef struct Batch {
     const Value *texts;
-    uint64_t hashes[MOST_AT_ONCE];
-    const Entry *entries[MOST_AT_ONCE];
+    uint64_t hashes[MAX_AT_ONCE];
+    const Entry *entries[MAX_AT_ONCE];
     /* A list for each shard of the texts that it lacks, by their place plus one. */
     uint16_t first_missing[SHARD_COUNT];
-    uint16_t next_missing[MOST_AT_ONCE];
+    uint16_t next_missing[MAX_AT_ONCE];
 } Batch;
 
 static size_t shard_of(uint64_t hash)
@@ -261,7 +261,7 @@ static void find_batch(const StringPool *pool, Batch *batch, int count)
 static void add_missing(StringPool *pool, Batch *batch, size_t shard_number)
 {
     Shard *shard = &pool->shards[shard_number];
-    Entry *added[MOST_AT_ONCE];
+    Entry *added[MAX_AT_ONCE];
     int count = 0;
 
     pthread_mutex_lock(&shard->lock);
@@ -309,10 +309,10 @@ static bool intern_batch(StringPool *pool, const Value *texts, int count, int64_
 
 bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
 {
-    for (size_t done = 0; done < count; done += MOST_AT_ONCE) {
+    for (size_t done = 0; done < count; done += MAX_AT_ONCE) {
         size_t left = count - done;
 
-        if (!intern_batch(pool, texts + done, left < MOST_AT_ONCE ? (int)left : MOST_AT_ONCE,
+        if (!intern_batch(pool, texts + done, left < MAX_AT_ONCE ? (int)left : MAX_AT_ONCE,
                           numbers + done))
             return false;
     }

@@ -21,7 +21,7 @@ typedef struct JoinEdge {
     Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
-#define MOST_JOINED_TABLES 10
+#define MAX_JOINED_TABLES 10
 
 /* What the hooks have seen of the stock planner's work on one statement. */
 typedef struct Observations {

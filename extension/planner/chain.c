@@ -126,7 +126,7 @@ static HTAB *create_map_by_rel(size_t entry_size)
     HASHCTL control = {
         .keysize = sizeof(RelOptInfo *), .entrysize = entry_size, .hcxt = CurrentMemoryContext};
 
-    return hash_create("split_exec joins", MOST_JOINED_TABLES, &control,
+    return hash_create("split_exec joins", MAX_JOINED_TABLES, &control,
                        HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 

@@ -103,7 +103,7 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
     /* The genetic optimizer's joins are made in a context that it throws away. */
     if (!may_split() || CurrentMemoryContext != planning->context ||
         joined->reloptkind != RELOPT_JOINREL ||
-        bms_num_members(root->all_baserels) > MOST_JOINED_TABLES)
+        bms_num_members(root->all_baserels) > MAX_JOINED_TABLES)
         return;
 
     JoinEdge *edge = palloc(sizeof *edge);

@@ -17,7 +17,7 @@
 
 /* COPY leaves about one row in a thousand out of place, which still correlates far above this. */
 #define SORTED_CORRELATION 0.9999
-#define LEAST_ROWS_PER_TIME_BUCKET 20
+#define MIN_ROWS_PER_TIME_BUCKET 20
 
 bool refuse_candidate(Candidate *candidate, const char *reason)
 {
@@ -264,7 +264,7 @@ static double estimate_groups(const Candidate *candidate)
 
     foreach (cell, keys) {
         if (is_time_bucket(lfirst(cell)))
-            return Min(groups, clamp_row_est(rows / LEAST_ROWS_PER_TIME_BUCKET));
+            return Min(groups, clamp_row_est(rows / MIN_ROWS_PER_TIME_BUCKET));
     }
     return groups;
 }

@@ -18,7 +18,7 @@
 /* Digits of this size leave room in a word for 2^35 rows. */
 #define FLOAT_DIGIT_BITS 28
 /* Digit 0 is worth 2^-1074, and this many hold any double. */
-#define FLOAT_LEAST_EXPONENT (-1074)
+#define FLOAT_MIN_EXPONENT (-1074)
 #define FLOAT_DIGIT_COUNT 76
 #define FLOAT_TERM_DIGITS 3
 

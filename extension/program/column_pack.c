@@ -9,7 +9,7 @@
 #include "program/dispatch.h"
 
 /* The header, a stream, NULLs, faults, and the two parts of a dictionary. */
-#define MOST_PARTS 6
+#define MAX_PARTS 6
 
 #define EACH_BYTE 0x0101010101010101ULL
 /* Multiplying by this gathers the low bits of a word's bytes in its top byte. */
@@ -134,7 +134,7 @@ VECTOR_LOOP static void store_faults(uint8_t *restrict faults, const uint8_t *re
 typedef struct Layout {
     uint64_t size;
     int part_count;
-    uint64_t part_ends[MOST_PARTS];
+    uint64_t part_ends[MAX_PARTS];
 } Layout;
 
 static uint32_t add_part(Layout *layout, uint64_t bytes)

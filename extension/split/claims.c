@@ -9,7 +9,7 @@
 /* The part of its fair share that an arm holds, leaving room for speeds to change. */
 #define HELD_PART_OF_SHARE 0.5
 /* Early speeds are noisy, so an arm holds no more than this many times what it has finished. */
-#define MOST_GROWTH 4.0
+#define MAX_GROWTH 4.0
 
 Claims claims_over(RowSource rows)
 {
@@ -43,7 +43,7 @@ int64_t claims_advise(const Claims *claims, ClaimEnd end, int64_t completed, int
     if (completed == 0)
         return held < least ? least : 0;
     double share = (double)(left + held) * (double)completed / (double)(completed + by_other);
-    int64_t wanted = (int64_t)fmin(share * HELD_PART_OF_SHARE, (double)completed * MOST_GROWTH);
+    int64_t wanted = (int64_t)fmin(share * HELD_PART_OF_SHARE, (double)completed * MAX_GROWTH);
 
     /* Only the front arm may decline: someone has to take the last rows. */
     if (end == CLAIM_FRONT && 2 * share < (double)(held + (least < left ? least : left)))

@@ -13,7 +13,7 @@
 #define CHUNK_BITS 14
 #define CHUNK_RECORDS ((size_t)1 << CHUNK_BITS)
 #define PARTITION_RECORDS 8192
-#define MOST_PARTITION_BITS 10
+#define MAX_PARTITION_BITS 10
 #define SLOTS_PER_RECORD 4
 /* Folds wait in a queue this long, while their records come from memory. */
 #define QUEUE_LENGTH 32
@@ -249,7 +249,7 @@ static void lay_out(HashMerge *hashed, size_t records)
 {
     MergeWork *work = &hashed->work;
 
-    while (hashed->partition_bits < MOST_PARTITION_BITS &&
+    while (hashed->partition_bits < MAX_PARTITION_BITS &&
            records >> hashed->partition_bits > PARTITION_RECORDS)
         hashed->partition_bits++;
     size_t edges = ((size_t)1 << hashed->partition_bits) + 1;

@@ -2,7 +2,7 @@
 #include "split/merge_work.h"
 
 /* Beyond this many partials, hashing is quicker than picking the least of their keys. */
-#define MOST_PARTIALS_BY_POSITION 16
+#define MAX_PARTIALS_BY_POSITION 16
 #define RECORDS_BETWEEN_POLLS 16384
 
 static void check_ascent(void *state, size_t index, int thread)
@@ -37,7 +37,7 @@ static bool suits_position(const Merge *merge)
     size_t bytes = records * (size_t)merge->width * sizeof(int64_t);
 
     /* Merging by position copies the groups, and hashing does not. */
-    if (merge->count > MOST_PARTIALS_BY_POSITION || memory_available(merge->memory) / 2 < bytes)
+    if (merge->count > MAX_PARTIALS_BY_POSITION || memory_available(merge->memory) / 2 < bytes)
         return false;
     MergeWork *work = merge_work_create(merge, sizeof *work);
 

@@ -6,7 +6,7 @@
 #include "split/record_sort.h"
 
 #define RANGES_PER_THREAD 4
-#define LEAST_RANGE_RECORDS 8192
+#define MIN_RANGE_RECORDS 8192
 #define SAMPLES_PER_RANGE 32
 /* Output comes in blocks, since folding makes its size unknown. */
 #define BLOCK_BYTES ((size_t)512 << 10)
@@ -134,8 +134,8 @@ static void cut_ranges(SortedMerge *sorted, size_t records)
 {
     const Merge *merge = &sorted->work.merge;
     size_t wanted = (size_t)(merge->workers.extra_threads + 1) * RANGES_PER_THREAD;
-    size_t most = records / LEAST_RANGE_RECORDS;
-    bool alone = !merge->workers.extra_threads || sorted->limit < LEAST_RANGE_RECORDS || !most;
+    size_t most = records / MIN_RANGE_RECORDS;
+    bool alone = !merge->workers.extra_threads || sorted->limit < MIN_RANGE_RECORDS || !most;
 
     sorted->range_count = alone ? 1 : wanted < most ? wanted : most;
     sorted->outputs = merge_work_alloc(&sorted->work, sorted->range_count, sizeof(Records));

@@ -3,7 +3,7 @@
 #include "split/record_sort.h"
 
 /* Fewer records than this take less time than waking a thread. */
-#define LEAST_SHARED_RECORDS 8192
+#define MIN_SHARED_RECORDS 8192
 
 void *merge_work_create(const Merge *merge, size_t size)
 {
@@ -44,7 +44,7 @@ bool merge_work_run(MergeWork *work, size_t records, size_t count, WorkItem *ite
     const Workers *workers = &work->merge.workers;
 
     work->item = item;
-    if (workers->extra_threads && records >= LEAST_SHARED_RECORDS) {
+    if (workers->extra_threads && records >= MIN_SHARED_RECORDS) {
         workers->for_each(workers->context, count, run_item, work);
     } else {
         for (size_t index = 0; index < count && !workers_stopping(workers, 0); index++)

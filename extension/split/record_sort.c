@@ -7,11 +7,11 @@
 
 #include "split/polling.h"
 
-#define MOST_INSERTED 16
+#define MAX_INSERTED 16
 /* A pile beyond the cache is dealt to few places at once; one within it, to one a record. */
 #define CACHED_PILE_BYTES ((size_t)512 << 10)
 #define UNCACHED_DIGIT_BITS 8
-#define MOST_DIGIT_BITS 14
+#define MAX_DIGIT_BITS 14
 /* A smaller copy takes only milliseconds to fault in whole. */
 #define MIN_PREFAULTED_BYTES ((size_t)32 << 20)
 
@@ -105,7 +105,7 @@ static void copy_back(Sorter *sorter, Pile pile)
 static void push(Sorter *sorter, Pile pile)
 {
     if (sorter->pile_count == sorter->pile_capacity) {
-        size_t capacity = 2 * sorter->pile_capacity + MOST_INSERTED;
+        size_t capacity = 2 * sorter->pile_capacity + MAX_INSERTED;
         Pile *piles = memory_grow(sorter->memory, sorter->piles, capacity * sizeof *piles);
 
         if (!piles) {
@@ -137,7 +137,7 @@ static Digit choose_digit(Sorter *sorter, Pile pile)
 
     if (pile.count * width * sizeof *words > CACHED_PILE_BYTES)
         bits = bits < UNCACHED_DIGIT_BITS ? bits : UNCACHED_DIGIT_BITS;
-    bits = bits < MOST_DIGIT_BITS ? bits : MOST_DIGIT_BITS;
+    bits = bits < MAX_DIGIT_BITS ? bits : MAX_DIGIT_BITS;
     int shift = bit_length(span) > bits ? bit_length(span) - bits : 0;
 
     return (Digit){(uint64_t)least, shift, (span >> shift) + 1};
@@ -193,7 +193,7 @@ static void sort_pile(Sorter *sorter, Pile pile)
         copy_back(sorter, pile);
         return;
     }
-    bool any_large = deal(sorter, pile, digit) > MOST_INSERTED;
+    bool any_large = deal(sorter, pile, digit) > MAX_INSERTED;
     bool side = !pile.in_copy;
     size_t done = 0;
 
@@ -204,7 +204,7 @@ static void sort_pile(Sorter *sorter, Pile pile)
          start = sorter->ends[value++]) {
         size_t count = sorter->ends[value] - start;
 
-        if (count > MOST_INSERTED) {
+        if (count > MAX_INSERTED) {
             insert(sorter, (Pile){pile.first + done, start - done, pile.word, side});
             push(sorter, (Pile){pile.first + start, count, pile.word + (digit.shift == 0), side});
             done = start + count;
@@ -250,7 +250,7 @@ bool record_sort(RecordRun run, int width, int key_words, const Workers *workers
 
     if (run.count < 2 || is_sorted(&sorter))
         return !sorter.failed;
-    most_bits = most_bits < MOST_DIGIT_BITS ? most_bits : MOST_DIGIT_BITS;
+    most_bits = most_bits < MAX_DIGIT_BITS ? most_bits : MAX_DIGIT_BITS;
     sorter.copy.words = memory_alloc(memory, bytes);
     sorter.ends = memory_alloc(memory, sizeof *sorter.ends << most_bits);
     sorter.failed = !sorter.copy.words || !sorter.ends;

@@ -28,8 +28,8 @@
 
 #define MEGABYTE ((size_t)1 << 20)
 #define HUGE_PAGE (2 * MEGABYTE)
-#define LEAST_CAPACITY ((size_t)256)
-#define LEAST_MAPPED ((size_t)32 << 10)
+#define MIN_CAPACITY ((size_t)256)
+#define MIN_MAPPED ((size_t)32 << 10)
 #define LARGEST_BLOCK ((size_t)1 << 46)
 
 /* Capacities have this many bits after their leading one. */
@@ -40,11 +40,11 @@
 #define COLOURS 32
 
 /* The unused end of a huge page is resident too, which a small budget cannot afford. */
-#define LEAST_BUDGET_FOR_HUGE_PAGES (32 * MEGABYTE)
+#define MIN_BUDGET_FOR_HUGE_PAGES (32 * MEGABYTE)
 
 #define STOCK_BASE (16 * MEGABYTE)
 #define STOCK_PER_THREAD (48 * MEGABYTE)
-#define STOCK_MOST (256 * MEGABYTE)
+#define STOCK_MAX (256 * MEGABYTE)
 
 typedef struct SizeClass {
     Link stocked;
@@ -77,8 +77,8 @@ static int class_shift(size_t size)
 
 static size_t capacity_for(size_t size)
 {
-    if (size <= LEAST_CAPACITY)
-        return LEAST_CAPACITY;
+    if (size <= MIN_CAPACITY)
+        return MIN_CAPACITY;
     size = round_up(size, (size_t)1 << class_shift(size));
     return size > HUGE_PAGE ? round_up(size, HUGE_PAGE) : size;
 }
@@ -124,7 +124,7 @@ static char *map_huge_pages(size_t length)
     if (lead)
         munmap(start, lead);
     munmap(start + lead + length, HUGE_PAGE - lead);
-    if (stock.budget >= LEAST_BUDGET_FOR_HUGE_PAGES)
+    if (stock.budget >= MIN_BUDGET_FOR_HUGE_PAGES)
         madvise(start + lead, length, MADV_HUGEPAGE);
     return start + lead;
 }
@@ -164,7 +164,7 @@ static void close_block(Block *block)
     class_of(block->capacity)->existing--;
     stock.existing_bytes -= block->capacity;
     with_size(block, block->capacity);
-    if (block->capacity < LEAST_MAPPED)
+    if (block->capacity < MIN_MAPPED)
         free(block);
     else
         munmap(mapping_of(block), mapped_length(block->capacity));
@@ -248,7 +248,7 @@ static bool make_room(size_t bytes)
 static Block *take_new(size_t capacity)
 {
     make_room(capacity);
-    if (capacity < LEAST_MAPPED)
+    if (capacity < MIN_MAPPED)
         return open_block(
             aligned_alloc(MEMORY_ALIGNMENT, sizeof(Block) + capacity + MEMORY_ALIGNMENT), capacity,
             false);
@@ -327,7 +327,7 @@ void memory_stock_for_threads(int extra_threads)
     size_t limit = STOCK_BASE + STOCK_PER_THREAD * (size_t)extra_threads;
 
     pthread_mutex_lock(&stock.lock);
-    stock.limit = limit < STOCK_MOST ? limit : STOCK_MOST;
+    stock.limit = limit < STOCK_MAX ? limit : STOCK_MAX;
     trim_and_unlock(0);
 }
 

@@ -12,7 +12,7 @@
 #include "storage/cache_directory.h"
 
 /* An unused item outlives this many turns of the clock, at most. */
-#define MOST_USAGE 2
+#define MAX_USAGE 2
 #define FIRST_HELD_CAPACITY 256
 
 static ItemNumber *bucket_for(const SegmentKey *key)
@@ -68,7 +68,7 @@ static void hold(CacheUser *user, ItemNumber number)
 
     pg_atomic_fetch_add_u32(&item->references, 1);
     user->held[user->held_count++] = number;
-    if (item->usage < MOST_USAGE)
+    if (item->usage < MAX_USAGE)
         item->usage++;
 }
 
@@ -146,7 +146,7 @@ static bool evict_one(CacheUser *user)
 {
     CacheHeader *header = cache_memory.header;
     uint64 items = header->items_used - 1;
-    uint64 limit = user->insists ? user->clock_steps + items * (MOST_USAGE + 1) : items;
+    uint64 limit = user->insists ? user->clock_steps + items * (MAX_USAGE + 1) : items;
 
     while (user->clock_steps < limit) {
         ItemNumber number = header->clock_hand = header->clock_hand % items + 1;

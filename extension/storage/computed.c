@@ -22,7 +22,7 @@
 #include "storage/computed.h"
 
 /* An error is slow, and a rerun is likely by then: after so many, the other rows get the fault. */
-#define MOST_ERRORS_PER_RUN 1000
+#define MAX_ERRORS_PER_RUN 1000
 #define LONGEST_REMEMBERED_INPUT 256
 #define FIRST_MEMO_SIZE 64
 #define MEMO_BLOCK_BYTES (64 * 1024)
@@ -311,7 +311,7 @@ bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWin
     Run run = {column, tuples, builder, window, window->start};
     int errors = 0;
 
-    while (run.row < window->stop && errors < (stops_at_error ? 1 : MOST_ERRORS_PER_RUN)) {
+    while (run.row < window->stop && errors < (stops_at_error ? 1 : MAX_ERRORS_PER_RUN)) {
         prepare_state(column);
         if (!column->is_harmless) {
             evaluate_rows(&run);

@@ -17,10 +17,10 @@
 #include "storage/numeric_batch.h"
 #include "storage/stored_value.h"
 
-#define CHUNK_ROWS MOST_IN_BATCH
+#define CHUNK_ROWS MAX_IN_BATCH
 #define ATTRIBUTES_PER_MASK 64
 StaticAssertDecl(CHUNK_ROWS == 64 && HEAP_HASNULL == 1, "a chunk's rows are the bits of a word");
-#define MOST_PREFETCHED_BYTES (8 * MEMORY_LINE)
+#define MAX_PREFETCHED_BYTES (8 * MEMORY_LINE)
 /* Of a tuple's header, only the fields from here on are read. */
 #define FIRST_HEADER_BYTE offsetof(HeapTupleHeaderData, t_infomask2)
 
@@ -395,7 +395,7 @@ static void decode_chunk(Chunk *chunk, int count, int attributes)
 
     size_t reach = chunk->cursors.at[0] + chunk->cursors.skip - chunk->tuples[0];
 
-    chunk->reach = Min(reach - 1, MOST_PREFETCHED_BYTES);
+    chunk->reach = Min(reach - 1, MAX_PREFETCHED_BYTES);
 }
 
 /* How many of a tuple's attributes lead up to the last one that is wanted. */

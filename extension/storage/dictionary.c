@@ -15,8 +15,8 @@
 
 #define LONGEST_IN_KEY (sizeof(TextKey) - 1)
 #define SLOTS_PER_ENTRY 4
-#define FEWEST_SLOT_BITS 4
-#define MOST_FIRST_SLOT_BITS 11
+#define MIN_SLOT_BITS 4
+#define MAX_FIRST_SLOT_BITS 11
 #define SLOT_GROWTH_BITS 2
 #define FIRST_ENTRY_CAPACITY 64
 #define FIRST_BYTE_CAPACITY 1024
@@ -29,9 +29,9 @@
 
 /* The short keys of a batch's values. A long value's matches no entry. */
 typedef struct BatchKeys {
-    uint64 heads[MOST_IN_BATCH];
-    uint64 tails[MOST_IN_BATCH];
-    uint64 hashes[MOST_IN_BATCH];
+    uint64 heads[MAX_IN_BATCH];
+    uint64 tails[MAX_IN_BATCH];
+    uint64 hashes[MAX_IN_BATCH];
 } BatchKeys;
 
 static TextKey short_key(const uint8 *bytes, size_t size)
@@ -134,7 +134,7 @@ void dictionary_start(Dictionary *dictionary, uint32 expected_rows)
         return;
     dictionary->starts[0] = 0;
     dictionary->keys[0] = (TextKey){0};
-    rebuild_slots(dictionary, Min(Max(slot_bits, FEWEST_SLOT_BITS), MOST_FIRST_SLOT_BITS));
+    rebuild_slots(dictionary, Min(Max(slot_bits, MIN_SLOT_BITS), MAX_FIRST_SLOT_BITS));
 }
 
 void dictionary_free(Dictionary *dictionary)

@@ -25,7 +25,7 @@
 /* Pages are pinned this far ahead, and the start of each prefetched. */
 #define PAGES_AHEAD 4
 #define PREFETCHED_BYTES 320
-#define LEAST_GUESSED_USAGE 2
+#define MIN_GUESSED_USAGE 2
 
 #define BLOCKS_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)
 #define BLOCKS_PER_MAP_PAGE                                                                        \
@@ -94,7 +94,7 @@ static bool pin_guessed_buffer(const PageSource *source, BlockNumber block, Buff
 
     if (guess > NBuffers ||
         BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(guess - 1)->state)) <
-            (source->ring ? 1 : LEAST_GUESSED_USAGE) ||
+            (source->ring ? 1 : MIN_GUESSED_USAGE) ||
         !ReadRecentBuffer(relation_file(relation), MAIN_FORKNUM, block, guess))
         return false;
     pgstat_count_buffer_read(relation);

@@ -77,7 +77,7 @@ static pg_attribute_always_inline Converted convert(uint64 headers, uint64 digit
 VECTOR_LOOP bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *restrict words,
                                    uint64 *restrict left)
 {
-    uint64 digits[MOST_IN_BATCH];
+    uint64 digits[MAX_IN_BATCH];
     uint64 any_left = 0;
 
     gather_digits(batch, digits);
@@ -94,7 +94,7 @@ VECTOR_LOOP bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *
 VECTOR_LOOP bool numerics_as_decimals(const VarlenaBatch *batch, int64 *restrict low,
                                       int64 *restrict high, uint64 *restrict left)
 {
-    uint64 digits[MOST_IN_BATCH];
+    uint64 digits[MAX_IN_BATCH];
     uint64 any_left = 0;
 
     gather_digits(batch, digits);

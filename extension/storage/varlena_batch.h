@@ -2,18 +2,18 @@
 #ifndef STORAGE_VARLENA_BATCH_H
 #define STORAGE_VARLENA_BATCH_H
 
-#define MOST_IN_BATCH 64
+#define MAX_IN_BATCH 64
 
 typedef struct VarlenaBatch {
     int count;
-    const uint8 *values[MOST_IN_BATCH];
+    const uint8 *values[MAX_IN_BATCH];
     /*
      * Whether all have one-byte headers, on a little-endian machine. Only then is the rest set, and
      * 16 bytes from each value's start may be read.
      */
     bool all_short;
     bool all_in_heads;
-    uint64 heads[MOST_IN_BATCH]; /* each value's first bytes, its header the lowest */
+    uint64 heads[MAX_IN_BATCH]; /* each value's first bytes, its header the lowest */
 } VarlenaBatch;
 
 /* With its header. */

@@ -18,7 +18,7 @@ extern "C" {
 #include "../unit/random_job.h"
 }
 
-constexpr uint32_t MOST_SPAN_ROWS = 300;
+constexpr uint32_t MAX_SPAN_ROWS = 300;
 constexpr int64_t MEMORY_LIMIT = 64 << 20;
 
 namespace
@@ -71,7 +71,7 @@ static size_t add_batch(Image &image, const Span &span, uint32_t column_count)
 {
     WireBatch batch = {1, column_count, 1};
     WireSegment segment = {span.segment->position_base, span.segment->rows};
-    WireSpan rows = {0, span.start, std::min(span.stop, span.start + MOST_SPAN_ROWS)};
+    WireSpan rows = {0, span.start, std::min(span.stop, span.start + MAX_SPAN_ROWS)};
     std::vector<WireColumn> columns(column_count);
 
     for (uint32_t i = 0; i < column_count; i++) {

@@ -16,7 +16,7 @@ using namespace emulator;
 constexpr size_t MEMORY_BYTES = (size_t)2 << 30;
 constexpr int PROCESSORS = 2;
 constexpr size_t SHARED_BYTES_PER_PROCESSOR = 100 << 10;
-constexpr size_t MOST_RESIDENT_BLOCKS = 2;
+constexpr size_t MAX_RESIDENT_BLOCKS = 2;
 constexpr size_t ALLOCATION_ALIGNMENT = 256;
 constexpr std::chrono::milliseconds SLOW_KERNEL_TIME(300);
 
@@ -113,7 +113,7 @@ cudaError_t emulator::allow_shared_bytes(int bytes)
 
 cudaError_t emulator::count_resident_blocks(int *blocks, size_t shared_bytes)
 {
-    *blocks = std::min(MOST_RESIDENT_BLOCKS, SHARED_BYTES_PER_PROCESSOR / (shared_bytes + 1));
+    *blocks = std::min(MAX_RESIDENT_BLOCKS, SHARED_BYTES_PER_PROCESSOR / (shared_bytes + 1));
     return cudaSuccess;
 }
 

@@ -36,7 +36,7 @@ dim3 blockIdx, gridDim;
 namespace emulator
 {
 constexpr unsigned LANES = 32;
-constexpr unsigned MOST_THREADS = 128;
+constexpr unsigned MAX_THREADS = 128;
 constexpr size_t STACK_BYTES = 256 << 10;
 /* Stack tops that differed only by whole pages would share a few cache sets. */
 constexpr size_t STACK_STAGGER = 576;
@@ -60,10 +60,10 @@ struct Meeting {
     uint64_t any[2];
 };
 
-static Fiber fibers[MOST_THREADS], launcher;
+static Fiber fibers[MAX_THREADS], launcher;
 static Fiber *running;
-static Meeting warps[MOST_THREADS / LANES], block;
-static unsigned ready[MOST_THREADS], ready_count;
+static Meeting warps[MAX_THREADS / LANES], block;
+static unsigned ready[MAX_THREADS], ready_count;
 static unsigned thread_count, unfinished;
 static const std::function<void()> *body;
 static uint64_t random_state;
@@ -246,7 +246,7 @@ void run_kernel(const cudaLaunchConfig_t &config, const std::function<void()> &t
     char *unused = reinterpret_cast<char *>(shared_words) + shared_bytes;
 
     thread_count = config.blockDim.x;
-    if (thread_count > MOST_THREADS || thread_count % LANES)
+    if (thread_count > MAX_THREADS || thread_count % LANES)
         fail("this block size is not emulated");
     launcher = {{}, nullptr, 0, IF_LINKED(__tsan_get_current_fiber)};
     running = &launcher;

@@ -9,7 +9,7 @@
 /* A group is two key words, a count and a maximum. A row has the same words. */
 #define KEY_WORDS 2
 #define WIDTH 4
-#define MOST_PARTIALS 40
+#define MAX_PARTIALS 40
 
 typedef int64_t Record[WIDTH];
 
@@ -163,10 +163,10 @@ static void check_terminal(Terminal terminal, int64_t misplaced)
     program.sink.terminal = terminal;
     for (int round = 0; round < 120; round++) {
         size_t count = 1 + draw_below(round % 20 ? 300 : 70000);
-        size_t partial_count = 1 + draw_below(draw_below(2) ? 4 : MOST_PARTIALS);
+        size_t partial_count = 1 + draw_below(draw_below(2) ? 4 : MAX_PARTIALS);
         size_t leading = draw_below((int64_t)partial_count + 1);
         Record *rows = make_rows(count, misplaced);
-        Partial partials[MOST_PARTIALS];
+        Partial partials[MAX_PARTIALS];
 
         program.sink.limit = 1 + draw_below((int64_t)count + 5);
         program.sink.keep_ties = terminal == TERMINAL_TOP_K && draw_below(2);

@@ -5,7 +5,7 @@
 
 #include "split/execute.h"
 
-#define MOST_CLAIMS 4096
+#define MAX_CLAIMS 4096
 #define STALLED 0.0
 #define TOLERANCE 1e-6
 
@@ -39,7 +39,7 @@ typedef struct TimedArm {
     int abandons;
     bool running;
     bool exhausted;
-    Claim claims[MOST_CLAIMS];
+    Claim claims[MAX_CLAIMS];
     int claim_count;
     int done_count;
     int64_t claimed;
@@ -87,7 +87,7 @@ static void claim(TimedArm *arm, int64_t wanted)
         double done_at = fmax(free_at, clock_seconds + arm->latency) +
                          (double)row_source_len(piece) / arm->speed;
 
-        assert_true(arm->claim_count < MOST_CLAIMS);
+        assert_true(arm->claim_count < MAX_CLAIMS);
         arm->claims[arm->claim_count++] =
             (Claim){piece, done_at > arm->stalls_at ? INFINITY : done_at};
     }

@@ -14,7 +14,7 @@
 #define CASES 250
 #endif
 #define SOAK_CASES (20 * CASES)
-#define MOST_THREADS 3
+#define MAX_THREADS 3
 
 typedef struct Trial {
     HostCase *test;
@@ -169,7 +169,7 @@ static bool check_trial(Trial *trial, const Outcome *expected)
 static Trial draw_trial(HostCase *test, int batch_rows)
 {
     Trial trial = {.test = test,
-                   .threads = 1 + (int)case_draw(test, MOST_THREADS),
+                   .threads = 1 + (int)case_draw(test, MAX_THREADS),
                    .batch_rows = batch_rows,
                    .budget =
                        case_draw(test, 6) ? AMPLE_MEMORY : (size_t)1024 << case_draw(test, 10)};

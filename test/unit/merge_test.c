@@ -7,13 +7,13 @@
 
 /* A record is a key, a sum, and the first and last of its rows. */
 #define WIDTH 4
-#define MOST_PARTIALS 24
+#define MAX_PARTIALS 24
 #define ROUNDS 300
 
 typedef int64_t Record[WIDTH];
 
 static Memory *memory;
-static Records partials[MOST_PARTIALS];
+static Records partials[MAX_PARTIALS];
 static Merge merge;
 static Records merged;
 static SplitError error;
@@ -280,7 +280,7 @@ static void check_any_boundaries(Helper helper, size_t count)
                sizeof(Record));
     }
     memcpy(unsplit, rows, count * sizeof *rows);
-    for (size_t first = 0, arms = 2 + draw_below(draw_below(2) ? 1 : MOST_PARTIALS - 1); arms;
+    for (size_t first = 0, arms = 2 + draw_below(draw_below(2) ? 1 : MAX_PARTIALS - 1); arms;
          arms--) {
         size_t taken = arms == 1 ? count - first : (size_t)draw_below((int64_t)(count - first) + 1);
         size_t records = run_arm(query, rows + first, taken);

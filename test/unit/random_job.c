@@ -9,8 +9,8 @@
 #include "program/scalar.h"
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof(array)[0]))
-#define MOST_SEGMENTS 5
-#define MOST_SPANS_IN_A_SEGMENT 4
+#define MAX_SEGMENTS 5
+#define MAX_SPANS_IN_A_SEGMENT 4
 #define LONGEST_TEXT 48
 
 typedef enum Type {
@@ -177,9 +177,9 @@ static void make_rows(Maker *maker, RandomJob *job)
 {
     int most_rows = one_in(maker, 8) ? 6000 : one_in(maker, 4) ? 20 : 700;
 
-    job->segment_count = (int)below(maker, MOST_SEGMENTS + 1);
-    job->segments = zeroed(maker, MOST_SEGMENTS, sizeof(Segment));
-    job->spans = zeroed(maker, MOST_SEGMENTS * MOST_SPANS_IN_A_SEGMENT, sizeof(Span));
+    job->segment_count = (int)below(maker, MAX_SEGMENTS + 1);
+    job->segments = zeroed(maker, MAX_SEGMENTS, sizeof(Segment));
+    job->spans = zeroed(maker, MAX_SEGMENTS * MAX_SPANS_IN_A_SEGMENT, sizeof(Span));
     for (int i = 0; i < job->segment_count; i++) {
         const Column **columns = zeroed(maker, LENGTH(column_types), sizeof *columns);
         uint32_t rows = below(maker, most_rows);
@@ -188,7 +188,7 @@ static void make_rows(Maker *maker, RandomJob *job)
         for (int column = 0; column < LENGTH(column_types); column++)
             columns[column] = random_column(maker, column_types[column], rows);
         job->segments[i] = (Segment){columns, rows, (int64_t)i * most_rows};
-        for (int64_t left = below(maker, MOST_SPANS_IN_A_SEGMENT); left >= 0; left--) {
+        for (int64_t left = below(maker, MAX_SPANS_IN_A_SEGMENT); left >= 0; left--) {
             uint32_t stop = left ? start + below(maker, rows - start + 1) : rows;
 
             job->spans[job->span_count++] = (Span){&job->segments[i], start, stop};

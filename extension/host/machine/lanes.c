@@ -203,8 +203,8 @@ VECTOR_LOOP void flags_gather_bits(uint8_t *restrict flags, const uint8_t *restr
     /* Spreading all the bits first costs less than picking each, unless most are not wanted. */
     if (!index.width) {
         memset(flags, bits[base / 8] >> base % 8 & 1, count);
-    } else if (bit_count <= MOST_BATCH_ROWS && bit_count <= 4 * count) {
-        uint8_t spread[MOST_BATCH_ROWS] __attribute__((aligned(SHUFFLE_BYTES)));
+    } else if (bit_count <= MAX_BATCH_ROWS && bit_count <= 4 * count) {
+        uint8_t spread[MAX_BATCH_ROWS] __attribute__((aligned(SHUFFLE_BYTES)));
 
         flags_from_bits(spread, bits, 0, bit_count < SHUFFLE_BYTES ? SHUFFLE_BYTES : bit_count);
         lanes_gather(flags, spread, 1, bit_count, index, count);

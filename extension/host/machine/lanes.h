@@ -11,7 +11,7 @@
 #define LOOP_BODY static inline __attribute__((always_inline, unused))
 
 /* Counts of rows fit 16 bits, and so do positions in a batch. */
-#define MOST_BATCH_ROWS 4096
+#define MAX_BATCH_ROWS 4096
 
 /* Word i is base + data[i]. That wraps only at width 8. */
 typedef struct Lanes {

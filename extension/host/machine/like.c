@@ -12,9 +12,9 @@
  */
 #define NEEDLE_BYTES 8
 #define BLOCK_BYTES 4096
-#define MOST_SEARCHED_BYTES ((size_t)16 << 20)
+#define MAX_SEARCHED_BYTES ((size_t)16 << 20)
 /* Searching bytes that no row needs stops paying at about this many a row. */
-#define MOST_BYTES_PER_ROW 256
+#define MAX_BYTES_PER_ROW 256
 /* One unaligned word of bits covers this many places. */
 #define PLACES_PER_WORD 56
 
@@ -188,7 +188,7 @@ void plan_like(Machine *machine, Node *node)
     const Column *column = machine->source.segment->columns[node->a->step->x];
     size_t size = entry_starts(column)[column->entries];
 
-    if (size > MOST_SEARCHED_BYTES || size > machine_rows_ahead(machine) * MOST_BYTES_PER_ROW)
+    if (size > MAX_SEARCHED_BYTES || size > machine_rows_ahead(machine) * MAX_BYTES_PER_ROW)
         return;
     if (!node->like || node->like->capacity < size) {
         Memory *scratch = machine->shared->resources.scratch;

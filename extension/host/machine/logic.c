@@ -20,7 +20,7 @@ static const uint8_t *test_range(Machine *machine, const Vector *vector, int64_t
 /* For loops that read states whether or not there are any. */
 static const uint8_t *states_or_zeros(const Vector *vector)
 {
-    static const uint8_t zeros[MOST_BATCH_ROWS];
+    static const uint8_t zeros[MAX_BATCH_ROWS];
 
     return vector->states ? vector->states : zeros;
 }

@@ -6,14 +6,14 @@
 /* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
 #define DEFAULT_BATCH_ROWS 1024
 /* Long programs take shorter batches, which bounds a machine's memory. */
-#define MOST_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
+#define MAX_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
 
 size_t choose_batch_rows(const Program *program, int asked)
 {
     size_t rows = asked > 0 ? asked : DEFAULT_BATCH_ROWS;
-    size_t most = MOST_STEP_ROWS / (program->step_count + 1);
+    size_t most = MAX_STEP_ROWS / (program->step_count + 1);
 
-    most = most < MOST_BATCH_ROWS ? most : MOST_BATCH_ROWS;
+    most = most < MAX_BATCH_ROWS ? most : MAX_BATCH_ROWS;
     return rows < most ? rows : most;
 }
 

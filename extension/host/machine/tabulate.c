@@ -8,7 +8,7 @@
 #include "program/column_pack.h"
 #include "program/scalar.h"
 
-#define MOST_TABLE_ROWS 65536
+#define MAX_TABLE_ROWS 65536
 /* A table this short stays in the fastest cache, so no narrower root would do better. */
 #define SHORT_TABLE_ROWS 4096
 /* Tables are built a value at a time, which costs about this many rows of a vector. */
@@ -57,7 +57,7 @@ static size_t domain_size(const Machine *machine, const Node *node)
         return 0;
     if (dictionary)
         return dictionary->entries;
-    if (node->step->shape != SHAPE_WORD || facts_span(node->facts) >= MOST_TABLE_ROWS)
+    if (node->step->shape != SHAPE_WORD || facts_span(node->facts) >= MAX_TABLE_ROWS)
         return 0;
     return facts_span(node->facts) + 1;
 }

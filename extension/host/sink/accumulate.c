@@ -3,7 +3,7 @@
 
 #include "program/accumulator.h"
 
-/* MOST_BATCH_ROWS of these sum to less than 2^63. */
+/* MAX_BATCH_ROWS of these sum to less than 2^63. */
 #define SMALL_ADDEND ((int64_t)1 << 50)
 
 Node *accumulator_value(Machine *machine, const Accumulator *accumulator)

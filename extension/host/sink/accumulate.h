@@ -5,7 +5,7 @@
 #include "host/machine/machine.h"
 
 /* The most groups for which reading each vector once for every four beats a scatter. */
-#define MOST_FEW_GROUPS 8
+#define MAX_FEW_GROUPS 8
 /* One row in so many may be outside those groups, or NULL, and be dealt with singly. */
 #define ROWS_PER_RARE_ROW 16
 
@@ -33,12 +33,12 @@ Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node
 /* The groups of a frame's live rows, when a few of them have nearly all the rows. */
 typedef struct FewGroups {
     size_t count;
-    uint32_t offsets[MOST_FEW_GROUPS];
-    uint32_t rows[MOST_FEW_GROUPS];
+    uint32_t offsets[MAX_FEW_GROUPS];
+    uint32_t rows[MAX_FEW_GROUPS];
     const uint32_t *row_offsets;
     const int64_t *wide_offsets; /* the same at full width, once that is needed */
     size_t rare_count;
-    uint16_t rare[MOST_BATCH_ROWS / ROWS_PER_RARE_ROW]; /* the rows of other groups */
+    uint16_t rare[MAX_BATCH_ROWS / ROWS_PER_RARE_ROW]; /* the rows of other groups */
 } FewGroups;
 
 /* Counts each group's rows, choosing the groups anew if need be. False if they are too many. */

@@ -8,7 +8,7 @@
 /* After finding too many groups for few_groups.c, this many rows pass before the next look. */
 #define ROWS_BETWEEN_LOOKS 262144
 /* A frame with fewer rows than this is scattered at less cost. */
-#define LEAST_ROWS_TO_REDUCE 32
+#define MIN_ROWS_TO_REDUCE 32
 
 /* The inverse of an odd number modulo 2^32. Each round doubles the bits that are right. */
 static uint32_t odd_inverse(uint32_t odd)
@@ -93,7 +93,7 @@ static bool groups_are_few(Machine *machine, DenseTable *table, const uint32_t *
 {
     const Frame *frame = &machine->frame;
 
-    if (frame->count < LEAST_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
+    if (frame->count < MIN_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
         return false;
     if (few_groups_count(&table->few, machine, offsets))
         return true;
@@ -182,10 +182,10 @@ bool collect_dense(Collector *collector)
     Machine *machine = collector->machine;
     DenseTable *table = collector->dense;
     const Sink *sink = collector->sink;
-    Node *keys[MOST_AXES];
-    Facts ranges[MOST_AXES];
+    Node *keys[MAX_AXES];
+    Facts ranges[MAX_AXES];
 
-    if (sink->key_words > MOST_AXES)
+    if (sink->key_words > MAX_AXES)
         return false;
 
     unsigned cost = accumulating_cost(machine, sink, table->rows_seen >= table->rows_until_few);

@@ -13,7 +13,7 @@
 #include "host/sink/accumulate.h"
 #include "host/sink/collector.h"
 
-#define MOST_AXES 16
+#define MAX_AXES 16
 /* The most slots that are merged at a time. */
 #define DENSE_SLICE_SLOTS 8192
 
@@ -21,7 +21,7 @@
 typedef struct Box {
     size_t slots; /* 0 until there is a box */
     unsigned growths;
-    Facts axes[MOST_AXES];
+    Facts axes[MAX_AXES];
 } Box;
 
 /*

@@ -8,9 +8,9 @@
 #define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
 /* A larger one must be cleared and scanned, so it has to be earned by the rows seen. */
 #define ARRAY_BYTES_PER_ROW 192
-#define MOST_ARRAY_BYTES ((size_t)64 << 20)
+#define MAX_ARRAY_BYTES ((size_t)64 << 20)
 /* Shorter axes get no slack, since several of them multiply. */
-#define LEAST_AXIS_WITH_SLACK 64
+#define MIN_AXIS_WITH_SLACK 64
 
 void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t *initial)
 {
@@ -27,7 +27,7 @@ void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t
             groups->tally = accumulator->offset - sink->key_words;
     }
     groups->slot_bytes = words ? (words + (groups->tally == words)) * sizeof(int64_t) : 1;
-    groups->most_bytes = share < MOST_ARRAY_BYTES ? share : MOST_ARRAY_BYTES;
+    groups->most_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
     pthread_mutex_init(&groups->lock, NULL);
 }
 
@@ -70,7 +70,7 @@ static Facts add_slack(Facts axis, Facts old, unsigned growths)
     size_t size = axis_size(axis);
     Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * axis.stride;
 
-    if (size < LEAST_AXIS_WITH_SLACK)
+    if (size < MIN_AXIS_WITH_SLACK)
         return axis;
     if ((!growths || axis.min < old.min) && axis.min - slack >= INT64_MIN)
         axis.min = (int64_t)(axis.min - slack);
@@ -82,7 +82,7 @@ static Facts add_slack(Facts axis, Facts old, unsigned growths)
 /* Leaves the box alone, and returns false, if it would have more than `most_slots`. */
 static bool grow_box(Box *box, const Facts *keys, int key_words, size_t most_slots, bool with_slack)
 {
-    Facts axes[MOST_AXES];
+    Facts axes[MAX_AXES];
     size_t slots = 1;
 
     for (int word = 0; word < key_words; word++) {
@@ -165,7 +165,7 @@ static bool copy_used_slots(Collector *collector, uint8_t *slots, const Box *box
     const DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
     size_t size = groups->slot_bytes;
-    int64_t key[MOST_AXES];
+    int64_t key[MAX_AXES];
 
     key_of(&table->box, 0, key, key_words);
     EACH_BLOCK (start, count, table->box.slots, records_between_polls(collector->width), NULL) {
@@ -357,7 +357,7 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
 static void write_keys(const Box *box, int key_words, size_t start, const uint16_t *used,
                        RecordRun run, size_t width)
 {
-    int64_t key[MOST_AXES];
+    int64_t key[MAX_AXES];
     int last = key_words - 1;
     Facts inner = box->axes[last];
     size_t size = axis_size(inner);

@@ -10,7 +10,7 @@
 #include "program/dispatch.h"
 
 #define GROUPS_PER_PASS 4
-#define MOST_CANDIDATES 32
+#define MAX_CANDIDATES 32
 
 /* Folds each row's `term` into its group's result; the compiler drops the groups past `groups`. */
 #define REDUCE_PASS(groups, Result, identity, term, fold)                                          \
@@ -107,7 +107,7 @@ static size_t rank_groups(Candidate *candidates, const Frame *frame, const uint3
             continue;
         while (place < count && candidates[place].offset != offsets[i])
             place++;
-        if (place == MOST_CANDIDATES)
+        if (place == MAX_CANDIDATES)
             return 0;
 
         Candidate found = {offsets[i], place < count ? candidates[place].rows + 1 : 1};
@@ -123,11 +123,11 @@ static size_t rank_groups(Candidate *candidates, const Frame *frame, const uint3
 /* Takes whole passes of groups, until half of the rare rows allowed are left. */
 static void choose_groups(FewGroups *few, const Frame *frame)
 {
-    Candidate candidates[MOST_CANDIDATES];
+    Candidate candidates[MAX_CANDIDATES];
     size_t count = rank_groups(candidates, frame, few->row_offsets);
     size_t left = frame->live;
 
-    for (few->count = 0; few->count < count && few->count < MOST_FEW_GROUPS; few->count++) {
+    for (few->count = 0; few->count < count && few->count < MAX_FEW_GROUPS; few->count++) {
         if (few->count % GROUPS_PER_PASS == 0 && left <= frame->live / ROWS_PER_RARE_ROW / 2)
             break;
         few->offsets[few->count] = candidates[few->count].offset;
@@ -139,15 +139,15 @@ VECTOR_LOOP static void flag_other_groups(uint8_t *restrict flags, const FewGrou
                                           size_t count)
 {
     const uint32_t *restrict rows = few->row_offsets;
-    uint32_t listed[MOST_FEW_GROUPS];
+    uint32_t listed[MAX_FEW_GROUPS];
 
-    for (size_t group = 0; group < MOST_FEW_GROUPS; group++)
+    for (size_t group = 0; group < MAX_FEW_GROUPS; group++)
         listed[group] = few->offsets[group < few->count ? group : 0];
     EACH_ROW (i, count) {
         uint32_t is_other = 1;
 
 #pragma GCC unroll 8
-        for (size_t group = 0; group < MOST_FEW_GROUPS; group++)
+        for (size_t group = 0; group < MAX_FEW_GROUPS; group++)
             is_other &= rows[i] != listed[group];
         flags[i] = (uint8_t)is_other;
     }
@@ -165,7 +165,7 @@ static void list_rare_rows(FewGroups *few, Machine *machine)
 
 static size_t count_members(FewGroups *few, const Frame *frame)
 {
-    int64_t results[MOST_FEW_GROUPS];
+    int64_t results[MAX_FEW_GROUPS];
     size_t members = 0;
 
     count_rows(results, few, frame->count);
@@ -278,7 +278,7 @@ void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *w
                     FewGroups *few)
 {
     AccumulatorKind kind = accumulator->kind;
-    int64_t results[MOST_FEW_GROUPS];
+    int64_t results[MAX_FEW_GROUPS];
 
     if (kind != ACCUMULATE_COUNT && kind != ACCUMULATE_SUM && kind != ACCUMULATE_MIN &&
         kind != ACCUMULATE_MAX)

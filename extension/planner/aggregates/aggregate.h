@@ -42,19 +42,19 @@ typedef struct ExactSum {
     int shown; /* the word with the largest display scale, or NO_WORD */
 } ExactSum;
 
-#define MOST_AGGREGATE_ARGUMENTS 2
-#define MOST_AGGREGATE_WORDS 8
+#define MAX_AGGREGATE_ARGUMENTS 2
+#define MAX_AGGREGATE_WORDS 8
 
 struct Aggregate {
     const AggregateDefinition *definition;
     const Aggref *call;
-    Operand inputs[MOST_AGGREGATE_ARGUMENTS]; /* NULL on every row that it is to skip */
+    Operand inputs[MAX_AGGREGATE_ARGUMENTS]; /* NULL on every row that it is to skip */
     int input_count;
     bool wide;
     FmgrInfo final_function; /* PostgreSQL's, where that is used */
     int base;  /* added to its words' numbers, once several passes' records are joined */
     int count; /* the word that counts its rows; NO_WORD if every group has some */
-    int words[MOST_AGGREGATE_WORDS];
+    int words[MAX_AGGREGATE_WORDS];
     union {
         ExactSum sums[2];
         Carried carried;

@@ -30,7 +30,7 @@ static const Window whole_window = {0, FLOAT_DIGIT_COUNT};
 #define SAFE_DOUBLE_SUM 0x1p980
 #define SAFE_SQUARE_SUM 0x1p460
 /* Below this, a product's last bits would be lost. */
-#define LEAST_EXACT_FACTOR 0x1p-460
+#define MIN_EXACT_FACTOR 0x1p-460
 
 static Window window_for(bool wide, bool of_products)
 {
@@ -90,7 +90,7 @@ static double rounded_sum(const Aggregate *aggregate, const int64 *words, bool s
                (words[0] & FLOAT_SAW_INFINITY ? get_float8_infinity() : 0) -
                (words[0] & FLOAT_SAW_MINUS_INFINITY ? get_float8_infinity() : 0);
     read_sum(&total, aggregate, words);
-    return long_number_round(&total, FLOAT_LEAST_EXPONENT, single);
+    return long_number_round(&total, FLOAT_MIN_EXPONENT, single);
 }
 
 static void accumulate_sum(Builder *builder, Aggregate *aggregate)
@@ -122,7 +122,7 @@ const AggregateMethods float_sum_methods = {CLASS_BIT(CLASS_FLOAT), accumulate_s
 /* A product is two sums: of the rounded products, and of what rounding took from them. */
 static int product_word(int left, int right)
 {
-    return MOST_AGGREGATE_ARGUMENTS + 2 * (left + right);
+    return MAX_AGGREGATE_ARGUMENTS + 2 * (left + right);
 }
 
 static Oid final_function(Oid aggregate)
@@ -140,11 +140,11 @@ static Oid final_function(Oid aggregate)
 
 static void accumulate_moments(Builder *builder, Aggregate *aggregate)
 {
-    StepId values[MOST_AGGREGATE_ARGUMENTS];
+    StepId values[MAX_AGGREGATE_ARGUMENTS];
 
     for (int i = 0; i < aggregate->input_count; i++) {
         values[i] =
-            emit_safe(builder, aggregate->inputs[i].step, LEAST_EXACT_FACTOR, SAFE_SQUARE_SUM);
+            emit_safe(builder, aggregate->inputs[i].step, MIN_EXACT_FACTOR, SAFE_SQUARE_SUM);
         aggregate->words[i] = add_float_sum(builder, values[i], false);
         for (int j = 0; j <= i; j++) {
             int *words = &aggregate->words[product_word(i, j)];
@@ -174,15 +174,15 @@ static double comoment(const Aggregate *aggregate, const int64 *record, int left
     /* The total's unit is that of a product of two sums. */
     for (int i = 0; i < 2; i++)
         add_digits(&total, record + aggregate->words[product_word(left, right) + i],
-                   window_for(aggregate->wide, true), -FLOAT_LEAST_EXPONENT / FLOAT_DIGIT_BITS,
-                   (Wide)count << -FLOAT_LEAST_EXPONENT % FLOAT_DIGIT_BITS);
+                   window_for(aggregate->wide, true), -FLOAT_MIN_EXPONENT / FLOAT_DIGIT_BITS,
+                   (Wide)count << -FLOAT_MIN_EXPONENT % FLOAT_DIGIT_BITS);
     read_sum(&left_sum, aggregate, left_words);
     read_sum(&right_sum, aggregate, right_words);
     for (int i = left_sum.start; i < left_sum.stop; i++) {
         for (int j = right_sum.start; j < right_sum.stop; j++)
             long_number_add(&total, i + j, -left_sum.digits[i] * right_sum.digits[j]);
     }
-    return long_number_round(&total, 2 * FLOAT_LEAST_EXPONENT, false) / (double)count;
+    return long_number_round(&total, 2 * FLOAT_MIN_EXPONENT, false) / (double)count;
 }
 
 /* PostgreSQL's own final function takes N, Sx and Sxx, then Sy, Syy and Sxy; y is given first. */
@@ -190,7 +190,7 @@ static NullableDatum finish_moments(const Aggregate *aggregate, const int64 *rec
                                     const RecordReader *reader)
 {
     LOCAL_FCINFO(call, 1);
-    Datum state[2 + 2 * MOST_AGGREGATE_ARGUMENTS];
+    Datum state[2 + 2 * MAX_AGGREGATE_ARGUMENTS];
     int count = 0;
 
     state[count++] = Float8GetDatum((double)record[aggregate->count]);

@@ -12,7 +12,7 @@
 #include "program/scalar.h"
 #include "storage/numeric.h"
 
-#define MOST_LIMBS (WIDE_MAX_DIGITS / NUMERIC_BASE_DIGITS + 3)
+#define MAX_LIMBS (WIDE_MAX_DIGITS / NUMERIC_BASE_DIGITS + 3)
 #define LONGEST_SHORT_SCALE (NUMERIC_SHORT_SCALE_MASK >> NUMERIC_SHORT_SCALE_SHIFT)
 
 static uint16 take_digits(UnsignedWide *magnitude, unsigned unit)
@@ -29,7 +29,7 @@ Datum numeric_datum(Decimal decimal)
     UnsignedWide magnitude = wide_magnitude(decimal.digits);
     int padding = -decimal.scale & (NUMERIC_BASE_DIGITS - 1);
     unsigned padded = (unsigned)power_of_ten(padding);
-    uint16 limbs[MOST_LIMBS]; /* the least first */
+    uint16 limbs[MAX_LIMBS]; /* the least first */
     int count = 0;
     int least = 0;
 

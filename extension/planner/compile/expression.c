@@ -17,7 +17,7 @@
 #include "planner/node_kinds.h"
 
 /* Compiling takes more stack than PostgreSQL's own evaluation, and must not fail before it. */
-#define MOST_NESTING 500
+#define MAX_NESTING 500
 
 static Operand boolean(StepId step)
 {
@@ -359,8 +359,8 @@ Operand compile_expression(Builder *builder, Expr *expression)
         if (part_serves(lfirst(cell), builder, expression))
             return ((CompiledPart *)lfirst(cell))->operand;
     }
-    if (++builder->depth > MOST_NESTING)
-        refuse(builder, "an expression is nested more than %d deep; simplify it", MOST_NESTING);
+    if (++builder->depth > MAX_NESTING)
+        refuse(builder, "an expression is nested more than %d deep; simplify it", MAX_NESTING);
 
     Operand operand = compile_afresh(builder, expression);
 
