@@ -8,8 +8,8 @@
 #include <vector>
 
 /* Only this many idle workspaces keep their pinned buffers, and only those up to this size. */
-constexpr size_t MAX_STOCKED_WORKSPACES = 4;
-constexpr size_t MAX_STOCKED_BYTES = 16 << 20;
+constexpr size_t MAX_CACHED_WORKSPACES = 4;
+constexpr size_t MAX_CACHED_BYTES = 16 << 20;
 
 static std::mutex mutex;
 /* Never destroyed: CUDA may not be called once the process is exiting. */
@@ -74,7 +74,7 @@ WorkspaceLease::~WorkspaceLease()
     workspace_->quiesce();
 
     std::unique_lock lock(mutex);
-    size_t kept = idle.size() < MAX_STOCKED_WORKSPACES ? MAX_STOCKED_BYTES : 0;
+    size_t kept = idle.size() < MAX_CACHED_WORKSPACES ? MAX_CACHED_BYTES : 0;
 
     lock.unlock();
     for (Workspace::Dock &dock : workspace_->docks) {
@@ -84,7 +84,7 @@ WorkspaceLease::~WorkspaceLease()
     workspace_->setup.shrink_to(kept);
     workspace_->transfer.shrink_to(kept);
     lock.lock();
-    /* The next job takes the last one, which should be stocked. */
+    /* The next job takes the last one, which should be cached. */
     idle.insert(kept ? idle.end() : idle.begin(), workspace_);
 }
 

@@ -12,10 +12,10 @@ typedef struct PassContext {
     Execution *execution;
     const Program *program;
     const Workspace *workspace;
-    int tasks; /* with the crew */
+    int tasks; /* with the team */
 } PassContext;
 
-/* Reads claimed pages as pieces and has the crew decode them. Threads reach it: never on the stack.
+/* Reads claimed pages as pieces and has the team decode them. Threads reach it: never on the stack.
  */
 typedef struct Feed {
     PassContext *pass;
@@ -62,7 +62,7 @@ typedef struct DeviceArm {
 } DeviceArm;
 
 HostArm *host_arm_create(PassContext *pass);
-void host_arm_end(HostArm *host); /* once the crew has no task of it */
+void host_arm_end(HostArm *host); /* once the team has no task of it */
 DeviceArm *device_arm_create(PassContext *pass);
 
 #endif

@@ -102,7 +102,7 @@ static Partial take_result(const PassContext *pass)
                           pass->workspace->strings))
         return (Partial){.failure = FAILURE_MEMORY};
     if (sink->terminal == TERMINAL_ORDERED_GROUPS)
-        partial = combine_key_stretches(sink, result.records, pass->execution->crew, 0, memory);
+        partial = combine_key_stretches(sink, result.records, pass->execution->team, 0, memory);
     else if (!records_append_run(&partial.records, result.records, memory))
         partial.failure = FAILURE_MEMORY;
     memcpy((void *)partial.matched, (void *)result.matched, sizeof partial.matched);
@@ -141,7 +141,7 @@ static ArmProgress advance(SplitArm *arm)
         return ARM_BROKEN;
     }
 
-    bool busy = crew_retire(execution->crew);
+    bool busy = team_retire(execution->team);
 
     busy |= feed_resume(feed);
     for (const Piece *piece; (piece = feed_peek(feed)) && device_job_has_room(job); busy = true) {
@@ -161,7 +161,7 @@ static ArmProgress advance(SplitArm *arm)
         device_job_finish(job);
         device->finishing = true;
     }
-    return (feed->piece_count && crew_help(execution->crew)) || busy ? ARM_BUSY : ARM_WAITING;
+    return (feed->piece_count && team_help(execution->team)) || busy ? ARM_BUSY : ARM_WAITING;
 }
 
 DeviceArm *device_arm_create(PassContext *pass)

@@ -93,7 +93,7 @@ bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const 
 
 JobResources job_resources(const Execution *execution, const Workspace *workspace)
 {
-    return (JobResources){execution->crew, workspace->memory, execution->scratch,
+    return (JobResources){execution->team, workspace->memory, execution->scratch,
                           workspace->strings, split_settings.batch_rows};
 }
 
@@ -140,21 +140,21 @@ static void keep_reserved(Execution *execution, int extra_threads)
 }
 
 /* The cluster's total may grant fewer threads than are wanted, and the pool fewer than that. */
-static void start_crew(Execution *execution, int wanted)
+static void start_team(Execution *execution, int wanted)
 {
     execution->reserved_threads = threads_reserve(wanted - 1);
-    execution->crew = crew_create(execution->reserved_threads,
-                                  (CrewOwner){check_for_interrupts, wait_for_threads});
-    if (!execution->crew)
+    execution->team = team_create(execution->reserved_threads,
+                                  (TeamLeader){check_for_interrupts, wait_for_threads});
+    if (!execution->team)
         raise_out_of_memory();
-    keep_reserved(execution, crew_size(execution->crew) - 1);
+    keep_reserved(execution, team_size(execution->team) - 1);
 }
 
-static void stop_crew(Execution *execution)
+static void stop_team(Execution *execution)
 {
-    if (execution->crew)
-        crew_destroy(execution->crew);
-    execution->crew = NULL;
+    if (execution->team)
+        team_destroy(execution->team);
+    execution->team = NULL;
     keep_reserved(execution, 0);
 }
 
@@ -162,7 +162,7 @@ static void stop_working(Execution *execution)
 {
     bool had_threads = execution->reserved_threads > 0;
 
-    stop_crew(execution);
+    stop_team(execution);
     device_job_close(execution->device_job);
     if (execution->scan)
         page_scan_abort(execution->scan);
@@ -214,16 +214,16 @@ static unsigned work(Execution *execution)
 {
     double started = clock_seconds();
 
-    start_crew(execution, threads_wanted(execution->sources));
-    execution->budget = memory_budget(crew_size(execution->crew));
-    memory_stock_within(execution->budget);
+    start_team(execution, threads_wanted(execution->sources));
+    execution->budget = memory_budget(team_size(execution->team));
+    memory_cache_within(execution->budget);
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->scratch)
         raise_out_of_memory();
     if (!workspace_open(execution, WORK_TABLES))
         return FAILURE_MEMORY;
 
-    execution->report->threads = crew_size(execution->crew);
+    execution->report->threads = team_size(execution->team);
 
     unsigned failure = prepare_tables(execution);
 

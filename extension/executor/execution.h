@@ -45,7 +45,7 @@ typedef struct Execution {
 
     /* Only while it runs. An error's cleanup stops and releases these. */
     struct Execution *outer; /* the one within which this one runs, or NULL */
-    Crew *crew;
+    Team *team;
     int reserved_threads;
     PageScan *scan;
     DeviceJob *device_job;

@@ -1,4 +1,4 @@
-/* The backend pins pages and decides visibility; the crew decodes and computes. */
+/* The backend pins pages and decides visibility; the team decodes and computes. */
 #include "postgres.h"
 
 #include "executor/arms.h"
@@ -15,8 +15,8 @@ typedef struct PieceTask {
     Feed *feed;
     Piece *piece;
     int64 order;  /* of the piece's present spans, among all rows of the scan */
-    bool decoded; /* if not, and not with the crew, it waits for feed_resume */
-    bool with_crew;
+    bool decoded; /* if not, and not with the team, it waits for feed_resume */
+    bool with_team;
 } PieceTask;
 
 void feed_start(Feed *feed, PassContext *pass, HostJob *job)
@@ -29,7 +29,7 @@ void feed_start(Feed *feed, PassContext *pass, HostJob *job)
 bool feed_has_room(const Feed *feed)
 {
     return feed->piece_count <
-           PIECES_FOR_A_THREAD * crew_size(feed->pass->execution->crew) + SPARE_PIECES;
+           PIECES_FOR_A_THREAD * team_size(feed->pass->execution->team) + SPARE_PIECES;
 }
 
 bool feed_is_empty(const Feed *feed)
@@ -67,9 +67,9 @@ static void run_piece(Task *running, int thread)
 
 static void submit(PieceTask *task)
 {
-    task->with_crew = true;
+    task->with_team = true;
     task->feed->pass->tasks++;
-    crew_submit(task->feed->pass->execution->crew, &task->task);
+    team_submit(task->feed->pass->execution->team, &task->task);
 }
 
 static void move_past_spans(PieceTask *task)
@@ -85,7 +85,7 @@ static void retire_piece(Task *finished)
     PieceTask *task = (PieceTask *)finished;
     Feed *feed = task->feed;
 
-    task->with_crew = false;
+    task->with_team = false;
     feed->pass->tasks--;
     if (feed->dropped)
         release(task);
@@ -108,7 +108,7 @@ bool feed_resume(Feed *feed)
 
         if (task != earliest(feed) && !page_scan_has_room(feed->pass->execution->scan))
             break;
-        if (task->with_crew || task->decoded)
+        if (task->with_team || task->decoded)
             continue;
         piece_decode_rest(task->piece);
         task->decoded = true;
@@ -139,7 +139,7 @@ const Piece *feed_peek(const Feed *feed)
 {
     const PieceTask *task = feed->piece_count ? earliest(feed) : NULL;
 
-    return task && !task->with_crew && task->decoded ? task->piece : NULL;
+    return task && !task->with_team && task->decoded ? task->piece : NULL;
 }
 
 void feed_take(Feed *feed)
@@ -156,7 +156,7 @@ void feed_drop(Feed *feed)
     dlist_foreach_modify (each, &feed->pieces) {
         PieceTask *task = dlist_container(PieceTask, link, each.cur);
 
-        if (!task->with_crew)
+        if (!task->with_team)
             release(task);
     }
 }

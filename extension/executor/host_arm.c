@@ -37,7 +37,7 @@ static ArmProgress advance(SplitArm *arm)
 {
     HostArm *host = (HostArm *)arm;
     Feed *feed = &host->feed;
-    Crew *crew = feed->pass->execution->crew;
+    Team *team = feed->pass->execution->team;
 
     if (!feed->job) {
         host->partial = (Partial){.failure = FAILURE_MEMORY};
@@ -45,14 +45,14 @@ static ArmProgress advance(SplitArm *arm)
     }
     CHECK_FOR_INTERRUPTS();
 
-    bool busy = crew_retire(crew);
+    bool busy = team_retire(team);
 
     if (host_job_failure(feed->job))
         feed_drop(feed);
     while (feed_has_room(feed) && has_pages(host))
         feed_read(feed);
     if (!feed_is_empty(feed))
-        return feed_resume(feed) || crew_help(crew) || busy ? ARM_BUSY : ARM_WAITING;
+        return feed_resume(feed) || team_help(team) || busy ? ARM_BUSY : ARM_WAITING;
     host->partial = host_job_finish(feed->job);
     feed->job = NULL;
     return ARM_DONE;

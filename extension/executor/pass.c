@@ -19,7 +19,7 @@ Partial combine_two(Execution *execution, const Program *program, Memory *memory
 
     both[0] = first;
     both[1] = second;
-    return combine_partials(program, both, 2, execution->crew, memory);
+    return combine_partials(program, both, 2, execution->team, memory);
 }
 
 static void *combine_arms(void *context, void **partials, int count)
@@ -47,7 +47,7 @@ static void wait_for_news(void *context, double seconds)
 {
     const PassContext *pass = context;
     const DeviceJob *job = pass->execution->device_job;
-    int threads = pass->tasks ? crew_prepare_wait(pass->execution->crew) : -1;
+    int threads = pass->tasks ? team_prepare_wait(pass->execution->team) : -1;
 
     if (!pass->tasks || threads >= 0)
         wait_for_arms(threads, job ? device_job_socket(job) : -1, seconds);
@@ -57,7 +57,7 @@ static void wait_for_news(void *context, double seconds)
 static void await_tasks(PassContext *pass)
 {
     while (pass->tasks) {
-        if (!crew_retire(pass->execution->crew) && !crew_help(pass->execution->crew))
+        if (!team_retire(pass->execution->team) && !team_help(pass->execution->team))
             wait_for_news(pass, INFINITY);
     }
 }
@@ -212,7 +212,7 @@ Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
                              .use_cache = split_settings.use_cache,
                              .in_page_order =
                                  terminal == TERMINAL_ORDERED_GROUPS || terminal == TERMINAL_ROWS,
-                             .threads = crew_size(execution->crew)};
+                             .threads = team_size(execution->team)};
     execution->scan = page_scan_begin(request);
 
     RowSource range = row_range(source->pages * pages.number >> pages.bits,
@@ -266,7 +266,7 @@ Partial scan_records(Execution *execution, const Builder *builder, const Workspa
             tasks->runs[count++] = (RecordRun){run_record(*run, done, records->width),
                                                Min(run->count - done, RECORDS_IN_A_TASK)};
     }
-    crew_for_each(execution->crew, count, run_records, tasks);
+    team_for_each(execution->team, count, run_records, tasks);
 
     Partial partial = host_job_finish(tasks->job);
 

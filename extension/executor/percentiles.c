@@ -83,12 +83,12 @@ static const int64 *record_at_rank(const CountedGroup *group, int64 rank)
 static bool first_group(Execution *execution, Records *records, int key_words, CountedGroup *group)
 {
     Memory *memory = execution->workspaces[WORK_RESULT].memory;
-    Workers workers = crew_workers(execution->crew);
+    Workers workers = team_workers(execution->team);
 
     *group = (CountedGroup){.width = records->width, .key_words = key_words};
     if (!records_flatten(records, &workers, memory) ||
         (records->run_count == 0 && !records_append_run(records, (RecordRun){0}, memory)) ||
-        !sort_records(records->runs[0], records->width, records->width - 1, execution->crew, 0,
+        !sort_records(records->runs[0], records->width, records->width - 1, execution->team, 0,
                       memory))
         return false;
     group->records = records->runs[0].words;

@@ -8,7 +8,7 @@
 
 #include "executor/threads.h"
 #include "host/cores.h"
-#include "host/crew.h"
+#include "host/thread_pool.h"
 #include "settings.h"
 #include "shared_state.h"
 
@@ -40,7 +40,7 @@ static int most_threads(void)
 
 static void leave_count(int code, Datum argument)
 {
-    crew_pool_count_in(NULL);
+    thread_pool_count_in(NULL);
 }
 
 static void join_count(ThreadCounts *counts)
@@ -50,7 +50,7 @@ static void join_count(ThreadCounts *counts)
     if (joined)
         return;
     on_shmem_exit(leave_count, 0);
-    crew_pool_count_in(&counts->alive);
+    thread_pool_count_in(&counts->alive);
     joined = true;
 }
 
@@ -81,5 +81,5 @@ void threads_limit_idle(void)
     ThreadCounts *counts = shared.address;
 
     if (counts->alive > most_threads())
-        crew_pool_dismiss();
+        thread_pool_dismiss();
 }

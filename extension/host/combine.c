@@ -1,4 +1,4 @@
-/* Gives the merge helpers a sink's keys and folds, and a crew's threads. */
+/* Gives the merge helpers a sink's keys and folds, and a team's threads. */
 #include "host/combine.h"
 
 #include "program/accumulator.h"
@@ -11,19 +11,19 @@
 #define GROUPS_PER_STRAY 8
 #define FEW_STRAYS 64
 
-static void for_each_on_crew(void *crew, size_t count, WorkItem *item, void *state)
+static void for_each_on_team(void *team, size_t count, WorkItem *item, void *state)
 {
-    crew_for_each(crew, count, item, state);
+    team_for_each(team, count, item, state);
 }
 
-static bool crew_is_stopping(void *crew, int thread)
+static bool team_is_stopping(void *team, int thread)
 {
-    return crew_stopping(crew, thread);
+    return team_stopping(team, thread);
 }
 
-Workers crew_workers(Crew *crew)
+Workers team_workers(Team *team)
 {
-    return (Workers){crew_size(crew) - 1, for_each_on_crew, crew_is_stopping, crew};
+    return (Workers){team_size(team) - 1, for_each_on_team, team_is_stopping, team};
 }
 
 static unsigned fold_group(const void *context, int64_t *into, const int64_t *from)
@@ -52,7 +52,7 @@ static unsigned failure_for(const SplitError *error)
     return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
 }
 
-static void combine_matches(const Program *program, Partial *into, Partial *from, Crew *crew)
+static void combine_matches(const Program *program, Partial *into, Partial *from, Team *team)
 {
     for (int join = 0; join < program->join_count; join++) {
         uint8_t *restrict all = into->matched[join];
@@ -65,7 +65,7 @@ static void combine_matches(const Program *program, Partial *into, Partial *from
             const JoinTable *table = join_table_of(program, join);
 
             EACH_BLOCK (start, count, table->rows, BYTES_BETWEEN_POLLS, NULL) {
-                if (crew_stopping(crew, 0))
+                if (team_stopping(team, 0))
                     break;
                 for (size_t row = start; row < start + count; row++)
                     all[row] |= more[row];
@@ -148,18 +148,18 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
 }
 
 static unsigned combine_sound_partials(const Program *program, Partial *partials, size_t count,
-                                       Crew *crew, Memory *memory, Partial *result)
+                                       Team *team, Memory *memory, Partial *result)
 {
     const Sink *sink = &program->sink;
     Merge merge = merge_for(sink, NULL, 0, memory);
     unsigned failure = 0;
 
     for (size_t i = 0; i < count; i++) {
-        combine_matches(program, result, &partials[i], crew);
+        combine_matches(program, result, &partials[i], team);
         if (!records_move_runs(&result->strays, &partials[i].strays, memory))
             return FAILURE_MEMORY;
     }
-    merge.workers = crew_workers(crew);
+    merge.workers = team_workers(team);
     merge.partials = memory_alloc(memory, count * sizeof(Records));
     if (!merge.partials)
         return FAILURE_MEMORY;
@@ -179,7 +179,7 @@ static unsigned combine_sound_partials(const Program *program, Partial *partials
     return failure;
 }
 
-Partial combine_partials(const Program *program, Partial *partials, size_t count, Crew *crew,
+Partial combine_partials(const Program *program, Partial *partials, size_t count, Team *team,
                          Memory *memory)
 {
     Partial result = partial_empty(&program->sink, 0);
@@ -187,7 +187,7 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
-        result.failure = combine_sound_partials(program, partials, count, crew, memory, &result);
+        result.failure = combine_sound_partials(program, partials, count, team, memory, &result);
     for (size_t i = 0; i < count; i++)
         partial_discard(&partials[i], memory);
     if (result.failure)
@@ -195,23 +195,23 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
     return result;
 }
 
-typedef struct CrewThread {
-    Crew *crew;
+typedef struct TeamThread {
+    Team *team;
     int thread;
-} CrewThread;
+} TeamThread;
 
-/* A merge calls its own thread 0, whatever that thread's number is in the crew. */
+/* A merge calls its own thread 0, whatever that thread's number is in the team. */
 static bool caller_is_stopping(void *context, int thread)
 {
-    const CrewThread *caller = context;
+    const TeamThread *caller = context;
 
-    return crew_stopping(caller->crew, caller->thread);
+    return team_stopping(caller->team, caller->thread);
 }
 
-Partial combine_key_stretches(const Sink *sink, RecordRun run, Crew *crew, int thread,
+Partial combine_key_stretches(const Sink *sink, RecordRun run, Team *team, int thread,
                               Memory *memory)
 {
-    CrewThread caller = {crew, thread};
+    TeamThread caller = {team, thread};
     Partial result = partial_empty(sink, 0);
     Records stretches = {.width = sink->record_words};
     Merge merge = merge_for(sink, &stretches, 1, memory);
@@ -226,9 +226,9 @@ Partial combine_key_stretches(const Sink *sink, RecordRun run, Crew *crew, int t
     return result;
 }
 
-bool sort_records(RecordRun run, int width, int key_words, Crew *crew, int thread, Memory *memory)
+bool sort_records(RecordRun run, int width, int key_words, Team *team, int thread, Memory *memory)
 {
-    Workers workers = crew_workers(crew);
+    Workers workers = team_workers(team);
 
     return record_sort(run, width, key_words, &workers, thread, memory);
 }

@@ -55,7 +55,7 @@ static void free_job(HostJob *job)
 
 HostJob *host_job_create(const Program *program, JobResources resources)
 {
-    size_t threads = crew_size(resources.crew);
+    size_t threads = team_size(resources.team);
     HostJob *job =
         memory_alloc_zero(resources.scratch, sizeof *job + threads * sizeof(Collector *));
 
@@ -147,7 +147,7 @@ static void end_run(Machine *machine, int64_t order)
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
         collector_add_piece(collector, order,
                             combine_key_stretches(sink, collector_take(collector),
-                                                  machine->shared->resources.crew, machine->thread,
+                                                  machine->shared->resources.team, machine->thread,
                                                   collector->budget));
 }
 
@@ -267,7 +267,7 @@ static Partial combine_pieces(HostJob *job)
     for (size_t i = 0; i < count; i++)
         partials[i] = pieces[i].partial;
 
-    Partial whole = combine_partials(program, partials, count, resources.crew, resources.budget);
+    Partial whole = combine_partials(program, partials, count, resources.team, resources.budget);
 
     memory_free(resources.scratch, pieces);
     return whole;
@@ -295,7 +295,7 @@ static void add_dense_groups(HostJob *job, Records *records)
     job->slices = memory_alloc_zero(resources.scratch, count * sizeof *job->slices);
     if (!job->slices)
         return host_job_fail(job, FAILURE_MEMORY);
-    crew_for_each(resources.crew, count, merge_slice, job);
+    team_for_each(resources.team, count, merge_slice, job);
     for (size_t i = 0; i < count; i++) {
         if (job->slices[i].count &&
             !records_append_run(records, job->slices[i], resources.budget)) {
@@ -328,7 +328,7 @@ Partial host_job_finish(HostJob *job)
 
     gather_collectors(job);
     if (!shared->failure)
-        crew_for_each(shared->resources.crew, job->collector_count, close_collector, job);
+        team_for_each(shared->resources.team, job->collector_count, close_collector, job);
     if (!shared->failure)
         whole = combine_pieces(job);
     host_job_fail(job, whole.failure);

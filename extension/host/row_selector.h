@@ -22,7 +22,7 @@ static inline bool guard_excludes_rows(RowGuard guard)
     return guard.stages > 0 || guard.has_condition;
 }
 
-/* Call these only on the crew's owner. Returns NULL for want of memory. */
+/* Call these only on the team's leader. Returns NULL for want of memory. */
 RowSelector *row_selector_create(const Program *program, JobResources resources);
 void row_selector_destroy(RowSelector *selector); /* also NULL */
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "split/stock.h"
+#include "split/block_cache.h"
 
 struct Memory {
     pthread_mutex_t lock; /* of `blocks` */
@@ -34,7 +34,7 @@ void memory_destroy(Memory *memory)
         return;
     for (Link *link = memory->blocks.next, *next; link != &memory->blocks; link = next) {
         next = link->next;
-        stock_return((Block *)link);
+        block_cache_return((Block *)link);
     }
     pthread_mutex_destroy(&memory->lock);
     free(memory);
@@ -81,7 +81,7 @@ void *memory_alloc(Memory *memory, size_t size)
 {
     if (!charge(memory, size))
         return NULL;
-    Block *block = stock_take(size);
+    Block *block = block_cache_take(size);
 
     if (block)
         return adopt(memory, block);
@@ -108,7 +108,7 @@ void *memory_grow(Memory *memory, void *block, size_t size)
     if (!charge(memory, larger - before))
         return NULL;
     Block *old = disown(memory, block);
-    Block *resized = stock_resize(old, size);
+    Block *resized = block_cache_resize(old, size);
 
     memory->used -= larger - (resized ? size : before);
     adopt(memory, resized ? resized : old);
@@ -122,7 +122,7 @@ void memory_free(Memory *memory, void *block)
     Block *header = disown(memory, block);
 
     memory->used -= header->size;
-    stock_return(header);
+    block_cache_return(header);
 }
 
 size_t memory_count(Memory *memory, size_t size, size_t most)

@@ -41,8 +41,8 @@ size_t memory_peak(const Memory *memory);
  * The process keeps some freed blocks for later queries: few while it has no extra threads, more
  * for each that it has, and none that would take all its blocks past the latest query's budget.
  */
-void memory_stock_for_threads(int extra_threads);
-void memory_stock_within(size_t budget);
-size_t memory_stocked(void);
+void memory_cache_for_threads(int extra_threads);
+void memory_cache_within(size_t budget);
+size_t memory_cached_bytes(void);
 
 #endif

@@ -15,7 +15,7 @@ typedef int64_t Record[WIDTH];
 
 static Program program;
 static Memory *memory;
-static Crew *crew;
+static Team *team;
 
 static int begin(void **state)
 {
@@ -25,13 +25,13 @@ static int begin(void **state)
                                  .accumulators = {{ACCUMULATE_COUNT, .offset = 2, .words = 1},
                                                   {ACCUMULATE_MAX, .offset = 3, .words = 1}}}};
     memory = memory_create(AMPLE_MEMORY);
-    crew = crew_create(3, patient_owner());
+    team = team_create(3, patient_leader());
     return 0;
 }
 
 static int end(void **state)
 {
-    crew_destroy(crew);
+    team_destroy(team);
     destroy_emptied(memory, AMPLE_MEMORY);
     return 0;
 }
@@ -94,7 +94,7 @@ static Partial partial_of(Record *rows, size_t count, bool shuffled)
         int64_t *block = memory_alloc(memory, count * sizeof *rows);
 
         memcpy(block, rows, count * sizeof *rows);
-        return combine_key_stretches(&program.sink, (RecordRun){block, count, block}, crew, 0,
+        return combine_key_stretches(&program.sink, (RecordRun){block, count, block}, team, 0,
                                      memory);
     }
     count = answer(rows, count);
@@ -172,10 +172,10 @@ static void check_terminal(Terminal terminal, int64_t misplaced)
         program.sink.keep_ties = terminal == TERMINAL_TOP_K && draw_below(2);
         make_partials(rows, count, partials, partial_count);
         Partial arms[] = {
-            combine_partials(&program, partials, leading, crew, memory),
-            combine_partials(&program, partials + leading, partial_count - leading, crew, memory)};
+            combine_partials(&program, partials, leading, team, memory),
+            combine_partials(&program, partials + leading, partial_count - leading, team, memory)};
 
-        assert_answer(combine_partials(&program, arms, 2, crew, memory), rows, answer(rows, count));
+        assert_answer(combine_partials(&program, arms, 2, team, memory), rows, answer(rows, count));
         free(rows);
     }
 }
@@ -215,11 +215,11 @@ static void totals_fold_and_exist_without_rows(void **state)
 {
     program.sink.key_words = 0;
     Partial partials[] = {{.records = records_of((Record){0, 0, 2, -5}, 1, WIDTH, 3, memory)},
-                          combine_partials(&program, NULL, 0, crew, memory),
+                          combine_partials(&program, NULL, 0, team, memory),
                           {.records = records_of((Record){0, 0, 3, -7}, 1, WIDTH, 3, memory)}};
 
     assert_records_equal(&partials[1].records, (Record){0, 0, 0, INT64_MIN}, 1);
-    Partial result = combine_partials(&program, partials, 3, crew, memory);
+    Partial result = combine_partials(&program, partials, 3, team, memory);
 
     assert_int_equal(result.records.runs[0].count, 1);
     assert_records_equal(&result.records, (Record){0, 0, 5, -5}, 1);
@@ -233,10 +233,10 @@ static void groups_may_have_no_accumulator(void **state)
     program.sink = (Sink){TERMINAL_KEYED_GROUPS, .key_words = 1, .record_words = 1};
     Partial partials[] = {{.records = records_of(words, 2, 1, 1, memory)},
                           {.records = records_of(words + 2, 3, 1, 1, memory)}};
-    Partial result = combine_partials(&program, partials, 2, crew, memory);
+    Partial result = combine_partials(&program, partials, 2, team, memory);
 
     assert_true(records_flatten(&result.records, &(Workers){0}, memory));
-    assert_true(sort_records(result.records.runs[0], 1, 1, crew, 0, memory));
+    assert_true(sort_records(result.records.runs[0], 1, 1, team, 0, memory));
     assert_records_equal(&result.records, words + 2, 3);
     release(&result);
 }
@@ -249,14 +249,14 @@ static void heavy_disorder_fails_as_unsorted(void **state)
 
     Partial shuffled = partial_of(rows, 4000, false);
 
-    assert_int_equal(combine_partials(&program, &shuffled, 1, crew, memory).failure,
+    assert_int_equal(combine_partials(&program, &shuffled, 1, team, memory).failure,
                      FAILURE_UNSORTED);
     free(rows);
 
     rows = make_rows(4000, INT64_MAX);
     Partial swapped[] = {partial_of(rows + 2000, 2000, false), partial_of(rows, 2000, false)};
 
-    assert_int_equal(combine_partials(&program, swapped, 2, crew, memory).failure,
+    assert_int_equal(combine_partials(&program, swapped, 2, team, memory).failure,
                      FAILURE_UNSORTED);
     free(rows);
 }
@@ -266,7 +266,7 @@ static void the_first_failure_is_the_result(void **state)
     Partial partials[] = {
         {.records = records_of((Record){0}, 1, WIDTH, 1, memory)}, {FAULT_NARROW}, {FAULT_ERROR}};
 
-    assert_int_equal(combine_partials(&program, partials, 3, crew, memory).failure, FAULT_NARROW);
+    assert_int_equal(combine_partials(&program, partials, 3, team, memory).failure, FAULT_NARROW);
 }
 
 static void a_sum_that_overflows_in_a_fold_fails(void **state)
@@ -280,7 +280,7 @@ static void a_sum_that_overflows_in_a_fold_fails(void **state)
         program.sink =
             (Sink){terminal, .key_words = 1, .record_words = WIDTH, .accumulator_count = 1,
                    .accumulators = {{ACCUMULATE_DECIMAL_SUM, .offset = 1, .words = 3}}};
-        assert_int_equal(combine_partials(&program, partials, 2, crew, memory).failure,
+        assert_int_equal(combine_partials(&program, partials, 2, team, memory).failure,
                          FAULT_UNFIT);
     }
 }
@@ -296,7 +296,7 @@ static void a_build_row_is_matched_if_any_partial_matched_it(void **state)
     program.tables[3].data = &table;
     partials[1].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){1, 0, 0, 1}, 4);
     partials[2].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){0, 0, 1, 1}, 4);
-    Partial result = combine_partials(&program, partials, 3, crew, memory);
+    Partial result = combine_partials(&program, partials, 3, team, memory);
 
     assert_null(result.matched[0]);
     assert_memory_equal(result.matched[1], ((uint8_t[]){1, 0, 1, 1}), 4);
@@ -312,7 +312,7 @@ static bool combines_within(size_t room, Record *rows, Record *expected, size_t 
     make_partials(rows, count, partials, COUNT_OF(partials));
     size_t spare = memory_available(memory) - room;
     void *ballast = memory_alloc(memory, spare);
-    Partial result = combine_partials(&program, partials, COUNT_OF(partials), crew, memory);
+    Partial result = combine_partials(&program, partials, COUNT_OF(partials), team, memory);
 
     assert_non_null(ballast);
     memory_free(memory, ballast);

@@ -86,7 +86,7 @@ static Outcome outcome_of(const HostCase *test, Partial *partial, Memory *memory
 static Outcome run_trial(Trial *trial)
 {
     HostCase *test = trial->test;
-    JobResources resources = {crew_create(trial->threads - 1, patient_owner()),
+    JobResources resources = {team_create(trial->threads - 1, patient_leader()),
                               memory_create(trial->budget), memory_create(AMPLE_MEMORY),
                               test->strings, trial->batch_rows};
 
@@ -94,12 +94,12 @@ static Outcome run_trial(Trial *trial)
     if (trial->matched)
         host_job_run_unmatched(trial->job, 0, trial->join, trial->matched);
     else
-        crew_for_each(resources.crew, CASE_SEGMENTS + 1, run_part, trial);
+        team_for_each(resources.team, CASE_SEGMENTS + 1, run_part, trial);
 
     Partial partial = host_job_finish(trial->job);
     Outcome outcome = outcome_of(test, &partial, resources.budget);
 
-    crew_destroy(resources.crew);
+    team_destroy(resources.team);
     destroy_emptied(resources.budget, trial->budget);
     destroy_emptied(resources.scratch, AMPLE_MEMORY);
     return outcome;

@@ -42,12 +42,12 @@ static void intern_all(void *context, size_t index, int thread)
 static void threads_agree_on_numbers(void **state)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
-    Crew *crew = crew_create(THREADS - 1, patient_owner());
+    Team *team = team_create(THREADS - 1, patient_leader());
     Interning *interning = memory_alloc(memory, sizeof *interning);
     char room[64];
 
     interning->pool = string_pool_create(memory);
-    crew_for_each(crew, THREADS, intern_all, interning);
+    team_for_each(team, THREADS, intern_all, interning);
     assert_int_equal(string_pool_count(interning->pool), STRINGS);
     for (int i = 1; i < THREADS; i++)
         assert_memory_equal(interning->numbers[0], interning->numbers[i],
@@ -62,7 +62,7 @@ static void threads_agree_on_numbers(void **state)
         assert_int_equal(string_table_find(table, text), interning->numbers[0][i]);
     }
     assert_int_equal(string_table_find(table, numbered_text(room, STRINGS)), NOT_FOUND);
-    crew_destroy(crew);
+    team_destroy(team);
     memory_destroy(memory);
 }
 

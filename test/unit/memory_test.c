@@ -1,4 +1,4 @@
-/* Counted memory, and the stock of blocks behind it. */
+/* Counted memory, and the cache of blocks behind it. */
 #include "split_fixture.h"
 
 #include <dlfcn.h>
@@ -125,39 +125,39 @@ static void a_block_keeps_its_bytes_at_any_new_size(void **state)
     destroy_emptied(memory, AMPLE_MEMORY);
 }
 
-static void the_stock_is_bounded_and_serves_the_next_query(void **state)
+static void the_cache_is_bounded_and_serves_the_next_query(void **state)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
 
-    memory_stock_for_threads(1);
+    memory_cache_for_threads(1);
     for (int i = 0; i < 200; i++)
         assert_non_null(memory_alloc(memory, MEGABYTE));
     memory_destroy(memory);
-    assert_in_range(memory_stocked(), 32 * MEGABYTE, 64 * MEGABYTE);
-    memory_stock_for_threads(0);
-    size_t stocked = memory_stocked();
+    assert_in_range(memory_cached_bytes(), 32 * MEGABYTE, 64 * MEGABYTE);
+    memory_cache_for_threads(0);
+    size_t cached = memory_cached_bytes();
 
-    assert_in_range(stocked, MEGABYTE, 16 * MEGABYTE);
+    assert_in_range(cached, MEGABYTE, 16 * MEGABYTE);
     memory = memory_create(AMPLE_MEMORY);
     assert_non_null(memory_alloc(memory, MEGABYTE));
-    assert_int_equal(memory_stocked(), stocked - MEGABYTE);
+    assert_int_equal(memory_cached_bytes(), cached - MEGABYTE);
     memory_destroy(memory);
 }
 
-static void the_stock_gives_way_to_a_budget(void **state)
+static void the_cache_gives_way_to_a_budget(void **state)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
 
     for (int i = 0; i < 8; i++)
         assert_non_null(memory_alloc(memory, MEGABYTE));
     memory_destroy(memory);
-    memory_stock_within(6 * MEGABYTE);
-    assert_in_range(memory_stocked(), 4 * MEGABYTE, 6 * MEGABYTE);
+    memory_cache_within(6 * MEGABYTE);
+    assert_in_range(memory_cached_bytes(), 4 * MEGABYTE, 6 * MEGABYTE);
     memory = memory_create(AMPLE_MEMORY);
     assert_non_null(memory_alloc(memory, 4 * MEGABYTE));
-    assert_in_range(memory_stocked(), 0, 2 * MEGABYTE);
+    assert_in_range(memory_cached_bytes(), 0, 2 * MEGABYTE);
     memory_destroy(memory);
-    memory_stock_within(SIZE_MAX);
+    memory_cache_within(SIZE_MAX);
 }
 
 static atomic_int spoilt_blocks;
@@ -176,10 +176,10 @@ static void churn(void *memory, size_t index, int thread)
 static void threads_share_one_limit(void **state)
 {
     Memory *memory = memory_create(250000);
-    Crew *crew = crew_create(3, patient_owner());
+    Team *team = team_create(3, patient_leader());
 
-    crew_for_each(crew, 5000, churn, memory);
-    crew_destroy(crew);
+    team_for_each(team, 5000, churn, memory);
+    team_destroy(team);
     assert_int_equal(spoilt_blocks, 0);
     assert_in_range(memory_peak(memory), 190000, 250000);
     destroy_emptied(memory, 250000);
@@ -194,8 +194,8 @@ int main(void)
         cmocka_unit_test(blocks_are_aligned_and_may_be_read_past_their_end),
         cmocka_unit_test(a_zeroed_block_is_zero_even_if_it_was_used_before),
         cmocka_unit_test(a_block_keeps_its_bytes_at_any_new_size),
-        cmocka_unit_test(the_stock_is_bounded_and_serves_the_next_query),
-        cmocka_unit_test(the_stock_gives_way_to_a_budget),
+        cmocka_unit_test(the_cache_is_bounded_and_serves_the_next_query),
+        cmocka_unit_test(the_cache_gives_way_to_a_budget),
         cmocka_unit_test(threads_share_one_limit),
     };
 

@@ -193,10 +193,10 @@ static void an_ordered_merge_stops_at_any_poll(void **state)
 }
 
 static HostJob *create_job(const Program *program, int extra_threads, InterruptCheck *check,
-                           Crew **crew)
+                           Team **team)
 {
-    *crew = crew_create(extra_threads, (CrewOwner){check, patient_owner().wait_readable});
-    return host_job_create(program, (JobResources){*crew, memory, memory});
+    *team = team_create(extra_threads, (TeamLeader){check, patient_leader().wait_readable});
+    return host_job_create(program, (JobResources){*team, memory, memory});
 }
 
 static Program *counting_program(Terminal terminal)
@@ -220,48 +220,48 @@ static void the_search_for_unmatched_rows_polls(void **state)
     JoinTable table = {.rows = 8 * BYTES_BETWEEN_POLLS};
     uint8_t *matched = memset(memory_alloc(memory, table.rows), 1, table.rows);
     Program *program = counting_program(TERMINAL_TOTALS);
-    Crew *crew;
+    Team *team;
 
     program->stages[program->stage_count++] = (Stage){.kind = STAGE_JOIN};
     program->joins[program->join_count++] = (Broadcast){BROADCAST_RIGHT, .residual = NO_STEP};
     program->tables[program->table_count++] = (ProgramTable){&table, sizeof table};
     matched[0] = matched[table.rows - 1] = 0;
 
-    HostJob *job = create_job(program, 0, count_poll, &crew);
+    HostJob *job = create_job(program, 0, count_poll, &team);
 
     host_job_run_unmatched(job, 0, 0, matched);
     assert_true(polls >= table.rows / BYTES_BETWEEN_POLLS);
     assert_int_equal(host_job_finish(job).records.runs[0].words[0], 2);
-    crew_destroy(crew);
+    team_destroy(team);
 }
 
-static pthread_t owner;
+static pthread_t leader;
 static atomic_bool checked_elsewhere;
 
 /* It is slow, so that the other thread takes the work. */
-static void check_on_owner(void)
+static void check_on_leader(void)
 {
-    if (pthread_equal(pthread_self(), owner))
+    if (pthread_equal(pthread_self(), leader))
         usleep(1000);
     else
         checked_elsewhere = true;
 }
 
 /* Thread 0's table is outgrown by thread 1's keys, and is moved by whichever thread closes it. */
-static void only_the_owner_checks_for_interrupts(void **state)
+static void only_the_leader_checks_for_interrupts(void **state)
 {
     int64_t keys[] = {1, 2, 900, 901};
-    Crew *crew;
+    Team *team;
 
-    owner = pthread_self();
+    leader = pthread_self();
     for (int round = 0; round < 10; round++) {
         HostJob *job =
-            create_job(counting_program(TERMINAL_KEYED_GROUPS), 1, check_on_owner, &crew);
+            create_job(counting_program(TERMINAL_KEYED_GROUPS), 1, check_on_leader, &team);
 
-        for (int thread = 0; thread < crew_size(crew); thread++)
+        for (int thread = 0; thread < team_size(team); thread++)
             host_job_run_records(job, thread, (RecordRun){keys + (size_t)2 * thread, 2}, 1, thread);
         assert_int_equal(host_job_finish(job).failure, 0);
-        crew_destroy(crew);
+        team_destroy(team);
     }
     assert_false(checked_elsewhere);
 }
@@ -277,7 +277,7 @@ int main(void)
                                        TEST(a_long_run_of_equal_keys_sorts_stably),
                                        TEST(an_ordered_merge_stops_at_any_poll),
                                        TEST(the_search_for_unmatched_rows_polls),
-                                       TEST(only_the_owner_checks_for_interrupts)};
+                                       TEST(only_the_leader_checks_for_interrupts)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

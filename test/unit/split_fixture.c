@@ -22,9 +22,9 @@ static void wait_readable(int descriptor)
     poll(&(struct pollfd){descriptor, POLLIN}, 1, -1);
 }
 
-CrewOwner patient_owner(void)
+TeamLeader patient_leader(void)
 {
-    return (CrewOwner){NULL, wait_readable};
+    return (TeamLeader){NULL, wait_readable};
 }
 
 Records records_of(const int64_t *words, size_t count, int width, int most_runs, Memory *memory)

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "host/crew.h"
+#include "host/thread_pool.h"
 #include "split/records.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -20,7 +20,7 @@ uint64_t draw_bits(void);
 int64_t draw_below(int64_t bound);
 
 /* An owner that is never interrupted. */
-CrewOwner patient_owner(void);
+TeamLeader patient_leader(void);
 
 /* A copy of `count` records, cut at random into up to `most_runs` runs. */
 Records records_of(const int64_t *words, size_t count, int width, int most_runs, Memory *memory);

@@ -96,7 +96,7 @@ void machine_fail(Machine *machine, unsigned failure)
 
 bool machine_cancelled(Machine *machine)
 {
-    return crew_stopping(machine->shared->resources.crew, machine->thread);
+    return team_stopping(machine->shared->resources.team, machine->thread);
 }
 
 bool machine_stopping(Machine *machine)

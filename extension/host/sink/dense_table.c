@@ -17,7 +17,7 @@ void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t
     const Sink *sink = &shared->program->sink;
     size_t words = sink->record_words - sink->key_words;
     size_t share =
-        memory_available(shared->resources.budget) / 3 / crew_size(shared->resources.crew);
+        memory_available(shared->resources.budget) / 3 / team_size(shared->resources.team);
 
     *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .tally = words};
     for (int i = sink->accumulator_count; i-- > 0;) {
@@ -412,7 +412,7 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
     unsigned fault = 0;
 
     for (size_t i = 1; i < count; i++) {
-        if (crew_stopping(collectors[0]->machine->shared->resources.crew, thread))
+        if (team_stopping(collectors[0]->machine->shared->resources.team, thread))
             return 0;
         fault |=
             fold_slots(groups, slots, collectors[i]->dense->slots + start * size, stop - start);

@@ -146,7 +146,7 @@ static bool restart_if_useless(Collector *collector)
 {
     GroupIndex *index = collector->index;
     size_t groups = collector->open.count;
-    int threads = crew_size(collector->machine->shared->resources.crew);
+    int threads = team_size(collector->machine->shared->resources.team);
 
     if (groups < GROUPS_ON_TRIAL || index->rows - groups > index->rows / ROWS_PER_FIND ||
         index->sealed_bytes * threads > memory_available(collector->budget) / 2)

@@ -51,7 +51,7 @@ bool sort_open_records(Collector *collector)
     RecordRun *open = &collector->open;
 
     if (open->count > collector->kept &&
-        !sort_records(*open, sink->record_words, sink->key_words, shared->resources.crew,
+        !sort_records(*open, sink->record_words, sink->key_words, shared->resources.team,
                       collector->machine->thread, collector->budget)) {
         machine_fail(collector->machine, FAILURE_MEMORY);
         return false;

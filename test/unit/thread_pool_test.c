@@ -19,8 +19,8 @@
 #define TASKS 500
 
 static int threads_allowed = INT_MAX;
-static pthread_t owner_thread;
-static Crew *crew;
+static pthread_t leader_thread;
+static Team *team;
 static Task tasks[TASKS];
 static atomic_int runs[TASKS];
 static atomic_int arrived;
@@ -41,8 +41,8 @@ int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*sta
 
 static int begin(void **state)
 {
-    owner_thread = pthread_self();
-    crew = NULL;
+    leader_thread = pthread_self();
+    team = NULL;
     arrived = left = wrongs = retired = 0;
     for (int i = 0; i < TASKS; i++)
         runs[i] = 0;
@@ -51,13 +51,13 @@ static int begin(void **state)
 
 static int end(void **state)
 {
-    crew_destroy(crew);
+    team_destroy(team);
     return wrongs;
 }
 
 static void count_item(void *context, size_t index, int thread)
 {
-    wrongs += thread >= crew_size(crew) || (thread == 0) != (pthread_self() == owner_thread);
+    wrongs += thread >= team_size(team) || (thread == 0) != (pthread_self() == leader_thread);
     runs[index]++;
 }
 
@@ -68,28 +68,28 @@ static void assert_each_ran(int times)
 }
 
 /* It comes first, while the pool has no thread. */
-static void a_crew_makes_do_with_the_threads_that_start(void **state)
+static void a_team_makes_do_with_the_threads_that_start(void **state)
 {
     for (int allowed = 0; allowed < 2; allowed++) {
-        crew_destroy(crew);
+        team_destroy(team);
         threads_allowed = allowed;
-        crew = crew_create(THREADS - 1, patient_owner());
+        team = team_create(THREADS - 1, patient_leader());
         threads_allowed = INT_MAX;
-        assert_int_equal(crew_size(crew), 1 + allowed);
-        crew_for_each(crew, TASKS, count_item, NULL);
+        assert_int_equal(team_size(team), 1 + allowed);
+        team_for_each(team, TASKS, count_item, NULL);
         assert_each_ran(allowed + 1);
     }
 }
 
-static void no_crew_is_made_without_a_descriptor(void **state)
+static void no_team_is_made_without_a_descriptor(void **state)
 {
     struct rlimit before;
 
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, before.rlim_max}), 0);
-    crew = crew_create(1, patient_owner());
+    team = team_create(1, patient_leader());
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
-    assert_null(crew);
+    assert_null(team);
 }
 
 static void meet_the_others(void *context, size_t index, int thread)
@@ -103,56 +103,56 @@ static void meet_the_others(void *context, size_t index, int thread)
         sched_yield();
 }
 
-static void all_threads_work_at_once_and_only_the_owner_takes_signals(void **state)
+static void all_threads_work_at_once_and_only_the_leader_takes_signals(void **state)
 {
-    crew = crew_create(THREADS - 1, patient_owner());
-    crew_for_each(crew, THREADS, meet_the_others, NULL);
+    team = team_create(THREADS - 1, patient_leader());
+    team_for_each(team, THREADS, meet_the_others, NULL);
     for (int thread = 0; thread < THREADS; thread++)
         assert_int_equal(runs[thread], 1);
 }
 
-static void crews_of_changing_sizes_run_each_item_once(void **state)
+static void teams_of_changing_sizes_run_each_item_once(void **state)
 {
     for (int round = 1; round <= 200; round++) {
-        crew_destroy(crew);
-        crew = crew_create((int)draw_below(THREADS + 2), patient_owner());
-        crew_for_each(crew, TASKS, count_item, NULL);
+        team_destroy(team);
+        team = team_create((int)draw_below(THREADS + 2), patient_leader());
+        team_for_each(team, TASKS, count_item, NULL);
         assert_each_ran(round);
     }
 }
 
-static void a_dismissed_pool_ends_and_serves_the_next_crew(void **state)
+static void a_dismissed_pool_ends_and_serves_the_next_team(void **state)
 {
     static atomic_int total;
 
-    crew_pool_count_in(&total);
+    thread_pool_count_in(&total);
     for (int round = 1; round <= TASKS; round++) {
-        crew = crew_create(THREADS - 1, patient_owner());
+        team = team_create(THREADS - 1, patient_leader());
         assert_true(total >= THREADS - 1);
         arrived = 0;
-        crew_for_each(crew, THREADS, meet_the_others, NULL);
-        crew_destroy(crew);
-        crew_pool_dismiss();
-        /* In the other rounds, the next crew races with the threads that are ending. */
+        team_for_each(team, THREADS, meet_the_others, NULL);
+        team_destroy(team);
+        thread_pool_dismiss();
+        /* In the other rounds, the next team races with the threads that are ending. */
         while (round % 2 == 0 && total > 0)
             sched_yield();
     }
     for (int thread = 0; thread < THREADS; thread++)
         assert_int_equal(runs[thread], TASKS);
-    crew = crew_create(THREADS - 1, patient_owner());
-    crew_pool_count_in(NULL);
+    team = team_create(THREADS - 1, patient_leader());
+    thread_pool_count_in(NULL);
     assert_int_equal(total, 0);
 }
 
-static void a_second_crew_works_alone(void **state)
+static void a_second_team_works_alone(void **state)
 {
-    Crew *first = crew_create(1, patient_owner());
+    Team *first = team_create(1, patient_leader());
 
-    crew = crew_create(1, patient_owner());
-    assert_int_equal(crew_size(crew), 1);
-    crew_for_each(crew, TASKS, count_item, NULL);
+    team = team_create(1, patient_leader());
+    assert_int_equal(team_size(team), 1);
+    team_for_each(team, TASKS, count_item, NULL);
     assert_each_ran(1);
-    crew_destroy(first);
+    team_destroy(first);
 }
 
 static void count_task(Task *task, int thread)
@@ -162,35 +162,35 @@ static void count_task(Task *task, int thread)
 
 static void submit_once_more(Task *task)
 {
-    assert_true(pthread_self() == owner_thread);
+    assert_true(pthread_self() == leader_thread);
     retired++;
     if (runs[task - tasks] == 1)
-        crew_submit(crew, task);
+        team_submit(team, task);
 }
 
-static void run_tasks(int extra_threads, bool owner_helps)
+static void run_tasks(int extra_threads, bool leader_helps)
 {
-    crew_destroy(crew);
+    team_destroy(team);
     begin(NULL);
-    crew = crew_create(extra_threads, patient_owner());
+    team = team_create(extra_threads, patient_leader());
     for (int i = 0; i < TASKS; i++) {
         tasks[i] = (Task){count_task, submit_once_more};
-        crew_submit(crew, &tasks[i]);
+        team_submit(team, &tasks[i]);
     }
     while (retired < 2 * TASKS) {
-        if (crew_retire(crew) || (owner_helps && crew_help(crew)))
+        if (team_retire(team) || (leader_helps && team_help(team)))
             continue;
-        int descriptor = crew_prepare_wait(crew);
+        int descriptor = team_prepare_wait(team);
 
         if (descriptor >= 0)
-            patient_owner().wait_readable(descriptor);
+            patient_leader().wait_readable(descriptor);
     }
     assert_each_ran(2);
     assert_int_equal(wrongs, 0);
-    assert_false(crew_retire(crew) || crew_help(crew));
+    assert_false(team_retire(team) || team_help(team));
 }
 
-static void tasks_run_anywhere_and_retire_on_the_owner(void **state)
+static void tasks_run_anywhere_and_retire_on_the_leader(void **state)
 {
     run_tasks(0, true);
     run_tasks(THREADS - 1, true);
@@ -200,7 +200,7 @@ static void tasks_run_anywhere_and_retire_on_the_owner(void **state)
 static void work_until_stopped(void *context, size_t index, int thread)
 {
     arrived += thread != 0;
-    while (!crew_stopping(crew, thread))
+    while (!team_stopping(team, thread))
         sched_yield();
     left++;
 }
@@ -212,15 +212,15 @@ static void long_task(Task *task, int thread)
 
 static void destroying_waits_for_running_tasks_and_drops_the_rest(void **state)
 {
-    crew = crew_create(2, patient_owner());
+    team = team_create(2, patient_leader());
     for (int i = 0; i < TASKS; i++) {
         tasks[i] = (Task){long_task, submit_once_more};
-        crew_submit(crew, &tasks[i]);
+        team_submit(team, &tasks[i]);
     }
     while (arrived < 2)
         sched_yield();
-    crew_destroy(crew);
-    crew = NULL;
+    team_destroy(team);
+    team = NULL;
     assert_int_equal(arrived, 2);
     assert_int_equal(left, 2);
     assert_int_equal(retired, 0);
@@ -234,18 +234,18 @@ static void cancel_once_threads_work(void)
         longjmp(cancel, 1);
 }
 
-static void the_owner_may_leave_a_loop_by_longjmp(void **state)
+static void the_leader_may_leave_a_loop_by_longjmp(void **state)
 {
-    crew = crew_create(2, (CrewOwner){cancel_once_threads_work, patient_owner().wait_readable});
+    team = team_create(2, (TeamLeader){cancel_once_threads_work, patient_leader().wait_readable});
     if (setjmp(cancel) == 0) {
-        crew_for_each(crew, TASKS, work_until_stopped, NULL);
+        team_for_each(team, TASKS, work_until_stopped, NULL);
         fail();
     }
-    crew_destroy(crew);
+    team_destroy(team);
     assert_int_equal(left, arrived);
-    crew = crew_create(2, patient_owner());
-    assert_int_equal(crew_size(crew), 3);
-    crew_for_each(crew, TASKS, count_item, NULL);
+    team = team_create(2, patient_leader());
+    assert_int_equal(team_size(team), 3);
+    team_for_each(team, TASKS, count_item, NULL);
     assert_each_ran(1);
 }
 
@@ -311,17 +311,17 @@ static void usable_cores_follow_the_affinity(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_crew_makes_do_with_the_threads_that_start, begin, end),
-        cmocka_unit_test_setup_teardown(no_crew_is_made_without_a_descriptor, begin, end),
-        cmocka_unit_test_setup_teardown(all_threads_work_at_once_and_only_the_owner_takes_signals,
+        cmocka_unit_test_setup_teardown(a_team_makes_do_with_the_threads_that_start, begin, end),
+        cmocka_unit_test_setup_teardown(no_team_is_made_without_a_descriptor, begin, end),
+        cmocka_unit_test_setup_teardown(all_threads_work_at_once_and_only_the_leader_takes_signals,
                                         begin, end),
-        cmocka_unit_test_setup_teardown(crews_of_changing_sizes_run_each_item_once, begin, end),
-        cmocka_unit_test_setup_teardown(a_dismissed_pool_ends_and_serves_the_next_crew, begin, end),
-        cmocka_unit_test_setup_teardown(a_second_crew_works_alone, begin, end),
-        cmocka_unit_test_setup_teardown(tasks_run_anywhere_and_retire_on_the_owner, begin, end),
+        cmocka_unit_test_setup_teardown(teams_of_changing_sizes_run_each_item_once, begin, end),
+        cmocka_unit_test_setup_teardown(a_dismissed_pool_ends_and_serves_the_next_team, begin, end),
+        cmocka_unit_test_setup_teardown(a_second_team_works_alone, begin, end),
+        cmocka_unit_test_setup_teardown(tasks_run_anywhere_and_retire_on_the_leader, begin, end),
         cmocka_unit_test_setup_teardown(destroying_waits_for_running_tasks_and_drops_the_rest,
                                         begin, end),
-        cmocka_unit_test_setup_teardown(the_owner_may_leave_a_loop_by_longjmp, begin, end),
+        cmocka_unit_test_setup_teardown(the_leader_may_leave_a_loop_by_longjmp, begin, end),
         cmocka_unit_test_setup_teardown(the_tightest_quota_of_a_cgroup_and_its_ancestors_counts,
                                         begin, end),
         cmocka_unit_test_setup_teardown(usable_cores_follow_the_affinity, begin, end),

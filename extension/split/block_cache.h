@@ -1,6 +1,6 @@
-/* Where a Memory's blocks come from: the system, or the process's stock of freed ones. */
-#ifndef SPLIT_STOCK_H
-#define SPLIT_STOCK_H
+/* Where a Memory's blocks come from: the system, or the process's cache of freed ones. */
+#ifndef SPLIT_BLOCK_CACHE_H
+#define SPLIT_BLOCK_CACHE_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,16 +28,16 @@ static inline void link_remove(Link *link)
 
 /* The header that precedes a block's bytes. */
 typedef struct Block {
-    _Alignas(MEMORY_ALIGNMENT) Link peers; /* of its Memory, or of its size in the stock */
-    Link by_age;                           /* in the stock */
+    _Alignas(MEMORY_ALIGNMENT) Link peers; /* of its Memory, or of its size in the cache */
+    Link by_age;                           /* in the cache */
     size_t size;
     size_t capacity;
     bool zero; /* as the system gave it */
 } Block;
 
 /* These return NULL when the system has no more. A failed resize keeps its block. */
-Block *stock_take(size_t size);
-Block *stock_resize(Block *block, size_t size);
-void stock_return(Block *block);
+Block *block_cache_take(size_t size);
+Block *block_cache_resize(Block *block, size_t size);
+void block_cache_return(Block *block);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Blocks come in a few sizes, and freed ones wait in a bounded stock for the next query, because a
+ * Blocks come in a few sizes, and freed ones wait in a bounded cache for the next query, because a
  * page fault costs more than all the work that a query does on that page.
  *
  * For the same reason large blocks lie on huge pages, and a middling size that is much in demand is
@@ -9,7 +9,7 @@
 #define _GNU_SOURCE
 #endif
 
-#include "split/stock.h"
+#include "split/block_cache.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -42,13 +42,13 @@
 /* The unused end of a huge page is resident too, which a small budget cannot afford. */
 #define MIN_BUDGET_FOR_HUGE_PAGES (32 * MEGABYTE)
 
-#define STOCK_BASE (16 * MEGABYTE)
-#define STOCK_PER_THREAD (48 * MEGABYTE)
-#define STOCK_MAX (256 * MEGABYTE)
+#define CACHE_BASE (16 * MEGABYTE)
+#define CACHE_PER_THREAD (48 * MEGABYTE)
+#define CACHE_MAX (256 * MEGABYTE)
 
 typedef struct SizeClass {
-    Link stocked;
-    atomic_size_t existing; /* in use or in stock */
+    Link cached;
+    atomic_size_t existing; /* in use or in cache */
 } SizeClass;
 
 static struct {
@@ -56,13 +56,13 @@ static struct {
     Link by_age; /* newest first */
     size_t bytes;
     size_t limit;
-    atomic_size_t budget; /* for the stock and the blocks in use together */
+    atomic_size_t budget; /* for the cache and the blocks in use together */
     atomic_size_t existing_bytes;
     atomic_uint colour;
     SizeClass classes[CLASS_COUNT];
-} stock = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-           .by_age = {&stock.by_age, &stock.by_age},
-           .limit = STOCK_BASE,
+} cache = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+           .by_age = {&cache.by_age, &cache.by_age},
+           .limit = CACHE_BASE,
            .budget = SIZE_MAX};
 
 static size_t round_up(size_t size, size_t unit)
@@ -87,7 +87,7 @@ static SizeClass *class_of(size_t capacity)
 {
     int shift = class_shift(capacity);
 
-    return &stock.classes[((size_t)shift << CLASS_BITS) + (capacity >> shift)];
+    return &cache.classes[((size_t)shift << CLASS_BITS) + (capacity >> shift)];
 }
 
 static size_t page_size(void)
@@ -124,7 +124,7 @@ static char *map_huge_pages(size_t length)
     if (lead)
         munmap(start, lead);
     munmap(start + lead + length, HUGE_PAGE - lead);
-    if (stock.budget >= MIN_BUDGET_FOR_HUGE_PAGES)
+    if (cache.budget >= MIN_BUDGET_FOR_HUGE_PAGES)
         madvise(start + lead, length, MADV_HUGEPAGE);
     return start + lead;
 }
@@ -136,10 +136,10 @@ static Block *open_block(void *start, size_t capacity, bool mapped)
     if (!block)
         return NULL;
     if (mapped)
-        block += atomic_fetch_add_explicit(&stock.colour, 1, memory_order_relaxed) % COLOURS;
+        block += atomic_fetch_add_explicit(&cache.colour, 1, memory_order_relaxed) % COLOURS;
     *block = (Block){.capacity = capacity, .zero = mapped};
     class_of(capacity)->existing++;
-    stock.existing_bytes += capacity;
+    cache.existing_bytes += capacity;
     return block;
 }
 
@@ -162,7 +162,7 @@ static Block *with_size(Block *block, size_t size)
 static void close_block(Block *block)
 {
     class_of(block->capacity)->existing--;
-    stock.existing_bytes -= block->capacity;
+    cache.existing_bytes -= block->capacity;
     with_size(block, block->capacity);
     if (block->capacity < MIN_MAPPED)
         free(block);
@@ -170,62 +170,62 @@ static void close_block(Block *block)
         munmap(mapping_of(block), mapped_length(block->capacity));
 }
 
-static void unstock(Block *block)
+static void uncache(Block *block)
 {
     link_remove(&block->peers);
     link_remove(&block->by_age);
-    stock.bytes -= block->capacity;
+    cache.bytes -= block->capacity;
 }
 
 /* The oldest blocks go, so that sizes no longer asked for do not keep their place. */
 static void trim_and_unlock(size_t room_wanted)
 {
-    while (stock.bytes > stock.limit ||
-           (stock.bytes && stock.existing_bytes + room_wanted > stock.budget)) {
-        Block *oldest = (Block *)((char *)stock.by_age.previous - offsetof(Block, by_age));
+    while (cache.bytes > cache.limit ||
+           (cache.bytes && cache.existing_bytes + room_wanted > cache.budget)) {
+        Block *oldest = (Block *)((char *)cache.by_age.previous - offsetof(Block, by_age));
 
-        unstock(oldest);
-        pthread_mutex_unlock(&stock.lock);
+        uncache(oldest);
+        pthread_mutex_unlock(&cache.lock);
         close_block(oldest);
-        pthread_mutex_lock(&stock.lock);
+        pthread_mutex_lock(&cache.lock);
     }
-    pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_unlock(&cache.lock);
 }
 
 static void shelve(Block *block)
 {
-    Link *stocked = &class_of(block->capacity)->stocked;
+    Link *cached = &class_of(block->capacity)->cached;
 
     expose(block, 0);
-    pthread_mutex_lock(&stock.lock);
-    if (block->capacity > stock.limit / 2) {
-        pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_lock(&cache.lock);
+    if (block->capacity > cache.limit / 2) {
+        pthread_mutex_unlock(&cache.lock);
         close_block(block);
         return;
     }
-    if (!stocked->next)
-        *stocked = (Link){stocked, stocked};
-    link_after(stocked, &block->peers);
-    link_after(&stock.by_age, &block->by_age);
-    stock.bytes += block->capacity;
+    if (!cached->next)
+        *cached = (Link){cached, cached};
+    link_after(cached, &block->peers);
+    link_after(&cache.by_age, &block->by_age);
+    cache.bytes += block->capacity;
     trim_and_unlock(0);
 }
 
-static Block *take_stocked(size_t capacity)
+static Block *take_cached(size_t capacity)
 {
-    Link *stocked = &class_of(capacity)->stocked;
+    Link *cached = &class_of(capacity)->cached;
     Block *block = NULL;
 
-    pthread_mutex_lock(&stock.lock);
-    if (stocked->next && stocked->next != stocked) {
-        block = (Block *)stocked->next;
-        unstock(block);
+    pthread_mutex_lock(&cache.lock);
+    if (cached->next && cached->next != cached) {
+        block = (Block *)cached->next;
+        uncache(block);
     }
-    pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_unlock(&cache.lock);
     return block;
 }
 
-/* Returns one piece and stocks the rest. The last may reach past the huge page. */
+/* Returns one piece and caches the rest. The last may reach past the huge page. */
 static Block *cut_huge_page(size_t capacity)
 {
     size_t length = mapped_length(capacity);
@@ -240,9 +240,9 @@ static Block *cut_huge_page(size_t capacity)
 /* Says whether the budget then has that much room. */
 static bool make_room(size_t bytes)
 {
-    pthread_mutex_lock(&stock.lock);
+    pthread_mutex_lock(&cache.lock);
     trim_and_unlock(bytes);
-    return stock.existing_bytes + bytes <= stock.budget;
+    return cache.existing_bytes + bytes <= cache.budget;
 }
 
 static Block *take_new(size_t capacity)
@@ -259,16 +259,16 @@ static Block *take_new(size_t capacity)
     return open_block(map_pages(mapped_length(capacity)), capacity, true);
 }
 
-Block *stock_take(size_t size)
+Block *block_cache_take(size_t size)
 {
     if (size > LARGEST_BLOCK)
         return NULL;
-    Block *block = take_stocked(capacity_for(size));
+    Block *block = take_cached(capacity_for(size));
 
     return with_size(block ? block : take_new(capacity_for(size)), size);
 }
 
-void stock_return(Block *block)
+void block_cache_return(Block *block)
 {
     block->zero = false;
     shelve(block);
@@ -294,13 +294,13 @@ static Block *remap(Block *block, size_t capacity)
     }
     block = (Block *)(to + offset);
     block->capacity = capacity;
-    stock.existing_bytes += capacity - before;
+    cache.existing_bytes += capacity - before;
     class_of(before)->existing--;
     class_of(capacity)->existing++;
     return block;
 }
 
-Block *stock_resize(Block *block, size_t size)
+Block *block_cache_resize(Block *block, size_t size)
 {
     if (size > LARGEST_BLOCK)
         return NULL;
@@ -308,7 +308,7 @@ Block *stock_resize(Block *block, size_t size)
 
     if (capacity == block->capacity)
         return with_size(block, size);
-    Block *other = take_stocked(capacity);
+    Block *other = take_cached(capacity);
 
     if (!other && capacity >= HUGE_PAGE && block->capacity >= HUGE_PAGE) {
         make_room(capacity > block->capacity ? capacity - block->capacity : 0);
@@ -317,32 +317,32 @@ Block *stock_resize(Block *block, size_t size)
     other = with_size(other ? other : take_new(capacity), size);
     if (other) {
         memcpy(other + 1, block + 1, size < block->size ? size : block->size);
-        stock_return(block);
+        block_cache_return(block);
     }
     return other;
 }
 
-void memory_stock_for_threads(int extra_threads)
+void memory_cache_for_threads(int extra_threads)
 {
-    size_t limit = STOCK_BASE + STOCK_PER_THREAD * (size_t)extra_threads;
+    size_t limit = CACHE_BASE + CACHE_PER_THREAD * (size_t)extra_threads;
 
-    pthread_mutex_lock(&stock.lock);
-    stock.limit = limit < STOCK_MAX ? limit : STOCK_MAX;
+    pthread_mutex_lock(&cache.lock);
+    cache.limit = limit < CACHE_MAX ? limit : CACHE_MAX;
     trim_and_unlock(0);
 }
 
-void memory_stock_within(size_t budget)
+void memory_cache_within(size_t budget)
 {
-    pthread_mutex_lock(&stock.lock);
-    stock.budget = budget;
+    pthread_mutex_lock(&cache.lock);
+    cache.budget = budget;
     trim_and_unlock(0);
 }
 
-size_t memory_stocked(void)
+size_t memory_cached_bytes(void)
 {
-    pthread_mutex_lock(&stock.lock);
-    size_t bytes = stock.bytes;
+    pthread_mutex_lock(&cache.lock);
+    size_t bytes = cache.bytes;
 
-    pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_unlock(&cache.lock);
     return bytes;
 }

@@ -1,15 +1,16 @@
 /*
- * The process has one pool of threads, which serves one crew at a time.
+ * The process has one pool of threads, which serves one team at a time.
  *
- * A thread is tied to a crew only while it runs that crew's work, so making and ending a crew
+ * A thread is tied to a team only while it runs that team's work, so making and ending a team
  * waits for no idle thread. Waking a sleeper takes far longer than a hand-over, so both the threads
- * and the owner spin briefly first. One lock guards everything; the atomics are for those who spin.
+ * and the leader spin briefly first. One lock guards everything; the atomics are for those who
+ * spin.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 
-#include "host/crew.h"
+#include "host/thread_pool.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -34,34 +35,34 @@ typedef struct TaskQueue {
     atomic_int length;
 } TaskQueue;
 
-typedef struct Loop {
+typedef struct ParallelLoop {
     void (*item)(void *context, size_t index, int thread);
     void *context;
     size_t count;
     atomic_size_t next;
-    int seats;         /* for threads that have yet to join */
-    atomic_int guests; /* pool threads at work in it */
-} Loop;
+    int free_slots;     /* for threads that have yet to join */
+    atomic_int workers; /* pool threads at work in it */
+} ParallelLoop;
 
-struct Crew {
-    CrewOwner owner;
+struct Team {
+    TeamLeader leader;
     int extra_threads;
     atomic_bool stopping;
     TaskQueue queued;
     TaskQueue finished;
     int running; /* pool threads in a task or in the loop */
-    Loop loop;
-    int doorbell; /* an eventfd */
-    bool owner_waits;
-    bool rung;
+    ParallelLoop loop;
+    int wakeup_fd; /* an eventfd */
+    bool leader_waits;
+    bool is_woken;
 };
 
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t work;    /* for sleeping threads */
-    pthread_cond_t stopped; /* for crew_destroy */
-    Crew *crew;
-    atomic_int offers; /* the crew's queued tasks and free seats */
+    pthread_cond_t stopped; /* for team_destroy */
+    Team *team;
+    atomic_int offers; /* the team's queued tasks and free slots */
     int spinning;
     int threads;
     atomic_int *total; /* counts them too, with those of other processes */
@@ -109,11 +110,11 @@ static int64_t now_nanoseconds(void)
 }
 
 /* Returns whether `ready` came true in time. */
-static bool spin_until(bool (*ready)(const Crew *crew), const Crew *crew)
+static bool spin_until(bool (*ready)(const Team *team), const Team *team)
 {
     int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
 
-    while (!ready(crew)) {
+    while (!ready(team)) {
         if (now_nanoseconds() > deadline)
             return false;
 #ifdef __x86_64__
@@ -123,21 +124,21 @@ static bool spin_until(bool (*ready)(const Crew *crew), const Crew *crew)
     return true;
 }
 
-static void publish_offers(const Crew *crew)
+static void publish_offers(const Team *team)
 {
-    if (crew == pool.crew)
-        pool.offers = crew->queued.length + crew->loop.seats;
+    if (team == pool.team)
+        pool.offers = team->queued.length + team->loop.free_slots;
 }
 
 /* Publishes `added` new offers, and wakes as many threads as the spinning ones leave work for. */
-static void offer_and_unlock(const Crew *crew, int added)
+static void offer_and_unlock(const Team *team, int added)
 {
-    publish_offers(crew);
-    int untaken = crew == pool.crew ? pool.offers - pool.spinning : 0;
+    publish_offers(team);
+    int untaken = team == pool.team ? pool.offers - pool.spinning : 0;
     int sleepers = added < untaken ? added : untaken;
 
     unlock();
-    if (sleepers > 1 && sleepers >= crew->extra_threads) {
+    if (sleepers > 1 && sleepers >= team->extra_threads) {
         pthread_cond_broadcast(&pool.work);
         return;
     }
@@ -145,49 +146,49 @@ static void offer_and_unlock(const Crew *crew, int added)
         pthread_cond_signal(&pool.work);
 }
 
-static void ring_doorbell(Crew *crew)
+static void wake_leader(Team *team)
 {
-    if (crew->owner_waits) {
-        crew->owner_waits = false;
-        crew->rung = eventfd_write(crew->doorbell, 1) == 0;
+    if (team->leader_waits) {
+        team->leader_waits = false;
+        team->is_woken = eventfd_write(team->wakeup_fd, 1) == 0;
     }
 }
 
-static void run_items(Crew *crew, int thread)
+static void run_items(Team *team, int thread)
 {
-    Loop *loop = &crew->loop;
+    ParallelLoop *loop = &team->loop;
 
-    for (size_t index; !crew_stopping(crew, thread) && (index = loop->next++) < loop->count;)
+    for (size_t index; !team_stopping(team, thread) && (index = loop->next++) < loop->count;)
         loop->item(loop->context, index, thread);
 }
 
 /* The lock is held around this, but not during the work. */
-static void take_offer(Crew *crew, int thread)
+static void take_offer(Team *team, int thread)
 {
-    Task *task = crew->loop.seats ? NULL : queue_pop(&crew->queued);
+    Task *task = team->loop.free_slots ? NULL : queue_pop(&team->queued);
 
     if (!task) {
-        crew->loop.seats--;
-        crew->loop.guests++;
+        team->loop.free_slots--;
+        team->loop.workers++;
     }
-    crew->running++;
-    publish_offers(crew);
+    team->running++;
+    publish_offers(team);
     unlock();
     if (task)
         task->run(task, thread);
     else
-        run_items(crew, thread);
+        run_items(team, thread);
     lock();
     if (task)
-        queue_push(&crew->finished, task);
-    if (task || --crew->loop.guests == 0)
-        ring_doorbell(crew);
-    if (--crew->running == 0 && crew->stopping)
+        queue_push(&team->finished, task);
+    if (task || --team->loop.workers == 0)
+        wake_leader(team);
+    if (--team->running == 0 && team->stopping)
         pthread_cond_broadcast(&pool.stopped);
 }
 
 /* Those who lose the race for an offer go on spinning, instead of queueing at the lock. */
-static bool locked_with_offer(const Crew *unused)
+static bool locked_with_offer(const Team *unused)
 {
     (void)unused;
     return pool.offers > 0 && pthread_mutex_trylock(&pool.lock) == 0;
@@ -195,7 +196,7 @@ static bool locked_with_offer(const Crew *unused)
 
 static bool is_spare(int thread)
 {
-    return pool.crew ? thread > pool.crew->extra_threads : pool.dismissed;
+    return pool.team ? thread > pool.team->extra_threads : pool.dismissed;
 }
 
 /* The lock is held around this. Returns false if the thread should exit. */
@@ -216,9 +217,9 @@ static bool await_offer(int thread)
             deadline.tv_sec += IDLE_SECONDS;
             int status = pthread_cond_clockwait(&pool.work, &pool.lock, CLOCK_MONOTONIC, &deadline);
 
-            if (status == ETIMEDOUT && !pool.crew)
+            if (status == ETIMEDOUT && !pool.team)
                 return false;
-            offered = status == 0 && pool.crew;
+            offered = status == 0 && pool.team;
         }
     }
     return !is_spare(thread);
@@ -229,7 +230,7 @@ static void count_threads(int change)
     pool.threads += change;
     if (pool.total)
         *pool.total += change;
-    memory_stock_for_threads(pool.threads);
+    memory_cache_for_threads(pool.threads);
 }
 
 static void *pool_thread(void *alive)
@@ -238,11 +239,11 @@ static void *pool_thread(void *alive)
 
     lock();
     while (await_offer(thread))
-        take_offer(pool.crew, thread);
+        take_offer(pool.team, thread);
     pool.alive[thread] = false;
     count_threads(-1);
-    /* An offer may have counted on this thread. Without a crew, it would only prolong a sleep. */
-    if (pool.crew)
+    /* An offer may have counted on this thread. Without a team, it would only prolong a sleep. */
+    if (pool.team)
         pthread_cond_signal(&pool.work);
     unlock();
     return NULL;
@@ -272,20 +273,20 @@ static bool start_thread(int thread)
     return pool.alive[thread];
 }
 
-static void enlist_pool(Crew *crew, int wanted)
+static void enlist_pool(Team *team, int wanted)
 {
     for (int thread = 1; thread <= wanted && thread <= MAX_POOL_THREADS; thread++) {
         if (!pool.alive[thread] && !start_thread(thread))
             break;
-        crew->extra_threads = thread;
-        pool.crew = crew;
+        team->extra_threads = thread;
+        pool.team = team;
         pool.dismissed = false;
     }
-    if (pool.crew && pool.threads > crew->extra_threads)
+    if (pool.team && pool.threads > team->extra_threads)
         pthread_cond_broadcast(&pool.work);
 }
 
-void crew_pool_count_in(atomic_int *total)
+void thread_pool_count_in(atomic_int *total)
 {
     lock();
     if (pool.total)
@@ -296,7 +297,7 @@ void crew_pool_count_in(atomic_int *total)
     unlock();
 }
 
-void crew_pool_dismiss(void)
+void thread_pool_dismiss(void)
 {
     lock();
     pool.dismissed = true;
@@ -304,140 +305,140 @@ void crew_pool_dismiss(void)
     pthread_cond_broadcast(&pool.work);
 }
 
-Crew *crew_create(int extra_threads, CrewOwner owner)
+Team *team_create(int extra_threads, TeamLeader leader)
 {
-    Crew *crew = calloc(1, sizeof *crew);
+    Team *team = calloc(1, sizeof *team);
 
-    if (!crew)
+    if (!team)
         return NULL;
-    crew->owner = owner;
-    crew->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (crew->doorbell < 0) {
-        free(crew);
+    team->leader = leader;
+    team->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (team->wakeup_fd < 0) {
+        free(team);
         return NULL;
     }
     lock();
-    if (!pool.crew)
-        enlist_pool(crew, extra_threads);
+    if (!pool.team)
+        enlist_pool(team, extra_threads);
     unlock();
-    return crew;
+    return team;
 }
 
-int crew_size(const Crew *crew)
+int team_size(const Team *team)
 {
-    return crew->extra_threads + 1;
+    return team->extra_threads + 1;
 }
 
-void crew_destroy(Crew *crew)
+void team_destroy(Team *team)
 {
-    if (!crew)
+    if (!team)
         return;
     lock();
-    crew->stopping = true;
-    if (crew == pool.crew) {
+    team->stopping = true;
+    if (team == pool.team) {
         pool.offers = 0;
-        while (crew->running)
+        while (team->running)
             pthread_cond_wait(&pool.stopped, &pool.lock);
-        pool.crew = NULL;
+        pool.team = NULL;
     }
     unlock();
-    close(crew->doorbell);
-    free(crew);
+    close(team->wakeup_fd);
+    free(team);
 }
 
-bool crew_stopping(Crew *crew, int thread)
+bool team_stopping(Team *team, int thread)
 {
-    if (thread == 0 && crew->owner.check_interrupts)
-        crew->owner.check_interrupts();
-    return crew->stopping;
+    if (thread == 0 && team->leader.check_interrupts)
+        team->leader.check_interrupts();
+    return team->stopping;
 }
 
-void crew_submit(Crew *crew, Task *task)
+void team_submit(Team *team, Task *task)
 {
     lock();
-    queue_push(&crew->queued, task);
-    offer_and_unlock(crew, 1);
+    queue_push(&team->queued, task);
+    offer_and_unlock(team, 1);
 }
 
-static Task *owner_pop(Crew *crew, TaskQueue *queue)
+static Task *leader_pop(Team *team, TaskQueue *queue)
 {
     if (!queue->length)
         return NULL;
     lock();
     Task *task = queue_pop(queue);
 
-    publish_offers(crew);
+    publish_offers(team);
     unlock();
     return task;
 }
 
-bool crew_retire(Crew *crew)
+bool team_retire(Team *team)
 {
-    int due = crew->finished.length;
+    int due = team->finished.length;
     Task *task;
 
-    /* No more than were due, or tasks that submit others could keep the owner here for good. */
-    for (int i = 0; i < due && (task = owner_pop(crew, &crew->finished)); i++) {
+    /* No more than were due, or tasks that submit others could keep the leader here for good. */
+    for (int i = 0; i < due && (task = leader_pop(team, &team->finished)); i++) {
         if (task->retire)
             task->retire(task);
     }
     return due > 0;
 }
 
-bool crew_help(Crew *crew)
+bool team_help(Team *team)
 {
-    Task *task = owner_pop(crew, &crew->queued);
+    Task *task = leader_pop(team, &team->queued);
 
     if (!task)
         return false;
     task->run(task, 0);
     lock();
-    queue_push(&crew->finished, task);
+    queue_push(&team->finished, task);
     unlock();
     return true;
 }
 
-/* Returns -1 if `ready` holds or soon does; otherwise the doorbell, which will be rung. */
-static int prepare_wait(Crew *crew, bool (*ready)(const Crew *crew))
+/* Returns -1 if `ready` holds or soon does; otherwise the wakeup_fd, which will be is_woken. */
+static int prepare_wait(Team *team, bool (*ready)(const Team *team))
 {
     eventfd_t rings;
 
-    if (crew->extra_threads && spin_until(ready, crew))
+    if (team->extra_threads && spin_until(ready, team))
         return -1;
     lock();
-    if (crew->rung)
-        eventfd_read(crew->doorbell, &rings);
-    crew->rung = false;
-    crew->owner_waits = !ready(crew);
-    int descriptor = crew->owner_waits ? crew->doorbell : -1;
+    if (team->is_woken)
+        eventfd_read(team->wakeup_fd, &rings);
+    team->is_woken = false;
+    team->leader_waits = !ready(team);
+    int descriptor = team->leader_waits ? team->wakeup_fd : -1;
 
     unlock();
     return descriptor;
 }
 
-static bool has_finished_task(const Crew *crew)
+static bool has_finished_task(const Team *team)
 {
-    return crew->finished.length > 0;
+    return team->finished.length > 0;
 }
 
-int crew_prepare_wait(Crew *crew)
+int team_prepare_wait(Team *team)
 {
-    return prepare_wait(crew, has_finished_task);
+    return prepare_wait(team, has_finished_task);
 }
 
-static bool guests_have_left(const Crew *crew)
+static bool workers_have_left(const Team *team)
 {
-    return crew->loop.guests == 0;
+    return team->loop.workers == 0;
 }
 
-void crew_for_each(Crew *crew, size_t count, void (*item)(void *context, size_t index, int thread),
+void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t index, int thread),
                    void *context)
 {
-    Loop *loop = &crew->loop;
+    ParallelLoop *loop = &team->loop;
 
     /* A loop within a loop has no threads left to share with. */
-    if (count <= 1 || !crew->extra_threads || loop->item) {
-        for (size_t index = 0; index < count && !crew_stopping(crew, 0); index++)
+    if (count <= 1 || !team->extra_threads || loop->item) {
+        for (size_t index = 0; index < count && !team_stopping(team, 0); index++)
             item(context, index, 0);
         return;
     }
@@ -446,13 +447,13 @@ void crew_for_each(Crew *crew, size_t count, void (*item)(void *context, size_t 
     loop->context = context;
     loop->count = count;
     loop->next = 0;
-    loop->seats = count > (size_t)crew->extra_threads ? crew->extra_threads : (int)count - 1;
-    offer_and_unlock(crew, loop->seats);
-    run_items(crew, 0);
+    loop->free_slots = count > (size_t)team->extra_threads ? team->extra_threads : (int)count - 1;
+    offer_and_unlock(team, loop->free_slots);
+    run_items(team, 0);
     lock();
-    loop->seats = 0;
-    offer_and_unlock(crew, 0);
-    for (int doorbell; (doorbell = prepare_wait(crew, guests_have_left)) >= 0;)
-        crew->owner.wait_readable(doorbell);
+    loop->free_slots = 0;
+    offer_and_unlock(team, 0);
+    for (int wakeup_fd; (wakeup_fd = prepare_wait(team, workers_have_left)) >= 0;)
+        team->leader.wait_readable(wakeup_fd);
     loop->item = NULL;
 }

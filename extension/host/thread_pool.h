@@ -1,0 +1,67 @@
+/*
+ * A team is the threads that work for one query: some from the process's pool, and its leader.
+ *
+ * The leader is thread 0. Only it calls these functions, team_stopping aside.
+ */
+#ifndef HOST_THREAD_POOL_H
+#define HOST_THREAD_POOL_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct Team Team;
+
+typedef struct Task Task;
+struct Task {
+    void (*run)(Task *task, int thread);
+    void (*retire)(Task *task); /* on the leader's thread, afterwards; it may submit or longjmp */
+    Task *next;
+};
+
+/* How the leader stays responsive while it waits. Both may longjmp. */
+typedef struct TeamLeader {
+    void (*check_interrupts)(void);
+    void (*wait_readable)(int descriptor);
+} TeamLeader;
+
+/*
+ * The team gets fewer threads than asked for if the system refuses more or another team has the
+ * pool. Returns NULL for want of memory or descriptors.
+ */
+Team *team_create(int extra_threads, TeamLeader leader);
+int team_size(const Team *team); /* the leader included */
+
+/* Drops queued tasks, waits for running ones and retires none. Safe during error cleanup. */
+void team_destroy(Team *team);
+
+/* Long tasks poll this, and give up if it is true. On thread 0 it also checks for interrupts. */
+bool team_stopping(Team *team, int thread);
+
+void team_submit(Team *team, Task *task);
+bool team_retire(Team *team); /* retires the finished tasks; false if there was none */
+bool team_help(Team *team);   /* runs one queued task on the leader's thread; false if none */
+
+/*
+ * Spins briefly for a task to finish. Returns -1 if one has; otherwise a descriptor that becomes
+ * readable when one does.
+ */
+int team_prepare_wait(Team *team);
+
+/*
+ * Runs item(context, index, thread) for each index below count, on all threads, and waits. It
+ * retires no task.
+ *
+ * The leader may longjmp out of this while other threads go on until team_destroy. So `context`,
+ * and all that items reach through it, MUST NOT BE ON THE STACK: allocate it from a Memory.
+ */
+void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t index, int thread),
+                   void *context);
+
+/* Moves the count of the pool's threads to a total that processes may share; NULL for none. */
+void thread_pool_count_in(atomic_int *total);
+
+/* Idle threads end now, instead of waiting a while for the next team. */
+void thread_pool_dismiss(void);
+
+#endif
