@@ -1,6 +1,6 @@
 /*
- * Broadcast joins. One that may need several matches for a row is a loop: in each round every row
- * takes its next match through the instructions that follow.
+ * HashJoinSpec joins. One that may need several matches for a row is a loop: in each round every
+ * row takes its next match through the instructions that follow.
  */
 #ifndef KERNELS_JOINS_CUH
 #define KERNELS_JOINS_CUH
@@ -61,7 +61,7 @@ DEVICE RowMask find_first_matches(const Scan &scan, Tile &tile, const Instructio
 
 DEVICE void mark_matched(const Tile &tile, const Instruction &instruction, const Operand &matches)
 {
-    if (instruction.join_kind != BROADCAST_RIGHT)
+    if (instruction.join_kind != HASH_JOIN_RIGHT)
         return;
     FOR_EACH_ROW(row, tile.live)
     __nv_atomic_store_n(instruction.matched + low_word(tile, matches, row), uint8_t{1},
@@ -73,8 +73,8 @@ DEVICE void join_once(const Scan &scan, Tile &tile, const Instruction &instructi
     RowMask found = find_first_matches(scan, tile, instruction);
 
     set_states(tile, instruction.result, nulls_in(tile.live & ~found));
-    if (instruction.join_kind != BROADCAST_LEFT)
-        tile.live &= instruction.join_kind == BROADCAST_ANTI ? ~found : found;
+    if (instruction.join_kind != HASH_JOIN_LEFT)
+        tile.live &= instruction.join_kind == HASH_JOIN_ANTI ? ~found : found;
     mark_matched(tile, instruction, instruction.result);
 }
 
@@ -123,13 +123,13 @@ DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
         rows.searching &= ~((RowMask)(cursor == NOT_FOUND) << row);
     }
     if (!more) {
-        if (kind == BROADCAST_SEMI)
+        if (kind == HASH_JOIN_SEMI)
             tile.live = rows.accepted;
-        else if (kind == BROADCAST_LEFT || kind == BROADCAST_ANTI)
+        else if (kind == HASH_JOIN_LEFT || kind == HASH_JOIN_ANTI)
             tile.live = rows.entered & ~rows.accepted;
         rows.entered = 0;
     }
-    set_states(tile, matches, more || kind == BROADCAST_SEMI ? 0 : nulls_in(ALL_ROWS));
+    set_states(tile, matches, more || kind == HASH_JOIN_SEMI ? 0 : nulls_in(ALL_ROWS));
     set_loop_rows(tile, cursors, rows);
     return more;
 }
@@ -139,7 +139,7 @@ DEVICE void accept_matches(const Tile &tile, const Instruction &instruction)
     LoopRows rows = loop_rows(tile, instruction.a);
 
     rows.accepted |= tile.live;
-    if (broadcast_tests_existence(instruction.join_kind))
+    if (hash_join_tests_existence(instruction.join_kind))
         rows.searching &= ~tile.live;
     set_loop_rows(tile, instruction.a, rows);
     mark_matched(tile, instruction, instruction.b);

@@ -74,7 +74,7 @@ DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
             start_loop(scan, tile, instruction);
             continue;
         case Code::NextMatch:
-            if (!broadcast_tests_existence(instruction.join_kind) && rounds.begun > rounds.finished)
+            if (!hash_join_tests_existence(instruction.join_kind) && rounds.begun > rounds.finished)
                 rounds.finished = rounds.begun;
             if (++rounds.of_all_loops > MAX_ROUNDS_FOR_A_TILE) {
                 atomicOr(&scan.status->runaway, 1);

@@ -133,9 +133,9 @@ void ProgramChecker::check_stage(const Stage &stage, int &joins) const
         return check_word(stage.value);
     require(stage.join == joins++ && stage.join < program_.join_count, "join number");
 
-    const Broadcast &join = program_.joins[stage.join];
+    const HashJoinSpec &join = program_.joins[stage.join];
 
-    require(join.kind <= BROADCAST_ANTI && join.key_count <= MAX_JOIN_KEYS, "join");
+    require(join.kind <= HASH_JOIN_ANTI && join.key_count <= MAX_JOIN_KEYS, "join");
     for (int i = 0; i < join.key_count; i++)
         check_word(join.keys[i]);
     if (join.residual != NO_STEP)

@@ -210,21 +210,21 @@ std::vector<Operand> Lowerer::values_of(const StepId *ids, int count)
 
 bool Lowerer::needs_loop(int number) const
 {
-    const Broadcast &join = program_.joins[number];
+    const HashJoinSpec &join = program_.joins[number];
 
     return join.residual != NO_STEP ||
-           (!broadcast_tests_existence(join.kind) && !join_table_of(&program_, number)->unique);
+           (!hash_join_tests_existence(join.kind) && !join_table_of(&program_, number)->unique);
 }
 
 bool Lowerer::multiplies_rows(const Stage &stage) const
 {
     return stage.kind == STAGE_JOIN &&
-           !broadcast_tests_existence(program_.joins[stage.join].kind) && needs_loop(stage.join);
+           !hash_join_tests_existence(program_.joins[stage.join].kind) && needs_loop(stage.join);
 }
 
 void Lowerer::lower_join(int number)
 {
-    const Broadcast &join = program_.joins[number];
+    const HashJoinSpec &join = program_.joins[number];
     std::vector<Operand> keys = values_of(join.keys, join.key_count);
     auto of_join = [&](Instruction &instruction) -> Instruction & {
         instruction.join_kind = join.kind;
@@ -258,12 +258,12 @@ void Lowerer::lower_join(int number)
     }
     of_join(add(Code::Accept)).a = cursors;
     lowered_.instructions.back().b = match;
-    if (broadcast_tests_existence(join.kind)) {
+    if (hash_join_tests_existence(join.kind)) {
         add(Code::Continue);
         innermost_loop_ = outer_loop;
     }
     lowered_.instructions[head].loop_exit = lowered_.instructions.size();
-    loops_.push_back({head, broadcast_tests_existence(join.kind)
+    loops_.push_back({head, hash_join_tests_existence(join.kind)
                                 ? (uint32_t)lowered_.instructions.size() - 1
                                 : END_OF_TILE});
 }

@@ -405,7 +405,7 @@ DeviceResult device_job_result(DeviceJob *job, Memory *memory)
     for (int i = 0; i < program->join_count && !failure; i++) {
         const JoinTable *table = join_table_of(program, i);
 
-        if (program->joins[i].kind != BROADCAST_RIGHT)
+        if (program->joins[i].kind != HASH_JOIN_RIGHT)
             continue;
         result.matched[i] = memory_alloc(memory, (size_t)table->rows + 1);
         failure = read_result(job, result.matched[i], table->rows);

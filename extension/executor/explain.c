@@ -115,11 +115,11 @@ static const char *describe_rows(const Side *side)
 
 static void show_join(Explanation *explanation, const Side *side)
 {
-    static const char *const kinds[] = {[BROADCAST_INNER] = "Inner",
-                                        [BROADCAST_LEFT] = "Left",
-                                        [BROADCAST_RIGHT] = "Right",
-                                        [BROADCAST_SEMI] = "Semi",
-                                        [BROADCAST_ANTI] = "Anti"};
+    static const char *const kinds[] = {[HASH_JOIN_INNER] = "Inner",
+                                        [HASH_JOIN_LEFT] = "Left",
+                                        [HASH_JOIN_RIGHT] = "Right",
+                                        [HASH_JOIN_SEMI] = "Semi",
+                                        [HASH_JOIN_ANTI] = "Anti"};
     ExplainState *state = explanation->state;
     int indent = state->format == EXPLAIN_FORMAT_TEXT;
 
@@ -146,8 +146,8 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     ListCell *cell;
 
     ExplainPropertyText("Terminal", terminal_name(plan->terminal), state);
-    ExplainPropertyText("Table", describe_rows(plan_side(plan, SPLIT_SIDE)), state);
-    show_condition(explanation, "Scan Filter", plan_side(plan, SPLIT_SIDE)->filters);
+    ExplainPropertyText("Table", describe_rows(plan_side(plan, PROBE_SIDE)), state);
+    show_condition(explanation, "Scan Filter", plan_side(plan, PROBE_SIDE)->filters);
     if (list_length(plan->sides) > 1) {
         ExplainOpenGroup("Joins", "Joins", false, state);
         for_each_from (cell, plan->sides, 1)

@@ -27,7 +27,7 @@ uint64 history_key(const PlanState *node)
     const SplitPlan *plan = ((const SplitScan *)node)->plan;
 
     return hash_bytes_extended((const unsigned char *)text, (int)strlen(text),
-                               (uint64)linitial_oid(plan_side(plan, SPLIT_SIDE)->relations) << 32 |
+                               (uint64)linitial_oid(plan_side(plan, PROBE_SIDE)->relations) << 32 |
                                    node->plan->plan_node_id);
 }
 

@@ -67,7 +67,7 @@ static bool device_is_wanted(Execution *execution, const Builder *builder, RowSo
 {
     double share = split_settings.device_share;
 
-    if (builder->side != SPLIT_SIDE || !execution->report->has_device)
+    if (builder->side != PROBE_SIDE || !execution->report->has_device)
         return false;
     return share >= 0 ||
            (row_source_len(pages) > 0 && page_scan_cached_segment(execution->scan, pages.start));
@@ -154,7 +154,7 @@ static Partial add_unmatched(const PassContext *pass, Partial partial)
     const Program *program = pass->program;
 
     for (int join = 0; join < program->join_count && !partial.failure; join++) {
-        if (program->joins[join].kind != BROADCAST_RIGHT)
+        if (program->joins[join].kind != HASH_JOIN_RIGHT)
             continue;
 
         HostJob *job = host_job_create(program, job_resources(pass->execution, pass->workspace));

@@ -123,7 +123,7 @@ void sources_report_scans(const Sources *sources)
 
 bool sources_need_build_sides(const Sources *sources)
 {
-    return sources->sides[SPLIT_SIDE].pages > 0 || has_right_join(sources->plan);
+    return sources->sides[PROBE_SIDE].pages > 0 || has_right_join(sources->plan);
 }
 
 void sources_run_children(Sources *sources)
@@ -137,7 +137,7 @@ void sources_run_children(Sources *sources)
 /* The snapshot saw the row, so it is still where it was. */
 static void fetch_row(Sources *sources, int64 position)
 {
-    const ScanMember *member = sources->sides[SPLIT_SIDE].members;
+    const ScanMember *member = sources->sides[PROBE_SIDE].members;
     int64 page = position >> POSITION_LINE_BITS;
     HeapTupleData tuple;
     Buffer buffer;

@@ -1,10 +1,11 @@
-/* A job gives each thread a machine and a collector on its first run, and merges what they made. */
+/* A job gives each thread an executor and a collector on its first run, and merges what they made.
+ */
 #include "host/job.h"
 
 #include <stdlib.h>
 
 #include "host/combine.h"
-#include "host/machine/stages.h"
+#include "host/expression/stages.h"
 #include "host/sink/dense_groups.h"
 #include "program/accumulator.h"
 #include "program/tables.h"
@@ -40,11 +41,11 @@ static void free_job(HostJob *job)
     JobResources resources = job->shared.resources;
 
     for (size_t i = 0; i < job->collector_count; i++) {
-        Machine *machine = job->collectors[i] ? job->collectors[i]->machine : NULL;
+        ExpressionExecutor *executor = job->collectors[i] ? job->collectors[i]->executor : NULL;
 
-        if (machine) {
+        if (executor) {
             collector_destroy(job->collectors[i]);
-            machine_destroy(machine);
+            executor_destroy(executor);
         }
     }
     for (int join = 0; join < MAX_JOINS; join++)
@@ -74,7 +75,7 @@ HostJob *host_job_create(const Program *program, JobResources resources)
     if (has_dense_groups(&program->sink))
         dense_groups_start(&job->dense, &job->shared, job->initial);
     for (int join = 0; join < program->join_count; join++) {
-        if (program->joins[join].kind != BROADCAST_RIGHT)
+        if (program->joins[join].kind != HASH_JOIN_RIGHT)
             continue;
         job->shared.matched[join] =
             memory_alloc_zero(resources.budget, join_table_of(program, join)->rows + 1);
@@ -96,120 +97,122 @@ unsigned host_job_failure(const HostJob *job)
 
 static Collector *create_collector(HostJob *job, int thread)
 {
-    static void (*const consumers[])(Machine *) = {[TERMINAL_TOTALS] = collect_groups,
-                                                   [TERMINAL_KEYED_GROUPS] = collect_groups,
-                                                   [TERMINAL_ORDERED_GROUPS] = collect_stretches,
-                                                   [TERMINAL_TOP_K] = collect_top_k,
-                                                   [TERMINAL_SORTED_RUNS] = collect_rows,
-                                                   [TERMINAL_ROWS] = collect_rows};
+    static void (*const consumers[])(ExpressionExecutor *) = {
+        [TERMINAL_TOTALS] = collect_groups,
+        [TERMINAL_KEYED_GROUPS] = collect_groups,
+        [TERMINAL_ORDERED_GROUPS] = collect_stretches,
+        [TERMINAL_TOP_K] = collect_top_k,
+        [TERMINAL_SORTED_RUNS] = collect_rows,
+        [TERMINAL_ROWS] = collect_rows};
     const Sink *sink = &job->shared.program->sink;
     Memory *scratch = job->shared.resources.scratch;
-    Machine *machine = machine_create(&job->shared, thread);
+    ExpressionExecutor *executor = executor_create(&job->shared, thread);
     Collector *collector = memory_alloc(scratch, sizeof *collector);
     DenseTable *dense = has_dense_groups(sink) ? dense_table_create(&job->dense, scratch) : NULL;
 
-    if (!machine || !collector || (!dense && has_dense_groups(sink))) {
-        memory_free(scratch, machine);
+    if (!executor || !collector || (!dense && has_dense_groups(sink))) {
+        memory_free(scratch, executor);
         memory_free(scratch, collector);
         memory_free(scratch, dense);
         host_job_fail(job, FAILURE_MEMORY);
         return NULL;
     }
-    *collector = (Collector){.machine = machine,
+    *collector = (Collector){.executor = executor,
                              .sink = sink,
                              .budget = job->shared.resources.budget,
                              .width = sink->record_words,
                              .initial = job->initial,
                              .dense = dense};
-    machine->consume = consumers[sink->terminal];
-    machine->sink = collector;
+    executor->consume = consumers[sink->terminal];
+    executor->sink = collector;
     return collector;
 }
 
 /* NULL if the job has failed. */
-static Machine *begin_run(HostJob *job, int thread)
+static ExpressionExecutor *begin_run(HostJob *job, int thread)
 {
     if (!job->collectors[thread] && !job->shared.failure)
         job->collectors[thread] = create_collector(job, thread);
-    return job->shared.failure ? NULL : job->collectors[thread]->machine;
+    return job->shared.failure ? NULL : job->collectors[thread]->executor;
 }
 
 /* Sinks that depend on the order of their rows make a piece of each run. */
-static void end_run(Machine *machine, int64_t order)
+static void end_run(ExpressionExecutor *executor, int64_t order)
 {
-    Collector *collector = machine->sink;
+    Collector *collector = executor->sink;
     const Sink *sink = collector->sink;
 
-    if (machine->shared->failure || !collector->open.count)
+    if (executor->shared->failure || !collector->open.count)
         return;
     if (sink->terminal == TERMINAL_ROWS)
         collector_seal(collector, order);
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
         collector_add_piece(collector, order,
                             combine_key_stretches(sink, collector_take(collector),
-                                                  machine->shared->resources.team, machine->thread,
-                                                  collector->budget));
+                                                  executor->shared->resources.team,
+                                                  executor->thread, collector->budget));
 }
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
 {
-    Machine *machine = begin_run(job, thread);
+    ExpressionExecutor *executor = begin_run(job, thread);
 
-    if (!machine)
+    if (!executor)
         return;
     for (int i = 0; i < count; i++) {
         if (i == 0 || spans[i].segment != spans[i - 1].segment)
-            machine_start_segment(machine, (Origin){.segment = spans[i].segment});
-        run_rows(machine, spans[i].start, spans[i].stop);
+            executor_start_segment(executor, (Origin){.segment = spans[i].segment});
+        run_rows(executor, spans[i].start, spans[i].stop);
     }
-    end_run(machine, order);
+    end_run(executor, order);
 }
 
 void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, int64_t order)
 {
-    Machine *machine = begin_run(job, thread);
+    ExpressionExecutor *executor = begin_run(job, thread);
 
-    if (!machine)
+    if (!executor)
         return;
     for (size_t done = 0; done < run.count; done += RECORDS_AT_A_TIME) {
         size_t left = run.count - done;
 
-        machine_start_segment(machine,
-                              (Origin){.records = run.words + done * width, .record_words = width});
-        run_rows(machine, 0, left < RECORDS_AT_A_TIME ? left : RECORDS_AT_A_TIME);
+        executor_start_segment(
+            executor, (Origin){.records = run.words + done * width, .record_words = width});
+        run_rows(executor, 0, left < RECORDS_AT_A_TIME ? left : RECORDS_AT_A_TIME);
     }
-    end_run(machine, order);
+    end_run(executor, order);
 }
 
 void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched)
 {
     const Program *program = job->shared.program;
-    Machine *machine = begin_run(job, thread);
+    ExpressionExecutor *executor = begin_run(job, thread);
     size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
-    if (!machine)
+    if (!executor)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)
         stage++;
-    machine_start_segment(machine, (Origin){0});
-    for (size_t row = 0; row < rows && !machine->segment_is_dead && !machine_stopping(machine);) {
-        Frame frame = {.first_join = join, .join_count = join + 1, .store = machine->stores};
-        int32_t *matches = frame.store->matches[join];
+    executor_start_segment(executor, (Origin){0});
+    for (size_t row = 0;
+         row < rows && !executor->segment_is_dead && !executor_stopping(executor);) {
+        Batch batch = {.first_join = join, .join_count = join + 1, .store = executor->stores};
+        int32_t *matches = batch.store->matches[join];
         size_t stop = rows - row < BYTES_BETWEEN_POLLS ? rows : row + BYTES_BETWEEN_POLLS;
 
-        for (; row < stop && frame.count < job->shared.batch_rows; row++) {
-            matches[frame.count] = (int32_t)row;
-            frame.count += !matched[row];
+        for (; row < stop && batch.count < job->shared.batch_rows; row++) {
+            matches[batch.count] = (int32_t)row;
+            batch.count += !matched[row];
         }
-        if (!frame.count)
+        if (!batch.count)
             continue;
-        frame.matches[join] = matches;
-        machine->batches_left = (rows - row) / job->shared.batch_rows + 1;
-        machine_set_frame(machine, frame);
-        run_stages(machine, stage + 1);
+        batch.matches[join] = matches;
+        executor->batches_left = (rows - row) / job->shared.batch_rows + 1;
+        executor_set_batch(executor, batch);
+        run_stages(executor, stage + 1);
     }
-    end_run(machine, INT64_MAX - MAX_JOINS + join);
+    end_run(executor, INT64_MAX - MAX_JOINS + join);
 }
 
 static void close_collector(void *context, size_t index, int thread)
@@ -218,7 +221,7 @@ static void close_collector(void *context, size_t index, int thread)
     Terminal terminal = collector->sink->terminal;
 
     /* Any thread may close a collector, and must poll for a cancel under its own number. */
-    collector->machine->thread = thread;
+    collector->executor->thread = thread;
     memory_free(collector->budget, collector->index);
     collector->index = NULL;
     if ((terminal == TERMINAL_TOP_K || terminal == TERMINAL_SORTED_RUNS) &&

@@ -1,33 +1,33 @@
-/* A machine over a copy of the program that is cut short, with a sink that only flags rows. */
+/* An executor over a copy of the program that is cut short, with a sink that only flags rows. */
 #include "host/row_selector.h"
 
-#include "host/machine/stages.h"
+#include "host/expression/stages.h"
 #include "program/dispatch.h"
 
 struct RowSelector {
     Shared shared;
     const Program *whole;
-    Machine *machine;
+    ExpressionExecutor *executor;
     RowGuard guard;
     uint8_t *flags;
     Program shortened;
 };
 
-static void flag_rows(Machine *machine)
+static void flag_rows(ExpressionExecutor *executor)
 {
-    const RowSelector *selector = machine->sink;
-    const Frame *frame = &machine->frame;
+    const RowSelector *selector = executor->sink;
+    const Batch *batch = &executor->batch;
 
     if (selector->guard.has_condition) {
-        Node *condition = machine_node(machine, selector->guard.condition);
+        Node *condition = executor_node(executor, selector->guard.condition);
 
-        node_flag_true(machine, condition, machine->flags);
-        if (!machine_restrict(machine, machine->flags, condition->vector.states))
+        node_flag_true(executor, condition, executor->flags);
+        if (!executor_restrict(executor, executor->flags, condition->vector.states))
             return;
     }
-    EACH_ROW (i, frame->count)
-        selector->flags[frame->rows ? frame->rows[i] : frame->start + i] |=
-            !frame->mask || frame->mask[i];
+    EACH_ROW (i, batch->count)
+        selector->flags[batch->rows ? batch->rows[i] : batch->start + i] |=
+            !batch->mask || batch->mask[i];
 }
 
 RowSelector *row_selector_create(const Program *program, JobResources resources)
@@ -42,13 +42,13 @@ RowSelector *row_selector_create(const Program *program, JobResources resources)
                                 .resources = resources,
                                 .batch_rows = choose_batch_rows(program, resources.batch_rows),
                                 .cutoff = INT64_MAX};
-    selector->machine = machine_create(&selector->shared, 0);
-    if (!selector->machine) {
+    selector->executor = executor_create(&selector->shared, 0);
+    if (!selector->executor) {
         memory_free(resources.scratch, selector);
         return NULL;
     }
-    selector->machine->consume = flag_rows;
-    selector->machine->sink = selector;
+    selector->executor->consume = flag_rows;
+    selector->executor->sink = selector;
     return selector;
 }
 
@@ -56,7 +56,7 @@ void row_selector_destroy(RowSelector *selector)
 {
     if (!selector)
         return;
-    machine_destroy(selector->machine);
+    executor_destroy(selector->executor);
     memory_free(selector->shared.resources.scratch, selector);
 }
 
@@ -67,23 +67,23 @@ void row_selector_start(RowSelector *selector, RowGuard guard, const Segment *se
     /* A right join's unmatched build rows are no rows of the segment. */
     for (int join = 0; join < program->join_count; join++) {
         program->joins[join] = selector->whole->joins[join];
-        if (program->joins[join].kind == BROADCAST_RIGHT)
-            program->joins[join].kind = BROADCAST_INNER;
+        if (program->joins[join].kind == HASH_JOIN_RIGHT)
+            program->joins[join].kind = HASH_JOIN_INNER;
     }
     if (guard.within_join) {
-        Broadcast *last = &program->joins[program->stages[guard.stages - 1].join];
+        HashJoinSpec *last = &program->joins[program->stages[guard.stages - 1].join];
 
-        last->kind = BROADCAST_INNER;
+        last->kind = HASH_JOIN_INNER;
         last->residual = NO_STEP;
     }
     program->stage_count = guard.stages;
     selector->guard = guard;
-    machine_start_segment(selector->machine, (Origin){.segment = segment});
+    executor_start_segment(selector->executor, (Origin){.segment = segment});
 }
 
 unsigned row_selector_run(RowSelector *selector, uint32_t start, uint32_t stop, uint8_t *flags)
 {
     selector->flags = flags;
-    run_rows(selector->machine, start, stop);
+    run_rows(selector->executor, start, stop);
     return selector->shared.failure;
 }

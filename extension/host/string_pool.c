@@ -208,14 +208,14 @@ static void number_entries(StringPool *pool, Entry *const *entries, int count)
     }
 }
 
-typedef struct Batch {
+typedef struct TextBatch {
     const Value *texts;
     uint64_t hashes[MAX_AT_ONCE];
     const Entry *entries[MAX_AT_ONCE];
     /* A list for each shard of the texts that it lacks, by their place plus one. */
     uint16_t first_missing[SHARD_COUNT];
     uint16_t next_missing[MAX_AT_ONCE];
-} Batch;
+} TextBatch;
 
 static size_t shard_of(uint64_t hash)
 {
@@ -229,7 +229,7 @@ static const Slot *first_slot(const StringPool *pool, uint64_t hash)
     return index ? &index->slots[hash & index->mask] : NULL;
 }
 
-static void find_batch(const StringPool *pool, Batch *batch, int count)
+static void find_batch(const StringPool *pool, TextBatch *batch, int count)
 {
     for (int i = 0; i < count; i++)
         batch->hashes[i] = XXH3_64bits(text_bytes(batch->texts[i]), batch->texts[i].high);
@@ -258,7 +258,7 @@ static void find_batch(const StringPool *pool, Batch *batch, int count)
     }
 }
 
-static void add_missing(StringPool *pool, Batch *batch, size_t shard_number)
+static void add_missing(StringPool *pool, TextBatch *batch, size_t shard_number)
 {
     Shard *shard = &pool->shards[shard_number];
     Entry *added[MAX_AT_ONCE];
@@ -287,7 +287,7 @@ static void add_missing(StringPool *pool, Batch *batch, size_t shard_number)
 
 static bool intern_batch(StringPool *pool, const Value *texts, int count, int64_t *numbers)
 {
-    Batch batch;
+    TextBatch batch;
 
     batch.texts = texts;
     memset(batch.first_missing, 0, sizeof batch.first_missing);

@@ -34,14 +34,14 @@ typedef struct Supply {
     Cost cost;
 } Supply;
 
-static bool broadcast_kind(JoinType type, BroadcastKind *kind)
+static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 {
-    *kind = type == JOIN_LEFT    ? BROADCAST_LEFT
-            : type == JOIN_RIGHT ? BROADCAST_RIGHT
-            : type == JOIN_SEMI  ? BROADCAST_SEMI
-            : type == JOIN_ANTI  ? BROADCAST_ANTI
-                                 : BROADCAST_INNER;
-    return *kind != BROADCAST_INNER || type == JOIN_INNER;
+    *kind = type == JOIN_LEFT    ? HASH_JOIN_LEFT
+            : type == JOIN_RIGHT ? HASH_JOIN_RIGHT
+            : type == JOIN_SEMI  ? HASH_JOIN_SEMI
+            : type == JOIN_ANTI  ? HASH_JOIN_ANTI
+                                 : HASH_JOIN_INNER;
+    return *kind != HASH_JOIN_INNER || type == JOIN_INNER;
 }
 
 /* One search for the cheapest chain. */
@@ -157,9 +157,9 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
         const JoinEdge *edge = lfirst(cell);
         const Chain *before =
             edge->root == root ? hash_search(chains, &edge->outer, HASH_FIND, NULL) : NULL;
-        BroadcastKind kind;
+        HashJoinKind kind;
 
-        if (!before || before->joins == MAX_JOINS || !broadcast_kind(edge->type, &kind) ||
+        if (!before || before->joins == MAX_JOINS || !hash_join_kind(edge->type, &kind) ||
             (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
             continue;
 
@@ -190,7 +190,7 @@ static void add_join_conditions(const JoinEdge *edge, Side *side)
     List *post_filters = NIL;
     ListCell *cell;
 
-    broadcast_kind(edge->type, &side->kind);
+    hash_join_kind(edge->type, &side->kind);
     foreach (cell, edge->restrictions) {
         Expr *equality = as_equality(edge, lfirst(cell));
 
@@ -271,6 +271,6 @@ bool choose_sides(Candidate *candidate)
     candidate->stock_join = find_stock_join(candidate);
     add_sides(candidate, chain);
     candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
-    candidate->verdict->relations = plan_side(candidate->draft, SPLIT_SIDE)->relations;
+    candidate->verdict->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
     return true;
 }

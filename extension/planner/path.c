@@ -66,7 +66,7 @@ static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan,
     Operand operand = operand_for_column(column_request_for((Expr *)column, false), NO_STEP);
     bool is_text = encoding_shape(operand.encoding) == SHAPE_TEXT;
 
-    if (side_of_input(column) != SPLIT_SIDE ||
+    if (side_of_input(column) != PROBE_SIDE ||
         (!is_text && list_member(plan->keys.expressions, column)))
         return false;
     if (plan->limit && limit <= FEW_WINNERS)
@@ -111,7 +111,7 @@ static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
         const Var *column = lfirst(cell);
 
         if (candidate->stage == UPPERREL_ORDERED && IsA(column, Var) &&
-            side_of_input(column) == SPLIT_SIDE)
+            side_of_input(column) == PROBE_SIDE)
             plan->fetched = list_append_unique_int(plan->fetched, column->varattno);
         else
             refuse_candidate(candidate, "the statement asks how a value is stored; ask that in an "

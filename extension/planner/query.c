@@ -260,7 +260,7 @@ SplitQuery *compile_query(Compilation compilation, int64 limit)
     const SplitPlan *plan = compilation.plan;
 
     *query = (SplitQuery){.compilation = compilation, .refused_output = -1};
-    query->main = builder_create(&query->compilation, SPLIT_SIDE);
+    query->main = builder_create(&query->compilation, PROBE_SIDE);
     query->outputs = palloc0(list_length(plan->outputs) * sizeof *query->outputs);
     compile_sides(query->main);
     if (terminal_has_groups(plan->terminal))

@@ -23,7 +23,7 @@ bool has_right_join(const SplitPlan *plan)
     ListCell *cell;
 
     foreach (cell, plan->sides) {
-        if (((Side *)lfirst(cell))->kind == BROADCAST_RIGHT)
+        if (((Side *)lfirst(cell))->kind == HASH_JOIN_RIGHT)
             return true;
     }
     return false;

@@ -13,7 +13,7 @@
 #include "program/program.h"
 
 #define MAX_SIDES (MAX_JOINS + 1)
-#define SPLIT_SIDE 0
+#define PROBE_SIDE 0
 
 /* A custom scan's children: the stock plan, then the plans that feed sides. */
 #define RERUN_CHILD 0
@@ -23,7 +23,7 @@ typedef struct Side {
     List *relations; /* OIDs of the heaps that hold its rows, unless a child plan gives them */
     int child;       /* 0 for none */
     List *filters;   /* in the order that stock PostgreSQL would test them */
-    BroadcastKind kind;
+    HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
     List *post_filters; /* on the joined rows */

@@ -50,26 +50,26 @@ typedef struct Stage {
     int64_t low, high;
 } Stage;
 
-typedef enum BroadcastKind {
-    BROADCAST_INNER,
-    BROADCAST_LEFT,
-    BROADCAST_RIGHT, /* an inner join that also marks the build rows that matched */
-    BROADCAST_SEMI,
-    BROADCAST_ANTI
-} BroadcastKind;
+typedef enum HashJoinKind {
+    HASH_JOIN_INNER,
+    HASH_JOIN_LEFT,
+    HASH_JOIN_RIGHT, /* an inner join that also marks the build rows that matched */
+    HASH_JOIN_SEMI,
+    HASH_JOIN_ANTI
+} HashJoinKind;
 
 /*
  * A row matches the build rows that have its key words (none, if one is NULL) and pass the residual
  * condition. Steps from the stage's step_end on may depend on the match, and are computed afresh
  * for each, and for the NULL match of a left join.
  */
-typedef struct Broadcast {
+typedef struct HashJoinSpec {
     uint8_t kind;
     uint8_t key_count;
     uint16_t table;  /* a JoinTable */
     StepId residual; /* or NO_STEP */
     StepId keys[MAX_JOIN_KEYS];
-} Broadcast;
+} HashJoinSpec;
 
 typedef enum Terminal {
     TERMINAL_TOTALS,
@@ -152,7 +152,7 @@ typedef struct Program {
     uint16_t table_count;
     Step steps[MAX_STEPS];
     Stage stages[MAX_STAGES];
-    Broadcast joins[MAX_JOINS]; /* in the order of their stages */
+    HashJoinSpec joins[MAX_JOINS]; /* in the order of their stages */
     ProgramTable tables[MAX_TABLES];
     Sink sink;
 } Program;
@@ -163,9 +163,9 @@ BOTH_ARMS bool terminal_has_groups(unsigned terminal)
 }
 
 /* Such a join needs only a row's first match. */
-BOTH_ARMS bool broadcast_tests_existence(unsigned kind)
+BOTH_ARMS bool hash_join_tests_existence(unsigned kind)
 {
-    return kind == BROADCAST_SEMI || kind == BROADCAST_ANTI;
+    return kind == HASH_JOIN_SEMI || kind == HASH_JOIN_ANTI;
 }
 
 #endif

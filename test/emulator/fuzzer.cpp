@@ -55,7 +55,7 @@ static size_t add_program(Image &image, const Program &program)
     for (int i = 0; i < program.step_count; i++)
         image.mark(start + offsetof(Program, steps) + i * sizeof(Step), sizeof(Step));
     image.mark(start + offsetof(Program, stages), program.stage_count * sizeof(Stage));
-    image.mark(start + offsetof(Program, joins), program.join_count * sizeof(Broadcast));
+    image.mark(start + offsetof(Program, joins), program.join_count * sizeof(HashJoinSpec));
     image.mark(start + offsetof(Program, tables), program.table_count * sizeof(ProgramTable));
     image.mark(sink, offsetof(Sink, words) + program.sink.word_count * sizeof(StepId));
     image.mark(sink + offsetof(Sink, interned), program.sink.record_words);

@@ -286,7 +286,7 @@ static RandomJob join_job(size_t build_rows)
 
     program->tables[program->table_count++] =
         build_join_table(&(Records){1, &zeros, 1, 1}, 1, NO_WORD, memory, NULL);
-    program->joins[program->join_count++] = (Broadcast){BROADCAST_INNER, 1, 0, NO_STEP, {0}};
+    program->joins[program->join_count++] = (HashJoinSpec){HASH_JOIN_INNER, 1, 0, NO_STEP, {0}};
     program->stages[program->stage_count++] = (Stage){STAGE_JOIN, 0, NO_STEP, 1};
     program->steps[1] = program->steps[0];
     program->steps[1].operation = OP_MATCH;

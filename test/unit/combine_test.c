@@ -292,7 +292,7 @@ static void a_build_row_is_matched_if_any_partial_matched_it(void **state)
 
     program.sink.terminal = TERMINAL_ROWS;
     program.join_count = 2;
-    program.joins[1] = (Broadcast){BROADCAST_RIGHT, .table = 3};
+    program.joins[1] = (HashJoinSpec){HASH_JOIN_RIGHT, .table = 3};
     program.tables[3].data = &table;
     partials[1].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){1, 0, 0, 1}, 4);
     partials[2].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){0, 0, 1, 1}, 4);

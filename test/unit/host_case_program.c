@@ -350,7 +350,7 @@ static void draw_filter(HostCase *test)
     add_stage(test, stage);
 }
 
-static Records draw_build_rows(HostCase *test, const Broadcast *join)
+static Records draw_build_rows(HostCase *test, const HashJoinSpec *join)
 {
     static const size_t counts[] = {0, 1, 3, 8, 40, 200};
     int keys = join->key_count;
@@ -381,9 +381,9 @@ static void draw_join(HostCase *test)
 {
     Program *program = &test->program;
     int number = program->join_count;
-    Broadcast *join = &program->joins[number];
+    HashJoinSpec *join = &program->joins[number];
 
-    join->kind = case_draw(test, BROADCAST_ANTI + 1);
+    join->kind = case_draw(test, HASH_JOIN_ANTI + 1);
     join->key_count = one_in(test, 4) ? 2 : 1;
     for (int word = 0; word < join->key_count; word++)
         join->keys[word] = draw_sound_word(test);

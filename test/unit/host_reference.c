@@ -132,7 +132,7 @@ static void set_match(Run *run, int join, int32_t match)
 static void run_join(Run *run, int stage)
 {
     int number = run->test->program.stages[stage].join;
-    const Broadcast *join = &run->test->program.joins[number];
+    const HashJoinSpec *join = &run->test->program.joins[number];
     RecordRun build = run->test->builds[number].runs[0];
     int64_t key[MAX_JOIN_KEYS] = {0};
     bool has_key = true;
@@ -153,14 +153,14 @@ static void run_join(Run *run, int stage)
         if (join->residual != NO_STEP && !use_word(run, join->residual))
             continue;
         has_match = true;
-        if (join->kind == BROADCAST_RIGHT)
+        if (join->kind == HASH_JOIN_RIGHT)
             run->partial.matched[number][row] = 1;
-        if (join->kind != BROADCAST_ANTI)
+        if (join->kind != HASH_JOIN_ANTI)
             run_from(run, stage + 1);
-        if (join->kind == BROADCAST_SEMI || join->kind == BROADCAST_ANTI)
+        if (join->kind == HASH_JOIN_SEMI || join->kind == HASH_JOIN_ANTI)
             break;
     }
-    if (!has_match && (join->kind == BROADCAST_LEFT || join->kind == BROADCAST_ANTI)) {
+    if (!has_match && (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI)) {
         set_match(run, number, NOT_FOUND);
         run_from(run, stage + 1);
     }
@@ -253,7 +253,7 @@ Partial case_expect(const HostCase *test, int join, const uint8_t *matched)
     run->partial.records.width = program->sink.record_words;
     for (int i = 0; i < program->join_count; i++) {
         run->row.matches[i] = NOT_FOUND;
-        if (program->joins[i].kind == BROADCAST_RIGHT)
+        if (program->joins[i].kind == HASH_JOIN_RIGHT)
             run->partial.matched[i] =
                 memory_alloc_zero(test->memory, records_count(&test->builds[i]));
     }

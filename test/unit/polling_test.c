@@ -223,7 +223,7 @@ static void the_search_for_unmatched_rows_polls(void **state)
     Team *team;
 
     program->stages[program->stage_count++] = (Stage){.kind = STAGE_JOIN};
-    program->joins[program->join_count++] = (Broadcast){BROADCAST_RIGHT, .residual = NO_STEP};
+    program->joins[program->join_count++] = (HashJoinSpec){HASH_JOIN_RIGHT, .residual = NO_STEP};
     program->tables[program->table_count++] = (ProgramTable){&table, sizeof table};
     matched[0] = matched[table.rows - 1] = 0;
 

@@ -336,11 +336,11 @@ static void add_join(Maker *maker)
 {
     Program *program = maker->program;
     int number = program->join_count++;
-    Broadcast *join = &program->joins[number];
+    HashJoinSpec *join = &program->joins[number];
     uint32_t rows = below(maker, 2 * maker->small_range + 2);
     int known_before[TYPE_COUNT];
 
-    *join = (Broadcast){below(maker, BROADCAST_ANTI + 1), 1 + one_in(maker, 4), 0, NO_STEP, {0}};
+    *join = (HashJoinSpec){below(maker, HASH_JOIN_ANTI + 1), 1 + one_in(maker, 4), 0, NO_STEP, {0}};
     join->table = add_table(maker, random_join_table(maker, join->key_count, rows));
     for (int i = 0; i < join->key_count; i++)
         join->keys[i] =
@@ -357,14 +357,14 @@ static void add_join(Maker *maker)
         load.table = add_table(maker, (ProgramTable){column, column->size});
         remember(maker, type, add_step(maker, load));
     }
-    if (join->kind != BROADCAST_INNER && one_in(maker, 2)) {
+    if (join->kind != HASH_JOIN_INNER && one_in(maker, 2)) {
         Step mixed = step_of(OP_HASH, INTEGER, match, safe_step(maker, INTEGER));
         StepId coin = remember(maker, INTEGER, add_step(maker, mixed));
 
         join->residual =
             add_step(maker, step_of(OP_LESS, BOOLEAN, coin, add_constant(maker, INTEGER, 0)));
     }
-    if (join->kind == BROADCAST_SEMI || join->kind == BROADCAST_ANTI)
+    if (join->kind == HASH_JOIN_SEMI || join->kind == HASH_JOIN_ANTI)
         memcpy(maker->known_count, known_before, sizeof known_before);
     else
         maker->order[maker->order_count++] = never_null(maker, match, -1);

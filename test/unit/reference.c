@@ -122,7 +122,7 @@ static void sink_row(Reference *reference)
                              record + sink->accumulators[i].offset);
 }
 
-static int32_t first_match(Reference *reference, const Broadcast *join, const JoinTable *table)
+static int32_t first_match(Reference *reference, const HashJoinSpec *join, const JoinTable *table)
 {
     int64_t keys[MAX_JOIN_KEYS] = {0};
     uint64_t hash = 0;
@@ -153,7 +153,7 @@ static void run_from(Reference *reference, int stage_number);
 
 static void run_join(Reference *reference, int number, int next_stage)
 {
-    const Broadcast *join = &reference->program->joins[number];
+    const HashJoinSpec *join = &reference->program->joins[number];
     const JoinTable *table = reference->program->tables[join->table].data;
     bool found = false;
 
@@ -163,15 +163,15 @@ static void run_join(Reference *reference, int number, int next_stage)
         if (join->residual != NO_STEP && !holds(reference, join->residual))
             continue;
         found = true;
-        if (join->kind == BROADCAST_RIGHT)
+        if (join->kind == HASH_JOIN_RIGHT)
             reference->outcome.matched[number][row] = 1;
-        if (join->kind != BROADCAST_ANTI)
+        if (join->kind != HASH_JOIN_ANTI)
             run_from(reference, next_stage);
-        if (join->kind == BROADCAST_SEMI || join->kind == BROADCAST_ANTI)
+        if (join->kind == HASH_JOIN_SEMI || join->kind == HASH_JOIN_ANTI)
             break;
     }
     reference->matches[number] = value_absent(STATE_NULL);
-    if (!found && (join->kind == BROADCAST_LEFT || join->kind == BROADCAST_ANTI))
+    if (!found && (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI))
         run_from(reference, next_stage);
 }
 
@@ -238,7 +238,7 @@ Outcome reference_run(const Program *program, const Span *spans, int span_count,
     for (int i = 0; i < program->join_count; i++) {
         const JoinTable *table = program->tables[program->joins[i].table].data;
 
-        if (program->joins[i].kind == BROADCAST_RIGHT)
+        if (program->joins[i].kind == HASH_JOIN_RIGHT)
             outcome->matched[i] = memory_alloc_zero(memory, table->rows + 1);
     }
     if (sink->terminal == TERMINAL_TOTALS)

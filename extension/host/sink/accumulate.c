@@ -6,52 +6,54 @@
 /* MAX_BATCH_ROWS of these sum to less than 2^63. */
 #define SMALL_ADDEND ((int64_t)1 << 50)
 
-Node *accumulator_value(Machine *machine, const Accumulator *accumulator)
+Node *accumulator_value(ExpressionExecutor *executor, const Accumulator *accumulator)
 {
-    Node *value = machine_node(machine, accumulator->value);
+    Node *value = executor_node(executor, accumulator->value);
 
-    return machine_check(machine, node_vector(machine, value)->states) ? value : NULL;
+    return executor_check(executor, node_vector(executor, value)->states) ? value : NULL;
 }
 
-bool sums_fit(Machine *machine, const Node *value)
+bool sums_fit(ExpressionExecutor *executor, const Node *value)
 {
-    int64_t min = value->facts.min;
-    int64_t max = value->facts.max;
+    int64_t min = value->zone_map.min;
+    int64_t max = value->zone_map.max;
 
     if (min < -SMALL_ADDEND || max > SMALL_ADDEND)
-        lanes_measure(value->vector.low, machine->frame.count, &min, &max);
+        packed_measure(value->vector.low, executor->batch.count, &min, &max);
     return min >= -SMALL_ADDEND && max <= SMALL_ADDEND;
 }
 
-Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node *value)
+PackedVector present_packed(ExpressionExecutor *executor, const Accumulator *accumulator,
+                            const Node *value)
 {
-    int64_t *room = machine->words;
+    int64_t *room = executor->words;
     const Vector *vector = &value->vector;
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
 
     if (vector->states)
-        lanes_widen_present(room, vector->low, vector->states,
-                            accumulator_initial_word(accumulator, 0), count);
+        packed_widen_present(room, vector->low, vector->states,
+                             accumulator_initial_word(accumulator, 0), count);
     else if (!vector->low.width)
-        lanes_widen(room, vector->low, count);
+        packed_widen(room, vector->low, count);
     else
         return vector->low;
-    return lanes_of_words(room);
+    return packed_of_words(room);
 }
 
-size_t list_nulls(Machine *machine, const uint8_t *states)
+size_t list_nulls(ExpressionExecutor *executor, const uint8_t *states)
 {
-    lanes_test_range(machine->flags, lanes_of_flags(states), 1, UINT8_MAX, machine->frame.count);
-    return flags_positions(machine->positions, machine->flags, machine->frame.count);
+    packed_test_range(executor->flags, packed_of_flags(states), 1, UINT8_MAX,
+                      executor->batch.count);
+    return flags_positions(executor->positions, executor->flags, executor->batch.count);
 }
 
-void discount_nulls(Machine *machine, const uint8_t *states, int64_t *restrict words,
+void discount_nulls(ExpressionExecutor *executor, const uint8_t *states, int64_t *restrict words,
                     const uint32_t *restrict offsets)
 {
-    size_t count = list_nulls(machine, states);
+    size_t count = list_nulls(executor, states);
 
     EACH_ROW (i, count)
-        words[offsets[machine->positions[i]]]--;
+        words[offsets[executor->positions[i]]]--;
 }
 
 static void scatter_count(const uint8_t *restrict states, int64_t *restrict words,
@@ -68,12 +70,12 @@ static void scatter_count(const uint8_t *restrict states, int64_t *restrict word
 }
 
 #define SCATTER(update)                                                                            \
-    WITH_LANE(Lane, lanes.width, {                                                                 \
-        const Lane *restrict data = lanes.data;                                                    \
+    WITH_LANE(Lane, packed.width, {                                                                \
+        const Lane *restrict data = packed.data;                                                   \
                                                                                                    \
         _Pragma("GCC unroll 4") EACH_ROW (i, count)                                                \
         {                                                                                          \
-            int64_t word = (int64_t)((uint64_t)lanes.base + data[i]);                              \
+            int64_t word = (int64_t)((uint64_t)packed.base + data[i]);                             \
             int64_t *into = words + offsets[i];                                                    \
                                                                                                    \
             update;                                                                                \
@@ -95,7 +97,7 @@ LOOP_BODY void add_to_sum(int64_t *sum, int64_t addend)
         SCATTER(*into = word_fold(ACCUMULATE_##name, *into, word));                                \
         break;
 
-static void scatter_words(AccumulatorKind kind, Lanes lanes, int64_t *restrict words,
+static void scatter_words(AccumulatorKind kind, PackedVector packed, int64_t *restrict words,
                           const uint32_t *restrict offsets, size_t count)
 {
     switch (kind) {
@@ -110,12 +112,12 @@ LOOP_BODY bool is_skipped(const uint8_t *mask, const uint8_t *states, size_t row
     return (mask && !mask[row]) || (states && states[row]);
 }
 
-static unsigned scatter_floats(const Frame *frame, Accumulator accumulator, Vector vector,
+static unsigned scatter_floats(const Batch *batch, Accumulator accumulator, Vector vector,
                                int64_t *restrict words, const uint32_t *restrict offsets)
 {
     const int64_t *bits = vector.low.data;
-    const uint8_t *mask = frame->mask;
-    size_t count = frame->count;
+    const uint8_t *mask = batch->mask;
+    size_t count = batch->count;
 
     EACH_ROW (i, count) {
         if (is_skipped(mask, vector.states, i))
@@ -134,43 +136,43 @@ static unsigned scatter_floats(const Frame *frame, Accumulator accumulator, Vect
     return 0;
 }
 
-static unsigned scatter_decimals(const Frame *frame, Vector vector, int64_t *words,
+static unsigned scatter_decimals(const Batch *batch, Vector vector, int64_t *words,
                                  const uint32_t *offsets)
 {
     const int64_t *low = vector.low.data;
     const int64_t *high = vector.high.data;
     unsigned fault = 0;
 
-    EACH_ROW (i, frame->count) {
-        if (!is_skipped(frame->mask, vector.states, i))
+    EACH_ROW (i, batch->count) {
+        if (!is_skipped(batch->mask, vector.states, i))
             fault |= decimal_sum_add(words + offsets[i],
                                      decimal_from_value(value_make(low[i], high[i], 0)));
     }
     return fault;
 }
 
-static void scatter_picks(Machine *machine, const Accumulator *accumulator, const uint8_t *states,
-                          int64_t *words, const uint32_t *offsets)
+static void scatter_picks(ExpressionExecutor *executor, const Accumulator *accumulator,
+                          const uint8_t *states, int64_t *words, const uint32_t *offsets)
 {
-    const StepId *steps = machine->program->sink.words + accumulator->first;
-    size_t count = machine->frame.count;
-    const uint8_t *wanted = machine->frame.mask;
+    const StepId *steps = executor->program->sink.words + accumulator->first;
+    size_t count = executor->batch.count;
+    const uint8_t *wanted = executor->batch.mask;
     const int64_t *columns[MAX_SINK_WORDS];
     int64_t candidate[MAX_SINK_WORDS];
 
     if (states) {
-        lanes_test_range(machine->flags, lanes_of_flags(states), 0, 0, count);
-        flags_restrict(machine->flags, machine->flags, wanted, NULL, count);
-        wanted = machine->flags;
+        packed_test_range(executor->flags, packed_of_flags(states), 0, 0, count);
+        flags_restrict(executor->flags, executor->flags, wanted, NULL, count);
+        wanted = executor->flags;
     }
     for (int word = 0; word < accumulator->words; word++) {
-        Node *node = machine_node(machine, steps[word]);
-        const uint8_t *own = node_vector(machine, node)->states;
+        Node *node = executor_node(executor, steps[word]);
+        const uint8_t *own = node_vector(executor, node)->states;
         unsigned faults = own ? states_union(own, wanted, count) & ~STATE_NULL : 0;
 
         if (faults)
-            return machine_fail(machine, faults);
-        columns[word] = node_words(machine, node);
+            return executor_fail(executor, faults);
+        columns[word] = node_words(executor, node);
     }
     EACH_ROW (i, count) {
         int64_t *into = words + offsets[i];
@@ -183,37 +185,37 @@ static void scatter_picks(Machine *machine, const Accumulator *accumulator, cons
     }
 }
 
-void accumulate_rows(Machine *machine, const Accumulator *accumulator, int64_t *words,
+void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                      const uint32_t *offsets)
 {
-    const Frame *frame = &machine->frame;
+    const Batch *batch = &executor->batch;
     unsigned fault = 0;
 
     if (accumulator->value == NO_STEP && accumulator->kind == ACCUMULATE_PICK)
-        return scatter_picks(machine, accumulator, NULL, words, offsets);
+        return scatter_picks(executor, accumulator, NULL, words, offsets);
     if (accumulator->value == NO_STEP)
-        return scatter_count(NULL, words, offsets, frame->count);
+        return scatter_count(NULL, words, offsets, batch->count);
 
-    Node *value = accumulator_value(machine, accumulator);
+    Node *value = accumulator_value(executor, accumulator);
 
     if (!value)
         return;
     switch (accumulator->kind) {
     case ACCUMULATE_COUNT:
-        return scatter_count(value->vector.states, words, offsets, frame->count);
+        return scatter_count(value->vector.states, words, offsets, batch->count);
     case ACCUMULATE_PICK:
-        return scatter_picks(machine, accumulator, value->vector.states, words, offsets);
+        return scatter_picks(executor, accumulator, value->vector.states, words, offsets);
     case ACCUMULATE_FLOAT_SUM:
         fault =
-            scatter_floats(frame, *accumulator, node_wide_vector(machine, value), words, offsets);
+            scatter_floats(batch, *accumulator, node_wide_vector(executor, value), words, offsets);
         break;
     case ACCUMULATE_DECIMAL_SUM:
-        fault = scatter_decimals(frame, node_wide_vector(machine, value), words, offsets);
+        fault = scatter_decimals(batch, node_wide_vector(executor, value), words, offsets);
         break;
     default:
-        scatter_words(accumulator->kind, present_lanes(machine, accumulator, value), words, offsets,
-                      frame->count);
+        scatter_words(accumulator->kind, present_packed(executor, accumulator, value), words,
+                      offsets, batch->count);
     }
     if (fault)
-        machine_fail(machine, fault);
+        executor_fail(executor, fault);
 }

@@ -1,8 +1,8 @@
-/* Updates one accumulator in the groups of a frame's rows. */
+/* Updates one accumulator in the groups of a batch's rows. */
 #ifndef HOST_SINK_ACCUMULATE_H
 #define HOST_SINK_ACCUMULATE_H
 
-#include "host/machine/machine.h"
+#include "host/expression/executor.h"
 
 /* The most groups for which reading each vector once for every four beats a scatter. */
 #define MAX_FEW_GROUPS 8
@@ -10,27 +10,28 @@
 #define ROWS_PER_RARE_ROW 16
 
 /* Row i's accumulator is at words + offsets[i]. Masked rows must have a group that nobody reads. */
-void accumulate_rows(Machine *machine, const Accumulator *accumulator, int64_t *words,
+void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                      const uint32_t *offsets);
 
-/* Lists the rows that have a state in the machine's `positions`, and returns their number. */
-size_t list_nulls(Machine *machine, const uint8_t *states);
+/* Lists the rows that have a state in the executor's `positions`, and returns their number. */
+size_t list_nulls(ExpressionExecutor *executor, const uint8_t *states);
 
 /* Takes one from a row's word if its value is NULL. */
-void discount_nulls(Machine *machine, const uint8_t *states, int64_t *words,
+void discount_nulls(ExpressionExecutor *executor, const uint8_t *states, int64_t *words,
                     const uint32_t *offsets);
 
 /* Plans and computes the accumulator's value. NULL if it has a fault, which fails the job. */
-Node *accumulator_value(Machine *machine, const Accumulator *accumulator);
+Node *accumulator_value(ExpressionExecutor *executor, const Accumulator *accumulator);
 
 /* Whether any sum of a batch's values fits a word. */
-bool sums_fit(Machine *machine, const Node *value);
+bool sums_fit(ExpressionExecutor *executor, const Node *value);
 
-/* The words with the accumulator's identity in place of NULLs. They may be the machine's `words`.
+/* The words with the accumulator's identity in place of NULLs. They may be the executor's `words`.
  */
-Lanes present_lanes(Machine *machine, const Accumulator *accumulator, const Node *value);
+PackedVector present_packed(ExpressionExecutor *executor, const Accumulator *accumulator,
+                            const Node *value);
 
-/* The groups of a frame's live rows, when a few of them have nearly all the rows. */
+/* The groups of a batch's live rows, when a few of them have nearly all the rows. */
 typedef struct FewGroups {
     size_t count;
     uint32_t offsets[MAX_FEW_GROUPS];
@@ -42,10 +43,10 @@ typedef struct FewGroups {
 } FewGroups;
 
 /* Counts each group's rows, choosing the groups anew if need be. False if they are too many. */
-bool few_groups_count(FewGroups *few, Machine *machine, const uint32_t *offsets);
+bool few_groups_count(FewGroups *few, ExpressionExecutor *executor, const uint32_t *offsets);
 
 /* As accumulate_rows, but for COUNT as discount_nulls. */
-void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
+void accumulate_few(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                     FewGroups *few);
 
 #endif

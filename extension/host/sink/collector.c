@@ -7,7 +7,7 @@
 
 static bool lack_memory(Collector *collector)
 {
-    machine_fail(collector->machine, FAILURE_MEMORY);
+    executor_fail(collector->executor, FAILURE_MEMORY);
     return false;
 }
 
@@ -49,7 +49,7 @@ bool collector_add_piece(Collector *collector, int64_t order, Partial partial)
 {
     if (collector->piece_count == collector->piece_capacity) {
         size_t capacity = collector->piece_count ? 2 * collector->piece_count : FIRST_PIECES;
-        PlacedPartial *pieces = memory_grow(collector->machine->shared->resources.scratch,
+        PlacedPartial *pieces = memory_grow(collector->executor->shared->resources.scratch,
                                             collector->pieces, capacity * sizeof *pieces);
 
         if (!pieces) {
@@ -61,7 +61,7 @@ bool collector_add_piece(Collector *collector, int64_t order, Partial partial)
     }
     collector->pieces[collector->piece_count++] = (PlacedPartial){order, partial};
     if (partial.failure)
-        machine_fail(collector->machine, partial.failure);
+        executor_fail(collector->executor, partial.failure);
     return !partial.failure;
 }
 
@@ -81,7 +81,7 @@ bool collector_seal(Collector *collector, int64_t order)
 
 void collector_destroy(Collector *collector)
 {
-    Memory *scratch = collector->machine->shared->resources.scratch;
+    Memory *scratch = collector->executor->shared->resources.scratch;
 
     for (size_t i = 0; i < collector->piece_count; i++)
         partial_discard(&collector->pieces[i].partial, collector->budget);

@@ -1,8 +1,8 @@
-/* A collector is one thread's share of the sink: it turns the machine's frames into partials. */
+/* A collector is one thread's share of the sink: it turns the executor's batchs into partials. */
 #ifndef HOST_SINK_COLLECTOR_H
 #define HOST_SINK_COLLECTOR_H
 
-#include "host/machine/machine.h"
+#include "host/expression/executor.h"
 #include "split/polling.h"
 
 /* A partial, and its place among the job's. */
@@ -12,7 +12,7 @@ typedef struct PlacedPartial {
 } PlacedPartial;
 
 typedef struct Collector {
-    Machine *machine;
+    ExpressionExecutor *executor;
     const Sink *sink;
     Memory *budget;
     size_t width;           /* of a record */
@@ -56,11 +56,11 @@ static inline int64_t *collector_reserve(Collector *collector, size_t count)
     return collector->open.words + used * collector->width;
 }
 
-/* What the machine calls with each frame, by terminal. */
-void collect_rows(Machine *machine);
-void collect_top_k(Machine *machine);
-void collect_stretches(Machine *machine);
-void collect_groups(Machine *machine);
+/* What the executor calls with each batch, by terminal. */
+void collect_rows(ExpressionExecutor *executor);
+void collect_top_k(ExpressionExecutor *executor);
+void collect_stretches(ExpressionExecutor *executor);
+void collect_groups(ExpressionExecutor *executor);
 
 /* Sorts the open records, and cuts them to a top-k's limit. */
 bool sort_open_records(Collector *collector);

@@ -1,4 +1,4 @@
-/* Takes a frame's rows to their slots. */
+/* Takes a batch's rows to their slots. */
 #include "host/sink/dense_groups.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@
 
 /* After finding too many groups for few_groups.c, this many rows pass before the next look. */
 #define ROWS_BETWEEN_LOOKS 262144
-/* A frame with fewer rows than this is scattered at less cost. */
+/* A batch with fewer rows than this is scattered at less cost. */
 #define MIN_ROWS_TO_REDUCE 32
 
 /* The inverse of an odd number modulo 2^32. Each round doubles the bits that are right. */
@@ -30,8 +30,8 @@ static uint32_t odd_inverse(uint32_t odd)
     }
 
 /* A key's distance from its axis's start is a multiple of the stride, so no division is needed. */
-VECTOR_LOOP static void add_axis(uint32_t *restrict offsets, bool first, Lanes key, Facts axis,
-                                 uint32_t step, size_t count)
+VECTOR_LOOP static void add_axis(uint32_t *restrict offsets, bool first, PackedVector key,
+                                 ZoneMap axis, uint32_t step, size_t count)
 {
     int shift = __builtin_ctzll(axis.stride);
     uint32_t factor = step * odd_inverse((uint32_t)(axis.stride >> shift));
@@ -61,26 +61,27 @@ VECTOR_LOOP static void divert_masked(uint32_t *restrict offsets, const uint8_t 
 }
 
 /* In words, or in bytes if slots are bytes. */
-static const uint32_t *find_offsets(Machine *machine, const DenseTable *table, Node *const *keys)
+static const uint32_t *find_offsets(ExpressionExecutor *executor, const DenseTable *table,
+                                    Node *const *keys)
 {
-    const Frame *frame = &machine->frame;
-    uint32_t *offsets = machine_room(machine, sizeof *offsets);
+    const Batch *batch = &executor->batch;
+    uint32_t *offsets = executor_room(executor, sizeof *offsets);
     uint32_t step = (table->groups->slot_bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
     bool first = true;
 
     for (int word = table->groups->sink->key_words; word-- > 0;) {
-        Facts axis = table->box.axes[word];
+        ZoneMap axis = table->box.axes[word];
 
         if (!axis.stride)
             continue;
-        add_axis(offsets, first, node_vector(machine, keys[word])->low, axis, step, frame->count);
+        add_axis(offsets, first, node_vector(executor, keys[word])->low, axis, step, batch->count);
         step *= axis_size(axis);
         first = false;
     }
     if (first)
-        memset(offsets, 0, frame->count * sizeof *offsets);
-    if (frame->mask)
-        divert_masked(offsets, frame->mask, step, frame->count);
+        memset(offsets, 0, batch->count * sizeof *offsets);
+    if (batch->mask)
+        divert_masked(offsets, batch->mask, step, batch->count);
     return offsets;
 }
 
@@ -89,27 +90,28 @@ static bool is_tally(const Accumulator *accumulator)
     return accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP;
 }
 
-static bool groups_are_few(Machine *machine, DenseTable *table, const uint32_t *offsets)
+static bool groups_are_few(ExpressionExecutor *executor, DenseTable *table, const uint32_t *offsets)
 {
-    const Frame *frame = &machine->frame;
+    const Batch *batch = &executor->batch;
 
-    if (frame->count < MIN_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
+    if (batch->count < MIN_ROWS_TO_REDUCE || table->rows_seen < table->rows_until_few)
         return false;
-    if (few_groups_count(&table->few, machine, offsets))
+    if (few_groups_count(&table->few, executor, offsets))
         return true;
     table->rows_until_few = table->rows_seen + ROWS_BETWEEN_LOOKS;
     return false;
 }
 
-static void accumulate_slots(Machine *machine, DenseTable *table, const uint32_t *offsets)
+static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
+                             const uint32_t *offsets)
 {
     const Accumulator count_all = {.kind = ACCUMULATE_COUNT, .value = NO_STEP};
     const Sink *sink = table->groups->sink;
     int64_t *slots = (int64_t *)table->slots;
-    FewGroups *few = groups_are_few(machine, table, offsets) ? &table->few : NULL;
+    FewGroups *few = groups_are_few(executor, table, offsets) ? &table->few : NULL;
 
     if (!few)
-        accumulate_rows(machine, &count_all, slots + table->groups->tally, offsets);
+        accumulate_rows(executor, &count_all, slots + table->groups->tally, offsets);
     for (size_t group = 0; few && group < few->count; group++)
         slots[few->offsets[group] + table->groups->tally] += few->rows[group];
     for (size_t i = 0; few && i < few->rare_count; i++)
@@ -122,11 +124,11 @@ static void accumulate_slots(Machine *machine, DenseTable *table, const uint32_t
         if (is_tally(accumulator))
             continue;
         if (few)
-            accumulate_few(machine, accumulator, words, few);
+            accumulate_few(executor, accumulator, words, few);
         else if (accumulator->kind != ACCUMULATE_COUNT)
-            accumulate_rows(machine, accumulator, words, offsets);
-        else if ((value = accumulator_value(machine, accumulator)) && value->vector.states)
-            discount_nulls(machine, value->vector.states, words, offsets);
+            accumulate_rows(executor, accumulator, words, offsets);
+        else if ((value = accumulator_value(executor, accumulator)) && value->vector.states)
+            discount_nulls(executor, value->vector.states, words, offsets);
     }
 }
 
@@ -137,32 +139,32 @@ static void mark_slots(uint8_t *restrict slots, const uint32_t *restrict offsets
         slots[offsets[i]] = 1;
 }
 
-static bool hold_keys(Collector *collector, const Facts *keys)
+static bool hold_keys(Collector *collector, const ZoneMap *keys)
 {
     return box_holds(&collector->dense->box, keys, collector->sink->key_words) ||
            dense_table_hold(collector, keys);
 }
 
 /* The keys' planned ranges may be far wider than the rows at hand. */
-static bool hold_measured_keys(Collector *collector, Node *const *keys, Facts *ranges)
+static bool hold_measured_keys(Collector *collector, Node *const *keys, ZoneMap *ranges)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
 
-    machine_compact(machine);
+    executor_compact(executor);
     for (int word = 0; word < collector->sink->key_words; word++) {
-        const Vector *key = node_vector(machine, keys[word]);
-        Facts *range = &ranges[word];
+        const Vector *key = node_vector(executor, keys[word]);
+        ZoneMap *range = &ranges[word];
 
-        if (!machine_check(machine, key->states))
+        if (!executor_check(executor, key->states))
             return false;
-        lanes_measure(key->low, machine->frame.count, &range->min, &range->max);
+        packed_measure(key->low, executor->batch.count, &range->min, &range->max);
         range->stride = range->min == range->max ? 0 : range->stride;
     }
     return hold_keys(collector, ranges);
 }
 
 /* What a row costs in the accumulators, beyond its keys. */
-static unsigned accumulating_cost(Machine *machine, const Sink *sink, bool few)
+static unsigned accumulating_cost(ExpressionExecutor *executor, const Sink *sink, bool few)
 {
     unsigned cost = 0;
 
@@ -170,7 +172,7 @@ static unsigned accumulating_cost(Machine *machine, const Sink *sink, bool few)
         const Accumulator *accumulator = &sink->accumulators[i];
 
         if (accumulator->value != NO_STEP)
-            cost += machine_node(machine, accumulator->value)->cost;
+            cost += executor_node(executor, accumulator->value)->cost;
         if (!is_tally(accumulator))
             cost += accumulator->kind >= ACCUMULATE_FLOAT_SUM ? COST_SCALAR : few ? 1 : COST_GATHER;
     }
@@ -179,36 +181,36 @@ static unsigned accumulating_cost(Machine *machine, const Sink *sink, bool few)
 
 bool collect_dense(Collector *collector)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
     DenseTable *table = collector->dense;
     const Sink *sink = collector->sink;
     Node *keys[MAX_AXES];
-    Facts ranges[MAX_AXES];
+    ZoneMap ranges[MAX_AXES];
 
     if (sink->key_words > MAX_AXES)
         return false;
 
-    unsigned cost = accumulating_cost(machine, sink, table->rows_seen >= table->rows_until_few);
+    unsigned cost = accumulating_cost(executor, sink, table->rows_seen >= table->rows_until_few);
 
     for (int word = 0; word < sink->key_words; word++) {
-        keys[word] = machine_node(machine, sink->words[word]);
-        ranges[word] = keys[word]->facts;
+        keys[word] = executor_node(executor, sink->words[word]);
+        ranges[word] = keys[word]->zone_map;
         cost += keys[word]->cost + COST_VECTOR;
     }
-    table->rows_seen += machine->frame.live;
-    machine_compact_for(machine, cost);
+    table->rows_seen += executor->batch.live;
+    executor_compact_for(executor, cost);
     if (!hold_keys(collector, ranges) && !hold_measured_keys(collector, keys, ranges))
         return false;
     for (int word = 0; word < sink->key_words; word++) {
         if (ranges[word].states &&
-            !machine_check(machine, node_vector(machine, keys[word])->states))
+            !executor_check(executor, node_vector(executor, keys[word])->states))
             return true;
     }
     if (!sink->accumulator_count)
-        mark_slots(table->slots, find_offsets(machine, table, keys), machine->frame.count);
+        mark_slots(table->slots, find_offsets(executor, table, keys), executor->batch.count);
     else if (table->box.slots == 1 && sink->accumulator_count == 1 && is_tally(sink->accumulators))
-        *(int64_t *)table->slots += (int64_t)machine->frame.live;
+        *(int64_t *)table->slots += (int64_t)executor->batch.live;
     else
-        accumulate_slots(machine, table, find_offsets(machine, table, keys));
+        accumulate_slots(executor, table, find_offsets(executor, table, keys));
     return true;
 }

@@ -21,7 +21,7 @@
 typedef struct Box {
     size_t slots; /* 0 until there is a box */
     unsigned growths;
-    Facts axes[MAX_AXES];
+    ZoneMap axes[MAX_AXES];
 } Box;
 
 /*
@@ -54,16 +54,16 @@ void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t
 DenseTable *dense_table_create(DenseGroups *groups, Memory *scratch); /* or NULL */
 void dense_table_destroy(DenseTable *table);
 
-/* False if the frame's keys are too far apart. */
+/* False if the batch's keys are too far apart. */
 bool collect_dense(Collector *collector);
 
 /* Widens the job's box to hold these keys, and moves the table to it. False if it cannot. */
-bool dense_table_hold(Collector *collector, const Facts *keys);
-bool box_holds(const Box *box, const Facts *keys, int key_words);
+bool dense_table_hold(Collector *collector, const ZoneMap *keys);
+bool box_holds(const Box *box, const ZoneMap *keys, int key_words);
 
-static inline size_t axis_size(Facts axis)
+static inline size_t axis_size(ZoneMap axis)
 {
-    return axis.stride ? facts_span(axis) / axis.stride + 1 : 1;
+    return axis.stride ? zone_map_span(axis) / axis.stride + 1 : 1;
 }
 
 /*

@@ -48,14 +48,14 @@ void dense_table_destroy(DenseTable *table)
     }
 }
 
-static bool axis_holds(Facts axis, Facts keys)
+static bool axis_holds(ZoneMap axis, ZoneMap keys)
 {
     return axis.min <= keys.min && keys.max <= axis.max &&
            (axis.stride <= 1 || (keys.stride % axis.stride == 0 &&
                                  ((uint64_t)keys.min - (uint64_t)axis.min) % axis.stride == 0));
 }
 
-bool box_holds(const Box *box, const Facts *keys, int key_words)
+bool box_holds(const Box *box, const ZoneMap *keys, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
         if (!axis_holds(box->axes[word], keys[word]))
@@ -65,7 +65,7 @@ bool box_holds(const Box *box, const Facts *keys, int key_words)
 }
 
 /* Keys that have passed an end once are likely to again. */
-static Facts add_slack(Facts axis, Facts old, unsigned growths)
+static ZoneMap add_slack(ZoneMap axis, ZoneMap old, unsigned growths)
 {
     size_t size = axis_size(axis);
     Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * axis.stride;
@@ -80,15 +80,16 @@ static Facts add_slack(Facts axis, Facts old, unsigned growths)
 }
 
 /* Leaves the box alone, and returns false, if it would have more than `most_slots`. */
-static bool grow_box(Box *box, const Facts *keys, int key_words, size_t most_slots, bool with_slack)
+static bool grow_box(Box *box, const ZoneMap *keys, int key_words, size_t most_slots,
+                     bool with_slack)
 {
-    Facts axes[MAX_AXES];
+    ZoneMap axes[MAX_AXES];
     size_t slots = 1;
 
     for (int word = 0; word < key_words; word++) {
-        Facts axis = box->slots ? facts_hull(box->axes[word], keys[word]) : keys[word];
+        ZoneMap axis = box->slots ? zone_map_hull(box->axes[word], keys[word]) : keys[word];
 
-        if (axis.stride && facts_span(axis) / axis.stride >= most_slots)
+        if (axis.stride && zone_map_span(axis) / axis.stride >= most_slots)
             return false;
         axes[word] = with_slack ? add_slack(axis, box->axes[word], box->growths) : axis;
         slots *= axis_size(axes[word]);
@@ -106,10 +107,10 @@ static size_t slot_of(const Box *box, const int64_t *key, int key_words)
     size_t slot = 0;
 
     for (int word = 0; word < key_words; word++) {
-        Facts axis = box->axes[word];
+        ZoneMap axis = box->axes[word];
         uint64_t distance = (uint64_t)key[word] - (uint64_t)axis.min;
 
-        slot = axis.stride <= 1 ? slot * (facts_span(axis) + 1) + distance
+        slot = axis.stride <= 1 ? slot * (zone_map_span(axis) + 1) + distance
                                 : slot * axis_size(axis) + distance / axis.stride;
     }
     return slot;
@@ -118,7 +119,7 @@ static size_t slot_of(const Box *box, const int64_t *key, int key_words)
 static void key_of(const Box *box, size_t slot, int64_t *key, int key_words)
 {
     for (int word = key_words; word-- > 0;) {
-        Facts axis = box->axes[word];
+        ZoneMap axis = box->axes[word];
 
         key[word] = (int64_t)(axis.min + slot % axis_size(axis) * axis.stride);
         slot /= axis_size(axis);
@@ -149,7 +150,7 @@ static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_c
     size_t width = groups->slot_bytes / sizeof *slots;
 
     EACH_BLOCK (start, count, slot_count, records_between_polls(width), NULL) {
-        if (machine_cancelled(collector->machine))
+        if (executor_cancelled(collector->executor))
             return false;
         for (int word = 0; word < sink->record_words - sink->key_words; word++) {
             for (size_t slot = start; groups->initial[word] && slot < start + count; slot++)
@@ -169,7 +170,7 @@ static bool copy_used_slots(Collector *collector, uint8_t *slots, const Box *box
 
     key_of(&table->box, 0, key, key_words);
     EACH_BLOCK (start, count, table->box.slots, records_between_polls(collector->width), NULL) {
-        if (machine_cancelled(collector->machine))
+        if (executor_cancelled(collector->executor))
             return false;
         for (size_t slot = start; slot < start + count;
              slot++, next_key(&table->box, key, key_words)) {
@@ -189,7 +190,7 @@ static bool move_table(Collector *collector, const Box *box)
     uint8_t *slots = memory_alloc_zero(memory, (box->slots + 1) * size);
 
     if (!slots) {
-        machine_fail(collector->machine, FAILURE_MEMORY);
+        executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
     if (!initialize_slots(collector, (int64_t *)slots, box->slots + 1) ||
@@ -205,7 +206,7 @@ static bool move_table(Collector *collector, const Box *box)
     return true;
 }
 
-bool dense_table_hold(Collector *collector, const Facts *keys)
+bool dense_table_hold(Collector *collector, const ZoneMap *keys)
 {
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
@@ -258,7 +259,7 @@ static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int6
 static bool box_has_key(const Box *box, const int64_t *key, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
-        if (!axis_holds(box->axes[word], (Facts){.min = key[word], .max = key[word]}))
+        if (!axis_holds(box->axes[word], (ZoneMap){.min = key[word], .max = key[word]}))
             return false;
     }
     return true;
@@ -274,7 +275,7 @@ static void absorb_run(Collector *collector, RecordRun *run)
     unsigned fault = 0;
 
     EACH_BLOCK (start, count, run->count, records_between_polls(width), NULL) {
-        if (machine_cancelled(collector->machine))
+        if (executor_cancelled(collector->executor))
             break;
         for (size_t i = start; i < start + count; i++) {
             const int64_t *record = run->words + i * width;
@@ -290,7 +291,7 @@ static void absorb_run(Collector *collector, RecordRun *run)
     }
     run->count = kept;
     if (fault)
-        machine_fail(collector->machine, fault);
+        executor_fail(collector->executor, fault);
 }
 
 void dense_table_close(Collector *collector)
@@ -359,7 +360,7 @@ static void write_keys(const Box *box, int key_words, size_t start, const uint16
 {
     int64_t key[MAX_AXES];
     int last = key_words - 1;
-    Facts inner = box->axes[last];
+    ZoneMap inner = box->axes[last];
     size_t size = axis_size(inner);
 
     for (size_t i = 0, stop; i < run.count; i = stop) {
@@ -412,7 +413,7 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
     unsigned fault = 0;
 
     for (size_t i = 1; i < count; i++) {
-        if (team_stopping(collectors[0]->machine->shared->resources.team, thread))
+        if (team_stopping(collectors[0]->executor->shared->resources.team, thread))
             return 0;
         fault |=
             fold_slots(groups, slots, collectors[i]->dense->slots + start * size, stop - start);

@@ -57,27 +57,27 @@ VECTOR_LOOP static void count_rows(int64_t *results, const FewGroups *few, size_
 }
 
 /* Distances of up to two bytes sum in 32 bits, so twice as many fit a register. */
-VECTOR_LOOP static void sum_short_distances(int64_t *results, const FewGroups *few, Lanes lanes,
-                                            size_t count)
+VECTOR_LOOP static void sum_short_distances(int64_t *results, const FewGroups *few,
+                                            PackedVector packed, size_t count)
 {
     const uint32_t *restrict rows = few->row_offsets;
 
-    if (lanes.width == 1) {
-        REDUCE(uint32_t, uint32_t, 0, ((const uint8_t *)lanes.data)[i], FOLD_SUM)
+    if (packed.width == 1) {
+        REDUCE(uint32_t, uint32_t, 0, ((const uint8_t *)packed.data)[i], FOLD_SUM)
     } else {
-        REDUCE(uint32_t, uint32_t, 0, ((const uint16_t *)lanes.data)[i], FOLD_SUM)
+        REDUCE(uint32_t, uint32_t, 0, ((const uint16_t *)packed.data)[i], FOLD_SUM)
     }
 }
 
-VECTOR_LOOP static void sum_long_distances(int64_t *results, const FewGroups *few, Lanes lanes,
-                                           size_t count)
+VECTOR_LOOP static void sum_long_distances(int64_t *results, const FewGroups *few,
+                                           PackedVector packed, size_t count)
 {
     const int64_t *restrict rows = few->wide_offsets;
 
-    if (lanes.width == 4) {
-        REDUCE(int64_t, uint64_t, 0, ((const uint32_t *)lanes.data)[i], FOLD_SUM)
+    if (packed.width == 4) {
+        REDUCE(int64_t, uint64_t, 0, ((const uint32_t *)packed.data)[i], FOLD_SUM)
     } else {
-        REDUCE(int64_t, uint64_t, 0, ((const uint64_t *)lanes.data)[i], FOLD_SUM)
+        REDUCE(int64_t, uint64_t, 0, ((const uint64_t *)packed.data)[i], FOLD_SUM)
     }
 }
 
@@ -95,15 +95,15 @@ typedef struct Candidate {
     uint32_t rows;
 } Candidate;
 
-/* The frame's groups, the commonest first. 0 if there are too many. */
-static size_t rank_groups(Candidate *candidates, const Frame *frame, const uint32_t *offsets)
+/* The batch's groups, the commonest first. 0 if there are too many. */
+static size_t rank_groups(Candidate *candidates, const Batch *batch, const uint32_t *offsets)
 {
     size_t count = 0;
 
-    EACH_ROW (i, frame->count) {
+    EACH_ROW (i, batch->count) {
         size_t place = 0;
 
-        if (frame->mask && !frame->mask[i])
+        if (batch->mask && !batch->mask[i])
             continue;
         while (place < count && candidates[place].offset != offsets[i])
             place++;
@@ -121,14 +121,14 @@ static size_t rank_groups(Candidate *candidates, const Frame *frame, const uint3
 }
 
 /* Takes whole passes of groups, until half of the rare rows allowed are left. */
-static void choose_groups(FewGroups *few, const Frame *frame)
+static void choose_groups(FewGroups *few, const Batch *batch)
 {
     Candidate candidates[MAX_CANDIDATES];
-    size_t count = rank_groups(candidates, frame, few->row_offsets);
-    size_t left = frame->live;
+    size_t count = rank_groups(candidates, batch, few->row_offsets);
+    size_t left = batch->live;
 
     for (few->count = 0; few->count < count && few->count < MAX_FEW_GROUPS; few->count++) {
-        if (few->count % GROUPS_PER_PASS == 0 && left <= frame->live / ROWS_PER_RARE_ROW / 2)
+        if (few->count % GROUPS_PER_PASS == 0 && left <= batch->live / ROWS_PER_RARE_ROW / 2)
             break;
         few->offsets[few->count] = candidates[few->count].offset;
         left -= candidates[few->count].rows;
@@ -153,31 +153,31 @@ VECTOR_LOOP static void flag_other_groups(uint8_t *restrict flags, const FewGrou
     }
 }
 
-static void list_rare_rows(FewGroups *few, Machine *machine)
+static void list_rare_rows(FewGroups *few, ExpressionExecutor *executor)
 {
-    const Frame *frame = &machine->frame;
+    const Batch *batch = &executor->batch;
 
-    flag_other_groups(machine->flags, few, frame->count);
-    flags_restrict(machine->flags, machine->flags, frame->mask, NULL, frame->count);
-    flags_positions(machine->positions, machine->flags, frame->count);
-    memcpy(few->rare, machine->positions, few->rare_count * sizeof *few->rare);
+    flag_other_groups(executor->flags, few, batch->count);
+    flags_restrict(executor->flags, executor->flags, batch->mask, NULL, batch->count);
+    flags_positions(executor->positions, executor->flags, batch->count);
+    memcpy(few->rare, executor->positions, few->rare_count * sizeof *few->rare);
 }
 
-static size_t count_members(FewGroups *few, const Frame *frame)
+static size_t count_members(FewGroups *few, const Batch *batch)
 {
     int64_t results[MAX_FEW_GROUPS];
     size_t members = 0;
 
-    count_rows(results, few, frame->count);
+    count_rows(results, few, batch->count);
     for (size_t group = 0; group < few->count; group++)
         members += few->rows[group] = (uint32_t)results[group];
     return members;
 }
 
-static bool holds_nearly_all(FewGroups *few, const Frame *frame)
+static bool holds_nearly_all(FewGroups *few, const Batch *batch)
 {
-    few->rare_count = frame->live - count_members(few, frame);
-    return few->rare_count <= frame->live / ROWS_PER_RARE_ROW;
+    few->rare_count = batch->live - count_members(few, batch);
+    return few->rare_count <= batch->live / ROWS_PER_RARE_ROW;
 }
 
 /* A group without rows is listed on only while it costs no further pass. */
@@ -191,73 +191,75 @@ static void drop_empty_groups(FewGroups *few)
     }
 }
 
-bool few_groups_count(FewGroups *few, Machine *machine, const uint32_t *offsets)
+bool few_groups_count(FewGroups *few, ExpressionExecutor *executor, const uint32_t *offsets)
 {
-    const Frame *frame = &machine->frame;
+    const Batch *batch = &executor->batch;
 
     few->row_offsets = offsets;
     few->wide_offsets = NULL;
-    if (!holds_nearly_all(few, frame)) {
-        choose_groups(few, frame);
-        if (!holds_nearly_all(few, frame)) {
+    if (!holds_nearly_all(few, batch)) {
+        choose_groups(few, batch);
+        if (!holds_nearly_all(few, batch)) {
             few->count = 0;
             return false;
         }
     }
     drop_empty_groups(few);
     if (few->rare_count)
-        list_rare_rows(few, machine);
+        list_rare_rows(few, executor);
     return true;
 }
 
-static void widen_offsets(Machine *machine, FewGroups *few)
+static void widen_offsets(ExpressionExecutor *executor, FewGroups *few)
 {
     if (!few->wide_offsets) {
-        int64_t *wide = machine_room(machine, sizeof *wide);
+        int64_t *wide = executor_room(executor, sizeof *wide);
 
-        lanes_widen(wide, (Lanes){few->row_offsets, 0, sizeof(uint32_t)}, machine->frame.count);
+        packed_widen(wide, (PackedVector){few->row_offsets, 0, sizeof(uint32_t)},
+                     executor->batch.count);
         few->wide_offsets = wide;
     }
 }
 
-static void sum_lanes(Machine *machine, int64_t *sums, FewGroups *few, Lanes lanes)
+static void sum_packed(ExpressionExecutor *executor, int64_t *sums, FewGroups *few,
+                       PackedVector packed)
 {
-    if (lanes.width <= 2) {
-        sum_short_distances(sums, few, lanes, machine->frame.count);
+    if (packed.width <= 2) {
+        sum_short_distances(sums, few, packed, executor->batch.count);
     } else {
-        widen_offsets(machine, few);
-        sum_long_distances(sums, few, lanes, machine->frame.count);
+        widen_offsets(executor, few);
+        sum_long_distances(sums, few, packed, executor->batch.count);
     }
     for (size_t group = 0; group < few->count; group++)
-        sums[group] = (int64_t)(sums[group] + (uint64_t)lanes.base * few->rows[group]);
+        sums[group] = (int64_t)(sums[group] + (uint64_t)packed.base * few->rows[group]);
 }
 
-static void find_extremes(Machine *machine, const Accumulator *accumulator, Node *value,
+static void find_extremes(ExpressionExecutor *executor, const Accumulator *accumulator, Node *value,
                           int64_t *results, FewGroups *few)
 {
     int64_t flip = accumulator->kind == ACCUMULATE_MAX ? -1 : 0;
-    const int64_t *words = value->vector.states ? present_lanes(machine, accumulator, value).data
-                                                : node_words(machine, value);
+    const int64_t *words = value->vector.states ? present_packed(executor, accumulator, value).data
+                                                : node_words(executor, value);
 
-    widen_offsets(machine, few);
-    find_least(results, few, words, flip, machine->frame.count);
+    widen_offsets(executor, few);
+    find_least(results, few, words, flip, executor->batch.count);
     for (size_t group = 0; group < few->count; group++)
         results[group] ^= flip;
 }
 
 /* With few NULLs, it is cheaper to sum their arbitrary words too, and take those out again. */
-static void sum_values(Machine *machine, const Accumulator *accumulator, const Node *value,
-                       int64_t *sums, FewGroups *few)
+static void sum_values(ExpressionExecutor *executor, const Accumulator *accumulator,
+                       const Node *value, int64_t *sums, FewGroups *few)
 {
     const Vector *vector = &value->vector;
-    size_t nulls = vector->states ? list_nulls(machine, vector->states) : 0;
+    size_t nulls = vector->states ? list_nulls(executor, vector->states) : 0;
 
-    if (!vector->low.width || nulls > machine->frame.count / ROWS_PER_RARE_ROW)
-        return sum_lanes(machine, sums, few, present_lanes(machine, accumulator, value));
-    sum_lanes(machine, sums, few, vector->low);
+    if (!vector->low.width || nulls > executor->batch.count / ROWS_PER_RARE_ROW)
+        return sum_packed(executor, sums, few, present_packed(executor, accumulator, value));
+    sum_packed(executor, sums, few, vector->low);
     EACH_ROW (i, nulls) {
-        uint64_t word = lanes_word(vector->low, machine->positions[i]);
-        uint32_t offset = few->row_offsets[machine->positions[i]];
+        uint64_t word = packed_word(vector->low, executor->positions[i]);
+        uint32_t offset = few->row_offsets[executor->positions[i]];
 
         for (size_t group = 0; group < few->count; group++)
             sums[group] = (int64_t)(sums[group] - (few->offsets[group] == offset) * word);
@@ -274,7 +276,7 @@ LOOP_BODY void fold_word(AccumulatorKind kind, int64_t *into, int64_t word)
         *into = word_fold(kind, *into, word);
 }
 
-void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *words,
+void accumulate_few(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                     FewGroups *few)
 {
     AccumulatorKind kind = accumulator->kind;
@@ -282,21 +284,21 @@ void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *w
 
     if (kind != ACCUMULATE_COUNT && kind != ACCUMULATE_SUM && kind != ACCUMULATE_MIN &&
         kind != ACCUMULATE_MAX)
-        return accumulate_rows(machine, accumulator, words, few->row_offsets);
+        return accumulate_rows(executor, accumulator, words, few->row_offsets);
 
-    Node *value = accumulator_value(machine, accumulator);
+    Node *value = accumulator_value(executor, accumulator);
     const uint8_t *states = value ? value->vector.states : NULL;
 
     if (!value || (kind == ACCUMULATE_COUNT && !states))
         return;
     if (kind == ACCUMULATE_COUNT)
-        sum_lanes(machine, results, few, lanes_of_flags(states));
+        sum_packed(executor, results, few, packed_of_flags(states));
     else if (kind != ACCUMULATE_SUM)
-        find_extremes(machine, accumulator, value, results, few);
-    else if (sums_fit(machine, value))
-        sum_values(machine, accumulator, value, results, few);
+        find_extremes(executor, accumulator, value, results, few);
+    else if (sums_fit(executor, value))
+        sum_values(executor, accumulator, value, results, few);
     else
-        return accumulate_rows(machine, accumulator, words, few->row_offsets);
+        return accumulate_rows(executor, accumulator, words, few->row_offsets);
     for (size_t group = 0; group < few->count; group++)
         fold_word(kind, words + few->offsets[group], results[group]);
     EACH_ROW (i, few->rare_count) {
@@ -305,6 +307,6 @@ void accumulate_few(Machine *machine, const Accumulator *accumulator, int64_t *w
         if (kind == ACCUMULATE_COUNT)
             fold_word(kind, words + few->row_offsets[row], states[row]);
         else if (!states || !states[row])
-            fold_word(kind, words + few->row_offsets[row], lanes_word(value->vector.low, row));
+            fold_word(kind, words + few->row_offsets[row], packed_word(value->vector.low, row));
     }
 }

@@ -31,13 +31,13 @@ typedef struct GroupIndex {
 } GroupIndex;
 
 /* False if the query is cancelled. */
-static bool rehash(Machine *machine, GroupIndex *index, const GroupIndex *old)
+static bool rehash(ExpressionExecutor *executor, GroupIndex *index, const GroupIndex *old)
 {
     int shift = 64 - index->slot_bits;
     size_t mask = SIZE_MAX >> shift;
 
     EACH_BLOCK (start, count, (size_t)1 << old->slot_bits, WORDS_BETWEEN_POLLS, NULL) {
-        if (machine_cancelled(machine))
+        if (executor_cancelled(executor))
             return false;
         for (size_t at = start; at < start + count; at++) {
             uint64_t slot = old->slots[at];
@@ -68,13 +68,13 @@ static bool reserve_slots(Collector *collector, size_t groups)
     if (bits <= TAG_BITS && groups * collector->width < UINT32_MAX / 2)
         index = memory_alloc_zero(collector->budget, sizeof *index + (mask + 1) * sizeof(uint64_t));
     if (!index) {
-        machine_fail(collector->machine, FAILURE_MEMORY);
+        executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
     if (old)
         *index = *old;
     index->slot_bits = bits;
-    if (old && !rehash(collector->machine, index, old)) {
+    if (old && !rehash(collector->executor, index, old)) {
         memory_free(collector->budget, index);
         return false;
     }
@@ -146,7 +146,7 @@ static bool restart_if_useless(Collector *collector)
 {
     GroupIndex *index = collector->index;
     size_t groups = collector->open.count;
-    int threads = team_size(collector->machine->shared->resources.team);
+    int threads = team_size(collector->executor->shared->resources.team);
 
     if (groups < GROUPS_ON_TRIAL || index->rows - groups > index->rows / ROWS_PER_FIND ||
         index->sealed_bytes * threads > memory_available(collector->budget) / 2)
@@ -161,23 +161,23 @@ static bool restart_if_useless(Collector *collector)
 
 static void collect_hashed(Collector *collector)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
     const Sink *sink = collector->sink;
     size_t key_words = sink->key_words;
     const int64_t *keys[MAX_SINK_WORDS];
 
-    machine_compact(machine);
+    executor_compact(executor);
     EACH_ROW (word, key_words) {
-        Node *key = machine_node(machine, sink->words[word]);
+        Node *key = executor_node(executor, sink->words[word]);
 
-        keys[word] = node_words(machine, key);
-        if (!machine_check(machine, key->vector.states))
+        keys[word] = node_words(executor, key);
+        if (!executor_check(executor, key->vector.states))
             return;
     }
 
-    size_t count = machine->frame.count;
-    uint64_t *hashes = (uint64_t *)machine->words;
-    uint32_t *offsets = machine_room(machine, sizeof *offsets);
+    size_t count = executor->batch.count;
+    uint64_t *hashes = (uint64_t *)executor->words;
+    uint32_t *offsets = executor_room(executor, sizeof *offsets);
 
     if (!reserve_slots(collector, collector->open.count + count) ||
         !collector_reserve(collector, 1))
@@ -188,15 +188,15 @@ static void collect_hashed(Collector *collector)
                            : find_groups(collector, keys, key_words, hashes, offsets, count)))
         return;
     for (int i = 0; i < sink->accumulator_count; i++)
-        accumulate_rows(machine, &sink->accumulators[i],
+        accumulate_rows(executor, &sink->accumulators[i],
                         collector->open.words + sink->accumulators[i].offset, offsets);
     collector->index->rows += count;
     restart_if_useless(collector);
 }
 
-void collect_groups(Machine *machine)
+void collect_groups(ExpressionExecutor *executor)
 {
-    Collector *collector = machine->sink;
+    Collector *collector = executor->sink;
 
     if (!collect_dense(collector))
         collect_hashed(collector);

@@ -9,21 +9,21 @@
 /* Fewer candidates than this are not worth a sort, or a batch's own bound. */
 #define FEW_CANDIDATES 64
 
-void collect_rows(Machine *machine)
+void collect_rows(ExpressionExecutor *executor)
 {
-    Collector *collector = machine->sink;
+    Collector *collector = executor->sink;
     size_t width = collector->width;
 
-    machine_compact(machine);
+    executor_compact(executor);
 
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
     int64_t *records = collector_reserve(collector, count);
 
     for (size_t word = 0; records && word < width; word++) {
-        Node *node = machine_node(machine, collector->sink->words[word]);
-        const int64_t *restrict words = node_words(machine, node);
+        Node *node = executor_node(executor, collector->sink->words[word]);
+        const int64_t *restrict words = node_words(executor, node);
 
-        if (!machine_check(machine, node->vector.states))
+        if (!executor_check(executor, node->vector.states))
             return;
         EACH_ROW (i, count)
             records[i * width + word] = words[i];
@@ -47,13 +47,13 @@ static void lower_cutoff(Shared *shared, int64_t word)
 bool sort_open_records(Collector *collector)
 {
     const Sink *sink = collector->sink;
-    Shared *shared = collector->machine->shared;
+    Shared *shared = collector->executor->shared;
     RecordRun *open = &collector->open;
 
     if (open->count > collector->kept &&
         !sort_records(*open, sink->record_words, sink->key_words, shared->resources.team,
-                      collector->machine->thread, collector->budget)) {
-        machine_fail(collector->machine, FAILURE_MEMORY);
+                      collector->executor->thread, collector->budget)) {
+        executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
     if (sink->terminal != TERMINAL_TOP_K || open->count < (uint64_t)sink->limit)
@@ -64,7 +64,7 @@ bool sort_open_records(Collector *collector)
     while (sink->keep_ties && kept < open->count &&
            record_compare(open->words + kept * collector->width, last_winner(collector),
                           sink->key_words) == 0) {
-        if (++kept % WORDS_BETWEEN_POLLS == 0 && machine_cancelled(collector->machine))
+        if (++kept % WORDS_BETWEEN_POLLS == 0 && executor_cancelled(collector->executor))
             return false;
     }
     collector->kept = open->count = kept;
@@ -90,18 +90,18 @@ VECTOR_LOOP static size_t break_ties(uint8_t *restrict ahead, uint8_t *restrict 
 /* Masks out the rows that come after the last winner. False if none is left. */
 static bool keep_contenders(Collector *collector)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
     const Sink *sink = collector->sink;
-    size_t count = machine->frame.count;
-    uint8_t *ahead = memset(machine->flags, 0, count);
-    uint8_t *tied = memset(machine_room(machine, 1), 1, count);
+    size_t count = executor->batch.count;
+    uint8_t *ahead = memset(executor->flags, 0, count);
+    uint8_t *tied = memset(executor_room(executor, 1), 1, count);
     size_t ties = count;
 
     for (int word = 0; ties && word < sink->key_words; word++) {
-        Node *node = machine_node(machine, sink->words[word]);
-        const int64_t *words = node_words(machine, node);
+        Node *node = executor_node(executor, sink->words[word]);
+        const int64_t *words = node_words(executor, node);
 
-        if (!machine_check(machine, node->vector.states))
+        if (!executor_check(executor, node->vector.states))
             return false;
         ties = break_ties(ahead, tied, words, last_winner(collector)[word], count);
     }
@@ -109,7 +109,7 @@ static bool keep_contenders(Collector *collector)
         EACH_ROW (i, count)
             ahead[i] |= tied[i];
     }
-    return machine_restrict(machine, ahead, NULL);
+    return executor_restrict(executor, ahead, NULL);
 }
 
 /* Deals the words into `limit` hands. No more than the worst of the hands' best can win. */
@@ -133,40 +133,40 @@ VECTOR_LOOP static int64_t bound_of_winners(int64_t *restrict best, const int64_
 /* When rows come worst first, every one beats the winners so far, but few beat their own batch. */
 static bool keep_best_of_batch(Collector *collector)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
     const Sink *sink = collector->sink;
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
 
     for (int word = 0; word < sink->key_words; word++) {
-        Node *node = machine_node(machine, sink->words[word]);
-        const int64_t *words = node_words(machine, node);
+        Node *node = executor_node(executor, sink->words[word]);
+        const int64_t *words = node_words(executor, node);
         int64_t min;
         int64_t max;
 
-        if (!machine_check(machine, node->vector.states))
+        if (!executor_check(executor, node->vector.states))
             return false;
-        lanes_measure(lanes_of_words(words), count, &min, &max);
+        packed_measure(packed_of_words(words), count, &min, &max);
         if (min == max)
             continue;
-        max = bound_of_winners(machine->words, words, sink->limit, count);
-        lanes_test_range(machine->flags, lanes_of_words(words), min, max, count);
-        return machine_restrict(machine, machine->flags, NULL);
+        max = bound_of_winners(executor->words, words, sink->limit, count);
+        packed_test_range(executor->flags, packed_of_words(words), min, max, count);
+        return executor_restrict(executor, executor->flags, NULL);
     }
     return true;
 }
 
-void collect_top_k(Machine *machine)
+void collect_top_k(ExpressionExecutor *executor)
 {
-    Collector *collector = machine->sink;
+    Collector *collector = executor->sink;
     size_t limit = collector->sink->limit;
 
-    machine_compact_for(machine, COST_SCALAR);
+    executor_compact_for(executor, COST_SCALAR);
     if (collector->kept && !keep_contenders(collector))
         return;
-    machine_compact(machine);
-    if (machine->frame.count > limit + FEW_CANDIDATES && !keep_best_of_batch(collector))
+    executor_compact(executor);
+    if (executor->batch.count > limit + FEW_CANDIDATES && !keep_best_of_batch(collector))
         return;
-    collect_rows(machine);
+    collect_rows(executor);
     if (collector->open.count >= (collector->kept ? 2 * collector->kept + FEW_CANDIDATES : limit))
         sort_open_records(collector);
 }

@@ -6,53 +6,53 @@
 #include "program/accumulator.h"
 #include "program/dispatch.h"
 
-/* A frame's stretches. The first may go on with the last open record. */
+/* A batch's stretches. The first may go on with the last open record. */
 typedef struct Stretches {
     size_t count;
-    const uint16_t *starts; /* and the frame's end */
+    const uint16_t *starts; /* and the batch's end */
     int64_t *records;
     size_t width;
     const uint8_t *changes;  /* flags of the starts */
     const uint32_t *offsets; /* of each row's record, once that is needed */
 } Stretches;
 
-VECTOR_LOOP static void flag_changes(uint8_t *restrict flags, Lanes lanes, size_t count)
+VECTOR_LOOP static void flag_changes(uint8_t *restrict flags, PackedVector packed, size_t count)
 {
-    if (lanes.width)
-        WITH_LANE(Lane, lanes.width, {
-            const Lane *restrict data = lanes.data;
+    if (packed.width)
+        WITH_LANE(Lane, packed.width, {
+            const Lane *restrict data = packed.data;
 
             for (size_t i = 1; i < count; i++)
                 flags[i] |= data[i] != data[i - 1];
         });
 }
 
-static void copy_keys(const Stretches *stretches, int word, Lanes lanes)
+static void copy_keys(const Stretches *stretches, int word, PackedVector packed)
 {
     int64_t *restrict into = stretches->records + word;
     const uint16_t *restrict starts = stretches->starts;
     size_t width = stretches->width;
     size_t count = stretches->count;
 
-    if (!lanes.width) {
+    if (!packed.width) {
         EACH_ROW (i, count)
-            into[i * width] = lanes.base;
+            into[i * width] = packed.base;
         return;
     }
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *restrict data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *restrict data = packed.data;
 
         EACH_ROW (i, count)
-            into[i * width] = (int64_t)((uint64_t)lanes.base + data[starts[i]]);
+            into[i * width] = (int64_t)((uint64_t)packed.base + data[starts[i]]);
     });
 }
 
-static const uint32_t *row_offsets(Machine *machine, Stretches *stretches)
+static const uint32_t *row_offsets(ExpressionExecutor *executor, Stretches *stretches)
 {
     if (!stretches->offsets) {
-        uint32_t *restrict offsets = machine_room(machine, sizeof *offsets);
+        uint32_t *restrict offsets = executor_room(executor, sizeof *offsets);
         const uint8_t *restrict changes = stretches->changes;
-        size_t count = machine->frame.count;
+        size_t count = executor->batch.count;
         uint32_t width = stretches->width;
         uint32_t offset = -width;
 
@@ -64,21 +64,21 @@ static const uint32_t *row_offsets(Machine *machine, Stretches *stretches)
 }
 
 /* A stretch's sum is the difference of two running totals, which cost no branch and no reload. */
-static void sum_stretches(Machine *machine, const Stretches *stretches, int64_t *restrict words,
-                          Lanes lanes)
+static void sum_stretches(ExpressionExecutor *executor, const Stretches *stretches,
+                          int64_t *restrict words, PackedVector packed)
 {
     const uint16_t *restrict starts = stretches->starts;
     size_t width = stretches->width;
-    size_t rows = machine->frame.count;
+    size_t rows = executor->batch.count;
     size_t count = stretches->count;
-    int64_t *totals = machine->words;
+    int64_t *totals = executor->words;
     int64_t total = 0;
 
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *data = packed.data;
 
         _Pragma("GCC unroll 4") EACH_ROW (i, rows) totals[i] = total +=
-            (int64_t)((uint64_t)lanes.base + data[i]);
+            (int64_t)((uint64_t)packed.base + data[i]);
     });
     total = totals[starts[1] - 1];
     sum_add(words, total);
@@ -105,63 +105,64 @@ static void count_stretches(const Stretches *stretches, int64_t *restrict words)
 static void accumulate_stretches(Collector *collector, const Accumulator *accumulator,
                                  Stretches *stretches)
 {
-    Machine *machine = collector->machine;
+    ExpressionExecutor *executor = collector->executor;
     int64_t *words = stretches->records + accumulator->offset;
     Node *value = NULL;
 
-    if (accumulator->value != NO_STEP && !(value = accumulator_value(machine, accumulator)))
+    if (accumulator->value != NO_STEP && !(value = accumulator_value(executor, accumulator)))
         return;
     if (accumulator->kind == ACCUMULATE_COUNT && (!value || !value->vector.states))
         return count_stretches(stretches, words);
-    if (accumulator->kind == ACCUMULATE_SUM && sums_fit(machine, value))
-        return sum_stretches(machine, stretches, words, present_lanes(machine, accumulator, value));
+    if (accumulator->kind == ACCUMULATE_SUM && sums_fit(executor, value))
+        return sum_stretches(executor, stretches, words,
+                             present_packed(executor, accumulator, value));
     for (int word = 0; word < accumulator->words; word++) {
         int64_t initial = collector->initial[accumulator->offset + word];
 
         for (size_t i = 1; i < stretches->count; i++)
             words[i * collector->width + word] = initial;
     }
-    accumulate_rows(machine, accumulator, words, row_offsets(machine, stretches));
+    accumulate_rows(executor, accumulator, words, row_offsets(executor, stretches));
 }
 
-void collect_stretches(Machine *machine)
+void collect_stretches(ExpressionExecutor *executor)
 {
-    Collector *collector = machine->sink;
+    Collector *collector = executor->sink;
     const Sink *sink = collector->sink;
     size_t width = collector->width;
 
-    machine_compact(machine);
+    executor_compact(executor);
 
-    size_t rows = machine->frame.count;
-    uint8_t *changes = memset(machine_room(machine, 1), 0, rows);
+    size_t rows = executor->batch.count;
+    uint8_t *changes = memset(executor_room(executor, 1), 0, rows);
     size_t open = collector->open.count;
     bool goes_on = open > 0;
 
     for (int word = 0; word < sink->key_words; word++) {
-        const Vector *key = node_vector(machine, machine_node(machine, sink->words[word]));
+        const Vector *key = node_vector(executor, executor_node(executor, sink->words[word]));
 
-        if (!machine_check(machine, key->states))
+        if (!executor_check(executor, key->states))
             return;
         flag_changes(changes, key->low, rows);
         goes_on =
-            goes_on && collector->open.words[(open - 1) * width + word] == lanes_word(key->low, 0);
+            goes_on && collector->open.words[(open - 1) * width + word] == packed_word(key->low, 0);
     }
     changes[0] = 1;
 
-    size_t count = flags_positions(machine->positions, changes, rows);
+    size_t count = flags_positions(executor->positions, changes, rows);
     int64_t *end = collector_reserve(collector, count - goes_on);
 
     if (!end)
         return;
 
-    Stretches stretches = {count, machine->positions, end - goes_on * width, width, changes, NULL};
+    Stretches stretches = {count, executor->positions, end - goes_on * width, width, changes, NULL};
 
-    machine->positions[count] = (uint16_t)rows;
+    executor->positions[count] = (uint16_t)rows;
     collector->open.count += count - goes_on;
     if (!goes_on)
         memcpy(end, collector->initial, width * sizeof *end);
     for (int word = 0; word < sink->key_words; word++)
-        copy_keys(&stretches, word, machine->nodes[sink->words[word]].vector.low);
+        copy_keys(&stretches, word, executor->nodes[sink->words[word]].vector.low);
     for (int i = 0; i < sink->accumulator_count; i++)
         accumulate_stretches(collector, &sink->accumulators[i], &stretches);
 }

@@ -152,7 +152,7 @@ void add_stage(Builder *builder, Stage stage);
 void add_filter(Builder *builder, StepId condition);
 
 /* Adds a join with no residual, and returns its number. */
-int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys, int key_count);
+int add_join(Builder *builder, HashJoinKind kind, int table, const StepId *keys, int key_count);
 
 /* These return where the word, or the accumulator's first, lies in a record. */
 int add_sink_word(Builder *builder, StepId word, bool interned);

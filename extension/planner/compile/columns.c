@@ -16,16 +16,16 @@
 static bool side_may_be_missing(const SplitPlan *plan, int side)
 {
     for (int later = side + 1; later < list_length(plan->sides); later++) {
-        if (plan_side(plan, later)->kind == BROADCAST_RIGHT)
+        if (plan_side(plan, later)->kind == HASH_JOIN_RIGHT)
             return true;
     }
-    return side != SPLIT_SIDE && plan_side(plan, side)->kind != BROADCAST_INNER &&
-           plan_side(plan, side)->kind != BROADCAST_RIGHT;
+    return side != PROBE_SIDE && plan_side(plan, side)->kind != HASH_JOIN_INNER &&
+           plan_side(plan, side)->kind != HASH_JOIN_RIGHT;
 }
 
 static unsigned missing_state(const Builder *builder, int side)
 {
-    return builder->side == SPLIT_SIDE && side_may_be_missing(builder->compilation->plan, side)
+    return builder->side == PROBE_SIDE && side_may_be_missing(builder->compilation->plan, side)
                ? STATE_NULL
                : 0;
 }
@@ -33,7 +33,7 @@ static unsigned missing_state(const Builder *builder, int side)
 StepId emit_position(Builder *builder)
 {
     return emit_column(builder, (ColumnRequest){.encoding = ENCODING_POSITION},
-                       missing_state(builder, SPLIT_SIDE));
+                       missing_state(builder, PROBE_SIDE));
 }
 
 StepId emit_match(Builder *builder, int side)

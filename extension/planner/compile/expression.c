@@ -302,7 +302,7 @@ static Operand compile_in_arms(Builder *builder, Expr *expression)
 /* What reads one build side alone is computed once for each of its rows, not for each match. */
 static bool belongs_to_build_side(const Builder *builder, Expr *expression, unsigned sides)
 {
-    return builder->side == SPLIT_SIDE && sides > 1 && pg_popcount32(sides) == 1 &&
+    return builder->side == PROBE_SIDE && sides > 1 && pg_popcount32(sides) == 1 &&
            (!(builder->nullable_sides & sides) || is_null_for_null_columns(expression));
 }
 

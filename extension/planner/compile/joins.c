@@ -94,7 +94,7 @@ static Builder *create_match_collector(const Builder *builder, int side)
     WordList key = {0};
 
     if (guard.within_join)
-        program->joins[program->join_count - 1].kind = BROADCAST_INNER;
+        program->joins[program->join_count - 1].kind = HASH_JOIN_INNER;
     if (guard.has_condition)
         add_filter(collector, guard.condition);
     key.steps[key.count++] =
@@ -237,15 +237,15 @@ static void compile_join(Builder *builder, int number)
         .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys)};
     int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
 
-    if (side->kind == BROADCAST_INNER)
+    if (side->kind == HASH_JOIN_INNER)
         compile_filters(builder, conditions);
     else
         builder->program.joins[join].residual = compile_residual(builder, number, conditions);
-    if (side->kind != BROADCAST_INNER)
+    if (side->kind != HASH_JOIN_INNER)
         builder->known = NIL; /* their sides may be missing from here on */
-    if (side->kind == BROADCAST_RIGHT)
+    if (side->kind == HASH_JOIN_RIGHT)
         builder->nullable_sides |= (1U << number) - 1;
-    else if (side->kind != BROADCAST_INNER)
+    else if (side->kind != HASH_JOIN_INNER)
         builder->nullable_sides |= 1U << number;
     compile_filters(builder, side->post_filters);
 }
@@ -254,7 +254,7 @@ void compile_sides(Builder *builder)
 {
     const SplitPlan *plan = builder->compilation->plan;
 
-    compile_filters(builder, plan_side(plan, SPLIT_SIDE)->filters);
+    compile_filters(builder, plan_side(plan, PROBE_SIDE)->filters);
     for (int side = 1; side < list_length(plan->sides); side++)
         compile_join(builder, side);
 }

@@ -99,12 +99,13 @@ void add_filter(Builder *builder, StepId condition)
         add_stage(builder, (Stage){.kind = STAGE_FILTER, .value = condition});
 }
 
-int add_join(Builder *builder, BroadcastKind kind, int table, const StepId *keys, int key_count)
+int add_join(Builder *builder, HashJoinKind kind, int table, const StepId *keys, int key_count)
 {
     Program *program = &builder->program;
-    Broadcast *join = &program->joins[program->join_count];
+    HashJoinSpec *join = &program->joins[program->join_count];
 
-    *join = (Broadcast){.kind = kind, .key_count = key_count, .table = table, .residual = NO_STEP};
+    *join =
+        (HashJoinSpec){.kind = kind, .key_count = key_count, .table = table, .residual = NO_STEP};
     memcpy(join->keys, keys, key_count * sizeof *keys);
     add_stage(builder, (Stage){.kind = STAGE_JOIN, .join = program->join_count, .value = NO_STEP});
     return program->join_count++;
@@ -235,7 +236,7 @@ static void keep_stage(Finisher *finisher, Stage stage)
     stage.value = keep_step(finisher, stage.value);
     stage.step_end = program->step_count;
     if (stage.kind == STAGE_JOIN) {
-        Broadcast join = finisher->builder->program.joins[stage.join];
+        HashJoinSpec join = finisher->builder->program.joins[stage.join];
 
         for (int i = 0; i < join.key_count; i++)
             join.keys[i] = keep_step(finisher, join.keys[i]);

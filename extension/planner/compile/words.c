@@ -118,7 +118,7 @@ Carried carry_position(Builder *builder, WordList *words, const Var *column)
 Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Operand operand)
 {
     if (encoding_shape(operand.encoding) == SHAPE_TEXT && IsA(expression, Var) &&
-        side_of_input((Var *)expression) == SPLIT_SIDE)
+        side_of_input((Var *)expression) == PROBE_SIDE)
         return carry_position(builder, words, (Var *)expression);
     return carry(builder, words, operand);
 }
@@ -202,7 +202,7 @@ int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *s
     if (count)
         return count;
     if (encoding_shape(operand.encoding) == SHAPE_TEXT && OidIsValid(ordering.sort_operator) &&
-        builder->side == SPLIT_SIDE &&
+        builder->side == PROBE_SIDE &&
         (OidIsValid(ordering.collation) || !type_is_collatable(operand.type))) {
         steps[0] = emit_rank(builder, operand, ordering);
     } else {
@@ -236,10 +236,10 @@ void add_heap_order(Builder *builder, WordList *words, bool backward)
     const SplitPlan *plan = builder->compilation->plan;
 
     for (int side = 0; side < list_length(plan->sides); side++) {
-        if (broadcast_tests_existence(plan_side(plan, side)->kind))
+        if (hash_join_tests_existence(plan_side(plan, side)->kind))
             continue;
 
-        StepId place = side == SPLIT_SIDE ? emit_position(builder) : emit_match(builder, side);
+        StepId place = side == PROBE_SIDE ? emit_position(builder) : emit_match(builder, side);
 
         place = emit_with(builder, OP_COALESCE, place, NOT_FOUND);
         add_word(builder, words, backward ? emit_reversed(builder, place) : place);

@@ -1,7 +1,7 @@
 /* The method that serves for every strict step: its scalar definition, in a loop of its own. */
 #include <string.h>
 
-#include "host/machine/methods.h"
+#include "host/expression/methods.h"
 #include "program/dispatch.h"
 #include "program/scalar.h"
 
@@ -19,7 +19,7 @@
     X(FLOAT_KEY)                                                                                   \
     X(FLOAT_FROM_INTEGER)
 
-typedef struct Loop {
+typedef struct ScalarLoop {
     Step step;
     const void *table;
     const int64_t *low[3];
@@ -29,9 +29,9 @@ typedef struct Loop {
     uint8_t *states; /* the operands' on entry */
     size_t start;    /* a careful loop may be given only some of the rows */
     size_t stop;
-} Loop;
+} ScalarLoop;
 
-LOOP_BODY Value read_operand(const Loop *loop, int operand, Shape shape, size_t row)
+LOOP_BODY Value read_operand(const ScalarLoop *loop, int operand, Shape shape, size_t row)
 {
     if (shape == SHAPE_NONE)
         return value_word(0);
@@ -39,7 +39,7 @@ LOOP_BODY Value read_operand(const Loop *loop, int operand, Shape shape, size_t 
                       0);
 }
 
-LOOP_BODY Operands read_operands(const Loop *loop, Signature signature, size_t row)
+LOOP_BODY Operands read_operands(const ScalarLoop *loop, Signature signature, size_t row)
 {
     return (Operands){&loop->step, loop->table, read_operand(loop, 0, signature.a, row),
                       read_operand(loop, 1, signature.b, row),
@@ -48,9 +48,9 @@ LOOP_BODY Operands read_operands(const Loop *loop, Signature signature, size_t r
 
 /* The loop is a copy, so that the compiler knows that the stores leave it alone. */
 #define CAREFUL_LOOP(name, result, a, b, c)                                                        \
-    static void loop_##name(const Loop *shared)                                                    \
+    static void loop_##name(const ScalarLoop *shared)                                              \
     {                                                                                              \
-        const Loop loop = *shared;                                                                 \
+        const ScalarLoop loop = *shared;                                                           \
                                                                                                    \
         for (size_t i = loop.start; i < loop.stop; i++) {                                          \
             Value value = value_absent(loop.states[i]);                                            \
@@ -66,9 +66,9 @@ LOOP_BODY Operands read_operands(const Loop *loop, Signature signature, size_t r
 STRICT_OPERATIONS(CAREFUL_LOOP)
 
 #define EAGER_LOOP(name)                                                                           \
-    VECTOR_LOOP static void eager_loop_##name(const Loop *shared)                                  \
+    VECTOR_LOOP static void eager_loop_##name(const ScalarLoop *shared)                            \
     {                                                                                              \
-        const Loop loop = *shared;                                                                 \
+        const ScalarLoop loop = *shared;                                                           \
                                                                                                    \
         _Pragma("GCC ivdep") EACH_ROW (i, loop.stop)                                               \
         {                                                                                          \
@@ -82,17 +82,18 @@ EAGER_OPERATIONS(EAGER_LOOP)
 
 #define CAREFUL_ENTRY(name, result, a, b, c) [OP_##name] = loop_##name,
 #define EAGER_ENTRY(name) [OP_##name] = eager_loop_##name,
-static void (*const careful_loops[OPERATION_COUNT])(const Loop *) = {
+static void (*const careful_loops[OPERATION_COUNT])(const ScalarLoop *) = {
     STRICT_OPERATIONS(CAREFUL_ENTRY)};
-static void (*const eager_loops[OPERATION_COUNT])(const Loop *) = {EAGER_OPERATIONS(EAGER_ENTRY)};
+static void (*const eager_loops[OPERATION_COUNT])(const ScalarLoop *) = {
+    EAGER_OPERATIONS(EAGER_ENTRY)};
 
-static Value intern(Machine *machine, Value text)
+static Value intern(ExpressionExecutor *executor, Value text)
 {
-    int64_t number = string_pool_intern(machine->shared->resources.strings, text);
+    int64_t number = string_pool_intern(executor->shared->resources.strings, text);
 
     if (number >= 0)
         return value_word(number);
-    machine_fail(machine, FAILURE_MEMORY);
+    executor_fail(executor, FAILURE_MEMORY);
     return value_word(0);
 }
 
@@ -114,39 +115,40 @@ int64_t max_unpolled_length(const Step *step)
     return (int64_t)(WORK_BETWEEN_POLLS / STEPS_BETWEEN_POLLS / work_per_byte(step)) - 1;
 }
 
-static __attribute__((noinline)) Value like_with_polls(Machine *machine, const Node *node,
-                                                       Value text)
+static __attribute__((noinline)) Value like_with_polls(ExpressionExecutor *executor,
+                                                       const Node *node, Value text)
 {
-    Operands in = {node->step, node_table(machine, node), text};
+    Operands in = {node->step, node_table(executor, node), text};
     int64_t bytes_between_polls = (int64_t)(WORK_BETWEEN_POLLS / work_per_byte(node->step));
     LikeCursor cursor = {0};
     LikeOutcome outcome;
 
     do
         outcome = like_match(in, &cursor, cursor.text_at + bytes_between_polls);
-    while (outcome == LIKE_PAUSED && !machine_cancelled(machine));
+    while (outcome == LIKE_PAUSED && !executor_cancelled(executor));
     return value_word(outcome == LIKE_MATCH);
 }
 
-Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c)
+Value apply_step(ExpressionExecutor *executor, const Node *node, Value a, Value b, Value c)
 {
     if (__builtin_expect(a.high > node->max_unpolled_length, 0) && !a.state) {
-        if (machine_cancelled(machine))
+        if (executor_cancelled(executor))
             return value_word(0);
         if (node->step->operation == OP_TEXT_LIKE)
-            return like_with_polls(machine, node, a);
+            return like_with_polls(executor, node, a);
     }
     if (node->step->operation == OP_INTERN)
-        return a.state ? value_absent(a.state) : intern(machine, a);
-    return apply_operation((Operands){node->step, node_table(machine, node), a, b, c});
+        return a.state ? value_absent(a.state) : intern(executor, a);
+    return apply_operation((Operands){node->step, node_table(executor, node), a, b, c});
 }
 
 #define INTERNED_AT_ONCE 1024
 
 /* Masked rows are spared, since the pool keeps what it is given. */
-static __attribute__((noinline)) void loop_intern(Machine *machine, const Loop *loop)
+static __attribute__((noinline)) void loop_intern(ExpressionExecutor *executor,
+                                                  const ScalarLoop *loop)
 {
-    const uint8_t *mask = machine->frame.mask;
+    const uint8_t *mask = executor->batch.mask;
     Value texts[INTERNED_AT_ONCE];
     int64_t numbers[INTERNED_AT_ONCE];
     uint16_t rows[INTERNED_AT_ONCE];
@@ -160,8 +162,8 @@ static __attribute__((noinline)) void loop_intern(Machine *machine, const Loop *
             rows[count] = (uint16_t)row;
             count += !loop->states[row] && (!mask || mask[row]);
         }
-        if (!string_pool_intern_all(machine->shared->resources.strings, texts, count, numbers))
-            return machine_fail(machine, FAILURE_MEMORY);
+        if (!string_pool_intern_all(executor->shared->resources.strings, texts, count, numbers))
+            return executor_fail(executor, FAILURE_MEMORY);
         EACH_ROW (i, count)
             loop->result_low[rows[i]] = numbers[i];
     }
@@ -178,7 +180,7 @@ VECTOR_LOOP static uint32_t length_bound(const int64_t *lengths, size_t count)
     return (uint32_t)bits;
 }
 
-static void clear_rows(const Loop *loop, size_t start, size_t stop)
+static void clear_rows(const ScalarLoop *loop, size_t start, size_t stop)
 {
     memset(loop->result_low + start, 0, (stop - start) * sizeof(int64_t));
     if (loop->result_high)
@@ -186,88 +188,88 @@ static void clear_rows(const Loop *loop, size_t start, size_t stop)
 }
 
 /* Takes as many rows between polls as the longest text allows: all of them, if it is short. */
-static void run_text_loop(Machine *machine, const Node *node, Loop *loop)
+static void run_text_loop(ExpressionExecutor *executor, const Node *node, ScalarLoop *loop)
 {
     Operation operation = node->step->operation;
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
     size_t row_work = ((size_t)length_bound(loop->high[0], count) + 1) * work_per_byte(node->step);
     size_t rows = row_work < WORK_BETWEEN_POLLS ? WORK_BETWEEN_POLLS / row_work : 1;
 
     for (size_t start = 0; start < count; start += rows) {
-        if (machine_cancelled(machine))
+        if (executor_cancelled(executor))
             return clear_rows(loop, start, count);
         loop->start = start;
         loop->stop = count - start < rows ? count : start + rows;
         if (operation == OP_INTERN)
-            loop_intern(machine, loop);
+            loop_intern(executor, loop);
         else if (operation == OP_TEXT_LIKE && row_work > WORK_BETWEEN_POLLS && !loop->states[start])
             loop->result_low[start] =
-                like_with_polls(machine, node, read_operand(loop, 0, SHAPE_TEXT, start)).low;
+                like_with_polls(executor, node, read_operand(loop, 0, SHAPE_TEXT, start)).low;
         else
             careful_loops[operation](loop);
     }
 }
 
-static __attribute__((noinline)) void run_loop(Machine *machine, Node *node)
+static __attribute__((noinline)) void run_loop(ExpressionExecutor *executor, Node *node)
 {
     Node *operands[] = {node->a, node->b, node->c};
     Operation operation = node->step->operation;
-    size_t count = machine->frame.count;
-    Loop loop = {.step = *node->step, .table = node_table(machine, node), .stop = count};
+    size_t count = executor->batch.count;
+    ScalarLoop loop = {.step = *node->step, .table = node_table(executor, node), .stop = count};
     const uint8_t *states = NULL;
 
     for (int i = 0; i < 3 && operands[i]; i++) {
-        Vector vector = node_wide_vector(machine, operands[i]);
+        Vector vector = node_wide_vector(executor, operands[i]);
 
         loop.low[i] = vector.low.data;
         loop.high[i] = vector.high.data;
-        states = merge_states(machine, states, vector.states);
+        states = merge_states(executor, states, vector.states);
     }
-    loop.result_low = machine_room(machine, sizeof(int64_t));
-    node->vector = (Vector){.low = lanes_of_words(loop.result_low)};
+    loop.result_low = executor_room(executor, sizeof(int64_t));
+    node->vector = (Vector){.low = packed_of_words(loop.result_low)};
     if (node->step->shape != SHAPE_WORD || operation == OP_BUILD_COLUMN) {
-        loop.result_high = machine_room(machine, sizeof(int64_t));
-        node->vector.high = lanes_of_words(loop.result_high);
+        loop.result_high = executor_room(executor, sizeof(int64_t));
+        node->vector.high = packed_of_words(loop.result_high);
     }
-    loop.states = machine_room(machine, 1);
+    loop.states = executor_room(executor, 1);
     if (states)
         memcpy(loop.states, states, count);
     else
         memset(loop.states, 0, count);
     if (reads_text(node->step))
-        run_text_loop(machine, node, &loop);
+        run_text_loop(executor, node, &loop);
     else
         (eager_loops[operation] ? eager_loops : careful_loops)[operation](&loop);
-    if (node->facts.states && states_union(loop.states, NULL, count))
+    if (node->zone_map.states && states_union(loop.states, NULL, count))
         node->vector.states = loop.states;
 }
 
-/* The operands come first, so that the recursion does not carry the loop's frame. */
-static void compute_generic(Machine *machine, Node *node)
+/* The operands come first, so that the recursion does not carry the loop's batch. */
+static void compute_generic(ExpressionExecutor *executor, Node *node)
 {
-    node_vector(machine, node->a);
+    node_vector(executor, node->a);
     if (node->b)
-        node_vector(machine, node->b);
+        node_vector(executor, node->b);
     if (node->c)
-        node_vector(machine, node->c);
-    run_loop(machine, node);
+        node_vector(executor, node->c);
+    run_loop(executor, node);
 }
 
-static void compute_half(Machine *machine, Node *node)
+static void compute_half(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *pair = node_vector(machine, node->a);
+    const Vector *pair = node_vector(executor, node->a);
 
     node->vector = (Vector){.low = node->step->operation == OP_LOW ? pair->low : pair->high,
                             .states = pair->states};
 }
 
-static void compute_pair(Machine *machine, Node *node)
+static void compute_pair(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *low = node_vector(machine, node->a);
-    const Vector *high = node_vector(machine, node->b);
+    const Vector *low = node_vector(executor, node->a);
+    const Vector *high = node_vector(executor, node->b);
 
     node->vector =
-        (Vector){low->low, high->low, merge_states(machine, low->states, high->states), NULL};
+        (Vector){low->low, high->low, merge_states(executor, low->states, high->states), NULL};
 }
 
 static void plan_date_part(Node *node)
@@ -283,8 +285,8 @@ static void plan_date_part(Node *node)
                                    [UNIT_ISO_YEAR] = LAST_YEAR + 1};
 
     set_range(node, 0, most[node->step->mode], 1);
-    if (!date_in_calendar(node->a->facts.min) || !date_in_calendar(node->a->facts.max))
-        node->facts.states |= FAULT_UNFIT;
+    if (!date_in_calendar(node->a->zone_map.min) || !date_in_calendar(node->a->zone_map.max))
+        node->zone_map.states |= FAULT_UNFIT;
 }
 
 /* Ranges that hold whatever the operands are. An operation that is not listed may fault. */
@@ -328,6 +330,6 @@ void plan_generic(Node *node)
     case OP_TEXT_LENGTH:
         return;
     default:
-        node->facts.states |= FAULT_ANY;
+        node->zone_map.states |= FAULT_ANY;
     }
 }

@@ -2,13 +2,13 @@
  * The planning of steps, by family. Each function is given a node whose operands are planned and
  * not all constant, and which is set up for the generic method. It improves on that if it can.
  */
-#ifndef HOST_MACHINE_METHODS_H
-#define HOST_MACHINE_METHODS_H
+#ifndef HOST_EXPRESSION_METHODS_H
+#define HOST_EXPRESSION_METHODS_H
 
-#include "host/machine/machine.h"
+#include "host/expression/executor.h"
 
-void plan_input(Machine *machine, Node *node);
-void plan_build_column(Machine *machine, Node *node);
+void plan_input(ExpressionExecutor *executor, Node *node);
+void plan_build_column(ExpressionExecutor *executor, Node *node);
 void plan_sum(Node *node);
 void plan_product(Node *node);
 void plan_quotient(Node *node);
@@ -19,14 +19,14 @@ void plan_comparison(Node *node);
 void plan_connective(Node *node);
 void plan_state_test(Node *node);
 void plan_choice(Node *node);
-void plan_like(Machine *machine, Node *node);
+void plan_like(ExpressionExecutor *executor, Node *node);
 void plan_generic(Node *node);
 
 /* Finds each node's parent, once. */
 void find_parents(Node *nodes, int count);
-Node *choose_root(Machine *machine, const Node *node);
+Node *choose_root(ExpressionExecutor *executor, const Node *node);
 /* Replaces the steps between a node and its root by a table, if that pays. */
-void tabulate(Machine *machine, Node *node);
+void tabulate(ExpressionExecutor *executor, Node *node);
 
 /* What the families share. */
 void become_constant(Node *node, Value value);
@@ -37,12 +37,12 @@ uint64_t common_stride(uint64_t left, uint64_t right);
 
 static inline bool is_word_constant(const Node *node)
 {
-    return node->facts.constant && !node->value.state;
+    return node->zone_map.constant && !node->value.state;
 }
 
-static inline const void *node_table(const Machine *machine, const Node *node)
+static inline const void *node_table(const ExpressionExecutor *executor, const Node *node)
 {
-    return node->step->table == NO_TABLE ? NULL : machine->program->tables[node->step->table].data;
+    return node->step->table == NO_TABLE ? NULL : executor->program->tables[node->step->table].data;
 }
 
 /*
@@ -54,12 +54,13 @@ static inline const void *node_table(const Machine *machine, const Node *node)
 #define STEPS_BETWEEN_POLLS 1024
 
 /* One row of a step that is not an input, INTERN aside. It polls for a cancel on long text. */
-Value apply_step(Machine *machine, const Node *node, Value a, Value b, Value c);
+Value apply_step(ExpressionExecutor *executor, const Node *node, Value a, Value b, Value c);
 int64_t max_unpolled_length(const Step *step);
 
 /* The column's rows at these indexes. */
-Vector gather_column(Machine *machine, const Column *column, Lanes index);
+Vector gather_column(ExpressionExecutor *executor, const Column *column, PackedVector index);
 /* Indexes below `limit`, with `filler` in the rows that have a state. */
-Lanes safe_index(Machine *machine, const Vector *vector, int64_t filler, size_t limit);
+PackedVector safe_index(ExpressionExecutor *executor, const Vector *vector, int64_t filler,
+                        size_t limit);
 
 #endif

@@ -1,9 +1,9 @@
 /*
- * Lanes are a batch's words, as narrow as their source left them; flags are a byte a row, 0 or 1.
- * These are the loops over both that know nothing of programs.
+ * PackedVector are a batch's words, as narrow as their source left them; flags are a byte a row, 0
+ * or 1. These are the loops over both that know nothing of programs.
  */
-#ifndef HOST_MACHINE_LANES_H
-#define HOST_MACHINE_LANES_H
+#ifndef HOST_EXPRESSION_PACKED_VECTOR_H
+#define HOST_EXPRESSION_PACKED_VECTOR_H
 
 #include "program/portable.h"
 
@@ -14,11 +14,11 @@
 #define MAX_BATCH_ROWS 4096
 
 /* Word i is base + data[i]. That wraps only at width 8. */
-typedef struct Lanes {
+typedef struct PackedVector {
     const void *data;
     int64_t base;
     unsigned width; /* 0 (all are `base`), 1, 2, 4 or 8 */
-} Lanes;
+} PackedVector;
 
 /* Runs the statement with `Lane` as the unsigned type of this width, which is not 0. */
 #define WITH_LANE(Lane, width, ...)                                                                \
@@ -40,23 +40,23 @@ typedef struct Lanes {
 
 #define EACH_ROW(i, count) for (size_t i = 0; i < (count); i++)
 
-LOOP_BODY Lanes lanes_of_words(const int64_t *words)
+LOOP_BODY PackedVector packed_of_words(const int64_t *words)
 {
-    return (Lanes){words, 0, sizeof *words};
+    return (PackedVector){words, 0, sizeof *words};
 }
 
-LOOP_BODY Lanes lanes_of_flags(const uint8_t *flags)
+LOOP_BODY PackedVector packed_of_flags(const uint8_t *flags)
 {
-    return (Lanes){flags, 0, sizeof *flags};
+    return (PackedVector){flags, 0, sizeof *flags};
 }
 
-LOOP_BODY int64_t lanes_word(Lanes lanes, size_t row)
+LOOP_BODY int64_t packed_word(PackedVector packed, size_t row)
 {
     uint64_t distance = 0;
 
-    if (lanes.width)
-        WITH_LANE(Lane, lanes.width, distance = ((const Lane *)lanes.data)[row]);
-    return (int64_t)((uint64_t)lanes.base + distance);
+    if (packed.width)
+        WITH_LANE(Lane, packed.width, distance = ((const Lane *)packed.data)[row]);
+    return (int64_t)((uint64_t)packed.base + distance);
 }
 
 LOOP_BODY uint64_t little_endian(uint64_t word)
@@ -69,27 +69,28 @@ LOOP_BODY uint64_t little_endian(uint64_t word)
 }
 
 /* Each word times `factor`, plus `addend`, wrapping. */
-void lanes_scale(int64_t *into, Lanes lanes, int64_t factor, int64_t addend, size_t count);
-void lanes_widen(int64_t *into, Lanes lanes, size_t count);
+void packed_scale(int64_t *into, PackedVector packed, int64_t factor, int64_t addend, size_t count);
+void packed_widen(int64_t *into, PackedVector packed, size_t count);
 /* Puts `filler` in the rows whose byte in `absent` is not 0. */
-void lanes_widen_present(int64_t *into, Lanes lanes, const uint8_t *absent, int64_t filler,
-                         size_t count);
-void lanes_measure(Lanes lanes, size_t count, int64_t *min, int64_t *max);
-void lanes_test_range(uint8_t *flags, Lanes lanes, int64_t low, int64_t high, size_t count);
+void packed_widen_present(int64_t *into, PackedVector packed, const uint8_t *absent, int64_t filler,
+                          size_t count);
+void packed_measure(PackedVector packed, size_t count, int64_t *min, int64_t *max);
+void packed_test_range(uint8_t *flags, PackedVector packed, int64_t low, int64_t high,
+                       size_t count);
 
 /*
  * into[i] = source[index i], for elements of this width. `source` has `source_count` of them, and
  * is padded as a column's parts are.
  */
-void lanes_gather(void *into, const void *source, unsigned width, size_t source_count, Lanes index,
-                  size_t count);
+void packed_gather(void *into, const void *source, unsigned width, size_t source_count,
+                   PackedVector index, size_t count);
 
 /* hash_mix over each row's words, starting from 0. */
 void hash_words(uint64_t *hashes, const int64_t *const *words, size_t word_count, size_t count);
 
 /* These take and give flags. Bits go low bit first. */
 void flags_from_bits(uint8_t *flags, const uint8_t *bits, size_t first, size_t count);
-void flags_gather_bits(uint8_t *flags, const uint8_t *bits, size_t bit_count, Lanes index,
+void flags_gather_bits(uint8_t *flags, const uint8_t *bits, size_t bit_count, PackedVector index,
                        size_t count);
 void flags_to_bits(uint8_t *bits, const uint8_t *flags, size_t count); /* a multiple of 16 */
 

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "host/machine/methods.h"
+#include "host/expression/methods.h"
 #include "program/column_pack.h"
 #include "program/scalar.h"
 
@@ -40,37 +40,37 @@ void find_parents(Node *nodes, int count)
     }
 }
 
-static const Column *dictionary_of(const Machine *machine, const Node *node)
+static const Column *dictionary_of(const ExpressionExecutor *executor, const Node *node)
 {
-    const Segment *segment = machine->source.segment;
+    const Segment *segment = executor->source.segment;
     bool is_text_column = node->step->operation == OP_COLUMN && node->step->shape == SHAPE_TEXT;
 
     return is_text_column && segment ? segment->columns[node->step->x] : NULL;
 }
 
 /* How many values the step has, or 0 if it cannot be a root. */
-static size_t domain_size(const Machine *machine, const Node *node)
+static size_t domain_size(const ExpressionExecutor *executor, const Node *node)
 {
-    const Column *dictionary = dictionary_of(machine, node);
+    const Column *dictionary = dictionary_of(executor, node);
 
-    if (node->facts.constant || (node->facts.states & FAULT_ANY))
+    if (node->zone_map.constant || (node->zone_map.states & FAULT_ANY))
         return 0;
     if (dictionary)
         return dictionary->entries;
-    if (node->step->shape != SHAPE_WORD || facts_span(node->facts) >= MAX_TABLE_ROWS)
+    if (node->step->shape != SHAPE_WORD || zone_map_span(node->zone_map) >= MAX_TABLE_ROWS)
         return 0;
-    return facts_span(node->facts) + 1;
+    return zone_map_span(node->zone_map) + 1;
 }
 
-Node *choose_root(Machine *machine, const Node *node)
+Node *choose_root(ExpressionExecutor *executor, const Node *node)
 {
     Node *parent = node->parent;
 
     if (!parent)
         return NULL;
 
-    size_t own = domain_size(machine, parent);
-    size_t inherited = parent->root ? domain_size(machine, parent->root) : 0;
+    size_t own = domain_size(executor, parent);
+    size_t inherited = parent->root ? domain_size(executor, parent->root) : 0;
 
     if (own && (!inherited || (inherited > SHORT_TABLE_ROWS && own < inherited / 2)))
         return parent;
@@ -78,16 +78,16 @@ Node *choose_root(Machine *machine, const Node *node)
 }
 
 /* Lists, in order, the steps after the root that the node needs. */
-static size_t list_region(Machine *machine, Node *node, Node *root)
+static size_t list_region(ExpressionExecutor *executor, Node *node, Node *root)
 {
-    Node **end = machine->region + machine->program->step_count;
+    Node **end = executor->region + executor->program->step_count;
     Node **first = end;
     uint64_t needed[MAX_STEPS / 64] = {0};
-    size_t last = node - machine->nodes;
+    size_t last = node - executor->nodes;
 
     needed[last / 64] = (uint64_t)1 << last % 64;
     for (size_t id = last + 1; id-- > 0;) {
-        Node *step = &machine->nodes[id];
+        Node *step = &executor->nodes[id];
         StepId operands[] = {step->step->a, step->step->b, step->step->c};
 
         if (!(needed[id / 64] >> id % 64 & 1) || step == root)
@@ -102,7 +102,7 @@ static size_t list_region(Machine *machine, Node *node, Node *root)
                 needed[operands[i] / 64] |= (uint64_t)1 << operands[i] % 64;
         }
     }
-    memmove(machine->region, first, (end - first) * sizeof *first);
+    memmove(executor->region, first, (end - first) * sizeof *first);
     return end - first;
 }
 
@@ -112,17 +112,17 @@ static Value scalar_of(const Node *operand)
 }
 
 /* False if the query is cancelled. */
-static bool fill_table(Machine *machine, Node *node, const StepTable *table, int64_t *words,
-                       uint8_t *states, size_t rows)
+static bool fill_table(ExpressionExecutor *executor, Node *node, const StepTable *table,
+                       int64_t *words, uint8_t *states, size_t rows)
 {
     Node *root = node->root;
-    const Column *dictionary = dictionary_of(machine, root);
-    size_t steps = list_region(machine, node, root);
+    const Column *dictionary = dictionary_of(executor, root);
+    size_t steps = list_region(executor, node, root);
     size_t next_poll = 0;
 
     for (size_t row = 0; row < rows; row++) {
         if (row == next_poll) {
-            if (machine_cancelled(machine))
+            if (executor_cancelled(executor))
                 return false;
             next_poll += STEPS_BETWEEN_POLLS / (steps + 1) + 1;
         }
@@ -133,9 +133,9 @@ static bool fill_table(Machine *machine, Node *node, const StepTable *table, int
         else
             root->scalar = value_word(table->min + (int64_t)row);
         for (size_t i = 0; i < steps; i++) {
-            Node *step = machine->region[i];
+            Node *step = executor->region[i];
 
-            step->scalar = apply_step(machine, step, scalar_of(step->a), scalar_of(step->b),
+            step->scalar = apply_step(executor, step, scalar_of(step->a), scalar_of(step->b),
                                       scalar_of(step->c));
         }
         words[row] = node->scalar.low;
@@ -144,22 +144,23 @@ static bool fill_table(Machine *machine, Node *node, const StepTable *table, int
     return true;
 }
 
-static Facts table_facts(const Column *column, const int64_t *words, const uint8_t *states)
+static ZoneMap table_zone_map(const Column *column, const int64_t *words, const uint8_t *states)
 {
-    Facts facts = {.min = column->low.min, .max = column->low.max};
+    ZoneMap zone_map = {.min = column->low.min, .max = column->low.max};
 
     for (size_t row = 0; row < column->rows; row++) {
-        facts.states |= states[row];
-        if (!states[row] && facts.stride != 1)
-            facts.stride = common_stride((uint64_t)words[row] - (uint64_t)facts.min, facts.stride);
+        zone_map.states |= states[row];
+        if (!states[row] && zone_map.stride != 1)
+            zone_map.stride =
+                common_stride((uint64_t)words[row] - (uint64_t)zone_map.min, zone_map.stride);
     }
-    return facts;
+    return zone_map;
 }
 
 /* A table only saves time, so a want of memory is no failure. */
-static bool build_table(Machine *machine, Node *node, StepTable table)
+static bool build_table(ExpressionExecutor *executor, Node *node, StepTable table)
 {
-    Memory *scratch = machine->shared->resources.scratch;
+    Memory *scratch = executor->shared->resources.scratch;
     size_t rows = (size_t)(table.max - table.min) + 1 + table.has_null;
     int64_t *words = memory_alloc(scratch, rows * (sizeof *words + 1));
 
@@ -169,11 +170,11 @@ static bool build_table(Machine *machine, Node *node, StepTable table)
     uint8_t *states = (uint8_t *)(words + rows);
     ColumnVectors vectors = {.shape = SHAPE_WORD, .rows = rows, .low = words, .states = states};
 
-    table.column = fill_table(machine, node, &table, words, states, rows)
+    table.column = fill_table(executor, node, &table, words, states, rows)
                        ? column_pack(&vectors, scratch)
                        : NULL;
     if (table.column) {
-        table.facts = table_facts(table.column, words, states);
+        table.zone_map = table_zone_map(table.column, words, states);
         memory_free(scratch, node->table.column);
         node->table = table;
     }
@@ -181,14 +182,14 @@ static bool build_table(Machine *machine, Node *node, StepTable table)
     return table.column != NULL;
 }
 
-static void compute_from_table(Machine *machine, Node *node)
+static void compute_from_table(ExpressionExecutor *executor, Node *node)
 {
     const Column *column = node->table.column;
-    Vector index = *node_vector(machine, node->root);
+    Vector index = *node_vector(executor, node->root);
 
     index.low.base = (int64_t)((uint64_t)index.low.base - (uint64_t)node->table.min);
-    node->vector =
-        gather_column(machine, column, safe_index(machine, &index, column->rows - 1, column->rows));
+    node->vector = gather_column(executor, column,
+                                 safe_index(executor, &index, column->rows - 1, column->rows));
 }
 
 /* Ranges that differ a little from segment to segment soon settle on one table. */
@@ -204,15 +205,15 @@ static StepTable widened(StepTable wanted, const StepTable *old)
     return both;
 }
 
-static bool provide_table(Machine *machine, Node *node)
+static bool provide_table(ExpressionExecutor *executor, Node *node)
 {
     const Node *root = node->root;
-    const Column *dictionary = dictionary_of(machine, root);
+    const Column *dictionary = dictionary_of(executor, root);
     StepTable *old = &node->table;
     StepTable wanted = {.root = root,
-                        .min = dictionary ? 0 : root->facts.min,
-                        .max = dictionary ? dictionary->entries - 1 : root->facts.max,
-                        .has_null = root->facts.states != 0};
+                        .min = dictionary ? 0 : root->zone_map.min,
+                        .max = dictionary ? dictionary->entries - 1 : root->zone_map.max,
+                        .has_null = root->zone_map.states != 0};
 
     if (dictionary) {
         old->missed_rows = 0;
@@ -221,25 +222,25 @@ static bool provide_table(Machine *machine, Node *node)
             return true;
         wanted = widened(wanted, old);
     }
-    old->missed_rows += machine_rows_ahead(machine);
+    old->missed_rows += executor_rows_ahead(executor);
     return old->missed_rows > (size_t)(wanted.max - wanted.min) * ROWS_PER_ENTRY &&
-           build_table(machine, node, wanted);
+           build_table(executor, node, wanted);
 }
 
-void tabulate(Machine *machine, Node *node)
+void tabulate(ExpressionExecutor *executor, Node *node)
 {
     if (!node->root || node->step->shape != SHAPE_WORD || node->root_cost <= COST_GATHER ||
-        !provide_table(machine, node))
+        !provide_table(executor, node))
         return;
 
     /* A table may cover more than this segment has, and facts must only ever narrow. */
-    Facts facts = node->table.facts;
+    ZoneMap zone_map = node->table.zone_map;
 
-    if (node->facts.min <= facts.min && facts.max <= node->facts.max)
-        set_range(node, facts.min, facts.max, facts.stride);
-    node->facts.states &= facts.states;
+    if (node->zone_map.min <= zone_map.min && zone_map.max <= node->zone_map.max)
+        set_range(node, zone_map.min, zone_map.max, zone_map.stride);
+    node->zone_map.states &= zone_map.states;
     node->root_cost = COST_GATHER;
     use_method(node, compute_from_table, node->root->cost + COST_GATHER);
-    if (!node->facts.states && !node->facts.stride)
-        become_constant(node, value_word(node->facts.min));
+    if (!node->zone_map.states && !node->zone_map.stride)
+        become_constant(node, value_word(node->zone_map.min));
 }

@@ -1,5 +1,5 @@
 /* Integer steps whose operands' ranges rule out overflow, and so need no check. */
-#include "host/machine/methods.h"
+#include "host/expression/methods.h"
 #include "program/dispatch.h"
 #include "program/scalar.h"
 
@@ -17,14 +17,14 @@ static bool bound_result(Node *node, Wide min, Wide max, uint64_t stride)
     if (!fits_word(min) || !fits_word(max))
         return false;
     set_range(node, (int64_t)min, (int64_t)max, stride);
-    node->facts.states = node->a->facts.states | (node->b ? node->b->facts.states : 0);
+    node->zone_map.states = node->a->zone_map.states | (node->b ? node->b->zone_map.states : 0);
     return true;
 }
 
 /* The source times x, plus y. A plain shift only moves the base. */
-static void compute_linear(Machine *machine, Node *node)
+static void compute_linear(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *source = node_vector(machine, node->source);
+    const Vector *source = node_vector(executor, node->source);
     int64_t base;
 
     node->vector = *source;
@@ -33,10 +33,10 @@ static void compute_linear(Machine *machine, Node *node)
         return;
     }
 
-    int64_t *words = machine_room(machine, sizeof *words);
+    int64_t *words = executor_room(executor, sizeof *words);
 
-    lanes_scale(words, source->low, node->x, node->y, machine->frame.count);
-    node->vector.low = lanes_of_words(words);
+    packed_scale(words, source->low, node->x, node->y, executor->batch.count);
+    node->vector.low = packed_of_words(words);
 }
 
 static void become_linear(Node *node, Node *source, int64_t factor, int64_t addend)
@@ -56,7 +56,8 @@ static void become_linear(Node *node, Node *source, int64_t factor, int64_t adde
     })
 
 VECTOR_LOOP static void combine_words(int64_t *restrict into, Operation operation,
-                                      const int64_t *restrict left, Lanes right, size_t count)
+                                      const int64_t *restrict left, PackedVector right,
+                                      size_t count)
 {
     uint64_t base = right.base;
 
@@ -68,35 +69,35 @@ VECTOR_LOOP static void combine_words(int64_t *restrict into, Operation operatio
         COMBINE(*);
 }
 
-static void compute_unchecked(Machine *machine, Node *node)
+static void compute_unchecked(ExpressionExecutor *executor, Node *node)
 {
     Operation operation = node->step->operation;
     Node *left = node->a;
     Node *right = node->b;
 
-    node_vector(machine, left);
-    node_vector(machine, right);
+    node_vector(executor, left);
+    node_vector(executor, right);
     /* The loop widens its right operand as it goes. */
     if (operation != OP_SUBTRACT && left->vector.low.width < right->vector.low.width) {
         left = node->b;
         right = node->a;
     }
 
-    const int64_t *words = node_words(machine, left);
-    Lanes lanes =
-        right->vector.low.width ? right->vector.low : lanes_of_words(node_words(machine, right));
-    int64_t *result = machine_room(machine, sizeof *result);
+    const int64_t *words = node_words(executor, left);
+    PackedVector packed =
+        right->vector.low.width ? right->vector.low : packed_of_words(node_words(executor, right));
+    int64_t *result = executor_room(executor, sizeof *result);
 
-    combine_words(result, operation, words, lanes, machine->frame.count);
+    combine_words(result, operation, words, packed, executor->batch.count);
     node->vector =
-        (Vector){.low = lanes_of_words(result),
-                 .states = merge_states(machine, left->vector.states, right->vector.states)};
+        (Vector){.low = packed_of_words(result),
+                 .states = merge_states(executor, left->vector.states, right->vector.states)};
 }
 
 void plan_sum(Node *node)
 {
-    Facts a = node->a->facts;
-    Facts b = node->b->facts;
+    ZoneMap a = node->a->zone_map;
+    ZoneMap b = node->b->zone_map;
     bool adds = node->step->operation == OP_ADD;
 
     if (!bound_result(node, adds ? (Wide)a.min + b.min : (Wide)a.min - b.max,
@@ -111,7 +112,7 @@ void plan_sum(Node *node)
         use_method(node, compute_unchecked, 2 * COST_VECTOR);
 }
 
-static bool bound_product(Node *node, Facts a, Facts b)
+static bool bound_product(Node *node, ZoneMap a, ZoneMap b)
 {
     Wide corners[] = {(Wide)a.min * b.min, (Wide)a.min * b.max, (Wide)a.max * b.min,
                       (Wide)a.max * b.max};
@@ -130,7 +131,7 @@ static bool bound_product(Node *node, Facts a, Facts b)
 
 void plan_product(Node *node)
 {
-    if (!bound_product(node, node->a->facts, node->b->facts))
+    if (!bound_product(node, node->a->zone_map, node->b->zone_map))
         return;
     if (is_word_constant(node->b))
         become_linear(node, node->a, node->b->value.low, 0);
@@ -155,13 +156,13 @@ VECTOR_LOOP static void divide_words(int64_t *restrict into, const int64_t *rest
 }
 
 /* Divides a + y, which is not negative, by x. The quotient counts from the least one. */
-static void compute_quotient(Machine *machine, Node *node)
+static void compute_quotient(ExpressionExecutor *executor, Node *node)
 {
     bool remainder = node->step->operation == OP_MODULO;
-    const int64_t *words = node_words(machine, node->a);
-    int64_t *result = machine_room(machine, sizeof *result);
+    const int64_t *words = node_words(executor, node->a);
+    int64_t *result = executor_room(executor, sizeof *result);
 
-    divide_words(result, words, node->y, node->x, remainder, machine->frame.count);
+    divide_words(result, words, node->y, node->x, remainder, executor->batch.count);
     node->vector = (Vector){.low = {result, remainder ? 0 : node->value.low, sizeof *result},
                             .states = node->a->vector.states};
 }
@@ -174,7 +175,7 @@ static Wide floor_quotient(Wide dividend, int64_t divisor)
 /* Plans floor((a + bias) / divisor), or what that leaves over. */
 static void plan_floor_quotient(Node *node, int64_t divisor, int64_t bias)
 {
-    Facts a = node->a->facts;
+    ZoneMap a = node->a->zone_map;
     Wide least = floor_quotient((Wide)a.min + bias, divisor);
     Wide shift = bias - least * divisor;
 
@@ -192,7 +193,7 @@ static void plan_floor_quotient(Node *node, int64_t divisor, int64_t bias)
 
 void plan_quotient(Node *node)
 {
-    Facts a = node->a->facts;
+    ZoneMap a = node->a->zone_map;
     int64_t divisor = node->b->value.low;
     bool remainder = node->step->operation == OP_MODULO;
     Rounding mode = remainder ? ROUND_TO_ZERO : node->step->mode;
@@ -213,13 +214,13 @@ void plan_quotient(Node *node)
 
 void plan_day_conversion(Node *node)
 {
-    Facts a = node->a->facts;
+    ZoneMap a = node->a->zone_map;
 
     if (node->step->operation == OP_TIMESTAMP_TO_DATE) {
         if (!timestamp_is_infinite(a.min) && !timestamp_is_infinite(a.max))
             plan_floor_quotient(node, DAY_MICROSECONDS, 0);
     } else if (a.min >= FIRST_DATE && a.max <= LAST_TIMESTAMP_DATE) {
-        bound_product(node, a, (Facts){.min = DAY_MICROSECONDS, .max = DAY_MICROSECONDS});
+        bound_product(node, a, (ZoneMap){.min = DAY_MICROSECONDS, .max = DAY_MICROSECONDS});
         become_linear(node, node->a, DAY_MICROSECONDS, 0);
     }
 }

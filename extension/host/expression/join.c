@@ -1,11 +1,11 @@
 /*
- * A probe finds each row's first build row. Where that is all a row can have, the frame just gains
- * a list of matches. Otherwise the pairs are listed in new frames, in the order of the probing
+ * A probe finds each row's first build row. Where that is all a row can have, the batch just gains
+ * a list of matches. Otherwise the pairs are listed in new batchs, in the order of the probing
  * rows.
  */
 #include <string.h>
 
-#include "host/machine/stages.h"
+#include "host/expression/stages.h"
 #include "program/dispatch.h"
 #include "program/tables.h"
 
@@ -14,29 +14,30 @@
 
 typedef struct Join {
     int number;
-    BroadcastKind kind;
+    HashJoinKind kind;
     StepId residual;
     const JoinTable *table;
     Node *keys[MAX_JOIN_KEYS];
 } Join;
 
-static void probe_direct(Machine *machine, const Join *join, int32_t *restrict heads)
+static void probe_direct(ExpressionExecutor *executor, const Join *join, int32_t *restrict heads)
 {
     const JoinTable *table = join->table;
     const int32_t *slots = join_table_slots(table);
     Node *key = join->keys[0];
-    Lanes index = key->vector.low;
+    PackedVector index = key->vector.low;
     uint64_t min = table->min;
     uint64_t slot_count = table->slot_count;
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
 
-    if (!key->vector.states && key->facts.min >= table->min && key->facts.max - min < slot_count) {
+    if (!key->vector.states && key->zone_map.min >= table->min &&
+        key->zone_map.max - min < slot_count) {
         index.base = (int64_t)(index.base - min);
-        lanes_gather(heads, slots, sizeof *slots, slot_count, index, count);
+        packed_gather(heads, slots, sizeof *slots, slot_count, index, count);
         return;
     }
 
-    const int64_t *words = node_words(machine, key);
+    const int64_t *words = node_words(executor, key);
 
     EACH_ROW (i, count) {
         uint64_t slot = words[i] - min;
@@ -73,16 +74,16 @@ LOOP_BODY void probe_slots(const JoinTable *table, const int64_t *const *keys, u
     }
 }
 
-static void probe_hashed(Machine *machine, const Join *join, int32_t *heads)
+static void probe_hashed(ExpressionExecutor *executor, const Join *join, int32_t *heads)
 {
     uint32_t key_count = join->table->key_count;
-    size_t count = machine->frame.count;
+    size_t count = executor->batch.count;
     const int64_t *keys[MAX_JOIN_KEYS] = {0};
 
     for (uint32_t word = 0; word < key_count; word++)
-        keys[word] = node_words(machine, join->keys[word]);
+        keys[word] = node_words(executor, join->keys[word]);
 
-    uint64_t *hashes = (uint64_t *)machine->words;
+    uint64_t *hashes = (uint64_t *)executor->words;
 
     hash_words(hashes, keys, key_count, count);
     if (key_count == 1)
@@ -99,33 +100,33 @@ VECTOR_LOOP static void unmatch_absent(int32_t *restrict heads, const uint8_t *r
 }
 
 /* False if a key has a fault. */
-static bool probe(Machine *machine, const Join *join, int32_t *heads)
+static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads)
 {
     for (uint32_t word = 0; word < join->table->key_count; word++) {
-        if (!machine_check(machine, node_vector(machine, join->keys[word])->states))
+        if (!executor_check(executor, node_vector(executor, join->keys[word])->states))
             return false;
     }
     if (join->table->direct)
-        probe_direct(machine, join, heads);
+        probe_direct(executor, join, heads);
     else
-        probe_hashed(machine, join, heads);
+        probe_hashed(executor, join, heads);
     for (uint32_t word = 0; word < join->table->key_count; word++) {
         if (join->keys[word]->vector.states)
-            unmatch_absent(heads, join->keys[word]->vector.states, machine->frame.count);
+            unmatch_absent(heads, join->keys[word]->vector.states, executor->batch.count);
     }
     return true;
 }
 
 /* Several threads mark the same rows, so each reads before it writes. */
-static void mark_matches(Machine *machine, int join)
+static void mark_matches(ExpressionExecutor *executor, int join)
 {
-    const Frame *frame = &machine->frame;
-    uint8_t *matched = machine->shared->matched[join];
+    const Batch *batch = &executor->batch;
+    uint8_t *matched = executor->shared->matched[join];
 
-    EACH_ROW (i, frame->count) {
-        uint8_t *mark = &matched[frame->matches[join][i]];
+    EACH_ROW (i, batch->count) {
+        uint8_t *mark = &matched[batch->matches[join][i]];
 
-        if ((!frame->mask || frame->mask[i]) && !__atomic_load_n(mark, __ATOMIC_RELAXED))
+        if ((!batch->mask || batch->mask[i]) && !__atomic_load_n(mark, __ATOMIC_RELAXED))
             __atomic_store_n(mark, 1, __ATOMIC_RELAXED);
     }
 }
@@ -140,33 +141,33 @@ VECTOR_LOOP static void flag_matched(uint8_t *restrict flags, int32_t *restrict 
     }
 }
 
-static bool join_in_place(Machine *machine, const Join *join)
+static bool join_in_place(ExpressionExecutor *executor, const Join *join)
 {
-    Frame *frame = &machine->frame;
-    int32_t *matches = frame->store->matches[join->number];
+    Batch *batch = &executor->batch;
+    int32_t *matches = batch->store->matches[join->number];
 
-    if (!probe(machine, join, matches))
+    if (!probe(executor, join, matches))
         return false;
-    frame->matches[join->number] = matches;
-    frame->join_count = join->number + 1;
-    if (join->kind == BROADCAST_LEFT)
+    batch->matches[join->number] = matches;
+    batch->join_count = join->number + 1;
+    if (join->kind == HASH_JOIN_LEFT)
         return true;
-    if (join->kind == BROADCAST_ANTI)
-        lanes_test_range(machine->flags, (Lanes){matches, 0, sizeof *matches}, UINT32_MAX,
-                         UINT32_MAX, frame->count);
+    if (join->kind == HASH_JOIN_ANTI)
+        packed_test_range(executor->flags, (PackedVector){matches, 0, sizeof *matches}, UINT32_MAX,
+                          UINT32_MAX, batch->count);
     else
-        flag_matched(machine->flags, matches, frame->count);
-    if (!machine_restrict(machine, machine->flags, NULL))
+        flag_matched(executor->flags, matches, batch->count);
+    if (!executor_restrict(executor, executor->flags, NULL))
         return false;
-    if (join->kind == BROADCAST_RIGHT)
-        mark_matches(machine, join->number);
+    if (join->kind == HASH_JOIN_RIGHT)
+        mark_matches(executor, join->number);
     return true;
 }
 
 /* How far the listing of pairs has come. */
 typedef struct Pairing {
-    Frame probing;
-    FrameStore *store;
+    Batch probing;
+    BatchStore *store;
     size_t row;         /* the probing row; its entry in `heads` is its next build row */
     size_t last_passed; /* the latest probing row with a pair that passed */
 } Pairing;
@@ -178,9 +179,9 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     int32_t *restrict heads = pairing->store->heads;
     int32_t *restrict matches = pairing->store->matches[join->number];
     uint16_t *restrict origins = pairing->store->origins;
-    bool with_null = join->kind == BROADCAST_LEFT || join->kind == BROADCAST_ANTI;
+    bool with_null = join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI;
     size_t row = pairing->row +
-                 (broadcast_tests_existence(join->kind) && pairing->last_passed == pairing->row);
+                 (hash_join_tests_existence(join->kind) && pairing->last_passed == pairing->row);
     size_t count = 0;
 
     for (; row < pairing->probing.count; row++) {
@@ -202,33 +203,34 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     return count;
 }
 
-static void enter_pairs(Machine *machine, const Join *join, const Pairing *pairing, size_t count)
+static void enter_pairs(ExpressionExecutor *executor, const Join *join, const Pairing *pairing,
+                        size_t count)
 {
-    Frame frame = pairing->probing;
-    FrameStore *store = pairing->store;
+    Batch batch = pairing->probing;
+    BatchStore *store = pairing->store;
 
-    frame.matches[join->number] = store->matches[join->number];
-    frame_select(&frame, store, store->origins, count);
-    frame.join_count = join->number + 1;
-    machine_set_frame(machine, frame);
+    batch.matches[join->number] = store->matches[join->number];
+    batch_select(&batch, store, store->origins, count);
+    batch.join_count = join->number + 1;
+    executor_set_batch(executor, batch);
 }
 
 /* Masks out the pairs that do not count. False if none is left. */
-static bool judge_pairs(Machine *machine, const Join *join, Pairing *pairing)
+static bool judge_pairs(ExpressionExecutor *executor, const Join *join, Pairing *pairing)
 {
-    const int32_t *matches = machine->frame.matches[join->number];
+    const int32_t *matches = executor->batch.matches[join->number];
     const uint16_t *origins = pairing->store->origins;
     const uint8_t *states = NULL;
-    uint8_t *flags = machine->flags;
-    size_t count = machine->frame.count;
+    uint8_t *flags = executor->flags;
+    size_t count = executor->batch.count;
     unsigned seen = 0;
 
     if (join->residual != NO_STEP) {
-        Node *residual = machine_node(machine, join->residual);
+        Node *residual = executor_node(executor, join->residual);
 
-        node_flag_true(machine, residual, flags);
+        node_flag_true(executor, residual, flags);
         states = residual->vector.states;
-    } else if (join->kind == BROADCAST_LEFT) {
+    } else if (join->kind == HASH_JOIN_LEFT) {
         memset(flags, 1, count);
     } else {
         return true;
@@ -236,7 +238,7 @@ static bool judge_pairs(Machine *machine, const Join *join, Pairing *pairing)
     EACH_ROW (i, count) {
         bool has_passed = pairing->last_passed == origins[i];
 
-        if (matches[i] == NOT_FOUND || (has_passed && broadcast_tests_existence(join->kind))) {
+        if (matches[i] == NOT_FOUND || (has_passed && hash_join_tests_existence(join->kind))) {
             flags[i] = !has_passed;
             continue;
         }
@@ -246,55 +248,55 @@ static bool judge_pairs(Machine *machine, const Join *join, Pairing *pairing)
 
         seen |= state;
         pairing->last_passed = passes ? origins[i] : pairing->last_passed;
-        flags[i] = passes && join->kind != BROADCAST_ANTI;
+        flags[i] = passes && join->kind != HASH_JOIN_ANTI;
     }
     if (seen & ~STATE_NULL) {
-        machine_fail(machine, seen & ~STATE_NULL);
+        executor_fail(executor, seen & ~STATE_NULL);
         return false;
     }
-    return machine_restrict(machine, flags, NULL);
+    return executor_restrict(executor, flags, NULL);
 }
 
-static void join_in_pairs(Machine *machine, const Join *join, int stage)
+static void join_in_pairs(ExpressionExecutor *executor, const Join *join, int stage)
 {
-    Pairing pairing = {.store = &machine->stores[join->number + 1], .last_passed = SIZE_MAX};
+    Pairing pairing = {.store = &executor->stores[join->number + 1], .last_passed = SIZE_MAX};
 
-    machine_compact(machine);
-    if (!probe(machine, join, pairing.store->heads))
+    executor_compact(executor);
+    if (!probe(executor, join, pairing.store->heads))
         return;
-    pairing.probing = machine->frame;
-    while (!machine->segment_is_dead && !machine_stopping(machine)) {
-        size_t count = list_pairs(join, &pairing, machine->shared->batch_rows);
+    pairing.probing = executor->batch;
+    while (!executor->segment_is_dead && !executor_stopping(executor)) {
+        size_t count = list_pairs(join, &pairing, executor->shared->batch_rows);
 
         if (!count)
             return;
-        enter_pairs(machine, join, &pairing, count);
-        if (!judge_pairs(machine, join, &pairing))
+        enter_pairs(executor, join, &pairing, count);
+        if (!judge_pairs(executor, join, &pairing))
             continue;
-        if (join->kind == BROADCAST_RIGHT)
-            mark_matches(machine, join->number);
-        run_stages(machine, stage + 1);
+        if (join->kind == HASH_JOIN_RIGHT)
+            mark_matches(executor, join->number);
+        run_stages(executor, stage + 1);
     }
 }
 
-bool run_join(Machine *machine, int stage)
+bool run_join(ExpressionExecutor *executor, int stage)
 {
-    const Program *program = machine->program;
+    const Program *program = executor->program;
     int number = program->stages[stage].join;
-    const Broadcast *broadcast = &program->joins[number];
-    Join join = {number, broadcast->kind, broadcast->residual, join_table_of(program, number)};
+    const HashJoinSpec *spec = &program->joins[number];
+    Join join = {number, spec->kind, spec->residual, join_table_of(program, number)};
     unsigned cost = join.table->direct ? COST_GATHER : 4 * COST_SCALAR;
 
-    machine->stages_matter |= join.kind == BROADCAST_RIGHT || join.residual != NO_STEP;
-    for (int word = 0; word < broadcast->key_count; word++) {
-        join.keys[word] = machine_node(machine, broadcast->keys[word]);
+    executor->stages_matter |= join.kind == HASH_JOIN_RIGHT || join.residual != NO_STEP;
+    for (int word = 0; word < spec->key_count; word++) {
+        join.keys[word] = executor_node(executor, spec->keys[word]);
         cost += join.keys[word]->cost;
-        machine->stages_matter |= (join.keys[word]->facts.states & FAULT_ANY) != 0;
+        executor->stages_matter |= (join.keys[word]->zone_map.states & FAULT_ANY) != 0;
     }
-    if (join.residual != NO_STEP || !(join.table->unique || broadcast_tests_existence(join.kind))) {
-        join_in_pairs(machine, &join, stage);
+    if (join.residual != NO_STEP || !(join.table->unique || hash_join_tests_existence(join.kind))) {
+        join_in_pairs(executor, &join, stage);
         return false;
     }
-    machine_compact_for(machine, cost);
-    return join_in_place(machine, &join);
+    executor_compact_for(executor, cost);
+    return join_in_place(executor, &join);
 }

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "host/machine/methods.h"
+#include "host/expression/methods.h"
 #include "program/dispatch.h"
 #include "program/scalar.h"
 
@@ -129,16 +129,17 @@ VECTOR_LOOP static void flag_entries(uint8_t *restrict flags, const LikeSearch *
     }
 }
 
-static void confirm(Machine *machine, const Node *node, uint8_t *flags, const int64_t *entries)
+static void confirm(ExpressionExecutor *executor, const Node *node, uint8_t *flags,
+                    const int64_t *entries)
 {
-    Operands in = {.step = node->step, .table = node_table(machine, node)};
-    uint16_t *positions = machine_room(machine, sizeof(int64_t));
-    size_t candidates = flags_positions(positions, flags, machine->frame.count);
+    Operands in = {.step = node->step, .table = node_table(executor, node)};
+    uint16_t *positions = executor_room(executor, sizeof(int64_t));
+    size_t candidates = flags_positions(positions, flags, executor->batch.count);
 
     EACH_ROW (i, candidates) {
         in.a = column_entry(node->a->vector.dictionary, entries[positions[i]]);
         flags[positions[i]] = in.a.high > node->max_unpolled_length
-                                  ? apply_step(machine, node, in.a, in.b, in.c).low
+                                  ? apply_step(executor, node, in.a, in.b, in.c).low
                                   : op_TEXT_LIKE(in).low;
     }
 }
@@ -148,50 +149,50 @@ static const uint32_t *entry_starts(const Column *column)
     return (const uint32_t *)column_part(column, column->entry_starts);
 }
 
-static void compute_like(Machine *machine, Node *node)
+static void compute_like(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *text = node_vector(machine, node->a);
+    const Vector *text = node_vector(executor, node->a);
     const Column *column = text->dictionary;
     LikeSearch *search = node->like;
-    int64_t *entries = machine_room(machine, sizeof *entries);
-    uint8_t *flags = machine_room(machine, 1);
-    size_t count = machine->frame.count;
+    int64_t *entries = executor_room(executor, sizeof *entries);
+    uint8_t *flags = executor_room(executor, 1);
+    size_t count = executor->batch.count;
     size_t size = entry_starts(column)[column->entries];
     /* Between polls. At worst one entry has all the bytes, and every row refers to it. */
     size_t rows = WORK_BETWEEN_POLLS / (size / PLACES_PER_WORD + 1);
 
-    if (search->searched_in != machine->segment_number && !machine_cancelled(machine)) {
-        search->searched_in = machine->segment_number;
+    if (search->searched_in != executor->segment_number && !executor_cancelled(executor)) {
+        search->searched_in = executor->segment_number;
         search_bytes(search, column_part(column, column->entry_bytes), size);
     }
-    lanes_widen(entries, text->low, count);
+    packed_widen(entries, text->low, count);
     for (size_t start = 0; start < count; start += rows) {
         rows = count - start < rows ? count - start : rows;
-        if (machine_cancelled(machine))
+        if (executor_cancelled(executor))
             memset(flags + start, 0, rows);
         else
             flag_entries(flags + start, search, entry_starts(column), entries + start, rows);
     }
     if (!search->decisive)
-        confirm(machine, node, flags, entries);
-    node->vector = (Vector){.low = lanes_of_flags(flags), .states = text->states};
+        confirm(executor, node, flags, entries);
+    node->vector = (Vector){.low = packed_of_flags(flags), .states = text->states};
 }
 
 /* A pattern that does not start with % mostly fails at its first byte, and needs no help. */
-void plan_like(Machine *machine, Node *node)
+void plan_like(ExpressionExecutor *executor, Node *node)
 {
-    const uint8_t *pattern = node_table(machine, node);
+    const uint8_t *pattern = node_table(executor, node);
 
     if (node->a->step->operation != OP_COLUMN || node->step->x == 0 || pattern[0] != '%')
         return;
 
-    const Column *column = machine->source.segment->columns[node->a->step->x];
+    const Column *column = executor->source.segment->columns[node->a->step->x];
     size_t size = entry_starts(column)[column->entries];
 
-    if (size > MAX_SEARCHED_BYTES || size > machine_rows_ahead(machine) * MAX_BYTES_PER_ROW)
+    if (size > MAX_SEARCHED_BYTES || size > executor_rows_ahead(executor) * MAX_BYTES_PER_ROW)
         return;
     if (!node->like || node->like->capacity < size) {
-        Memory *scratch = machine->shared->resources.scratch;
+        Memory *scratch = executor->shared->resources.scratch;
 
         memory_free(scratch, node->like);
         node->like = memory_alloc_zero(scratch, sizeof(LikeSearch) + size / 4 + 16);

@@ -1,5 +1,5 @@
 /* The loops are plain C for the compiler to vectorise, but for what it cannot express. */
-#include "host/machine/lanes.h"
+#include "host/expression/packed_vector.h"
 
 #include <string.h>
 #ifdef __SSE2__
@@ -15,34 +15,34 @@
 typedef uint8_t Bytes __attribute__((vector_size(SHUFFLE_BYTES), aligned(1), may_alias));
 typedef uint16_t Positions __attribute__((vector_size(16), aligned(2), may_alias));
 
-VECTOR_LOOP void lanes_widen(int64_t *restrict into, Lanes lanes, size_t count)
+VECTOR_LOOP void packed_widen(int64_t *restrict into, PackedVector packed, size_t count)
 {
-    uint64_t base = lanes.base;
+    uint64_t base = packed.base;
 
-    if (!lanes.width) {
+    if (!packed.width) {
         EACH_ROW (i, count)
-            into[i] = lanes.base;
+            into[i] = packed.base;
         return;
     }
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *data = packed.data;
 
         EACH_ROW (i, count)
             into[i] = (int64_t)(base + data[i]);
     });
 }
 
-VECTOR_LOOP void lanes_scale(int64_t *restrict into, Lanes lanes, int64_t factor, int64_t addend,
-                             size_t count)
+VECTOR_LOOP void packed_scale(int64_t *restrict into, PackedVector packed, int64_t factor,
+                              int64_t addend, size_t count)
 {
-    uint64_t start = (uint64_t)lanes.base * factor + addend;
+    uint64_t start = (uint64_t)packed.base * factor + addend;
 
-    if (!lanes.width) {
-        lanes_widen(into, (Lanes){.base = (int64_t)start}, count);
+    if (!packed.width) {
+        packed_widen(into, (PackedVector){.base = (int64_t)start}, count);
         return;
     }
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *data = packed.data;
 
         if (factor == -1) {
             EACH_ROW (i, count)
@@ -54,18 +54,18 @@ VECTOR_LOOP void lanes_scale(int64_t *restrict into, Lanes lanes, int64_t factor
     });
 }
 
-VECTOR_LOOP void lanes_widen_present(int64_t *restrict into, Lanes lanes,
-                                     const uint8_t *restrict absent, int64_t filler, size_t count)
+VECTOR_LOOP void packed_widen_present(int64_t *restrict into, PackedVector packed,
+                                      const uint8_t *restrict absent, int64_t filler, size_t count)
 {
-    uint64_t base = lanes.base;
+    uint64_t base = packed.base;
 
-    if (!lanes.width) {
+    if (!packed.width) {
         EACH_ROW (i, count)
             into[i] = absent[i] ? filler : (int64_t)base;
         return;
     }
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *data = packed.data;
 
         EACH_ROW (i, count) {
             int64_t word = (int64_t)(base + data[i]);
@@ -75,15 +75,15 @@ VECTOR_LOOP void lanes_widen_present(int64_t *restrict into, Lanes lanes,
     });
 }
 
-VECTOR_LOOP void lanes_measure(Lanes lanes, size_t count, int64_t *min, int64_t *max)
+VECTOR_LOOP void packed_measure(PackedVector packed, size_t count, int64_t *min, int64_t *max)
 {
-    uint64_t base = lanes.base;
-    int64_t least = lanes.width ? INT64_MAX : lanes.base;
-    int64_t most = lanes.width ? INT64_MIN : lanes.base;
+    uint64_t base = packed.base;
+    int64_t least = packed.width ? INT64_MAX : packed.base;
+    int64_t most = packed.width ? INT64_MIN : packed.base;
 
-    if (lanes.width)
-        WITH_LANE(Lane, lanes.width, {
-            const Lane *data = lanes.data;
+    if (packed.width)
+        WITH_LANE(Lane, packed.width, {
+            const Lane *data = packed.data;
 
             EACH_ROW (i, count) {
                 int64_t word = (int64_t)(base + data[i]);
@@ -96,24 +96,24 @@ VECTOR_LOOP void lanes_measure(Lanes lanes, size_t count, int64_t *min, int64_t 
     *max = most;
 }
 
-VECTOR_LOOP void lanes_test_range(uint8_t *restrict flags, Lanes lanes, int64_t low, int64_t high,
-                                  size_t count)
+VECTOR_LOOP void packed_test_range(uint8_t *restrict flags, PackedVector packed, int64_t low,
+                                   int64_t high, size_t count)
 {
-    Wide first = (Wide)low - lanes.base;
-    Wide last = (Wide)high - lanes.base;
+    Wide first = (Wide)low - packed.base;
+    Wide last = (Wide)high - packed.base;
 
-    if (lanes.width < sizeof(int64_t)) {
-        Wide most = ((int64_t)1 << 8 * lanes.width) - 1;
+    if (packed.width < sizeof(int64_t)) {
+        Wide most = ((int64_t)1 << 8 * packed.width) - 1;
 
         first = first < 0 ? 0 : first;
         last = last > most ? most : last;
     }
-    if (first > last || !lanes.width) {
+    if (first > last || !packed.width) {
         memset(flags, first <= last, count);
         return;
     }
-    WITH_LANE(Lane, lanes.width, {
-        const Lane *restrict data = lanes.data;
+    WITH_LANE(Lane, packed.width, {
+        const Lane *restrict data = packed.data;
         Lane start = (Lane)first;
         Lane span = (Lane)(last - first);
 
@@ -146,8 +146,8 @@ VECTOR_LOOP static void shuffle_bytes(uint8_t *restrict into, const uint8_t *res
             *(const Element *)((uintptr_t)from + at[i] * sizeof(Element));                         \
     } while (0)
 
-void lanes_gather(void *into, const void *source, unsigned width, size_t source_count, Lanes index,
-                  size_t count)
+void packed_gather(void *into, const void *source, unsigned width, size_t source_count,
+                   PackedVector index, size_t count)
 {
     uintptr_t origin = (uintptr_t)source + (uint64_t)index.base * width;
 
@@ -196,7 +196,7 @@ VECTOR_LOOP void flags_from_bits(uint8_t *restrict flags, const uint8_t *restric
 }
 
 VECTOR_LOOP void flags_gather_bits(uint8_t *restrict flags, const uint8_t *restrict bits,
-                                   size_t bit_count, Lanes index, size_t count)
+                                   size_t bit_count, PackedVector index, size_t count)
 {
     uint64_t base = index.base;
 
@@ -207,7 +207,7 @@ VECTOR_LOOP void flags_gather_bits(uint8_t *restrict flags, const uint8_t *restr
         uint8_t spread[MAX_BATCH_ROWS] __attribute__((aligned(SHUFFLE_BYTES)));
 
         flags_from_bits(spread, bits, 0, bit_count < SHUFFLE_BYTES ? SHUFFLE_BYTES : bit_count);
-        lanes_gather(flags, spread, 1, bit_count, index, count);
+        packed_gather(flags, spread, 1, bit_count, index, count);
     } else {
         WITH_LANE(Index, index.width, {
             const Index *restrict at = index.data;

@@ -1,19 +1,20 @@
 /* Comparisons, truth values and choices. A truth value is a flag a row. */
 #include <string.h>
 
-#include "host/machine/methods.h"
+#include "host/expression/methods.h"
 #include "program/dispatch.h"
 
-static bool is_truth(Facts facts)
+static bool is_truth(ZoneMap zone_map)
 {
-    return facts.min >= 0 && facts.max <= 1;
+    return zone_map.min >= 0 && zone_map.max <= 1;
 }
 
-static const uint8_t *test_range(Machine *machine, const Vector *vector, int64_t low, int64_t high)
+static const uint8_t *test_range(ExpressionExecutor *executor, const Vector *vector, int64_t low,
+                                 int64_t high)
 {
-    uint8_t *flags = machine_room(machine, 1);
+    uint8_t *flags = executor_room(executor, 1);
 
-    lanes_test_range(flags, vector->low, low, high, machine->frame.count);
+    packed_test_range(flags, vector->low, low, high, executor->batch.count);
     return flags;
 }
 
@@ -25,23 +26,23 @@ static const uint8_t *states_or_zeros(const Vector *vector)
     return vector->states ? vector->states : zeros;
 }
 
-static void compute_range_test(Machine *machine, Node *node)
+static void compute_range_test(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *source = node_vector(machine, node->source);
+    const Vector *source = node_vector(executor, node->source);
 
-    node->vector = (Vector){.low = lanes_of_flags(test_range(machine, source, node->x, node->y)),
+    node->vector = (Vector){.low = packed_of_flags(test_range(executor, source, node->x, node->y)),
                             .states = source->states};
 }
 
 static void become_range_test(Node *node, Node *source, int64_t low, int64_t high)
 {
-    Facts facts = source->facts;
+    ZoneMap zone_map = source->zone_map;
 
     node->source = source;
     node->x = low;
     node->y = high;
-    set_range(node, low <= facts.min && facts.max <= high, low <= facts.max && facts.min <= high,
-              1);
+    set_range(node, low <= zone_map.min && zone_map.max <= high,
+              low <= zone_map.max && zone_map.min <= high, 1);
     use_method(node, compute_range_test, COST_VECTOR);
 }
 
@@ -58,22 +59,22 @@ VECTOR_LOOP static void compare_words(uint8_t *restrict flags, bool equal,
     }
 }
 
-static void compute_comparison(Machine *machine, Node *node)
+static void compute_comparison(ExpressionExecutor *executor, Node *node)
 {
-    const int64_t *left = node_words(machine, node->a);
-    const int64_t *right = node_words(machine, node->b);
-    uint8_t *flags = machine_room(machine, 1);
+    const int64_t *left = node_words(executor, node->a);
+    const int64_t *right = node_words(executor, node->b);
+    uint8_t *flags = executor_room(executor, 1);
 
-    compare_words(flags, node->step->operation == OP_EQUAL, left, right, machine->frame.count);
+    compare_words(flags, node->step->operation == OP_EQUAL, left, right, executor->batch.count);
     node->vector =
-        (Vector){.low = lanes_of_flags(flags),
-                 .states = merge_states(machine, node->a->vector.states, node->b->vector.states)};
+        (Vector){.low = packed_of_flags(flags),
+                 .states = merge_states(executor, node->a->vector.states, node->b->vector.states)};
 }
 
 void plan_comparison(Node *node)
 {
-    Facts a = node->a->facts;
-    Facts b = node->b->facts;
+    ZoneMap a = node->a->zone_map;
+    ZoneMap b = node->b->zone_map;
     bool equal = node->step->operation == OP_EQUAL;
 
     if (is_word_constant(node->b) && (equal || b.min > INT64_MIN)) {
@@ -89,8 +90,8 @@ void plan_comparison(Node *node)
 
 void plan_bits(Node *node)
 {
-    Facts a = node->a->facts;
-    Facts b = node->b->facts;
+    ZoneMap a = node->a->zone_map;
+    ZoneMap b = node->b->zone_map;
 
     if (node->step->operation == OP_BIT_XOR) {
         if (is_truth(a) && is_word_constant(node->b) && b.min == 1)
@@ -107,12 +108,12 @@ VECTOR_LOOP static void fault_unless(uint8_t *restrict into, const uint8_t *rest
         into[i] = states[i] | (states[i] | flags[i] ? 0 : fault);
 }
 
-static void compute_check(Machine *machine, Node *node)
+static void compute_check(ExpressionExecutor *executor, Node *node)
 {
-    const Vector *source = node_vector(machine, node->a);
-    size_t count = machine->frame.count;
-    const uint8_t *within = test_range(machine, source, node->step->x, node->step->y);
-    uint8_t *states = machine_room(machine, 1);
+    const Vector *source = node_vector(executor, node->a);
+    size_t count = executor->batch.count;
+    const uint8_t *within = test_range(executor, source, node->step->x, node->step->y);
+    uint8_t *states = executor_room(executor, 1);
 
     fault_unless(states, within, states_or_zeros(source), node->step->fault, count);
     node->vector =
@@ -121,7 +122,7 @@ static void compute_check(Machine *machine, Node *node)
 
 void plan_check(Node *node)
 {
-    Facts a = node->a->facts;
+    ZoneMap a = node->a->zone_map;
     int64_t min = a.min > node->step->x ? a.min : node->step->x;
     int64_t max = a.max < node->step->y ? a.max : node->step->y;
 
@@ -129,7 +130,7 @@ void plan_check(Node *node)
         return become_copy(node, node->a);
     if (!node->step->fault)
         return;
-    node->facts.states = a.states | node->step->fault;
+    node->zone_map.states = a.states | node->step->fault;
     set_range(node, min, max < min ? min : max, 1);
     use_method(node, compute_check, COST_VECTOR);
 }
@@ -156,18 +157,18 @@ VECTOR_LOOP static void connect(uint8_t *restrict flags, uint8_t *restrict state
     }
 }
 
-static void compute_connective(Machine *machine, Node *node)
+static void compute_connective(ExpressionExecutor *executor, Node *node)
 {
     int64_t decisive = node->step->operation == OP_OR;
-    const Vector *a = node_vector(machine, node->a);
-    const Vector *b = node_vector(machine, node->b);
-    Verdicts first = {test_range(machine, a, decisive, decisive), states_or_zeros(a)};
-    Verdicts second = {test_range(machine, b, decisive, decisive), states_or_zeros(b)};
-    uint8_t *flags = machine_room(machine, 1);
-    uint8_t *states = a->states || b->states ? machine_room(machine, 1) : NULL;
+    const Vector *a = node_vector(executor, node->a);
+    const Vector *b = node_vector(executor, node->b);
+    Verdicts first = {test_range(executor, a, decisive, decisive), states_or_zeros(a)};
+    Verdicts second = {test_range(executor, b, decisive, decisive), states_or_zeros(b)};
+    uint8_t *flags = executor_room(executor, 1);
+    uint8_t *states = a->states || b->states ? executor_room(executor, 1) : NULL;
 
-    connect(flags, states, first, second, !decisive, machine->frame.count);
-    node->vector = (Vector){.low = lanes_of_flags(flags), .states = states};
+    connect(flags, states, first, second, !decisive, executor->batch.count);
+    node->vector = (Vector){.low = packed_of_flags(flags), .states = states};
 }
 
 void plan_connective(Node *node)
@@ -180,9 +181,9 @@ void plan_connective(Node *node)
     use_method(node, compute_connective, COST_VECTOR);
     if (!fixed)
         return;
-    if (fixed->value.low == decisive && !(node->a->facts.states & FAULT_ANY))
+    if (fixed->value.low == decisive && !(node->a->zone_map.states & FAULT_ANY))
         become_constant(node, fixed->value);
-    else if (fixed->value.low != decisive && is_truth(other->facts))
+    else if (fixed->value.low != decisive && is_truth(other->zone_map))
         become_copy(node, other);
 }
 
@@ -195,38 +196,38 @@ VECTOR_LOOP static void split_states(uint8_t *restrict nulls, uint8_t *restrict 
     }
 }
 
-static void compute_state_test(Machine *machine, Node *node)
+static void compute_state_test(ExpressionExecutor *executor, Node *node)
 {
-    const uint8_t *states = node_vector(machine, node->a)->states;
+    const uint8_t *states = node_vector(executor, node->a)->states;
 
     node->vector = (Vector){.low = {states, 0, states != NULL}};
-    if (states && node->facts.states) {
-        uint8_t *nulls = machine_room(machine, 1);
-        uint8_t *faults = machine_room(machine, 1);
+    if (states && node->zone_map.states) {
+        uint8_t *nulls = executor_room(executor, 1);
+        uint8_t *faults = executor_room(executor, 1);
 
-        split_states(nulls, faults, states, machine->frame.count);
-        node->vector = (Vector){.low = lanes_of_flags(nulls), .states = faults};
+        split_states(nulls, faults, states, executor->batch.count);
+        node->vector = (Vector){.low = packed_of_flags(nulls), .states = faults};
     }
 }
 
 void plan_state_test(Node *node)
 {
-    unsigned states = node->a->facts.states;
+    unsigned states = node->a->zone_map.states;
     bool whole = node->step->operation == OP_STATE;
 
-    node->facts.states = whole ? 0 : states & FAULT_ANY;
+    node->zone_map.states = whole ? 0 : states & FAULT_ANY;
     set_range(node, 0, whole ? states : states & STATE_NULL, 1);
     use_method(node, compute_state_test, 0);
 }
 
-void node_flag_true(Machine *machine, Node *node, uint8_t *flags)
+void node_flag_true(ExpressionExecutor *executor, Node *node, uint8_t *flags)
 {
-    Lanes lanes = node_vector(machine, node)->low;
-    size_t count = machine->frame.count;
+    PackedVector packed = node_vector(executor, node)->low;
+    size_t count = executor->batch.count;
 
-    if (node->facts.min >= 0)
-        return lanes_test_range(flags, lanes, 1, INT64_MAX, count);
-    lanes_test_range(flags, lanes, 0, 0, count);
+    if (node->zone_map.min >= 0)
+        return packed_test_range(flags, packed, 1, INT64_MAX, count);
+    packed_test_range(flags, packed, 0, 0, count);
     EACH_ROW (i, count)
         flags[i] ^= 1;
 }
@@ -238,19 +239,19 @@ static Node *fallback_of(const Node *node)
 }
 
 /* Gives the flags, and their count. */
-static size_t flag_choices(Machine *machine, const Node *node, uint8_t *flags)
+static size_t flag_choices(ExpressionExecutor *executor, const Node *node, uint8_t *flags)
 {
-    const Vector *a = node_vector(machine, node->a);
-    size_t count = machine->frame.count;
+    const Vector *a = node_vector(executor, node->a);
+    size_t count = executor->batch.count;
 
     if (node->step->operation != OP_SELECT) {
         if (!a->states)
             return 0;
-        lanes_test_range(flags, lanes_of_flags(a->states), STATE_NULL,
-                         node->step->operation == OP_RESCUE ? UINT8_MAX : STATE_NULL, count);
+        packed_test_range(flags, packed_of_flags(a->states), STATE_NULL,
+                          node->step->operation == OP_RESCUE ? UINT8_MAX : STATE_NULL, count);
         return flags_restrict(flags, flags, NULL, NULL, count);
     }
-    node_flag_true(machine, node->a, flags);
+    node_flag_true(executor, node->a, flags);
     return flags_restrict(flags, flags, NULL, a->states, count);
 }
 
@@ -274,20 +275,22 @@ VECTOR_LOOP static void blend_bytes(uint8_t *restrict into, const uint8_t *restr
         into[i] = (flagged[i] & (uint8_t)-flags[i]) | (otherwise[i] & (uint8_t)(flags[i] - 1));
 }
 
-static Lanes blend_lanes(Machine *machine, const uint8_t *flags, Lanes flagged, Lanes otherwise)
+static PackedVector blend_packed(ExpressionExecutor *executor, const uint8_t *flags,
+                                 PackedVector flagged, PackedVector otherwise)
 {
-    int64_t *words = machine_room(machine, sizeof *words);
+    int64_t *words = executor_room(executor, sizeof *words);
 
-    blend_words(words, flags, flagged.data, otherwise.data, machine->frame.count);
-    return lanes_of_words(words);
+    blend_words(words, flags, flagged.data, otherwise.data, executor->batch.count);
+    return packed_of_words(words);
 }
 
 static bool is_absent(const Node *node)
 {
-    return node->facts.constant && node->value.state;
+    return node->zone_map.constant && node->value.state;
 }
 
-static __attribute__((noinline)) void blend(Machine *machine, Node *node, const uint8_t *flags)
+static __attribute__((noinline)) void blend(ExpressionExecutor *executor, Node *node,
+                                            const uint8_t *flags)
 {
     Node *fallback = fallback_of(node);
     Vector *result = &node->vector;
@@ -295,26 +298,26 @@ static __attribute__((noinline)) void blend(Machine *machine, Node *node, const 
     /* A choice between a value and a NULL or a fault, as FILTER makes, only changes states. */
     if (is_absent(node->b) || is_absent(fallback)) {
         *result = is_absent(fallback) ? node->b->vector : fallback->vector;
-    } else if (node->step->shape == SHAPE_WORD && node->b->facts.constant) {
-        int64_t *words = machine_room(machine, sizeof *words);
+    } else if (node->step->shape == SHAPE_WORD && node->b->zone_map.constant) {
+        int64_t *words = executor_room(executor, sizeof *words);
 
-        lanes_widen_present(words, fallback->vector.low, flags, node->b->value.low,
-                            machine->frame.count);
-        *result = (Vector){.low = lanes_of_words(words)};
+        packed_widen_present(words, fallback->vector.low, flags, node->b->value.low,
+                             executor->batch.count);
+        *result = (Vector){.low = packed_of_words(words)};
     } else {
-        Vector flagged = node_wide_vector(machine, node->b);
-        Vector otherwise = node_wide_vector(machine, fallback);
+        Vector flagged = node_wide_vector(executor, node->b);
+        Vector otherwise = node_wide_vector(executor, fallback);
 
-        *result = (Vector){.low = blend_lanes(machine, flags, flagged.low, otherwise.low)};
+        *result = (Vector){.low = blend_packed(executor, flags, flagged.low, otherwise.low)};
         if (node->step->shape != SHAPE_WORD)
-            result->high = blend_lanes(machine, flags, flagged.high, otherwise.high);
+            result->high = blend_packed(executor, flags, flagged.high, otherwise.high);
     }
     result->states = NULL;
-    if (node->facts.states && (node->b->vector.states || fallback->vector.states)) {
-        uint8_t *states = machine_room(machine, 1);
+    if (node->zone_map.states && (node->b->vector.states || fallback->vector.states)) {
+        uint8_t *states = executor_room(executor, 1);
 
         blend_bytes(states, flags, states_or_zeros(&node->b->vector),
-                    states_or_zeros(&fallback->vector), machine->frame.count);
+                    states_or_zeros(&fallback->vector), executor->batch.count);
         result->states = states;
     }
 }
@@ -329,26 +332,26 @@ VECTOR_LOOP static void prefer_faults(uint8_t *restrict into, const uint8_t *res
     }
 }
 
-static void compute_choice(Machine *machine, Node *node)
+static void compute_choice(ExpressionExecutor *executor, Node *node)
 {
     Node *fallback = fallback_of(node);
-    size_t count = machine->frame.count;
-    uint8_t *flags = machine_room(machine, 1);
+    size_t count = executor->batch.count;
+    uint8_t *flags = executor_room(executor, 1);
 
-    node_vector(machine, node->a);
+    node_vector(executor, node->a);
 
-    size_t flagged = flag_choices(machine, node, flags);
+    size_t flagged = flag_choices(executor, node, flags);
 
     if (flagged == 0 || flagged == count) {
-        node->vector = *node_vector(machine, flagged ? node->b : fallback);
+        node->vector = *node_vector(executor, flagged ? node->b : fallback);
     } else {
-        node_vector(machine, node->b);
-        node_vector(machine, fallback);
-        blend(machine, node, flags);
+        node_vector(executor, node->b);
+        node_vector(executor, fallback);
+        blend(executor, node, flags);
     }
     if (node->step->operation == OP_SELECT && node->a->vector.states &&
-        (node->a->facts.states & FAULT_ANY)) {
-        uint8_t *states = machine_room(machine, 1);
+        (node->a->zone_map.states & FAULT_ANY)) {
+        uint8_t *states = executor_room(executor, 1);
 
         prefer_faults(states, node->a->vector.states, states_or_zeros(&node->vector), count);
         node->vector.states = states;
@@ -358,7 +361,7 @@ static void compute_choice(Machine *machine, Node *node)
 void plan_choice(Node *node)
 {
     Operation operation = node->step->operation;
-    Facts a = node->a->facts;
+    ZoneMap a = node->a->zone_map;
     Node *fallback = fallback_of(node);
 
     if (operation == OP_SELECT && a.constant && !(a.states & FAULT_ANY))
@@ -369,11 +372,11 @@ void plan_choice(Node *node)
     /* A fault may come with a NULL's bit set. */
     unsigned faults = a.states & FAULT_ANY ? a.states : 0;
 
-    node->facts.states = node->b->facts.states | (operation == OP_RESCUE ? 0 : faults) |
-                         (operation == OP_SELECT ? fallback->facts.states : 0);
+    node->zone_map.states = node->b->zone_map.states | (operation == OP_RESCUE ? 0 : faults) |
+                            (operation == OP_SELECT ? fallback->zone_map.states : 0);
 
-    Facts hull = facts_hull((is_absent(node->b) ? fallback : node->b)->facts,
-                            (is_absent(fallback) ? node->b : fallback)->facts);
+    ZoneMap hull = zone_map_hull((is_absent(node->b) ? fallback : node->b)->zone_map,
+                                 (is_absent(fallback) ? node->b : fallback)->zone_map);
 
     set_range(node, hull.min, hull.max, hull.stride);
     use_method(node, compute_choice, 2 * COST_VECTOR);

@@ -1,0 +1,82 @@
+/* Filters only clear flags in the batch's mask. Whoever comes next decides whether to compact. */
+#include "host/expression/stages.h"
+
+#include <stdatomic.h>
+
+/* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
+#define DEFAULT_BATCH_ROWS 1024
+/* Long programs take shorter batches, which bounds an executor's memory. */
+#define MAX_STEP_ROWS (128 * DEFAULT_BATCH_ROWS)
+
+size_t choose_batch_rows(const Program *program, int asked)
+{
+    size_t rows = asked > 0 ? asked : DEFAULT_BATCH_ROWS;
+    size_t most = MAX_STEP_ROWS / (program->step_count + 1);
+
+    most = most < MAX_BATCH_ROWS ? most : MAX_BATCH_ROWS;
+    return rows < most ? rows : most;
+}
+
+static bool run_filter(ExpressionExecutor *executor, Stage stage)
+{
+    Node *node = executor_node(executor, stage.value);
+    ZoneMap zone_map = node->zone_map;
+    bool is_range = stage.kind != STAGE_FILTER || zone_map.min >= 0;
+
+    if (stage.kind == STAGE_FILTER) {
+        stage.low = 1;
+        stage.high = INT64_MAX;
+    } else if (stage.kind == STAGE_CUTOFF) {
+        stage.low = INT64_MIN;
+        stage.high = atomic_load_explicit(&executor->shared->cutoff, memory_order_relaxed);
+    }
+    if (zone_map.states & FAULT_ANY) {
+        executor->stages_matter = true;
+    } else if (is_range && (zone_map.max < stage.low || zone_map.min > stage.high)) {
+        executor->segment_is_dead = !executor->stages_matter;
+        return false;
+    } else if (is_range && !zone_map.states && stage.low <= zone_map.min &&
+               zone_map.max <= stage.high) {
+        return true;
+    }
+    executor_compact_for(executor, node->cost);
+
+    const Vector *vector = node_vector(executor, node);
+    uint8_t *flags = executor->flags;
+
+    if ((zone_map.states & FAULT_ANY) && !executor_check(executor, vector->states))
+        return false;
+    if (is_range)
+        packed_test_range(flags, vector->low, stage.low, stage.high, executor->batch.count);
+    else
+        node_flag_true(executor, node, flags);
+    return executor_restrict(executor, flags, vector->states);
+}
+
+void run_stages(ExpressionExecutor *executor, int first)
+{
+    const Program *program = executor->program;
+
+    for (int i = first; i < program->stage_count; i++) {
+        const Stage *stage = &program->stages[i];
+
+        if (!(stage->kind == STAGE_JOIN ? run_join(executor, i) : run_filter(executor, *stage)))
+            return;
+    }
+    executor->consume(executor);
+}
+
+void run_rows(ExpressionExecutor *executor, size_t start, size_t stop)
+{
+    size_t batch_rows = executor->shared->batch_rows;
+
+    executor->batches_left = (stop - start + batch_rows - 1) / batch_rows;
+    for (; start < stop && !executor->segment_is_dead && !executor_stopping(executor);
+         start += batch_rows, executor->batches_left--) {
+        size_t count = stop - start < batch_rows ? stop - start : batch_rows;
+
+        executor_set_batch(executor,
+                           (Batch){.count = count, .start = start, .store = executor->stores});
+        run_stages(executor, 0);
+    }
+}
