@@ -15,15 +15,16 @@ typedef struct PassContext {
     int tasks; /* with the team */
 } PassContext;
 
-/* Reads claimed pages as pieces and has the team decode them. Threads reach it: never on the stack.
+/* Reads claimed pages as morsels and has the team decode them. Threads reach it: never on the
+ * stack.
  */
 typedef struct Feed {
     PassContext *pass;
-    HostJob *job;      /* runs each piece once decoded; without one, they wait for feed_take */
-    RowSource unread;  /* claimed */
-    dlist_head pieces; /* in the order read */
+    HostJob *job;       /* runs each morsel once decoded; without one, they wait for feed_take */
+    RowSource unread;   /* claimed */
+    dlist_head morsels; /* in the order read */
     dlist_head spare;
-    int piece_count;
+    int morsel_count;
     bool dropped;
     int64 rows, pages, cached_pages;
 } Feed;
@@ -31,13 +32,13 @@ typedef struct Feed {
 void feed_start(Feed *feed, PassContext *pass, HostJob *job);
 bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
-void feed_read(Feed *feed); /* the next piece of `unread` */
+void feed_read(Feed *feed); /* the next morsel of `unread` */
 
-/* Does the backend's part of decoding for one piece that waits for it; false if none may go on. */
+/* Does the backend's part of decoding for one morsel that waits for it; false if none may go on. */
 bool feed_resume(Feed *feed);
 
-/* The earliest piece, if it is decoded. Once its spans are taken, it may come back with more. */
-const Piece *feed_peek(const Feed *feed);
+/* The earliest morsel, if it is decoded. Once its spans are taken, it may come back with more. */
+const Morsel *feed_peek(const Feed *feed);
 void feed_take(Feed *feed);
 
 void feed_drop(Feed *feed);

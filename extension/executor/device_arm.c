@@ -144,13 +144,14 @@ static ArmProgress advance(SplitArm *arm)
     bool busy = team_retire(execution->team);
 
     busy |= feed_resume(feed);
-    for (const Piece *piece; (piece = feed_peek(feed)) && device_job_has_room(job); busy = true) {
-        if (piece->failure)
-            return end_with(device, (Partial){.failure = piece->failure});
-        device_job_submit(job, piece->spans, piece->span_count);
+    for (const Morsel *morsel; (morsel = feed_peek(feed)) && device_job_has_room(job);
+         busy = true) {
+        if (morsel->failure)
+            return end_with(device, (Partial){.failure = morsel->failure});
+        device_job_submit(job, morsel->spans, morsel->span_count);
         device->batch_stops =
             lappend(device->batch_stops,
-                    DatumGetPointer(piece->has_more ? piece->first_page : piece->stop_page));
+                    DatumGetPointer(morsel->has_more ? morsel->first_page : morsel->stop_page));
         feed_take(feed);
     }
     while (!device->finishing && feed_has_room(feed) && has_pages(device))
@@ -161,7 +162,7 @@ static ArmProgress advance(SplitArm *arm)
         device_job_finish(job);
         device->finishing = true;
     }
-    return (feed->piece_count && team_help(execution->team)) || busy ? ARM_BUSY : ARM_WAITING;
+    return (feed->morsel_count && team_help(execution->team)) || busy ? ARM_BUSY : ARM_WAITING;
 }
 
 DeviceArm *device_arm_create(PassContext *pass)

@@ -53,7 +53,7 @@ static void wait_for_news(void *context, double seconds)
         wait_for_arms(threads, job ? device_job_socket(job) : -1, seconds);
 }
 
-/* An abandoned arm's tasks still hold their pieces. */
+/* An abandoned arm's tasks still hold their morsels. */
 static void await_tasks(PassContext *pass)
 {
     while (pass->tasks) {

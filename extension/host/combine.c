@@ -85,7 +85,7 @@ static unsigned concatenate(const Merge *merge, Records *all)
     return moved ? 0 : FAILURE_MEMORY;
 }
 
-/* Updated rows gather at a table's end, so disorder is judged over all pieces, not within one. */
+/* Updated rows gather at a table's end, so disorder is judged over all partials, not within one. */
 static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *result)
 {
     size_t groups = merge_record_count(merge);

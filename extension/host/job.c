@@ -136,7 +136,7 @@ static ExpressionExecutor *begin_run(HostJob *job, int thread)
     return job->shared.failure ? NULL : job->collectors[thread]->executor;
 }
 
-/* Sinks that depend on the order of their rows make a piece of each run. */
+/* Sinks that depend on the order of their rows make a partial of each run. */
 static void end_run(ExpressionExecutor *executor, int64_t order)
 {
     Collector *collector = executor->sink;
@@ -147,10 +147,10 @@ static void end_run(ExpressionExecutor *executor, int64_t order)
     if (sink->terminal == TERMINAL_ROWS)
         collector_seal(collector, order);
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
-        collector_add_piece(collector, order,
-                            combine_key_stretches(sink, collector_take(collector),
-                                                  executor->shared->resources.team,
-                                                  executor->thread, collector->budget));
+        collector_add_partial(collector, order,
+                              combine_key_stretches(sink, collector_take(collector),
+                                                    executor->shared->resources.team,
+                                                    executor->thread, collector->budget));
 }
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
@@ -231,7 +231,7 @@ static void close_collector(void *context, size_t index, int thread)
         dense_table_close(collector);
 }
 
-static int compare_pieces(const void *left, const void *right)
+static int compare_partials(const void *left, const void *right)
 {
     int64_t left_order = ((const PlacedPartial *)left)->order;
     int64_t right_order = ((const PlacedPartial *)right)->order;
@@ -239,40 +239,40 @@ static int compare_pieces(const void *left, const void *right)
     return (left_order > right_order) - (left_order < right_order);
 }
 
-static Partial combine_pieces(HostJob *job)
+static Partial combine_collected(HostJob *job)
 {
     const Program *program = job->shared.program;
     JobResources resources = job->shared.resources;
     size_t count = 0;
 
     for (size_t i = 0; i < job->collector_count; i++)
-        count += job->collectors[i]->piece_count;
+        count += job->collectors[i]->partial_count;
     if (!count)
         return partial_empty(&program->sink, 0);
 
-    PlacedPartial *pieces =
+    PlacedPartial *placed =
         memory_alloc(resources.scratch, count * (sizeof(PlacedPartial) + sizeof(Partial)));
 
-    if (!pieces)
+    if (!placed)
         return partial_empty(&program->sink, FAILURE_MEMORY);
     count = 0;
     for (size_t i = 0; i < job->collector_count; i++) {
         Collector *collector = job->collectors[i];
 
-        for (size_t piece = 0; piece < collector->piece_count; piece++)
-            pieces[count++] = collector->pieces[piece];
-        collector->piece_count = 0;
+        for (size_t place = 0; place < collector->partial_count; place++)
+            placed[count++] = collector->partials[place];
+        collector->partial_count = 0;
     }
-    qsort(pieces, count, sizeof *pieces, compare_pieces);
+    qsort(placed, count, sizeof *placed, compare_partials);
 
-    Partial *partials = (Partial *)(pieces + count);
+    Partial *partials = (Partial *)(placed + count);
 
     for (size_t i = 0; i < count; i++)
-        partials[i] = pieces[i].partial;
+        partials[i] = placed[i].partial;
 
     Partial whole = combine_partials(program, partials, count, resources.team, resources.budget);
 
-    memory_free(resources.scratch, pieces);
+    memory_free(resources.scratch, placed);
     return whole;
 }
 
@@ -333,7 +333,7 @@ Partial host_job_finish(HostJob *job)
     if (!shared->failure)
         team_for_each(shared->resources.team, job->collector_count, close_collector, job);
     if (!shared->failure)
-        whole = combine_pieces(job);
+        whole = combine_collected(job);
     host_job_fail(job, whole.failure);
     if (!shared->failure && job->dense.box.slots)
         add_dense_groups(job, &whole.records);

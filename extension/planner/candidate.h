@@ -5,8 +5,8 @@
 #include "nodes/extensible.h"
 #include "nodes/pathnodes.h"
 
+#include "planner/eligibility.h"
 #include "planner/query.h"
-#include "planner/verdict.h"
 
 /* A join that the stock planner considered. */
 typedef struct JoinEdge {
@@ -45,10 +45,10 @@ typedef struct Candidate {
     List *inputs;      /* the query's Var for each of the plan's inputs */
     Cost join_cost;    /* of building and probing */
     double groups;
-    Verdict *verdict;
+    Eligibility *eligibility;
 } Candidate;
 
-/* These return false after putting a refusal in the verdict. */
+/* These return false after putting a refusal in the eligibility. */
 bool refuse_candidate(Candidate *candidate, const char *reason);
 
 /* shape.c. The first returns false where there is nothing to split, and so nothing to refuse. */

@@ -271,6 +271,6 @@ bool choose_sides(Candidate *candidate)
     candidate->stock_join = find_stock_join(candidate);
     add_sides(candidate, chain);
     candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
-    candidate->verdict->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
+    candidate->eligibility->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
     return true;
 }

@@ -1,4 +1,5 @@
-/* split_exec.check_split: the planner's verdicts on a query, which is planned and never run. */
+/* split_exec.check_split: the planner's eligibilities on a query, which is planned and never run.
+ */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -10,8 +11,8 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "planner/eligibility.h"
 #include "planner/split_plan.h"
-#include "planner/verdict.h"
 #include "storage/cache.h"
 
 /* VACUUM itself may leave 2% of a table's pages unmarked. */
@@ -59,23 +60,23 @@ static const char *cache_remark(Oid table)
 }
 
 /* What keeps a query that can be split from being as fast as it might. */
-static const char *remark_on(const Verdict *verdict)
+static const char *remark_on(const Eligibility *eligibility)
 {
     const char *remark = NULL;
     ListCell *cell;
 
-    if (verdict->refusal)
+    if (eligibility->refusal)
         return NULL;
-    if (!verdict->chosen)
+    if (!eligibility->chosen)
         return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
                         "to split it anyway",
-                        verdict->split_cost, verdict->stock_cost);
-    foreach (cell, verdict->relations)
+                        eligibility->split_cost, eligibility->stock_cost);
+    foreach (cell, eligibility->relations)
         remark = remark ? remark : cache_remark(lfirst_oid(cell));
     return remark;
 }
 
-static void put_row(const ReturnSetInfo *result, AggregateVerdict about, const char *terminal,
+static void put_row(const ReturnSetInfo *result, AggregateEligibility about, const char *terminal,
                     const char *remark)
 {
     const char *texts[] = {about.output, about.kind, terminal, NULL,
@@ -93,19 +94,19 @@ static void put_row(const ReturnSetInfo *result, AggregateVerdict about, const c
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
-static void put_verdict(const ReturnSetInfo *result, const Verdict *verdict)
+static void put_eligibility(const ReturnSetInfo *result, const Eligibility *eligibility)
 {
-    const char *terminal = terminal_name(verdict->terminal);
-    const char *remark = remark_on(verdict);
+    const char *terminal = terminal_name(eligibility->terminal);
+    const char *remark = remark_on(eligibility);
     ListCell *cell;
 
-    if (verdict->aggregates == NIL)
-        put_row(result, (AggregateVerdict){.refusal = verdict->refusal}, terminal, remark);
-    foreach (cell, verdict->aggregates) {
-        AggregateVerdict aggregate = *(AggregateVerdict *)lfirst(cell);
+    if (eligibility->aggregates == NIL)
+        put_row(result, (AggregateEligibility){.refusal = eligibility->refusal}, terminal, remark);
+    foreach (cell, eligibility->aggregates) {
+        AggregateEligibility aggregate = *(AggregateEligibility *)lfirst(cell);
 
-        if (verdict->refuses_clause && !aggregate.refusal)
-            aggregate.refusal = verdict->refusal;
+        if (eligibility->refuses_clause && !aggregate.refusal)
+            aggregate.refusal = eligibility->refusal;
         put_row(result, aggregate, terminal, remark);
     }
 }
@@ -115,17 +116,19 @@ Datum split_exec_check_split(PG_FUNCTION_ARGS)
 {
     const char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
     const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
-    List *verdicts;
+    List *eligibilities;
     ListCell *cell;
 
-    check_privileges(plan_with_verdicts(analyze_one_query(source), source, &verdicts), source);
+    check_privileges(plan_with_eligibilities(analyze_one_query(source), source, &eligibilities),
+                     source);
     InitMaterializedSRF(fcinfo, 0);
-    if (verdicts == NIL)
+    if (eligibilities == NIL)
         put_row(result,
-                (AggregateVerdict){.refusal = "it has no aggregate, GROUP BY, DISTINCT or ORDER BY "
-                                              "directly over a table's rows"},
+                (AggregateEligibility){.refusal =
+                                           "it has no aggregate, GROUP BY, DISTINCT or ORDER BY "
+                                           "directly over a table's rows"},
                 NULL, NULL);
-    foreach (cell, verdicts)
-        put_verdict(result, lfirst(cell));
+    foreach (cell, eligibilities)
+        put_eligibility(result, lfirst(cell));
     return (Datum)0;
 }

@@ -135,5 +135,5 @@ SplitPlan *flatten_plan(Candidate *candidate)
     plan->input_sources = candidate->draft->input_sources;
     if (list_length(plan->inputs) + list_length(plan->outputs) > MaxTupleAttributeNumber)
         refuse_candidate(candidate, "it has too many columns; select fewer");
-    return candidate->verdict->refusal ? NULL : plan;
+    return candidate->eligibility->refusal ? NULL : plan;
 }

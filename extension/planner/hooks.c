@@ -26,7 +26,7 @@ typedef struct Planning {
     bool is_check;
     Observations seen;
     List *estimators; /* of IndexEstimator */
-    List *verdicts;
+    List *eligibilities;
 } Planning;
 
 static planner_hook_type next_planner;
@@ -36,7 +36,7 @@ static create_upper_paths_hook_type next_upper_hook;
 
 static Planning *planning; /* NULL outside the planner */
 static const Query *query_to_check;
-static List *checked_verdicts;
+static List *checked_eligibilities;
 
 /* Asked afresh each time: a hint may change the setting after our planner hook has been called. */
 static bool may_split(void)
@@ -147,22 +147,22 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (!recognize_shape(&candidate, extra))
         return;
     consider_split(&candidate);
-    planning->verdicts = lappend(planning->verdicts, candidate.verdict);
+    planning->eligibilities = lappend(planning->eligibilities, candidate.eligibility);
 }
 
-static void report_refusals(const List *verdicts, uint64 query_id)
+static void report_refusals(const List *eligibilities, uint64 query_id)
 {
     ListCell *cell;
 
-    foreach (cell, verdicts) {
-        const Verdict *verdict = lfirst(cell);
+    foreach (cell, eligibilities) {
+        const Eligibility *eligibility = lfirst(cell);
 
-        if (!verdict->refusal)
+        if (!eligibility->refusal)
             continue;
-        refusals_record(query_id, verdict->refusal);
+        refusals_record(query_id, eligibility->refusal);
         if (split_settings.on_refusal != ON_REFUSAL_FALLBACK)
             ereport(split_settings.on_refusal == ON_REFUSAL_ERROR ? ERROR : NOTICE,
-                    (errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", verdict->refusal)));
+                    (errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", eligibility->refusal)));
     }
 }
 
@@ -186,19 +186,19 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
     }
     PG_END_TRY();
     if (this.is_check)
-        checked_verdicts = this.verdicts;
+        checked_eligibilities = this.eligibilities;
     else
-        report_refusals(this.verdicts, query->queryId);
+        report_refusals(this.eligibilities, query->queryId);
     return statement;
 }
 
-PlannedStmt *plan_with_verdicts(Query *query, const char *text, List **verdicts)
+PlannedStmt *plan_with_eligibilities(Query *query, const char *text, List **eligibilities)
 {
     query_to_check = query;
 
     PlannedStmt *statement = pg_plan_query(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
 
-    *verdicts = checked_verdicts;
+    *eligibilities = checked_eligibilities;
     return statement;
 }
 

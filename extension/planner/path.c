@@ -53,7 +53,7 @@ static Plan *create_split_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *p
     scan->custom_private = split_plan_pack(split->plan);
     scan->methods = split_scan_methods;
     find_parameters((Node *)split_plan_expressions(split->plan), &scan->custom_exprs);
-    candidate->verdict->chosen = true;
+    candidate->eligibility->chosen = true;
     return &scan->scan.plan;
 }
 
@@ -179,7 +179,8 @@ void consider_split(Candidate *candidate)
         choose_fetched(candidate, plan);
     keep_stored_forms(candidate, plan);
 
-    const SplitQuery *query = candidate->verdict->refusal ? NULL : try_compiling(candidate, plan);
+    const SplitQuery *query =
+        candidate->eligibility->refusal ? NULL : try_compiling(candidate, plan);
 
     if (!query)
         return;
@@ -188,8 +189,8 @@ void consider_split(Candidate *candidate)
     Path *path = &create_split_path(candidate, plan)->path.path;
 
     cost_split_path(candidate, query, path);
-    candidate->verdict->split_cost = path->total_cost;
-    candidate->verdict->stock_cost = ((Path *)linitial(output->pathlist))->total_cost;
+    candidate->eligibility->split_cost = path->total_cost;
+    candidate->eligibility->stock_cost = ((Path *)linitial(output->pathlist))->total_cost;
     if (split_settings.force)
         output->pathlist = output->partial_pathlist = NIL;
     add_path(output, path);

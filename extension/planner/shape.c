@@ -21,10 +21,10 @@
 
 bool refuse_candidate(Candidate *candidate, const char *reason)
 {
-    if (!candidate->verdict->refusal) {
-        candidate->verdict->refusal =
-            psprintf("cannot split %s: %s", terminal_name(candidate->verdict->terminal), reason);
-        candidate->verdict->refuses_clause = true;
+    if (!candidate->eligibility->refusal) {
+        candidate->eligibility->refusal = psprintf(
+            "cannot split %s: %s", terminal_name(candidate->eligibility->terminal), reason);
+        candidate->eligibility->refuses_clause = true;
     }
     return false;
 }
@@ -142,8 +142,8 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
         plan_prefilter(candidate);
     }
     find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having), draft);
-    candidate->verdict = palloc0(sizeof *candidate->verdict);
-    candidate->verdict->terminal = draft->terminal;
+    candidate->eligibility = palloc0(sizeof *candidate->eligibility);
+    candidate->eligibility->terminal = draft->terminal;
     return true;
 }
 
@@ -165,20 +165,20 @@ static const char *clause_refusal(const Candidate *candidate)
     return NULL;
 }
 
-static void check_aggregate(Verdict *verdict, const Aggref *call, const char *output)
+static void check_aggregate(Eligibility *eligibility, const Aggref *call, const char *output)
 {
     SplitAggregate aggregate = describe_aggregate(call, output);
-    MergeRule rule = terminal_rule(verdict->terminal, call);
-    AggregateVerdict *found = palloc(sizeof *found);
+    MergeRule rule = terminal_rule(eligibility->terminal, call);
+    AggregateEligibility *found = palloc(sizeof *found);
     SplitError error;
 
-    *found = (AggregateVerdict){output, aggregate.kind_name ? aggregate.kind_name
-                                                            : aggregate_kind_name(aggregate.kind)};
+    *found = (AggregateEligibility){
+        output, aggregate.kind_name ? aggregate.kind_name : aggregate_kind_name(aggregate.kind)};
     if (!check_split(&rule, &aggregate, 1, &error))
         found->refusal = pstrdup(error.message);
-    if (!verdict->refusal)
-        verdict->refusal = found->refusal;
-    verdict->aggregates = lappend(verdict->aggregates, found);
+    if (!eligibility->refusal)
+        eligibility->refusal = found->refusal;
+    eligibility->aggregates = lappend(eligibility->aggregates, found);
 }
 
 bool check_shape(Candidate *candidate)
@@ -190,10 +190,10 @@ bool check_shape(Candidate *candidate)
         refuse_candidate(candidate, refusal);
     foreach (cell, candidate->draft->outputs) {
         if (IsA(lfirst(cell), Aggref))
-            check_aggregate(candidate->verdict, lfirst(cell),
+            check_aggregate(candidate->eligibility, lfirst(cell),
                             output_name(candidate, foreach_current_index(cell)));
     }
-    return !candidate->verdict->refusal;
+    return !candidate->eligibility->refusal;
 }
 
 static bool heap_is_sorted_on(PlannerInfo *root, Var *column)
@@ -275,7 +275,7 @@ bool refine_shape(Candidate *candidate)
 
     candidate->groups = draft->terminal == TERMINAL_KEYED_GROUPS ? estimate_groups(candidate) : 1;
     if (draft->terminal == TERMINAL_KEYED_GROUPS && groups_follow_heap(candidate))
-        candidate->verdict->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
+        candidate->eligibility->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
     if (split_settings.force)
         return true;
     if (draft->terminal == TERMINAL_KEYED_GROUPS && !enable_hashagg)

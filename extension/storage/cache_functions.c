@@ -156,19 +156,19 @@ static void open_members(Prewarming *prewarming, Relation parent)
 /* Returns how many of the segment's pages the cache then serves. */
 static int prewarm_segment(PageScan *scan, int64 page)
 {
-    const CacheVerdict *verdict = page_scan_verdict(scan, page);
+    const SegmentValidity *validity = page_scan_validity(scan, page);
 
-    if (verdict && verdict_is_wanting(verdict)) {
-        Piece *piece = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
+    if (validity && segment_wants_fill(validity)) {
+        Morsel *morsel = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
 
-        if (piece->stop_page == page_scan_segment_stop(scan, page) && !piece_decode(piece, 0))
-            piece_decode_rest(piece);
-        if (piece->failure == FAILURE_MEMORY)
+        if (morsel->stop_page == page_scan_segment_stop(scan, page) && !morsel_decode(morsel, 0))
+            morsel_decode_rest(morsel);
+        if (morsel->failure == FAILURE_MEMORY)
             ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-        piece_release(piece);
-        verdict = page_scan_verdict(scan, page);
+        morsel_release(morsel);
+        validity = page_scan_validity(scan, page);
     }
-    return verdict && verdict->absent_columns == 0 ? page_set_count(verdict->served) : 0;
+    return validity && validity->absent_columns == 0 ? page_set_count(validity->served) : 0;
 }
 
 static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)

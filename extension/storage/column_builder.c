@@ -4,7 +4,7 @@
 #include "program/column_pack.h"
 #include "storage/column_builder.h"
 
-/* Pieces differ a little in their number of rows; rounding up saves most reallocations. */
+/* Morsels differ a little in their number of rows; rounding up saves most reallocations. */
 #define CAPACITY_STEP 1024
 
 ColumnBuilder column_builder_for(Encoding encoding, Memory *memory)

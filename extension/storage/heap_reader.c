@@ -276,7 +276,7 @@ static void decide_visibility(Reading *reading, HeapPage *page)
 
     if (PageIsAllVisible(data) && page_set_has(&reading->candidates, page->number) &&
         is_mapped_visible(reader, relation, block)) {
-        page_set_add(&reading->batch->settled, page->number);
+        page_set_add(&reading->batch->cacheable, page->number);
         page->lsn = BufferGetLSNAtomic(page->buffer);
     } else if (!PageIsAllVisible(data) || reader->snapshot->takenDuringRecovery) {
         drop_invisible_lines(reading, page, lines);

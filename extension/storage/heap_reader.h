@@ -32,7 +32,7 @@ typedef struct HeapSegment {
 typedef struct HeapPage {
     const uint8 *data;
     const ItemIdData *lines; /* a copy, in which only visible tuples' are LP_NORMAL */
-    XLogRecPtr lsn;          /* of a settled page */
+    XLogRecPtr lsn;          /* of a cacheable page */
     Buffer buffer;           /* invalid if `data` is a copy */
     uint16 line_count;
     uint16 number; /* in its segment */
@@ -40,7 +40,7 @@ typedef struct HeapPage {
 
 /* Threads may read these pages' visible tuples, and 16 bytes past each. */
 typedef struct PageBatch {
-    PageSet settled; /* all-visible by their own flag and by the map's, at one instant */
+    PageSet cacheable; /* all-visible by their own flag and by the map's, at one instant */
     int count;
     int budgeted_pins;
     uint8 *copies;
@@ -52,7 +52,7 @@ typedef struct MapReading {
     XLogRecPtr stamps[SEGMENT_STAMPS];
 } MapReading;
 
-/* Only `candidates` can come out as settled. Returns NULL for want of memory. */
+/* Only `candidates` can come out as cacheable. Returns NULL for want of memory. */
 PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
                            PageSet candidates);
 void heap_release_pages(HeapReader *reader, PageBatch *batch);

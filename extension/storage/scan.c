@@ -1,5 +1,5 @@
 /*
- * A piece lies within one segment, and has up to two parts. The settled part is the cache's: its
+ * A morsel lies within one segment, and has up to two parts. The cacheable part is the cache's: its
  * columns are there already, or are decoded from all its pages and offered to the cache. The rest
  * is read for this scan alone.
  */
@@ -10,8 +10,8 @@
 #include "compat.h"
 #include "storage/scan_state.h"
 
-/* Few enough that a piece's vectors stay in a core's cache, and that small tables use threads. */
-#define UNCACHED_PIECE_PAGES 64
+/* Few enough that a morsel's vectors stay in a core's cache, and that small tables use threads. */
+#define UNCACHED_MORSEL_PAGES 64
 
 void page_scan_abort(PageScan *scan)
 {
@@ -56,8 +56,8 @@ PageScan *page_scan_begin(const ScanRequest *request)
     scan->cache = (CacheUser){.context = context, .insists = request->prewarming};
     scan->builders = palloc0(request->threads * sizeof *scan->builders);
     scan->backend = backend_columns_begin(&scan->request.columns);
-    dlist_init(&scan->pieces_out);
-    dlist_init(&scan->spare_pieces);
+    dlist_init(&scan->morsels_out);
+    dlist_init(&scan->spare_morsels);
     begin_tables(scan);
     MemoryContextSwitchTo(caller);
     return scan;
@@ -65,8 +65,8 @@ PageScan *page_scan_begin(const ScanRequest *request)
 
 void page_scan_end(PageScan *scan)
 {
-    while (!dlist_is_empty(&scan->pieces_out))
-        piece_release(&dlist_head_element(ScanPiece, link, &scan->pieces_out)->piece);
+    while (!dlist_is_empty(&scan->morsels_out))
+        morsel_release(&dlist_head_element(ScanMorsel, link, &scan->morsels_out)->morsel);
     for (int thread = 0; thread < scan->request.threads; thread++)
         builders_free(scan, scan->builders[thread]);
     backend_columns_end(scan->backend);
@@ -112,25 +112,25 @@ static ScanTable *open_table_at(PageScan *scan, int64 page)
     return table;
 }
 
-const CacheVerdict *page_scan_verdict(PageScan *scan, int64 page)
+const SegmentValidity *page_scan_validity(PageScan *scan, int64 page)
 {
     MemoryContext caller = MemoryContextSwitchTo(scan->context);
     ScanTable *table = open_table_at(scan, page);
-    const CacheVerdict *verdict = verdict_for(scan, table, segment_at(table, page));
+    const SegmentValidity *validity = validity_for(scan, table, segment_at(table, page));
 
     MemoryContextSwitchTo(caller);
-    return verdict;
+    return validity;
 }
 
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
 {
-    const CacheVerdict *verdict = page_scan_verdict(scan, page);
+    const SegmentValidity *validity = page_scan_validity(scan, page);
     HeapSegment segment = segment_at(scan_table_at(scan, page), page);
 
-    if (!verdict || verdict->item == NO_ITEM || verdict->absent_columns > 0 ||
-        page_set_count(verdict->served) * 2 <= segment_pages(segment))
+    if (!validity || validity->item == NO_ITEM || validity->absent_columns > 0 ||
+        page_set_count(validity->served) * 2 <= segment_pages(segment))
         return NULL;
-    return &verdict->segment;
+    return &validity->segment;
 }
 
 /* The bytes of a part's arrays. */
@@ -149,60 +149,60 @@ static Part empty_part(void *arrays, int column_count, int64 position_base)
                             .made_until = (uint32 *)(columns + 2 * column_count)}};
 }
 
-static ScanPiece *new_piece(PageScan *scan, ScanTable *table, HeapSegment segment)
+static ScanMorsel *new_morsel(PageScan *scan, ScanTable *table, HeapSegment segment)
 {
     int count = scan->request.columns.count;
-    ScanPiece *piece =
-        dlist_is_empty(&scan->spare_pieces)
-            ? palloc(sizeof(ScanPiece) + 2 * part_array_bytes(count))
-            : dlist_container(ScanPiece, link, dlist_pop_head_node(&scan->spare_pieces));
-    char *arrays = (char *)(piece + 1);
+    ScanMorsel *morsel =
+        dlist_is_empty(&scan->spare_morsels)
+            ? palloc(sizeof(ScanMorsel) + 2 * part_array_bytes(count))
+            : dlist_container(ScanMorsel, link, dlist_pop_head_node(&scan->spare_morsels));
+    char *arrays = (char *)(morsel + 1);
 
-    memset(piece, 0, offsetof(ScanPiece, settled));
-    piece->scan = scan;
-    piece->table = table;
-    piece->heap_segment = segment;
-    piece->settled = empty_part(arrays, count, position_base_of(table, segment));
-    piece->rest =
+    memset(morsel, 0, offsetof(ScanMorsel, cacheable));
+    morsel->scan = scan;
+    morsel->table = table;
+    morsel->heap_segment = segment;
+    morsel->cacheable = empty_part(arrays, count, position_base_of(table, segment));
+    morsel->rest =
         empty_part(arrays + part_array_bytes(count), count, position_base_of(table, segment));
-    dlist_push_tail(&scan->pieces_out, &piece->link);
-    return piece;
+    dlist_push_tail(&scan->morsels_out, &morsel->link);
+    return morsel;
 }
 
-static void read_pages(ScanPiece *piece, PageSet pages, PageSet candidates)
+static void read_pages(ScanMorsel *morsel, PageSet pages, PageSet candidates)
 {
-    piece->batch = heap_read_pages(&piece->scan->reader, piece->heap_segment, pages, candidates);
-    if (!piece->batch) {
-        piece->piece.failure = FAILURE_MEMORY;
-        piece_list_spans(piece);
+    morsel->batch = heap_read_pages(&morsel->scan->reader, morsel->heap_segment, pages, candidates);
+    if (!morsel->batch) {
+        morsel->morsel.failure = FAILURE_MEMORY;
+        morsel_list_spans(morsel);
     }
 }
 
-static void read_for_new_segment(ScanPiece *piece)
+static void read_for_new_segment(ScanMorsel *morsel)
 {
-    PageSet candidates = piece->verdict->map_reading.all_visible;
+    PageSet candidates = morsel->validity->map_reading.all_visible;
 
-    read_pages(piece, page_set_union(candidates, piece->requested), candidates);
-    if (piece->batch)
-        piece->settled.pages = piece->batch->settled;
-    piece->rest.pages = page_set_less(piece->requested, piece->settled.pages);
+    read_pages(morsel, page_set_union(candidates, morsel->requested), candidates);
+    if (morsel->batch)
+        morsel->cacheable.pages = morsel->batch->cacheable;
+    morsel->rest.pages = page_set_less(morsel->requested, morsel->cacheable.pages);
 }
 
 /*
  * A guard that holds for all the columns that a cached segment lacks, and reads only those that it
  * has. It excludes no row if one of them is to be made for every row.
  */
-static RowGuard guard_of_absent_columns(const ScanPiece *piece)
+static RowGuard guard_of_absent_columns(const ScanMorsel *morsel)
 {
-    const ColumnSet *set = &piece->scan->request.columns;
+    const ColumnSet *set = &morsel->scan->request.columns;
     RowGuard common = {0};
 
     for (int i = set->count - 1; i >= 0; i--) {
         const ColumnRequest *request = &set->requests[i];
 
-        if (piece->verdict->columns[i])
+        if (morsel->validity->columns[i])
             continue;
-        if (!column_is_computed(request) || piece->table->fills[i].is_paid_for)
+        if (!column_is_computed(request) || morsel->table->fills[i].is_paid_for)
             return (RowGuard){0};
         common.stages = request->guard.stages - request->guard.within_join;
     }
@@ -210,28 +210,28 @@ static RowGuard guard_of_absent_columns(const ScanPiece *piece)
 }
 
 /* The cached columns tell which pages have a row that needs an expression evaluated. */
-static PageSet pages_for_absent_columns(ScanPiece *piece)
+static PageSet pages_for_absent_columns(ScanMorsel *morsel)
 {
-    RowGuard guard = guard_of_absent_columns(piece);
-    Part *part = &piece->settled;
+    RowGuard guard = guard_of_absent_columns(morsel);
+    Part *part = &morsel->cacheable;
 
     if (!guard_excludes_rows(guard))
         return part->pages;
 
-    PageSet requested = page_set_common(part->pages, piece->requested);
+    PageSet requested = page_set_common(part->pages, morsel->requested);
     PageSet needed = {0};
     uint32 rows = part->draft.segment.rows;
     uint8 *flags = palloc0(rows);
 
-    part->draft.spans = piece->ready_spans;
+    part->draft.spans = morsel->ready_spans;
     for (int page = page_set_next(&requested, 0), stop; page < SEGMENT_PAGES;
          page = page_set_next(&requested, stop)) {
         stop = page_set_run_stop(&requested, page);
-        piece->ready_spans[part->draft.span_count++] =
+        morsel->ready_spans[part->draft.span_count++] =
             (Span){&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
     }
-    piece->piece.failure =
-        backend_columns_select(piece->scan->backend, guard, &part->draft, 0, rows, flags);
+    morsel->morsel.failure =
+        backend_columns_select(morsel->scan->backend, guard, &part->draft, 0, rows, flags);
     for_each_page (page, &requested) {
         if (memchr(flags + part->row_starts[page], 1,
                    part->row_starts[page + 1] - part->row_starts[page]))
@@ -241,81 +241,81 @@ static PageSet pages_for_absent_columns(ScanPiece *piece)
     return needed;
 }
 
-static void read_around_cached_segment(ScanPiece *piece)
+static void read_around_cached_segment(ScanMorsel *morsel)
 {
-    const CacheVerdict *verdict = piece->verdict;
-    Part *settled = &piece->settled;
+    const SegmentValidity *validity = morsel->validity;
+    Part *cacheable = &morsel->cacheable;
 
-    memcpy(settled->draft.columns, verdict->columns,
-           piece->scan->request.columns.count * sizeof(Column *));
-    settled->pages = verdict->served;
-    settled->row_starts = verdict->map->row_starts;
-    settled->draft.segment.rows = verdict->segment.rows;
-    piece->rest.pages = page_set_less(piece->requested, verdict->served);
+    memcpy(cacheable->draft.columns, validity->columns,
+           morsel->scan->request.columns.count * sizeof(Column *));
+    cacheable->pages = validity->served;
+    cacheable->row_starts = validity->map->row_starts;
+    cacheable->draft.segment.rows = validity->segment.rows;
+    morsel->rest.pages = page_set_less(morsel->requested, validity->served);
 
-    PageSet reread = verdict->absent_columns > 0 ? pages_for_absent_columns(piece) : (PageSet){0};
-    PageSet pages = page_set_union(reread, piece->rest.pages);
+    PageSet reread = validity->absent_columns > 0 ? pages_for_absent_columns(morsel) : (PageSet){0};
+    PageSet pages = page_set_union(reread, morsel->rest.pages);
 
-    piece->piece.cached_pages = page_set_count(page_set_less(piece->requested, pages));
-    if (piece->piece.failure || (page_set_is_empty(pages) && verdict->absent_columns == 0))
-        piece_list_spans(piece);
+    morsel->morsel.cached_pages = page_set_count(page_set_less(morsel->requested, pages));
+    if (morsel->morsel.failure || (page_set_is_empty(pages) && validity->absent_columns == 0))
+        morsel_list_spans(morsel);
     else
-        read_pages(piece, pages, (PageSet){0});
+        read_pages(morsel, pages, (PageSet){0});
 }
 
-static bool gains_from_cache(const ScanPiece *piece, const CacheVerdict *verdict)
+static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *validity)
 {
-    bool is_new = verdict->item == NO_ITEM;
-    PageSet its_pages = is_new ? verdict->map_reading.all_visible : verdict->served;
-    int useful_pages = page_set_count(page_set_common(its_pages, piece->requested));
+    bool is_new = validity->item == NO_ITEM;
+    PageSet its_pages = is_new ? validity->map_reading.all_visible : validity->served;
+    int useful_pages = page_set_count(page_set_common(its_pages, morsel->requested));
 
     if (useful_pages == 0)
         return false;
-    if (!is_new && verdict->absent_columns == 0)
+    if (!is_new && validity->absent_columns == 0)
         return true;
 
     /* Some column has to be decoded from all the segment's pages, however few were requested. */
-    return verdict_is_wanting(verdict) ? !piece->scan->cache_is_full && !verdict->being_filled
-                                       : useful_pages * 2 > page_set_count(its_pages);
+    return segment_wants_fill(validity) ? !morsel->scan->cache_is_full && !validity->being_filled
+                                        : useful_pages * 2 > page_set_count(its_pages);
 }
 
-/* Sets the piece's verdict if the cache is to have a part in it. */
-static void consult_cache(ScanPiece *piece)
+/* Sets the morsel's validity if the cache is to have a part in it. */
+static void consult_cache(ScanMorsel *morsel)
 {
-    CacheVerdict *verdict = verdict_for(piece->scan, piece->table, piece->heap_segment);
+    SegmentValidity *validity = validity_for(morsel->scan, morsel->table, morsel->heap_segment);
 
-    if (!verdict || !gains_from_cache(piece, verdict))
+    if (!validity || !gains_from_cache(morsel, validity))
         return;
-    piece->verdict = verdict;
-    piece->fills = verdict_is_wanting(verdict);
-    verdict->being_filled = piece->fills;
+    morsel->validity = validity;
+    morsel->fills = segment_wants_fill(validity);
+    validity->being_filled = morsel->fills;
 }
 
-Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
+Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
 {
     MemoryContext caller = MemoryContextSwitchTo(scan->context);
     ScanTable *table = open_table_at(scan, first_page);
     HeapSegment segment = segment_at(table, first_page);
-    ScanPiece *piece = new_piece(scan, table, segment);
+    ScanMorsel *morsel = new_morsel(scan, table, segment);
     int64 origin = table->first_page + segment.first_block;
     int start = (int)(first_page - origin);
     int stop = (int)Min(stop_page - origin, segment_pages(segment));
 
-    piece->requested = page_set_range(start, stop);
-    consult_cache(piece);
-    if (!piece->verdict) {
-        stop = Min(stop, start + UNCACHED_PIECE_PAGES);
-        piece->rest.pages = piece->requested = page_set_range(start, stop);
-        read_pages(piece, piece->requested, (PageSet){0});
-    } else if (piece->verdict->item == NO_ITEM) {
-        read_for_new_segment(piece);
+    morsel->requested = page_set_range(start, stop);
+    consult_cache(morsel);
+    if (!morsel->validity) {
+        stop = Min(stop, start + UNCACHED_MORSEL_PAGES);
+        morsel->rest.pages = morsel->requested = page_set_range(start, stop);
+        read_pages(morsel, morsel->requested, (PageSet){0});
+    } else if (morsel->validity->item == NO_ITEM) {
+        read_for_new_segment(morsel);
     } else {
-        read_around_cached_segment(piece);
+        read_around_cached_segment(morsel);
     }
-    piece->piece.first_page = first_page;
-    piece->piece.stop_page = origin + stop;
+    morsel->morsel.first_page = first_page;
+    morsel->morsel.stop_page = origin + stop;
     MemoryContextSwitchTo(caller);
-    return &piece->piece;
+    return &morsel->morsel;
 }
 
 int64 page_scan_rows(const PageScan *scan, int member)
@@ -334,19 +334,19 @@ static void free_part(const PageScan *scan, Part *part)
     memory_free(scan->request.columns.resources.scratch, part->tuples);
 }
 
-void piece_release(Piece *piece)
+void morsel_release(Morsel *morsel)
 {
-    ScanPiece *whole = (ScanPiece *)piece;
+    ScanMorsel *whole = (ScanMorsel *)morsel;
     PageScan *scan = whole->scan;
 
     if (whole->fills)
         offer_to_cache(whole);
     if (whole->batch) {
         heap_release_pages(&scan->reader, whole->batch);
-        free_part(scan, &whole->settled);
+        free_part(scan, &whole->cacheable);
         free_part(scan, &whole->rest);
     }
-    whole->table->rows += piece->rows;
+    whole->table->rows += morsel->rows;
     dlist_delete(&whole->link);
-    dlist_push_head(&scan->spare_pieces, &whole->link);
+    dlist_push_head(&scan->spare_morsels, &whole->link);
 }

@@ -1,8 +1,8 @@
 /*
- * A scan hands out a table's pages as pieces of columns, from the cache where that is valid and
+ * A scan hands out a table's pages as morsels of columns, from the cache where that is valid and
  * from the heap otherwise, and fills the cache as it goes.
  *
- * Pages are counted through the member tables in order. Only piece_decode may run on a thread.
+ * Pages are counted through the member tables in order. Only morsel_decode may run on a thread.
  */
 #ifndef STORAGE_SCAN_H
 #define STORAGE_SCAN_H
@@ -29,26 +29,26 @@ typedef struct ScanRequest {
     ColumnSet columns;
     Snapshot snapshot;
     bool use_cache;
-    bool in_page_order; /* a piece's spans must follow the heap, even if that takes more of them */
+    bool in_page_order; /* a morsel's spans must follow the heap, even if that takes more of them */
     bool prewarming;    /* it may evict anything that is not in use */
-    int threads;        /* piece_decode's `thread` is below this */
+    int threads;        /* morsel_decode's `thread` is below this */
 } ScanRequest;
 
-typedef struct Piece {
+typedef struct Morsel {
     int64 first_page;
     int64 stop_page;
     /* Set once it is decoded. */
     const Span *spans;
     int span_count;
-    bool has_more; /* rows that follow these spans wait for piece_decode_rest */
+    bool has_more; /* rows that follow these spans wait for morsel_decode_rest */
     int64 rows;    /* those included */
     int cached_pages;
-    unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole piece */
-} Piece;
+    unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
+} Morsel;
 
 /* The request's arrays must outlive the scan. */
 PageScan *page_scan_begin(const ScanRequest *request);
-void page_scan_end(PageScan *scan); /* no thread may be at work; releases the pieces still out */
+void page_scan_end(PageScan *scan); /* no thread may be at work; releases the morsels still out */
 
 /* For error cleanup, once the threads have stopped: takes no lock and raises nothing. */
 void page_scan_abort(PageScan *scan);
@@ -63,23 +63,23 @@ int64 page_scan_segment_stop(const PageScan *scan, int64 page);
  */
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page);
 
-/* Reads from `first_page` up to `stop_page` or, if that is more than one piece, fewer pages. */
-Piece *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
+/* Reads from `first_page` up to `stop_page` or, if that is more than one morsel, fewer pages. */
+Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
 
-/* How many visible rows of a member the released pieces had. */
+/* How many visible rows of a member the released morsels had. */
 int64 page_scan_rows(const PageScan *scan, int member);
 
-/* False while pieces hold so much text from the backend that only the earliest should get more. */
+/* False while morsels hold so much text from the backend that only the earliest should get more. */
 bool page_scan_has_room(const PageScan *scan);
 
 /*
  * Returns false if some column needs the backend: to detoast it, or to compute it. Then call
- * piece_decode_rest there, and again, once its spans have been used, for as long as it has more.
+ * morsel_decode_rest there, and again, once its spans have been used, for as long as it has more.
  */
-bool piece_decode(Piece *piece, int thread);
-void piece_decode_rest(Piece *piece);
+bool morsel_decode(Morsel *morsel, int thread);
+void morsel_decode_rest(Morsel *morsel);
 
 /* Unpins its pages, and gives the cache what was decoded for it. */
-void piece_release(Piece *piece);
+void morsel_release(Morsel *morsel);
 
 #endif

@@ -8,28 +8,28 @@
 #include "storage/scan.h"
 
 /* What the cache can do for one segment under the scan's snapshot. */
-typedef struct CacheVerdict {
+typedef struct SegmentValidity {
     MapReading map_reading;
     ItemNumber item;     /* NO_ITEM if it has nothing of use */
     const PageMap *map;  /* the item's */
     PageSet served;      /* pages whose cached rows are those that the snapshot sees */
     int absent_columns;  /* NULL among `columns` */
     bool can_add_column; /* one of those could be cached */
-    bool being_filled;   /* by a piece that is out */
+    bool being_filled;   /* by a morsel that is out */
     Segment segment;
     const Column *columns[FLEXIBLE_ARRAY_MEMBER];
-} CacheVerdict;
+} SegmentValidity;
 
 typedef struct ScanTable {
     const ScanMember *member;
     int64 first_page;
-    int64 rows; /* of the released pieces */
+    int64 rows; /* of the released morsels */
     /* The rest is set when the table is first read. */
     bool opened;
     TableLayout layout;
-    const ColumnKey **keys;  /* for each column; NULL for one that cannot be cached */
-    CacheFill *fills;        /* for each column */
-    CacheVerdict **verdicts; /* for each segment, made when needed; NULL without the cache */
+    const ColumnKey **keys;       /* for each column; NULL for one that cannot be cached */
+    CacheFill *fills;             /* for each column */
+    SegmentValidity **validities; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
 /* One thread's builders. */
@@ -45,11 +45,11 @@ struct PageScan {
     HeapReader reader;
     CacheUser cache;
     bool cache_is_full;
-    dlist_head pieces_out;
-    dlist_head spare_pieces;
+    dlist_head morsels_out;
+    dlist_head spare_morsels;
 };
 
-/* Some of a piece's pages, as one segment of columns. */
+/* Some of a morsel's pages, as one segment of columns. */
 typedef struct Part {
     PageSet pages;
     SegmentDraft draft;
@@ -58,29 +58,29 @@ typedef struct Part {
     uint32 ready_until;       /* all columns have values for the rows before this one */
 } Part;
 
-typedef struct ScanPiece {
-    Piece piece;
+typedef struct ScanMorsel {
+    Morsel morsel;
     dlist_node link;
     PageScan *scan;
     ScanTable *table;
     HeapSegment heap_segment;
     PageSet requested;
     PageBatch *batch;
-    CacheVerdict *verdict; /* NULL if `settled` is empty */
-    bool fills;            /* it offers the cache what it decodes for `settled` */
-    bool is_listed;        /* `spans` has all its rows */
+    SegmentValidity *validity; /* NULL if `settled` is empty */
+    bool fills;                /* it offers the cache what it decodes for `settled` */
+    bool is_listed;            /* `spans` has all its rows */
     int listed_spans;
-    int next_span; /* the first that has rows which the caller has not been given */
-    Part settled;  /* pages that the cache has, or is to get */
+    int next_span;  /* the first that has rows which the caller has not been given */
+    Part cacheable; /* pages that the cache has, or is to get */
     Part rest;
     PageMap new_map; /* if the cache lacks the segment */
     uint32 rest_row_starts[SEGMENT_PAGES + 1];
     Span spans[SEGMENT_PAGES];
     Span ready_spans[SEGMENT_PAGES];
-} ScanPiece;
+} ScanMorsel;
 
 /* scan.c */
-const CacheVerdict *page_scan_verdict(PageScan *scan, int64 page); /* NULL without the cache */
+const SegmentValidity *page_scan_validity(PageScan *scan, int64 page); /* NULL without the cache */
 
 /* scan_table.c */
 ScanTable *scan_table_at(const PageScan *scan, int64 page);
@@ -91,13 +91,14 @@ static inline int64 position_base_of(const ScanTable *table, HeapSegment segment
     return (table->first_page + segment.first_block) << POSITION_LINE_BITS;
 }
 
-/* verdict.c */
-CacheVerdict *verdict_for(PageScan *scan, ScanTable *table, HeapSegment segment);
-bool verdict_is_wanting(const CacheVerdict *verdict); /* whether this scan has something to add */
-void offer_to_cache(ScanPiece *piece);
+/* segment_validity.c */
+SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segment);
+bool segment_wants_fill(
+    const SegmentValidity *validity); /* whether this scan has something to add */
+void offer_to_cache(ScanMorsel *morsel);
 
-/* piece.c */
-void piece_list_spans(ScanPiece *piece); /* once both parts have their rows numbered */
+/* morsel.c */
+void morsel_list_spans(ScanMorsel *morsel); /* once both parts have their rows numbered */
 void builders_free(PageScan *scan, ThreadBuilders *own);
 
 #endif

@@ -150,7 +150,8 @@ static void prepare_for_cache(const PageScan *scan, ScanTable *table)
         is_of_use |= table->keys[i] != NULL;
     }
     if (is_of_use)
-        table->verdicts = palloc0((member->pages / SEGMENT_PAGES + 1) * sizeof *table->verdicts);
+        table->validities =
+            palloc0((member->pages / SEGMENT_PAGES + 1) * sizeof *table->validities);
 }
 
 void scan_table_open(PageScan *scan, ScanTable *table)

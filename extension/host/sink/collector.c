@@ -1,9 +1,9 @@
-/* A collector's records and pieces. */
+/* A collector's records and partials. */
 #include "host/sink/collector.h"
 
 #include "host/sink/dense_groups.h"
 
-#define FIRST_PIECES 8
+#define FIRST_PARTIALS 8
 
 static bool lack_memory(Collector *collector)
 {
@@ -45,21 +45,21 @@ RecordRun collector_take(Collector *collector)
     return run;
 }
 
-bool collector_add_piece(Collector *collector, int64_t order, Partial partial)
+bool collector_add_partial(Collector *collector, int64_t order, Partial partial)
 {
-    if (collector->piece_count == collector->piece_capacity) {
-        size_t capacity = collector->piece_count ? 2 * collector->piece_count : FIRST_PIECES;
-        PlacedPartial *pieces = memory_grow(collector->executor->shared->resources.scratch,
-                                            collector->pieces, capacity * sizeof *pieces);
+    if (collector->partial_count == collector->partial_capacity) {
+        size_t capacity = collector->partial_count ? 2 * collector->partial_count : FIRST_PARTIALS;
+        PlacedPartial *partials = memory_grow(collector->executor->shared->resources.scratch,
+                                              collector->partials, capacity * sizeof *partials);
 
-        if (!pieces) {
+        if (!partials) {
             partial_discard(&partial, collector->budget);
             return lack_memory(collector);
         }
-        collector->pieces = pieces;
-        collector->piece_capacity = capacity;
+        collector->partials = partials;
+        collector->partial_capacity = capacity;
     }
-    collector->pieces[collector->piece_count++] = (PlacedPartial){order, partial};
+    collector->partials[collector->partial_count++] = (PlacedPartial){order, partial};
     if (partial.failure)
         executor_fail(collector->executor, partial.failure);
     return !partial.failure;
@@ -74,7 +74,7 @@ bool collector_seal(Collector *collector, int64_t order)
     RecordRun run = collector_take(collector);
 
     if (records_append_run(&partial.records, run, collector->budget))
-        return collector_add_piece(collector, order, partial);
+        return collector_add_partial(collector, order, partial);
     memory_free(collector->budget, run.block);
     return lack_memory(collector);
 }
@@ -83,11 +83,11 @@ void collector_destroy(Collector *collector)
 {
     Memory *scratch = collector->executor->shared->resources.scratch;
 
-    for (size_t i = 0; i < collector->piece_count; i++)
-        partial_discard(&collector->pieces[i].partial, collector->budget);
+    for (size_t i = 0; i < collector->partial_count; i++)
+        partial_discard(&collector->partials[i].partial, collector->budget);
     memory_free(collector->budget, collector->open.block);
     memory_free(collector->budget, collector->index);
     dense_table_destroy(collector->dense);
-    memory_free(scratch, collector->pieces);
+    memory_free(scratch, collector->partials);
     memory_free(scratch, collector);
 }

@@ -18,14 +18,14 @@ typedef struct Collector {
     size_t width;           /* of a record */
     const int64_t *initial; /* a group's record before its first row */
 
-    /* The records that are in no piece yet. */
+    /* The records that are in no partial yet. */
     RecordRun open;
     size_t capacity;
-    size_t last_count; /* of the latest piece, as a guess at the next */
+    size_t last_count; /* of the latest partial, as a guess at the next */
 
-    PlacedPartial *pieces;
-    size_t piece_count;
-    size_t piece_capacity;
+    PlacedPartial *partials;
+    size_t partial_count;
+    size_t partial_capacity;
 
     /* Top-k: the leading `kept` open records are sorted, and are the best so far. */
     size_t kept;
@@ -37,13 +37,13 @@ typedef struct Collector {
 
 /* These fail the job, and return false, for want of memory. */
 bool collector_grow(Collector *collector, size_t count);
-bool collector_add_piece(Collector *collector, int64_t order, Partial partial);
-/* Makes a piece of the open records, if there are any. */
+bool collector_add_partial(Collector *collector, int64_t order, Partial partial);
+/* Makes a partial of the open records, if there are any. */
 bool collector_seal(Collector *collector, int64_t order);
 
 /* Hands over the open records. */
 RecordRun collector_take(Collector *collector);
-/* Frees the collector with what it still has, its pieces included. */
+/* Frees the collector with what it still has, its partials included. */
 void collector_destroy(Collector *collector);
 
 /* Room for `count` more open records, or NULL. */

@@ -68,7 +68,7 @@ static inline size_t axis_size(ZoneMap axis)
 
 /*
  * Once all rows are in: moves the table to the last box, and with it the groups in the collector's
- * pieces that lie there. The groups of the box are then in no piece.
+ * partials that lie there. The groups of the box are then in no partial.
  */
 void dense_table_close(Collector *collector);
 

@@ -302,16 +302,16 @@ void dense_table_close(Collector *collector)
     if (!last->slots ||
         (collector->dense->box.growths != last->growths && !move_table(collector, last)))
         return;
-    EACH_ROW (i, collector->piece_count) {
-        PlacedPartial *piece = &collector->pieces[i];
+    EACH_ROW (i, collector->partial_count) {
+        PlacedPartial *partial = &collector->partials[i];
 
-        absorb_run(collector, &piece->partial.records.runs[0]);
-        if (piece->partial.records.runs[0].count)
-            collector->pieces[kept++] = *piece;
+        absorb_run(collector, &partial->partial.records.runs[0]);
+        if (partial->partial.records.runs[0].count)
+            collector->partials[kept++] = *partial;
         else
-            partial_discard(&piece->partial, collector->budget);
+            partial_discard(&partial->partial, collector->budget);
     }
-    collector->piece_count = kept;
+    collector->partial_count = kept;
 }
 
 LOOP_BODY unsigned fold_accumulator(Accumulator accumulator, AccumulatorKind kind, int64_t *into,

@@ -140,7 +140,7 @@ LOOP_BODY bool find_groups(Collector *collector, const int64_t *const *keys, siz
 
 /*
  * When nearly every key is new, an index that outgrows the caches costs much and folds nothing. The
- * merge folds what repeats among the pieces. Memory is not given up for this when it is short.
+ * merge folds what repeats among the partials. Memory is not given up for this when it is short.
  */
 static bool restart_if_useless(Collector *collector)
 {

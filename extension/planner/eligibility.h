@@ -1,19 +1,19 @@
 /* What the planner found of one query level that it might have split. */
-#ifndef PLANNER_VERDICT_H
-#define PLANNER_VERDICT_H
+#ifndef PLANNER_ELIGIBILITY_H
+#define PLANNER_ELIGIBILITY_H
 
 #include "nodes/params.h"
 #include "nodes/plannodes.h"
 
 #include "program/program.h"
 
-typedef struct AggregateVerdict {
+typedef struct AggregateEligibility {
     const char *output;
     const char *kind;
     const char *refusal; /* of this aggregate itself */
-} AggregateVerdict;
+} AggregateEligibility;
 
-typedef struct Verdict {
+typedef struct Eligibility {
     Terminal terminal;
     List *aggregates;
     const char *refusal; /* the first, whether an aggregate's or a clause's */
@@ -21,9 +21,9 @@ typedef struct Verdict {
     List *relations; /* OIDs of the heaps that would be split */
     Cost split_cost, stock_cost;
     bool chosen;
-} Verdict;
+} Eligibility;
 
-/* Plans the query as if splitting were enabled, and gives a Verdict for each level. */
-PlannedStmt *plan_with_verdicts(Query *query, const char *text, List **verdicts);
+/* Plans the query as if splitting were enabled, and gives an Eligibility for each level. */
+PlannedStmt *plan_with_eligibilities(Query *query, const char *text, List **eligibilities);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Decodes a piece's pages into the columns that its parts lack. Threads may run all of this but
- * piece_decode_rest.
+ * Decodes a morsel's pages into the columns that its parts lack. Threads may run all of this but
+ * morsel_decode_rest.
  */
 #include "postgres.h"
 
@@ -113,17 +113,17 @@ static void fill_unused_rows(Part *part, const uint8 *filler)
     }
 }
 
-static unsigned list_tuples(ScanPiece *piece, Part *part)
+static unsigned list_tuples(ScanMorsel *morsel, Part *part)
 {
     const uint8 *any_tuple = NULL;
 
     part->tuples =
-        memory_alloc(piece->scan->request.columns.resources.scratch,
+        memory_alloc(morsel->scan->request.columns.resources.scratch,
                      (part->draft.segment.rows + MaxHeapTuplesPerPage) * sizeof *part->tuples);
     if (!part->tuples)
         return FAILURE_MEMORY;
-    for (int i = 0; i < piece->batch->count; i++) {
-        const HeapPage *page = &piece->batch->pages[i];
+    for (int i = 0; i < morsel->batch->count; i++) {
+        const HeapPage *page = &morsel->batch->pages[i];
         const uint32 *starts = &part->row_starts[page->number];
 
         if (!page_set_has(&part->pages, page->number))
@@ -154,11 +154,11 @@ static void list_positions(const PageBatch *batch, const Part *part, int64 *posi
     }
 }
 
-static bool lacks_columns(const ScanPiece *piece, const Part *part)
+static bool lacks_columns(const ScanMorsel *morsel, const Part *part)
 {
     if (page_set_is_empty(part->pages))
         return false;
-    for (int i = 0; i < piece->scan->request.columns.count; i++) {
+    for (int i = 0; i < morsel->scan->request.columns.count; i++) {
         if (!part->draft.columns[i])
             return true;
     }
@@ -166,9 +166,9 @@ static bool lacks_columns(const ScanPiece *piece, const Part *part)
 }
 
 /* Leaves out the computed columns, and those that turn out to have a toasted value. */
-static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own)
+static unsigned decode_columns(ScanMorsel *morsel, Part *part, ThreadBuilders *own)
 {
-    const ColumnSet *set = &piece->scan->request.columns;
+    const ColumnSet *set = &morsel->scan->request.columns;
     SegmentDraft *draft = &part->draft;
     ColumnBuilder **wanted = own->wanted;
     uint32 rows = draft->segment.rows;
@@ -180,11 +180,11 @@ static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own
         if (is_due && !column_builder_start(wanted[i], rows))
             return FAILURE_MEMORY;
     }
-    decode_tuples(&(Decoding){&piece->table->layout, part->tuples, 0, rows, wanted});
+    decode_tuples(&(Decoding){&morsel->table->layout, part->tuples, 0, rows, wanted});
     for (int i = 0; i < set->count; i++) {
         if (wanted[i]) {
             if (wanted[i]->encoding == ENCODING_POSITION)
-                list_positions(piece->batch, part, wanted[i]->low);
+                list_positions(morsel->batch, part, wanted[i]->low);
             draft->columns[i] = draft->owned[i] = column_builder_finish(wanted[i], rows);
             if (!draft->columns[i])
                 return FAILURE_MEMORY;
@@ -194,25 +194,25 @@ static unsigned decode_columns(ScanPiece *piece, Part *part, ThreadBuilders *own
     return 0;
 }
 
-static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts, int thread)
+static unsigned decode_part(ScanMorsel *morsel, Part *part, uint32 *own_row_starts, int thread)
 {
-    PageScan *scan = piece->scan;
+    PageScan *scan = morsel->scan;
 
     if (page_set_is_empty(part->pages))
         return 0;
     if (!part->row_starts)
-        number_rows(piece->batch, part, own_row_starts);
-    if (!lacks_columns(piece, part))
+        number_rows(morsel->batch, part, own_row_starts);
+    if (!lacks_columns(morsel, part))
         return 0;
 
     ThreadBuilders *own = builders_for(scan, thread);
     unsigned failure = own ? 0 : FAILURE_MEMORY;
 
     if (!failure)
-        failure = list_tuples(piece, part);
+        failure = list_tuples(morsel, part);
     if (!failure)
-        failure = decode_columns(piece, part, own);
-    if (!lacks_columns(piece, part)) {
+        failure = decode_columns(morsel, part, own);
+    if (!lacks_columns(morsel, part)) {
         memory_free(scan->request.columns.resources.scratch, part->tuples);
         part->tuples = NULL;
     }
@@ -220,119 +220,119 @@ static unsigned decode_part(ScanPiece *piece, Part *part, uint32 *own_row_starts
 }
 
 /* Adds the run of `pages` that starts at `page`, and returns where it stops. */
-static int add_run(ScanPiece *piece, const Part *part, const PageSet *pages, int page)
+static int add_run(ScanMorsel *morsel, const Part *part, const PageSet *pages, int page)
 {
     int stop = page_set_run_stop(pages, page);
     Span span = {&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
-    Span *next = &piece->spans[piece->listed_spans];
+    Span *next = &morsel->spans[morsel->listed_spans];
 
-    piece->piece.rows += span.stop - span.start;
-    if (next > piece->spans && next[-1].segment == span.segment && next[-1].stop == span.start) {
+    morsel->morsel.rows += span.stop - span.start;
+    if (next > morsel->spans && next[-1].segment == span.segment && next[-1].stop == span.start) {
         next[-1].stop = span.stop;
     } else if (span.stop > span.start) {
         *next = span;
-        piece->listed_spans++;
+        morsel->listed_spans++;
     }
     return stop;
 }
 
-void piece_list_spans(ScanPiece *piece)
+void morsel_list_spans(ScanMorsel *morsel)
 {
-    PageSet settled = page_set_common(piece->settled.pages, piece->requested);
-    PageSet rest = page_set_common(piece->rest.pages, piece->requested);
-    int next_settled = page_set_next(&settled, 0);
+    PageSet cacheable = page_set_common(morsel->cacheable.pages, morsel->requested);
+    PageSet rest = page_set_common(morsel->rest.pages, morsel->requested);
+    int next_cacheable = page_set_next(&cacheable, 0);
     int next_rest = page_set_next(&rest, 0);
-    bool in_page_order = piece->scan->request.in_page_order;
+    bool in_page_order = morsel->scan->request.in_page_order;
 
-    piece->is_listed = true;
-    while (!piece->piece.failure && Min(next_settled, next_rest) < SEGMENT_PAGES) {
-        if (next_settled < (in_page_order ? next_rest : SEGMENT_PAGES))
-            next_settled =
-                page_set_next(&settled, add_run(piece, &piece->settled, &settled, next_settled));
+    morsel->is_listed = true;
+    while (!morsel->morsel.failure && Min(next_cacheable, next_rest) < SEGMENT_PAGES) {
+        if (next_cacheable < (in_page_order ? next_rest : SEGMENT_PAGES))
+            next_cacheable = page_set_next(
+                &cacheable, add_run(morsel, &morsel->cacheable, &cacheable, next_cacheable));
         else
-            next_rest = page_set_next(&rest, add_run(piece, &piece->rest, &rest, next_rest));
+            next_rest = page_set_next(&rest, add_run(morsel, &morsel->rest, &rest, next_rest));
     }
-    piece->piece.spans = piece->spans;
-    piece->piece.span_count = piece->listed_spans;
+    morsel->morsel.spans = morsel->spans;
+    morsel->morsel.span_count = morsel->listed_spans;
 }
 
-bool piece_decode(Piece *piece, int thread)
+bool morsel_decode(Morsel *morsel, int thread)
 {
-    ScanPiece *whole = (ScanPiece *)piece;
+    ScanMorsel *whole = (ScanMorsel *)morsel;
 
     if (whole->is_listed)
         return true;
-    piece->failure = decode_part(whole, &whole->settled, whole->new_map.row_starts, thread);
-    if (!piece->failure)
-        piece->failure = decode_part(whole, &whole->rest, whole->rest_row_starts, thread);
-    piece_list_spans(whole);
-    return piece->failure ||
-           (!lacks_columns(whole, &whole->settled) && !lacks_columns(whole, &whole->rest));
+    morsel->failure = decode_part(whole, &whole->cacheable, whole->new_map.row_starts, thread);
+    if (!morsel->failure)
+        morsel->failure = decode_part(whole, &whole->rest, whole->rest_row_starts, thread);
+    morsel_list_spans(whole);
+    return morsel->failure ||
+           (!lacks_columns(whole, &whole->cacheable) && !lacks_columns(whole, &whole->rest));
 }
 
 /* Has the backend make the part's columns from a row on. */
-static unsigned make_columns(ScanPiece *piece, Part *part, uint32 start)
+static unsigned make_columns(ScanMorsel *morsel, Part *part, uint32 start)
 {
-    const ScanMember *member = piece->table->member;
+    const ScanMember *member = morsel->table->member;
     SegmentDraft *draft = &part->draft;
 
     draft->tuples =
         (TupleList){RelationGetDescr(member->relation), member->attributes, part->tuples};
-    draft->layout = &piece->table->layout;
+    draft->layout = &morsel->table->layout;
     draft->stored_bytes = (size_t)page_set_count(part->pages) * BLCKSZ;
-    draft->spans = piece->spans;
-    draft->span_count = piece->listed_spans;
-    draft->fills = piece->fills && part == &piece->settled ? piece->table->fills : NULL;
-    return backend_columns_make(piece->scan->backend, draft, start, &part->ready_until);
+    draft->spans = morsel->spans;
+    draft->span_count = morsel->listed_spans;
+    draft->fills = morsel->fills && part == &morsel->cacheable ? morsel->table->fills : NULL;
+    return backend_columns_make(morsel->scan->backend, draft, start, &part->ready_until);
 }
 
-static unsigned start_part(ScanPiece *piece, Part *part)
+static unsigned start_part(ScanMorsel *morsel, Part *part)
 {
-    if (lacks_columns(piece, part))
-        return make_columns(piece, part, 0);
+    if (lacks_columns(morsel, part))
+        return make_columns(morsel, part, 0);
     part->ready_until = WHOLE_COLUMN;
     return 0;
 }
 
-static Part *part_of(ScanPiece *piece, const Span *span)
+static Part *part_of(ScanMorsel *morsel, const Span *span)
 {
-    return span->segment == &piece->settled.draft.segment ? &piece->settled : &piece->rest;
+    return span->segment == &morsel->cacheable.draft.segment ? &morsel->cacheable : &morsel->rest;
 }
 
 /* Hands out the next rows for which all columns have values. */
-static void list_ready_spans(ScanPiece *piece)
+static void list_ready_spans(ScanMorsel *morsel)
 {
-    Piece *ready = &piece->piece;
+    Morsel *ready = &morsel->morsel;
 
-    for (; piece->next_span < piece->listed_spans; piece->next_span++) {
-        Span *span = &piece->spans[piece->next_span];
-        uint32 stop = Min(span->stop, part_of(piece, span)->ready_until);
+    for (; morsel->next_span < morsel->listed_spans; morsel->next_span++) {
+        Span *span = &morsel->spans[morsel->next_span];
+        uint32 stop = Min(span->stop, part_of(morsel, span)->ready_until);
 
         if (stop > span->start) {
-            piece->ready_spans[ready->span_count++] = (Span){span->segment, span->start, stop};
+            morsel->ready_spans[ready->span_count++] = (Span){span->segment, span->start, stop};
             span->start = stop;
         }
         if (stop < span->stop)
             break;
     }
-    ready->has_more = piece->next_span < piece->listed_spans;
+    ready->has_more = morsel->next_span < morsel->listed_spans;
 }
 
-void piece_decode_rest(Piece *piece)
+void morsel_decode_rest(Morsel *morsel)
 {
-    ScanPiece *whole = (ScanPiece *)piece;
+    ScanMorsel *whole = (ScanMorsel *)morsel;
     const Span *next = &whole->spans[whole->next_span];
 
-    if (piece->has_more) {
-        piece->failure = make_columns(whole, part_of(whole, next), next->start);
+    if (morsel->has_more) {
+        morsel->failure = make_columns(whole, part_of(whole, next), next->start);
     } else {
-        piece->failure = start_part(whole, &whole->settled);
-        if (!piece->failure)
-            piece->failure = start_part(whole, &whole->rest);
+        morsel->failure = start_part(whole, &whole->cacheable);
+        if (!morsel->failure)
+            morsel->failure = start_part(whole, &whole->rest);
     }
-    piece->spans = whole->ready_spans;
-    piece->span_count = 0;
-    piece->has_more = false;
-    if (!piece->failure)
+    morsel->spans = whole->ready_spans;
+    morsel->span_count = 0;
+    morsel->has_more = false;
+    if (!morsel->failure)
         list_ready_spans(whole);
 }
