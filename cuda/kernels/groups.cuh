@@ -100,8 +100,8 @@ DEVICE void add_decimal(const RecordView &records, Tile &tile, int64_t *record,
 
 /* offered(i) is word i of the candidate. The first word only falls, so most lose without a lock. */
 template <typename Offered>
-DEVICE void offer_pick(const RecordView &records, int64_t *record, const Accumulator &accumulator,
-                       Offered offered)
+DEVICE void offer_arg_min(const RecordView &records, int64_t *record,
+                          const Accumulator &accumulator, Offered offered)
 {
     int64_t *words = record + accumulator.offset;
 
@@ -193,8 +193,8 @@ DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &i
         else if (accumulator.kind == ACCUMULATE_DECIMAL_SUM)
             add_decimal(scan.records, tile, record, accumulator, decimal_from_value(value));
         else
-            offer_pick(scan.records, record, accumulator,
-                       [&](int word) { return low_word(tile, picked.operands[word], row); });
+            offer_arg_min(scan.records, record, accumulator,
+                          [&](int word) { return low_word(tile, picked.operands[word], row); });
     }
 }
 
@@ -245,8 +245,8 @@ DEVICE void fold_into_global(const RecordView &records, Tile &tile, uint32_t gro
             add_word(into + word, from[word]);
     } else if (accumulator.kind == ACCUMULATE_DECIMAL_SUM) {
         add_decimal(records, tile, record, accumulator, decimal_sum_total(from));
-    } else if (accumulator.kind == ACCUMULATE_PICK) {
-        offer_pick(records, record, accumulator, [&](int word) { return from[word]; });
+    } else if (accumulator.kind == ACCUMULATE_ARG_MIN) {
+        offer_arg_min(records, record, accumulator, [&](int word) { return from[word]; });
     } else {
         fold_atomically(accumulator.kind, into, from[0], from[accumulator.words - 1]);
     }

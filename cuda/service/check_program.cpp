@@ -150,7 +150,7 @@ void ProgramChecker::check_accumulator(const Accumulator &accumulator) const
     switch (accumulator.kind) {
     case ACCUMULATE_COUNT:
         return require(words == 1, "count");
-    case ACCUMULATE_PICK:
+    case ACCUMULATE_ARG_MIN:
         return require(words >= 1 && accumulator.order_words <= words &&
                            accumulator.first + words <= program_.sink.word_count,
                        "pick");
@@ -192,7 +192,7 @@ void ProgramChecker::check_sink() const
     for (int i = 0; i < sink.accumulator_count; i++) {
         const Accumulator &accumulator = sink.accumulators[i];
 
-        require(accumulator.kind <= ACCUMULATE_PICK && accumulator.offset >= sink.key_words &&
+        require(accumulator.kind <= ACCUMULATE_ARG_MIN && accumulator.offset >= sink.key_words &&
                     accumulator.offset + accumulator.words <= sink.record_words &&
                     (accumulator.value == NO_STEP || accumulator.value < program_.step_count),
                 "accumulator");

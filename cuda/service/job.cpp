@@ -181,7 +181,7 @@ void Job::launch(bool resuming)
     /* The first groups show how to use shared memory, so the first launch is a short one. */
     bool explores = !resuming && status_.records == 0 && records_.most_local_bytes() > 0;
 
-    /* Until a top-k's cutoff is tight, each row computes its payload, so few warps start. */
+    /* Until a top-k's boundary is tight, each row computes its payload, so few warps start. */
     scan_.warp_limit = program_.sink.terminal != TERMINAL_TOP_K
                            ? most_blocks_ * BLOCK_WARPS
                            : std::clamp(scan_.warp_limit * WARP_LIMIT_GROWTH, 1U * BLOCK_WARPS,

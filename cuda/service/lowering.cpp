@@ -268,12 +268,12 @@ void Lowerer::lower_join(int number)
                                 : END_OF_TILE});
 }
 
-/* The cutoff moves between launches, and must not change how a tile's rounds are counted. */
+/* The boundary moves between launches, and must not change how a tile's rounds are counted. */
 void Lowerer::lower_stage(const Stage &stage, bool rounds_are_counted)
 {
     if (stage.kind == STAGE_JOIN)
         return lower_join(stage.join);
-    if (stage.kind == STAGE_CUTOFF) {
+    if (stage.kind == STAGE_BOUNDARY) {
         if (rounds_are_counted && sink_.terminal == TERMINAL_TOP_K && sink_.key_words > 0)
             add(Code::DropLosers, {value_of(stage.value)});
         return;
@@ -304,7 +304,8 @@ void Lowerer::lay_out_records()
         const Accumulator &accumulator = sink_.accumulators[i];
 
         layout.accumulators.push_back(accumulator);
-        locks |= accumulator.kind == ACCUMULATE_PICK || accumulator.kind == ACCUMULATE_DECIMAL_SUM;
+        locks |=
+            accumulator.kind == ACCUMULATE_ARG_MIN || accumulator.kind == ACCUMULATE_DECIMAL_SUM;
     }
     /* Ordered groups are keyed groups that also find their first row, and are sorted on it. */
     if (sink_.terminal == TERMINAL_ORDERED_GROUPS) {
@@ -358,7 +359,7 @@ void Lowerer::lower_groups()
         Operand value = finds_first_row ? add(Code::RowNumber).result = new_value()
                                         : value_of(accumulator.value);
         Instruction &instruction = add(
-            Code::Accumulate, accumulator.kind == ACCUMULATE_PICK
+            Code::Accumulate, accumulator.kind == ACCUMULATE_ARG_MIN
                                   ? values_of(sink_.words + accumulator.first, accumulator.words)
                                   : std::vector<Operand>());
 

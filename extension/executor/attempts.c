@@ -11,7 +11,7 @@
 #include "settings.h"
 
 typedef struct Attempt {
-    Remedies remedies;
+    RetryMode retry;
     int awaited; /* which of the pending constants this attempt would report the need of */
     List *pending;
     const char *refusal;
@@ -45,11 +45,11 @@ static unsigned try_arms(SplitScan *scan, Attempt *attempt)
     /* A backend expression may have evaluated some of them since the last attempt. */
     if (attempt->awaited >= list_length(attempt->pending))
         attempt->awaited = 0;
-    if (attempt->remedies.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
+    if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
         bound->terminal = TERMINAL_KEYED_GROUPS;
     execution->query = compile_query(
         (Compilation){.plan = bound,
-                      .wide = attempt->remedies.wide,
+                      .wide = attempt->retry.wide,
                       .not_null = scan->sources->not_null,
                       .awaited =
                           attempt->pending ? list_nth_int(attempt->pending, attempt->awaited) : 0},
@@ -70,7 +70,7 @@ static void give_up(SplitScan *scan, Attempt *attempt, unsigned failure)
 {
     const char *stock = "the stock plan";
 
-    attempt->remedies.stock = true;
+    attempt->retry.stock = true;
     if (attempt->refusal)
         report_rerun(&scan->report, RERUN_UNFIT, stock, attempt->refusal);
     else if (failure & FAULT_ERROR)
@@ -83,9 +83,9 @@ static void give_up(SplitScan *scan, Attempt *attempt, unsigned failure)
                      "a build side, a ranking or one group did not fit in memory");
 }
 
-static void find_remedy(SplitScan *scan, Attempt *attempt, unsigned failure)
+static void choose_retry(SplitScan *scan, Attempt *attempt, unsigned failure)
 {
-    Remedies *remedies = &attempt->remedies;
+    RetryMode *retry = &attempt->retry;
 
     if (failure & FAULT_PENDING) {
         if (!constants_evaluate(scan->constants, list_nth_int(attempt->pending, attempt->awaited)))
@@ -93,11 +93,11 @@ static void find_remedy(SplitScan *scan, Attempt *attempt, unsigned failure)
         attempt->awaited = 0;
     } else if ((failure & FAULT_UNFIT) && attempt->awaited + 1 < list_length(attempt->pending)) {
         attempt->awaited++;
-    } else if ((failure & FAULT_ANY) == FAULT_NARROW && !remedies->wide) {
-        remedies->wide = true;
+    } else if ((failure & FAULT_ANY) == FAULT_NARROW && !retry->wide) {
+        retry->wide = true;
         attempt->awaited = 0;
-    } else if (!(failure & FAULT_ANY) && (failure & FAILURE_UNSORTED) && !remedies->keyed) {
-        remedies->keyed = true;
+    } else if (!(failure & FAULT_ANY) && (failure & FAILURE_UNSORTED) && !retry->keyed) {
+        retry->keyed = true;
         report_rerun(&scan->report, RERUN_UNSORTED, "as keyed groups",
                      "the heap is not sorted on the key");
     } else {
@@ -132,31 +132,31 @@ bool answer_in_arms(SplitScan *scan)
     uint64 key = history_key(&scan->base.ss.ps);
     double started = clock_seconds();
     Attempt attempt = {0};
-    bool recalled = history_recall(key, &attempt.remedies);
+    bool recalled = history_recall(key, &attempt.retry);
     const char *device;
 
     scan->report = (Report){.device_granularity = 1};
     scan->report.has_device = device_available(split_settings.device_share > 0, &device);
     strlcpy(scan->report.device, device, sizeof scan->report.device);
-    if (attempt.remedies.stock || attempt.remedies.keyed)
+    if (attempt.retry.stock || attempt.retry.keyed)
         report_rerun(&scan->report, RERUN_REPEATED,
-                     attempt.remedies.stock ? "the stock plan at once" : "as keyed groups at once",
+                     attempt.retry.stock ? "the stock plan at once" : "as keyed groups at once",
                      "this statement keeps needing that");
-    for (start_attempt(scan); !attempt.remedies.stock; start_attempt(scan)) {
+    for (start_attempt(scan); !attempt.retry.stock; start_attempt(scan)) {
         unsigned failure = try_arms(scan, &attempt);
 
         if (!failure)
             break;
-        find_remedy(scan, &attempt, failure);
+        choose_retry(scan, &attempt, failure);
     }
-    if (!attempt.remedies.stock)
+    if (!attempt.retry.stock)
         sources_report_scans(scan->sources);
     if (!recalled)
-        history_note(key, attempt.remedies);
+        history_note(key, attempt.retry);
     scan->report.wall_seconds = clock_seconds() - started;
     stats_add(&scan->report);
     if (scan->report.rerun_causes)
         strlcpy(scan->last_rerun, scan->report.rerun, sizeof scan->last_rerun);
     MemoryContextSwitchTo(caller);
-    return !attempt.remedies.stock;
+    return !attempt.retry.stock;
 }

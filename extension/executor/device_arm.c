@@ -43,7 +43,7 @@ static void launch(SplitArm *arm, const ArmInput *input)
         offer_cached_segments(device);
 }
 
-/* Where the first `count` of some stretches of pages end. */
+/* Where the first `count` of some key_runs of pages end. */
 static int64 stop_after(const DeviceArm *device, const List *stops, int64 count)
 {
     count = Min(count, list_length(stops));
@@ -102,7 +102,7 @@ static Partial take_result(const PassContext *pass)
                           pass->workspace->strings))
         return (Partial){.failure = FAILURE_MEMORY};
     if (sink->terminal == TERMINAL_ORDERED_GROUPS)
-        partial = combine_key_stretches(sink, result.records, pass->execution->team, 0, memory);
+        partial = combine_key_runs(sink, result.records, pass->execution->team, 0, memory);
     else if (!records_append_run(&partial.records, result.records, memory))
         partial.failure = FAILURE_MEMORY;
     memcpy((void *)partial.matched, (void *)result.matched, sizeof partial.matched);

@@ -14,7 +14,7 @@
 
 typedef struct History {
     uint64 key;
-    Remedies remedies;
+    RetryMode retry;
     int failures; /* in a row */
     int skips;    /* left before the next try */
 } History;
@@ -31,18 +31,18 @@ uint64 history_key(const PlanState *node)
                                    node->plan->plan_node_id);
 }
 
-bool history_recall(uint64 key, Remedies *remedies)
+bool history_recall(uint64 key, RetryMode *retry)
 {
     History *history = &histories[key % REMEMBERED_STATEMENTS];
 
     if (history->key != key || history->skips == 0)
         return false;
     history->skips--;
-    *remedies = history->remedies;
+    *retry = history->retry;
     return true;
 }
 
-void history_note(uint64 key, Remedies needed)
+void history_note(uint64 key, RetryMode needed)
 {
     History *history = &histories[key % REMEMBERED_STATEMENTS];
     int failures = (history->key == key ? history->failures : 0) + 1;

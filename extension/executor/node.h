@@ -37,15 +37,15 @@ bool answer_in_arms(SplitScan *scan);
 void discard_answer(SplitScan *scan);
 
 /* history.c: what a statement that keeps needing them starts with. */
-typedef struct Remedies {
+typedef struct RetryMode {
     bool wide;
     bool keyed;
     bool stock;
-} Remedies;
+} RetryMode;
 
 uint64 history_key(const PlanState *node);
-bool history_recall(uint64 key, Remedies *remedies);
-void history_note(uint64 key, Remedies needed);
+bool history_recall(uint64 key, RetryMode *retry);
+void history_note(uint64 key, RetryMode needed);
 
 /* explain.c */
 void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *explain);

@@ -74,15 +74,15 @@ static bool device_is_wanted(Execution *execution, const Builder *builder, RowSo
 }
 
 static void report_pass(Report *report, const SplitExecution *split, const DeviceArm *device,
-                        const HostArm *host, const HostArm *relief)
+                        const HostArm *host, const HostArm *takeover)
 {
-    const Feed *leading = split->relief ? &relief->feed : &device->feed;
+    const Feed *leading = split->takeover ? &takeover->feed : &device->feed;
 
     report->passes++;
     report->device_share =
         (double)split->device_rows / (double)Max(split->device_rows + split->host_rows, 1);
     report->device_granularity = split->device_granularity;
-    report->device_rows = split->relief ? 0 : leading->rows;
+    report->device_rows = split->takeover ? 0 : leading->rows;
     report->host_rows = host->feed.rows + leading->rows - report->device_rows;
     report->cached_pages = host->feed.cached_pages + leading->cached_pages;
     report->heap_pages = host->feed.pages + leading->pages - report->cached_pages;
@@ -90,7 +90,7 @@ static void report_pass(Report *report, const SplitExecution *split, const Devic
     report->host_seconds += split->host_seconds;
     report->overlap_seconds += split->overlap_seconds;
     report->merge_seconds += split->merge_seconds;
-    if (split->relief)
+    if (split->takeover)
         report_rerun(report, device->breakage ? RERUN_DEVICE_BROKEN : RERUN_DEVICE_SLOW,
                      "the device's range on the host",
                      device->breakage ? device->breakage : "the device was too slow");
@@ -116,7 +116,7 @@ static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pag
     Execution *execution = pass->execution;
     const Program *program = pass->program;
     HostArm *host = host_arm_create(pass);
-    HostArm *relief = host_arm_create(pass);
+    HostArm *takeover = host_arm_create(pass);
     DeviceArm *device = device_arm_create(pass);
     MergeRule rule = terminal_rule(program->sink.terminal, NULL);
     RowSource tables = row_batch(program->tables, sizeof *program->tables, program->table_count);
@@ -127,7 +127,7 @@ static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pag
                             .device =
                                 device_is_wanted(execution, builder, pages) ? &device->arm : NULL,
                             .host = &host->arm,
-                            .relief = &relief->arm,
+                            .takeover = &takeover->arm,
                             .build_rows = &tables,
                             .environment = {now, wait_for_news, pass}};
     SplitExecution split;
@@ -142,9 +142,9 @@ static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pag
         elog(ERROR, "%s", error.message);
     await_tasks(pass);
     host_arm_end(host);
-    host_arm_end(relief);
+    host_arm_end(takeover);
     if (execution->prepared)
-        report_pass(execution->report, &split, device, host, relief);
+        report_pass(execution->report, &split, device, host, takeover);
     return *(Partial *)split.result;
 }
 

@@ -14,11 +14,11 @@
 #include "executor/execution.h"
 
 /* Each of a run's rows is its key words, then a minimal tuple. */
-typedef struct Run {
+typedef struct SpilledRun {
     LogicalTape *tape;
     int64 rows;
     int64 *key;
-} Run;
+} SpilledRun;
 
 typedef struct Spill {
     Execution *execution;
@@ -30,7 +30,7 @@ typedef struct Spill {
 static void write_row(const int64 *record, Datum *values, bool *nulls, void *context)
 {
     const Spill *spill = context;
-    Run *run = llast(spill->runs);
+    SpilledRun *run = llast(spill->runs);
     MinimalTuple tuple = form_minimal_tuple(spill->execution->outputs, values, nulls);
 
     LogicalTapeWrite(run->tape, (void *)record, spill->key_words * sizeof *record);
@@ -57,22 +57,23 @@ static unsigned sort_slice(Execution *execution, Slice pages, void *context)
     if (!spill->tapes)
         spill->tapes = LogicalTapeSetCreate(false, NULL, -1);
 
-    Run *run = palloc(sizeof *run);
+    SpilledRun *run = palloc(sizeof *run);
 
-    *run = (Run){LogicalTapeCreate(spill->tapes), 0, palloc(spill->key_words * sizeof(int64))};
+    *run =
+        (SpilledRun){LogicalTapeCreate(spill->tapes), 0, palloc(spill->key_words * sizeof(int64))};
     spill->runs = lappend(spill->runs, run);
     drain_cursor(execution, write_row, spill);
     LogicalTapeRewindForRead(run->tape, BLCKSZ);
     return 0;
 }
 
-static void read_exactly(const Run *run, void *into, size_t size)
+static void read_exactly(const SpilledRun *run, void *into, size_t size)
 {
     if (LogicalTapeRead(run->tape, into, size) != size)
         elog(ERROR, "a sorted run ended early");
 }
 
-static bool read_key(const Spill *spill, Run *run)
+static bool read_key(const Spill *spill, SpilledRun *run)
 {
     if (run->rows-- == 0)
         return false;
@@ -80,7 +81,7 @@ static bool read_key(const Spill *spill, Run *run)
     return true;
 }
 
-static MinimalTuple read_tuple(const Run *run)
+static MinimalTuple read_tuple(const SpilledRun *run)
 {
     uint32 length;
 
@@ -96,8 +97,8 @@ static MinimalTuple read_tuple(const Run *run)
 /* The heap gives its greatest first. Keys end in the rows' positions, so none are equal. */
 static int compare_runs(Datum left, Datum right, void *spill)
 {
-    return record_compare(((Run *)DatumGetPointer(right))->key, ((Run *)DatumGetPointer(left))->key,
-                          ((Spill *)spill)->key_words);
+    return record_compare(((SpilledRun *)DatumGetPointer(right))->key,
+                          ((SpilledRun *)DatumGetPointer(left))->key, ((Spill *)spill)->key_words);
 }
 
 static void merge_runs(Spill *spill)
@@ -112,7 +113,7 @@ static void merge_runs(Spill *spill)
         binaryheap_add(heap, PointerGetDatum(lfirst(cell)));
     }
     for (int64 rows = 0; rows < execution->limit && !binaryheap_empty(heap); rows++) {
-        Run *run = (Run *)DatumGetPointer(binaryheap_first(heap));
+        SpilledRun *run = (SpilledRun *)DatumGetPointer(binaryheap_first(heap));
 
         CHECK_FOR_INTERRUPTS();
         tuplestore_puttupleslot(result_store(execution),

@@ -208,16 +208,15 @@ static bool caller_is_stopping(void *context, int thread)
     return team_stopping(caller->team, caller->thread);
 }
 
-Partial combine_key_stretches(const Sink *sink, RecordRun run, Team *team, int thread,
-                              Memory *memory)
+Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread, Memory *memory)
 {
     TeamThread caller = {team, thread};
     Partial result = partial_empty(sink, 0);
-    Records stretches = {.width = sink->record_words};
-    Merge merge = merge_for(sink, &stretches, 1, memory);
+    Records key_runs = {.width = sink->record_words};
+    Merge merge = merge_for(sink, &key_runs, 1, memory);
 
     merge.workers = (Workers){.stopping = caller_is_stopping, .context = &caller};
-    if (records_append_run(&stretches, run, memory)) {
+    if (records_append_run(&key_runs, run, memory)) {
         result.failure = combine_ordered(&merge, false, &result);
     } else {
         memory_free(memory, run.block);

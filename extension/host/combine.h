@@ -20,8 +20,7 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
  * Makes a partial of ordered groups from `run`, which has a record for each stretch of rows with
  * one key, in row order. It runs on the calling thread alone, which may be any of the team's.
  */
-Partial combine_key_stretches(const Sink *sink, RecordRun run, Team *team, int thread,
-                              Memory *memory);
+Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread, Memory *memory);
 
 /*
  * Sorts records on their leading words, on the calling thread. Equal keys come in any order.

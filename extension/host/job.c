@@ -65,7 +65,7 @@ HostJob *host_job_create(const Program *program, JobResources resources)
     job->shared = (Shared){.program = program,
                            .resources = resources,
                            .batch_rows = choose_batch_rows(program, resources.batch_rows),
-                           .cutoff = INT64_MAX};
+                           .boundary = INT64_MAX};
     job->collector_count = threads;
     job->initial = make_initial_record(&program->sink, resources.scratch);
     if (!job->initial) {
@@ -98,12 +98,9 @@ unsigned host_job_failure(const HostJob *job)
 static Collector *create_collector(HostJob *job, int thread)
 {
     static void (*const consumers[])(ExpressionExecutor *) = {
-        [TERMINAL_TOTALS] = collect_groups,
-        [TERMINAL_KEYED_GROUPS] = collect_groups,
-        [TERMINAL_ORDERED_GROUPS] = collect_stretches,
-        [TERMINAL_TOP_K] = collect_top_k,
-        [TERMINAL_SORTED_RUNS] = collect_rows,
-        [TERMINAL_ROWS] = collect_rows};
+        [TERMINAL_TOTALS] = collect_groups,           [TERMINAL_KEYED_GROUPS] = collect_groups,
+        [TERMINAL_ORDERED_GROUPS] = collect_key_runs, [TERMINAL_TOP_K] = collect_top_k,
+        [TERMINAL_SORTED_RUNS] = collect_rows,        [TERMINAL_ROWS] = collect_rows};
     const Sink *sink = &job->shared.program->sink;
     Memory *scratch = job->shared.resources.scratch;
     ExpressionExecutor *executor = executor_create(&job->shared, thread);
@@ -148,9 +145,9 @@ static void end_run(ExpressionExecutor *executor, int64_t order)
         collector_seal(collector, order);
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
         collector_add_partial(collector, order,
-                              combine_key_stretches(sink, collector_take(collector),
-                                                    executor->shared->resources.team,
-                                                    executor->thread, collector->budget));
+                              combine_key_runs(sink, collector_take(collector),
+                                               executor->shared->resources.team, executor->thread,
+                                               collector->budget));
 }
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
@@ -279,9 +276,9 @@ static Partial combine_collected(HostJob *job)
 static void merge_slice(void *context, size_t index, int thread)
 {
     HostJob *job = context;
-    size_t start = index * DENSE_SLICE_SLOTS;
-    size_t left = job->dense.box.slots - start;
-    size_t stop = start + (left < DENSE_SLICE_SLOTS ? left : DENSE_SLICE_SLOTS);
+    size_t start = index * DENSE_MERGE_SLOTS;
+    size_t left = job->dense.domain.slots - start;
+    size_t stop = start + (left < DENSE_MERGE_SLOTS ? left : DENSE_MERGE_SLOTS);
     unsigned failure = dense_tables_merge(job->collectors, job->collector_count, start, stop,
                                           thread, &job->slices[index]);
 
@@ -289,11 +286,11 @@ static void merge_slice(void *context, size_t index, int thread)
         host_job_fail(job, failure);
 }
 
-/* No other record has a key in the box, so these need no merging with the rest. */
+/* No other record has a key in the domain, so these need no merging with the rest. */
 static void add_dense_groups(HostJob *job, Records *records)
 {
     JobResources resources = job->shared.resources;
-    size_t count = (job->dense.box.slots + DENSE_SLICE_SLOTS - 1) / DENSE_SLICE_SLOTS;
+    size_t count = (job->dense.domain.slots + DENSE_MERGE_SLOTS - 1) / DENSE_MERGE_SLOTS;
 
     job->slices = memory_alloc_zero(resources.scratch, count * sizeof *job->slices);
     if (!job->slices)
@@ -314,7 +311,7 @@ static void gather_collectors(HostJob *job)
 {
     size_t count = 0;
 
-    if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.box.slots &&
+    if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.domain.slots &&
         begin_run(job, 0))
         dense_table_hold(job->collectors[0], NULL);
     for (size_t thread = 0; thread < job->collector_count; thread++) {
@@ -335,7 +332,7 @@ Partial host_job_finish(HostJob *job)
     if (!shared->failure)
         whole = combine_collected(job);
     host_job_fail(job, whole.failure);
-    if (!shared->failure && job->dense.box.slots)
+    if (!shared->failure && job->dense.domain.slots)
         add_dense_groups(job, &whole.records);
     whole.failure = shared->failure;
     if (whole.failure)

@@ -41,7 +41,7 @@ RowSelector *row_selector_create(const Program *program, JobResources resources)
     selector->shared = (Shared){.program = &selector->shortened,
                                 .resources = resources,
                                 .batch_rows = choose_batch_rows(program, resources.batch_rows),
-                                .cutoff = INT64_MAX};
+                                .boundary = INT64_MAX};
     selector->executor = executor_create(&selector->shared, 0);
     if (!selector->executor) {
         memory_free(resources.scratch, selector);

@@ -36,7 +36,7 @@ static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys
 static void limit_sink(Builder *builder, int64 limit)
 {
     builder->program.sink.limit = Max(limit, 1);
-    add_stage(builder, (Stage){.kind = STAGE_CUTOFF, .value = builder->program.sink.words[0]});
+    add_stage(builder, (Stage){.kind = STAGE_BOUNDARY, .value = builder->program.sink.words[0]});
 }
 
 static void compile_rows(SplitQuery *query, int64 limit)
@@ -108,7 +108,7 @@ static void compile_group_keys(SplitQuery *query)
     }
     start_sink(main, plan->terminal, &key, key.count);
 
-    int offset = picked ? add_pick(main, emit_word(main, 0), &first_row, order_words) : 0;
+    int offset = picked ? add_arg_min(main, emit_word(main, 0), &first_row, order_words) : 0;
 
     foreach (cell, picked)
         *(Carried *)lfirst(cell) = carried_at(*(Carried *)lfirst(cell), offset);
@@ -151,7 +151,7 @@ static DistinctSet *create_distinct_set(const Builder *main, const Aggregate *ag
         int order_words = words.count;
 
         carried = carry(pairs, &words, input);
-        carried = carried_at(carried, add_pick(pairs, emit_word(pairs, 0), &words, order_words));
+        carried = carried_at(carried, add_arg_min(pairs, emit_word(pairs, 0), &words, order_words));
     }
     set->input =
         counts ? operand_of(INT8OID, emit_word(totals, 0)) : carried_operand(totals, &carried);

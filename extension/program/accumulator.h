@@ -5,7 +5,7 @@
  *   SUM          low and high, both signed, worth high * 2^64 + low: a plain add, and a rare carry
  *   FLOAT_SUM    FloatClass bits, then signed digits that never carry, so the sum is exact
  *   DECIMAL_SUM  the low and high halves of 128 bits of digits, then their scale
- *   PICK         the order words, then the payload
+ *   ARG_MIN         the order words, then the payload
  *
  * All but the last two can be updated with one atomic operation a word.
  */
@@ -106,7 +106,7 @@ BOTH_ARMS unsigned decimal_sum_add(int64_t *words, Decimal addend)
     return 0;
 }
 
-/* For the kinds whose size is fixed: all but FLOAT_SUM and PICK. */
+/* For the kinds whose size is fixed: all but FLOAT_SUM and ARG_MIN. */
 BOTH_ARMS int accumulator_words(unsigned kind)
 {
     return kind == ACCUMULATE_DECIMAL_SUM ? 3 : kind == ACCUMULATE_SUM ? 2 : 1;
@@ -134,7 +134,7 @@ BOTH_ARMS int64_t accumulator_initial_word(const Accumulator *accumulator, int w
 {
     switch (accumulator->kind) {
         WORD_ACCUMULATORS(INITIAL_CASE) /* NOLINT(bugprone-branch-clone) */
-    case ACCUMULATE_PICK:
+    case ACCUMULATE_ARG_MIN:
         return word < accumulator->order_words ? INT64_MAX : -1;
     default:
         return 0;
@@ -152,7 +152,7 @@ BOTH_ARMS void reset_accumulators(const Sink *sink, int64_t *record)
     }
 }
 
-BOTH_ARMS void pick_fold(const Accumulator *accumulator, int64_t *into, const int64_t *from)
+BOTH_ARMS void arg_min_fold(const Accumulator *accumulator, int64_t *into, const int64_t *from)
 {
     int word = 0;
 
@@ -180,8 +180,8 @@ BOTH_ARMS unsigned accumulator_fold(const Accumulator *accumulator, int64_t *int
         break;
     case ACCUMULATE_DECIMAL_SUM:
         return decimal_sum_add(into, decimal_sum_total(from));
-    case ACCUMULATE_PICK:
-        pick_fold(accumulator, into, from);
+    case ACCUMULATE_ARG_MIN:
+        arg_min_fold(accumulator, into, from);
         break;
     default:
         into[0] = word_fold(accumulator->kind, into[0], from[0]);

@@ -36,9 +36,9 @@ typedef struct Step {
 } Step;
 
 typedef enum StageKind {
-    STAGE_FILTER, /* keeps rows whose value is true */
-    STAGE_RANGE,  /* keeps rows whose value lies from low to high */
-    STAGE_CUTOFF, /* top-k: may drop rows whose value, the sink's first word, cannot win */
+    STAGE_FILTER,   /* keeps rows whose value is true */
+    STAGE_RANGE,    /* keeps rows whose value lies from low to high */
+    STAGE_BOUNDARY, /* top-k: may drop rows whose value, the sink's first word, cannot win */
     STAGE_JOIN
 } StageKind;
 
@@ -99,7 +99,7 @@ typedef enum AccumulatorKind {
     WORD_ACCUMULATORS(ACCUMULATOR_ENUM)
     ACCUMULATE_FLOAT_SUM,
     ACCUMULATE_DECIMAL_SUM,
-    ACCUMULATE_PICK
+    ACCUMULATE_ARG_MIN
 } AccumulatorKind;
 
 /* clang-format on */
@@ -111,8 +111,8 @@ typedef struct Accumulator {
     uint16_t offset; /* of its words in a record */
     uint16_t words;
     /*
-     * PICK keeps the sink's words from `first` on, of the row whose leading `order_words` of them
-     * are least; it does not read them for a skipped row. FLOAT_SUM's window starts at digit
+     * ARG_MIN keeps the sink's words from `first` on, of the row whose leading `order_words` of
+     * them are least; it does not read them for a skipped row. FLOAT_SUM's window starts at digit
      * `first`.
      */
     uint16_t first;

@@ -1,6 +1,6 @@
 /*
  * The device's range counts whole or not at all. Once the host has finished its own rows that range
- * can no longer grow, and only then does the relief arm start on it. So the partials that are
+ * can no longer grow, and only then does the takeover arm start on it. So the partials that are
  * merged always cover each row once.
  */
 #include "split/execute.h"
@@ -33,8 +33,8 @@ typedef struct Driver {
     const SplitRequest *request;
     ArmRun device;
     ArmRun host;
-    ArmRun relief;
-    Relief cause;
+    ArmRun takeover;
+    Takeover cause;
     ArmRun *failed; /* the arm with a failed partial */
 } Driver;
 
@@ -146,12 +146,12 @@ static double grace_seconds(const Driver *driver)
     return row_seconds * fmin(GRACE_PART * all_rows, (double)claimed(&driver->device));
 }
 
-/* Launches the relief arm if it is due. Returns how long the driver may wait for the arms. */
-static double consider_relief(Driver *driver)
+/* Launches the takeover arm if it is due. Returns how long the driver may wait for the arms. */
+static double consider_takeover(Driver *driver)
 {
     bool broken = driver->device.state == DROPPED;
 
-    if (driver->host.state == RUNNING || driver->relief.state != IDLE || !driver->relief.arm)
+    if (driver->host.state == RUNNING || driver->takeover.state != IDLE || !driver->takeover.arm)
         return INFINITY;
     if (!broken) {
         if (!driver->device.input.shared)
@@ -161,23 +161,23 @@ static double consider_relief(Driver *driver)
         if (remaining > 0)
             return remaining;
     }
-    driver->cause = broken ? RELIEF_DEVICE_BROKEN : RELIEF_DEVICE_SLOW;
-    launch_alone(driver, &driver->relief, 0, claimed(&driver->device));
+    driver->cause = broken ? TAKEOVER_DEVICE_BROKEN : TAKEOVER_DEVICE_SLOW;
+    launch_alone(driver, &driver->takeover, 0, claimed(&driver->device));
     return 0;
 }
 
 static bool leading_rows_done(const Driver *driver)
 {
     return claimed(&driver->device) == 0 || driver->device.state == FINISHED ||
-           driver->relief.state == FINISHED;
+           driver->takeover.state == FINISHED;
 }
 
 static bool rows_lost(const Driver *driver)
 {
-    bool no_relief = !driver->relief.arm || driver->relief.state == DROPPED;
+    bool no_takeover = !driver->takeover.arm || driver->takeover.state == DROPPED;
 
     return driver->host.state == DROPPED ||
-           (driver->device.state == DROPPED && no_relief && !leading_rows_done(driver));
+           (driver->device.state == DROPPED && no_takeover && !leading_rows_done(driver));
 }
 
 /* Returns false if some rows have no arm left to do them. */
@@ -190,14 +190,14 @@ static bool drive(Driver *driver)
 
         busy |= advance(driver, &driver->host);
         if (driver->device.state != FINISHED)
-            busy |= advance(driver, &driver->relief);
+            busy |= advance(driver, &driver->takeover);
         if (driver->failed)
             return true;
         if (rows_lost(driver))
             return false;
         if (driver->host.state != RUNNING && leading_rows_done(driver))
             return true;
-        double patience = consider_relief(driver);
+        double patience = consider_takeover(driver);
 
         if (!busy && patience > 0)
             environment->wait(environment->context, patience);
@@ -208,15 +208,15 @@ static void report_arms(const Driver *driver, SplitExecution *execution)
 {
     const ArmRun *device = &driver->device;
     const ArmRun *host = &driver->host;
-    const ArmRun *relief = &driver->relief;
-    bool relieved = relief->state == FINISHED;
-    double host_started = host->state == IDLE ? relief->started : host->started;
-    double host_ended = relieved ? relief->ended : host->ended;
+    const ArmRun *takeover = &driver->takeover;
+    bool taken_over = takeover->state == FINISHED;
+    double host_started = host->state == IDLE ? takeover->started : host->started;
+    double host_ended = taken_over ? takeover->ended : host->ended;
 
-    execution->relief = relieved ? driver->cause : RELIEF_NONE;
-    execution->device_rows = relieved ? 0 : claimed(device);
-    execution->host_rows = claimed(host) + (relieved ? claimed(relief) : 0);
-    if (host->state != IDLE || relieved)
+    execution->takeover = taken_over ? driver->cause : TAKEOVER_NONE;
+    execution->device_rows = taken_over ? 0 : claimed(device);
+    execution->host_rows = claimed(host) + (taken_over ? claimed(takeover) : 0);
+    if (host->state != IDLE || taken_over)
         execution->host_seconds = host_ended - host_started;
     if (claimed(device) == 0)
         return;
@@ -228,7 +228,8 @@ static void report_arms(const Driver *driver, SplitExecution *execution)
 
 static bool merge_arms(const Driver *driver, SplitExecution *execution, SplitError *error)
 {
-    const ArmRun *leading = driver->relief.state == FINISHED ? &driver->relief : &driver->device;
+    const ArmRun *leading =
+        driver->takeover.state == FINISHED ? &driver->takeover : &driver->device;
     void *partials[2];
     int count = 0;
 
@@ -255,7 +256,7 @@ static bool run_arms(Driver *driver, SplitExecution *execution, SplitError *erro
 
     abandon(driver, &driver->device);
     abandon(driver, &driver->host);
-    abandon(driver, &driver->relief);
+    abandon(driver, &driver->takeover);
     report_arms(driver, execution);
     if (!complete)
         return split_fail(error, SPLIT_ARM_BROKEN,
@@ -268,7 +269,7 @@ bool execute_split(const SplitRequest *request, SplitExecution *execution, Split
     Driver driver = {.request = request,
                      .device.arm = request->device,
                      .host.arm = request->host,
-                     .relief.arm = request->relief};
+                     .takeover.arm = request->takeover};
     double started = now(&driver);
 
     *execution = (SplitExecution){.device_granularity = 1};

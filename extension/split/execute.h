@@ -53,7 +53,7 @@ typedef struct SplitRequest {
     const MergeRule *merge;
     SplitArm *device; /* NULL gives the host every row */
     SplitArm *host;
-    SplitArm *relief; /* a second host arm, for the range of a broken or slow device */
+    SplitArm *takeover; /* a second host arm, for the range of a broken or slow device */
     const RowSource *build_rows;
     const SplitAggregate *aggregates;
     int aggregate_count;
@@ -62,15 +62,15 @@ typedef struct SplitRequest {
     SplitEnvironment environment;
 } SplitRequest;
 
-typedef enum Relief {
-    RELIEF_NONE,
-    RELIEF_DEVICE_BROKEN,
-    RELIEF_DEVICE_SLOW
-} Relief;
+typedef enum Takeover {
+    TAKEOVER_NONE,
+    TAKEOVER_DEVICE_BROKEN,
+    TAKEOVER_DEVICE_SLOW
+} Takeover;
 
 typedef struct SplitExecution {
     void *result;
-    int64_t device_rows; /* rows that the relief arm took over count as the host's */
+    int64_t device_rows; /* rows that the takeover arm took over count as the host's */
     int64_t host_rows;
     double device_seconds;
     double host_seconds;
@@ -79,7 +79,7 @@ typedef struct SplitExecution {
     double materialize_seconds;
     double merge_seconds;
     int64_t device_granularity;
-    Relief relief; /* why the relief arm's partial stands in for the device's */
+    Takeover takeover; /* why the takeover arm's partial stands in for the device's */
 } SplitExecution;
 
 /* A failed partial from either arm abandons the other and is the result. */

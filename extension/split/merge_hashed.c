@@ -27,16 +27,16 @@
 #define ENTRY_PLACE (CHUNK_RECORDS - 1)
 #define ENTRY_HASH (~(uint64_t)(ENTRY_FOLDED | ENTRY_PLACE))
 
-typedef struct Chunk {
+typedef struct RecordChunk {
     RecordRun run;
     size_t partial;
     uint64_t *entries;
     uint16_t *starts; /* of each partition's entries, then their end */
-} Chunk;
+} RecordChunk;
 
 typedef struct HashMerge {
     MergeWork work;
-    Chunk *chunks;
+    RecordChunk *chunks;
     size_t chunk_count;
     int partition_bits;
     uint64_t *entries;
@@ -72,7 +72,7 @@ static void list_hashes(void *state, size_t index, int thread)
 {
     HashMerge *hashed = state;
     const Merge *merge = &hashed->work.merge;
-    Chunk chunk = hashed->chunks[index];
+    RecordChunk chunk = hashed->chunks[index];
     int width = merge->width;
     int key_words = merge->key_words;
     int bits = hashed->partition_bits;
@@ -120,7 +120,7 @@ static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record,
     return NULL;
 }
 
-static unsigned settle(const Merge *merge, Table *table, Suspect suspect)
+static unsigned fold_or_insert(const Merge *merge, Table *table, Suspect suspect)
 {
     if (record_compare(suspect.earlier, suspect.record, merge->key_words) != 0)
         suspect.earlier =
@@ -140,13 +140,13 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
     unsigned faults = 0;
 
     for (size_t c = 0; c < hashed->chunk_count; c++) {
-        Chunk chunk = hashed->chunks[c];
+        RecordChunk chunk = hashed->chunks[c];
         const uint64_t *stop = chunk.entries + chunk.starts[partition + 1];
 
         if (c % CHUNKS_BETWEEN_POLLS == 0 && workers_stopping(&merge->workers, thread))
             return MERGE_STOPPED;
         if (c + CHUNKS_AHEAD < hashed->chunk_count) {
-            const Chunk *ahead = &hashed->chunks[c + CHUNKS_AHEAD];
+            const RecordChunk *ahead = &hashed->chunks[c + CHUNKS_AHEAD];
 
             for (size_t i = ahead->starts[partition]; i < ahead->starts[partition + 1];
                  i += MEMORY_ALIGNMENT / sizeof(uint64_t))
@@ -163,12 +163,12 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
             __builtin_prefetch(record);
             __builtin_prefetch(record + width - 1);
             if (queued >= QUEUE_LENGTH)
-                faults |= settle(merge, &table, queue[queued % QUEUE_LENGTH]);
+                faults |= fold_or_insert(merge, &table, queue[queued % QUEUE_LENGTH]);
             queue[queued++ % QUEUE_LENGTH] = (Suspect){earlier, record, entry};
         }
     }
     for (size_t i = queued > QUEUE_LENGTH ? queued - QUEUE_LENGTH : 0; i < queued; i++)
-        faults |= settle(merge, &table, queue[i % QUEUE_LENGTH]);
+        faults |= fold_or_insert(merge, &table, queue[i % QUEUE_LENGTH]);
     return faults;
 }
 
@@ -196,7 +196,7 @@ static void fold_partition(void *state, size_t partition, int thread)
 static void close_gaps(void *state, size_t index, int thread)
 {
     HashMerge *hashed = state;
-    Chunk *chunk = &hashed->chunks[index];
+    RecordChunk *chunk = &hashed->chunks[index];
     RecordRun run = chunk->run;
     int width = hashed->work.merge.width;
     bool folded[CHUNK_RECORDS];
@@ -226,7 +226,7 @@ static void close_gaps(void *state, size_t index, int thread)
 }
 
 /* Returns the number of chunks, and lists them if there is a place for that. */
-static size_t cut_chunks(const Merge *merge, Chunk *chunks)
+static size_t cut_chunks(const Merge *merge, RecordChunk *chunks)
 {
     size_t count = 0;
 
@@ -238,7 +238,7 @@ static size_t cut_chunks(const Merge *merge, Chunk *chunks)
                 size_t size = run.count - first < CHUNK_RECORDS ? run.count - first : CHUNK_RECORDS;
 
                 if (chunks)
-                    chunks[count] = (Chunk){{run_record(run, first, merge->width), size}, i};
+                    chunks[count] = (RecordChunk){{run_record(run, first, merge->width), size}, i};
             }
         }
     }
@@ -255,7 +255,7 @@ static void lay_out(HashMerge *hashed, size_t records)
     size_t edges = ((size_t)1 << hashed->partition_bits) + 1;
 
     hashed->chunk_count = cut_chunks(&work->merge, NULL);
-    hashed->chunks = merge_work_alloc(work, hashed->chunk_count, sizeof(Chunk));
+    hashed->chunks = merge_work_alloc(work, hashed->chunk_count, sizeof(RecordChunk));
     hashed->starts = merge_work_alloc(work, hashed->chunk_count * edges, sizeof(uint16_t));
     hashed->entries = memory_alloc(work->merge.memory, records * sizeof(uint64_t));
     if (!hashed->entries || !hashed->chunks || !hashed->starts) {

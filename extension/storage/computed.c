@@ -68,13 +68,13 @@ struct ComputedColumn {
     int64 memo_balance; /* hits less misses */
 };
 
-typedef struct Run {
+typedef struct RowLoop {
     ComputedColumn *column;
     const TupleList *tuples;
     ColumnBuilder *builder;
     RowWindow *window;
     uint32 row;
-} Run;
+} RowLoop;
 
 bool column_is_computed(const ColumnRequest *request)
 {
@@ -155,7 +155,7 @@ const List *computed_column_inputs(const ComputedColumn *column)
     return column->inputs;
 }
 
-static void load_inputs(const Run *run)
+static void load_inputs(const RowLoop *run)
 {
     const TupleList *tuples = run->tuples;
     TupleTableSlot *slot = run->column->context->ecxt_scantuple;
@@ -263,7 +263,7 @@ static bool is_wanted(const RowWindow *window, uint32 row)
 
 static void evaluate_rows(void *context)
 {
-    Run *run = context;
+    RowLoop *run = context;
     ComputedColumn *column = run->column;
     RowWindow *window = run->window;
     MemoryContext caller = MemoryContextSwitchTo(column->context->ecxt_per_tuple_memory);
@@ -308,7 +308,7 @@ static void drop_state(ComputedColumn *column)
 bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWindow *window,
                          ColumnBuilder *builder, bool stops_at_error)
 {
-    Run run = {column, tuples, builder, window, window->start};
+    RowLoop run = {column, tuples, builder, window, window->start};
     int errors = 0;
 
     while (run.row < window->stop && errors < (stops_at_error ? 1 : MAX_ERRORS_PER_RUN)) {

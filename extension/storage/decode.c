@@ -38,7 +38,7 @@ typedef struct Cursors {
     const uint8 *at[CHUNK_ROWS];
 } Cursors;
 
-typedef struct Chunk {
+typedef struct TupleChunk {
     const Decoding *decoding;
     const uint8 *const *tuples;
     uint32 first_row;
@@ -51,7 +51,7 @@ typedef struct Chunk {
     uint64 absent_rows; /* a bit for each row that lacks the attribute being decoded */
     uint32 prefetched;  /* rows */
     size_t reach;       /* how far into a tuple decoding seems to read */
-} Chunk;
+} TupleChunk;
 
 /* The columns that are made from one attribute. */
 typedef struct ColumnRun {
@@ -59,7 +59,7 @@ typedef struct ColumnRun {
     const StoredColumn *stop;
 } ColumnRun;
 
-static inline void prefetch_rows(Chunk *chunk, uint32 stop)
+static inline void prefetch_rows(TupleChunk *chunk, uint32 stop)
 {
     const Decoding *decoding = chunk->decoding;
     size_t reach = chunk->reach;
@@ -93,7 +93,7 @@ static uint64 present_attributes(const HeapTupleHeaderData *tuple, int first)
     return mask & PG_UINT64_MAX >> (ATTRIBUTES_PER_MASK - count);
 }
 
-static void find_gaps(Chunk *chunk, int first, int attributes)
+static void find_gaps(TupleChunk *chunk, int first, int attributes)
 {
     uint64 wanted = PG_UINT64_MAX >> Max(ATTRIBUTES_PER_MASK - (attributes - first), 0);
     uint64 any = 0;
@@ -113,7 +113,7 @@ static void find_gaps(Chunk *chunk, int first, int attributes)
 }
 
 /* Returns true only if every row has each of the first `attributes`. */
-static bool start_cursors(Chunk *chunk, int count, int attributes)
+static bool start_cursors(TupleChunk *chunk, int count, int attributes)
 {
     const uint8 *const *restrict tuples = chunk->tuples;
     const uint8 **restrict at = chunk->cursors.at;
@@ -185,7 +185,7 @@ static bool read_words(const Cursors *cursors, Encoding encoding, int length, in
     return true;
 }
 
-static void decode_fixed(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
+static void decode_fixed(const TupleChunk *chunk, Cursors *cursors, AttributeLayout layout,
                          ColumnRun run)
 {
     align_cursors(cursors, layout.alignment);
@@ -279,7 +279,7 @@ static bool decode_short_varlenas(ColumnBuilder *builder, int scale, uint32 firs
     return false;
 }
 
-static void decode_varlenas(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
+static void decode_varlenas(const TupleChunk *chunk, Cursors *cursors, AttributeLayout layout,
                             ColumnRun run)
 {
     const Decoding *decoding = chunk->decoding;
@@ -310,8 +310,8 @@ static void decode_varlenas(const Chunk *chunk, Cursors *cursors, AttributeLayou
 }
 
 /* No table's column is a C string, so an attribute is a varlena or has a fixed length. */
-static inline void decode_attribute(const Chunk *chunk, Cursors *cursors, AttributeLayout layout,
-                                    ColumnRun run)
+static inline void decode_attribute(const TupleChunk *chunk, Cursors *cursors,
+                                    AttributeLayout layout, ColumnRun run)
 {
     if (layout.length > 0)
         decode_fixed(chunk, cursors, layout, run);
@@ -319,7 +319,7 @@ static inline void decode_attribute(const Chunk *chunk, Cursors *cursors, Attrib
         decode_varlenas(chunk, cursors, layout, run);
 }
 
-static void set_absent(const Chunk *chunk, const StoredColumn *column, int row)
+static void set_absent(const TupleChunk *chunk, const StoredColumn *column, int row)
 {
     const HeapTupleHeaderData *tuple = (const HeapTupleHeaderData *)chunk->tuples[row];
     ColumnBuilder *builder = chunk->decoding->builders[column->column];
@@ -330,7 +330,8 @@ static void set_absent(const Chunk *chunk, const StoredColumn *column, int row)
                            was_added_later ? column->missing : value_absent(STATE_NULL));
 }
 
-static void decode_sparse_attribute(Chunk *chunk, int bit, AttributeLayout layout, ColumnRun run)
+static void decode_sparse_attribute(TupleChunk *chunk, int bit, AttributeLayout layout,
+                                    ColumnRun run)
 {
     Cursors *cursors = &chunk->cursors;
     const uint8 *waiting_at[CHUNK_ROWS];
@@ -368,7 +369,7 @@ static void decode_sparse_attribute(Chunk *chunk, int bit, AttributeLayout layou
     }
 }
 
-static void decode_chunk(Chunk *chunk, int count, int attributes)
+static void decode_chunk(TupleChunk *chunk, int count, int attributes)
 {
     const TableLayout *layout = chunk->decoding->layout;
     const StoredColumn *columns_end = layout->columns + layout->column_count;
@@ -412,10 +413,10 @@ static int attributes_needed(const Decoding *decoding)
 
 void decode_tuples(const Decoding *decoding)
 {
-    Chunk chunk = {.decoding = decoding,
-                   .first_row = decoding->start,
-                   .prefetched = decoding->start,
-                   .reach = MEMORY_LINE};
+    TupleChunk chunk = {.decoding = decoding,
+                        .first_row = decoding->start,
+                        .prefetched = decoding->start,
+                        .reach = MEMORY_LINE};
 
     for (; chunk.first_row < decoding->stop; chunk.first_row += CHUNK_ROWS) {
         int attributes = attributes_needed(decoding);

@@ -94,8 +94,7 @@ static Partial partial_of(Record *rows, size_t count, bool shuffled)
         int64_t *block = memory_alloc(memory, count * sizeof *rows);
 
         memcpy(block, rows, count * sizeof *rows);
-        return combine_key_stretches(&program.sink, (RecordRun){block, count, block}, team, 0,
-                                     memory);
+        return combine_key_runs(&program.sink, (RecordRun){block, count, block}, team, 0, memory);
     }
     count = answer(rows, count);
     if (shuffled)

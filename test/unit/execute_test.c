@@ -49,7 +49,7 @@ typedef struct TimedArm {
 static double clock_seconds;
 static TimedArm device;
 static TimedArm host;
-static TimedArm relief;
+static TimedArm takeover;
 static Tally combined;
 static int combines;
 static double combine_cost;
@@ -147,7 +147,7 @@ static double read_clock(void *context)
 
 static void pass_time(void *context, double seconds)
 {
-    double event = fmin(next_event(&device), fmin(next_event(&host), next_event(&relief)));
+    double event = fmin(next_event(&device), fmin(next_event(&host), next_event(&takeover)));
 
     assert_true(seconds > 0);
     clock_seconds = fmin(event, nextafter(clock_seconds + seconds, INFINITY));
@@ -188,7 +188,7 @@ static void prepare(int64_t rows, double share, double device_speed, double host
 {
     set_arm(&device, device_speed, true);
     set_arm(&host, host_speed, false);
-    set_arm(&relief, host_speed, false);
+    set_arm(&takeover, host_speed, false);
     clock_seconds = 0;
     combines = 0;
     combine_cost = 0;
@@ -198,7 +198,7 @@ static void prepare(int64_t rows, double share, double device_speed, double host
                              .merge = &rule,
                              .device = &device.arm,
                              .host = &host.arm,
-                             .relief = &relief.arm,
+                             .takeover = &takeover.arm,
                              .environment = {read_clock, pass_time}};
 }
 
@@ -208,7 +208,7 @@ static SplitExecution execute(void)
     SplitError error;
 
     assert_true(execute_split(&request, &execution, &error));
-    assert_false(device.running || host.running || relief.running);
+    assert_false(device.running || host.running || takeover.running);
     return execution;
 }
 
@@ -232,7 +232,7 @@ static SplitErrorCode refusal(void)
     SplitError error;
 
     assert_false(execute_split(&request, &execution, &error));
-    assert_false(device.running || host.running || relief.running);
+    assert_false(device.running || host.running || takeover.running);
     return error.code;
 }
 
@@ -251,7 +251,7 @@ static void the_device_gets_the_leading_rows_and_the_host_the_tail(void **state)
     assert_int_equal(device.tally.first, 1000);
     assert_int_equal(host.tally.first, 1030);
     assert_int_equal(execution.device_granularity, 1);
-    assert_int_equal(execution.relief, RELIEF_NONE);
+    assert_int_equal(execution.takeover, TAKEOVER_NONE);
     assert_int_equal(combines, 1);
 }
 
@@ -289,7 +289,7 @@ static void an_arm_with_no_rows_is_not_launched(void **state)
     prepare(100, 1, 1, 1);
     execution = answer();
     assert_ptr_equal(execution.result, &device.tally);
-    assert_int_equal(host.launches + relief.launches, 0);
+    assert_int_equal(host.launches + takeover.launches, 0);
     assert_seconds(execution.host_seconds + execution.overlap_seconds, 0);
 }
 
@@ -336,7 +336,7 @@ static void a_pinned_share_snaps_to_the_devices_granularity(void **state)
 static void every_arm_gets_the_query_and_all_the_build_rows(void **state)
 {
     RowSource build_rows = row_range(0, 7);
-    const TimedArm *arms[] = {&device, &host, &relief};
+    const TimedArm *arms[] = {&device, &host, &takeover};
 
     prepare(100, 0.5, 1, 1);
     request.query = "query";
@@ -400,7 +400,7 @@ static void a_failure_to_materialize_launches_no_arm(void **state)
     assert_int_equal(device.launches + host.launches, 0);
 }
 
-static void the_relief_arm_redoes_a_broken_devices_range(void **state)
+static void the_takeover_arm_redoes_a_broken_devices_range(void **state)
 {
     const double shares[] = {0.5, 1, SHARE_UNPINNED};
 
@@ -409,19 +409,19 @@ static void the_relief_arm_redoes_a_broken_devices_range(void **state)
         device.breaks_at = 25;
         SplitExecution execution = answer();
 
-        assert_int_equal(execution.relief, RELIEF_DEVICE_BROKEN);
+        assert_int_equal(execution.takeover, TAKEOVER_DEVICE_BROKEN);
         assert_int_equal(execution.host_rows, 100);
-        assert_int_equal(relief.tally.rows, device.claimed);
+        assert_int_equal(takeover.tally.rows, device.claimed);
         assert_int_equal(device.abandons, 1);
         assert_seconds(execution.host_seconds, 100);
     }
 }
 
-static void a_broken_arm_without_relief_is_an_error(void **state)
+static void a_broken_arm_without_takeover_is_an_error(void **state)
 {
     prepare(100, 0.5, 1, 1);
     device.breaks_at = 25;
-    request.relief = NULL;
+    request.takeover = NULL;
     assert_int_equal(refusal(), SPLIT_ARM_BROKEN);
 }
 
@@ -429,7 +429,7 @@ static void a_pinned_share_waits_for_a_slow_device(void **state)
 {
     prepare(100, 0.5, 1, 1000);
     assert_int_equal(answer().device_rows, 50);
-    assert_int_equal(relief.launches, 0);
+    assert_int_equal(takeover.launches, 0);
 }
 
 static void unpinned_arms_reach_nine_tenths_of_their_summed_speed(void **state)
@@ -464,7 +464,7 @@ static void a_device_that_stalls_costs_under_a_tenth(void **state)
             SplitExecution execution = answer();
 
             assert_true(execution.wall_seconds <= 1.1 * 4000);
-            assert_int_equal(execution.relief, RELIEF_DEVICE_SLOW);
+            assert_int_equal(execution.takeover, TAKEOVER_DEVICE_SLOW);
             assert_int_equal(execution.device_rows, 0);
             assert_int_equal(device.abandons, 1);
         }
@@ -477,9 +477,9 @@ static void a_slow_device_that_finishes_first_wins_the_race(void **state)
     device.latency = 88;
     SplitExecution execution = answer();
 
-    assert_int_equal(relief.launches, 1);
-    assert_int_equal(relief.abandons, 1);
-    assert_int_equal(execution.relief, RELIEF_NONE);
+    assert_int_equal(takeover.launches, 1);
+    assert_int_equal(takeover.abandons, 1);
+    assert_int_equal(execution.takeover, TAKEOVER_NONE);
     assert_int_equal(execution.device_rows, 10);
     assert_seconds(execution.wall_seconds, 98);
 }
@@ -496,8 +496,8 @@ static void a_device_that_claims_nothing_costs_nothing(void **state)
         assert_ptr_equal(execution.result, &host.tally);
         assert_seconds(execution.wall_seconds, 100);
         assert_seconds(execution.device_seconds, 0);
-        assert_int_equal(relief.launches, 0);
-        assert_int_equal(execution.relief, RELIEF_NONE);
+        assert_int_equal(takeover.launches, 0);
+        assert_int_equal(execution.takeover, TAKEOVER_NONE);
     }
 }
 
@@ -539,8 +539,8 @@ int main(void)
         cmocka_unit_test(two_arms_need_a_combine_step),
         cmocka_unit_test(a_failed_partial_is_the_result_and_stops_the_other_arm),
         cmocka_unit_test(a_failure_to_materialize_launches_no_arm),
-        cmocka_unit_test(the_relief_arm_redoes_a_broken_devices_range),
-        cmocka_unit_test(a_broken_arm_without_relief_is_an_error),
+        cmocka_unit_test(the_takeover_arm_redoes_a_broken_devices_range),
+        cmocka_unit_test(a_broken_arm_without_takeover_is_an_error),
         cmocka_unit_test(a_pinned_share_waits_for_a_slow_device),
         cmocka_unit_test(unpinned_arms_reach_nine_tenths_of_their_summed_speed),
         cmocka_unit_test(a_device_that_stalls_costs_under_a_tenth),

@@ -14,7 +14,7 @@ int64_t case_draw(HostCase *test, uint64_t bound)
     return (int64_t)(bound ? bits % bound : bits);
 }
 
-#define PICK(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
+#define ARG_MIN(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
 
 /* A column's words are start + drift * segment + stride * (a number below span), wrapping. */
 typedef struct Profile {
@@ -37,8 +37,9 @@ static Profile draw_profile(HostCase *test)
     static const uint64_t drifts[] = {0, 0, 0, 1, 40, -700};
     static const int null_percents[] = {0, 0, 0, 0, 1, 30, 100};
 
-    return (Profile){PICK(test, starts), PICK(test, drifts),        PICK(test, strides),
-                     PICK(test, spans),  PICK(test, null_percents), case_draw(test, 16) ? 0 : 3};
+    return (Profile){ARG_MIN(test, starts),        ARG_MIN(test, drifts),
+                     ARG_MIN(test, strides),       ARG_MIN(test, spans),
+                     ARG_MIN(test, null_percents), case_draw(test, 16) ? 0 : 3};
 }
 
 Value case_text(HostCase *test, uint8_t *room, int most_pieces)
@@ -47,7 +48,7 @@ Value case_text(HostCase *test, uint8_t *room, int most_pieces)
     size_t length = 0;
 
     for (int64_t left = case_draw(test, most_pieces + 1); left > 0; left--) {
-        for (const char *piece = PICK(test, pieces); *piece; piece++)
+        for (const char *piece = ARG_MIN(test, pieces); *piece; piece++)
             room[length++] = *piece;
     }
     return value_text(room, (int64_t)length);

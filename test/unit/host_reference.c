@@ -47,30 +47,30 @@ void case_compute(const HostCase *test, CaseRow *row, int end)
     }
 }
 
-typedef struct Run {
+typedef struct ReferenceRun {
     const HostCase *test;
     CaseRow row;
     Partial partial;
     int64_t *words;
     size_t count;
-} Run;
+} ReferenceRun;
 
 /* False if the value has a state. */
-static bool use(Run *run, StepId step, Value *value)
+static bool use(ReferenceRun *run, StepId step, Value *value)
 {
     *value = operand(&run->row, step);
     run->partial.failure |= value->state & FAULT_ANY;
     return !value->state;
 }
 
-static int64_t use_word(Run *run, StepId step)
+static int64_t use_word(ReferenceRun *run, StepId step)
 {
     Value value;
 
     return use(run, step, &value) ? value.low : 0;
 }
 
-static void start_accumulator(Run *run, const Accumulator *each, int64_t *words)
+static void start_accumulator(ReferenceRun *run, const Accumulator *each, int64_t *words)
 {
     Value value;
 
@@ -88,18 +88,18 @@ static void start_accumulator(Run *run, const Accumulator *each, int64_t *words)
         words[term.word + 2] = term.high;
     } else if (each->kind == ACCUMULATE_DECIMAL_SUM) {
         run->partial.failure |= decimal_sum_add(words, decimal_from_value(value));
-    } else if (each->kind == ACCUMULATE_PICK) {
+    } else if (each->kind == ACCUMULATE_ARG_MIN) {
         int64_t candidate[MAX_SINK_WORDS] = {0};
 
         for (int word = 0; word < each->words; word++)
             candidate[word] = use_word(run, run->test->program.sink.words[each->first + word]);
-        pick_fold(each, words, candidate);
+        arg_min_fold(each, words, candidate);
     } else {
         words[0] = each->kind == ACCUMULATE_COUNT ? 1 : value.low;
     }
 }
 
-static int64_t *add_record(Run *run)
+static int64_t *add_record(ReferenceRun *run)
 {
     size_t width = run->partial.records.width;
 
@@ -109,7 +109,7 @@ static int64_t *add_record(Run *run)
 }
 
 /* Each row makes a group of its own, to be folded later. */
-static void reach_sink(Run *run)
+static void reach_sink(ReferenceRun *run)
 {
     const Sink *sink = &run->test->program.sink;
     int64_t *record = add_record(run);
@@ -121,15 +121,15 @@ static void reach_sink(Run *run)
         start_accumulator(run, &sink->accumulators[i], record + sink->accumulators[i].offset);
 }
 
-static void run_from(Run *run, int stage);
+static void run_from(ReferenceRun *run, int stage);
 
-static void set_match(Run *run, int join, int32_t match)
+static void set_match(ReferenceRun *run, int join, int32_t match)
 {
     run->row.matches[join] = match;
     case_compute(run->test, &run->row, run->test->program.step_count);
 }
 
-static void run_join(Run *run, int stage)
+static void run_join(ReferenceRun *run, int stage)
 {
     int number = run->test->program.stages[stage].join;
     const HashJoinSpec *join = &run->test->program.joins[number];
@@ -166,7 +166,7 @@ static void run_join(Run *run, int stage)
     }
 }
 
-static void run_from(Run *run, int stage)
+static void run_from(ReferenceRun *run, int stage)
 {
     const Program *program = &run->test->program;
 
@@ -194,7 +194,7 @@ void case_sort(int64_t *words, size_t count, int width)
         qsort_r(words, count, width * sizeof *words, compare_records, &width);
 }
 
-static void fold_groups(Run *run)
+static void fold_groups(ReferenceRun *run)
 {
     const Sink *sink = &run->test->program.sink;
     size_t width = sink->record_words;
@@ -218,7 +218,7 @@ static void fold_groups(Run *run)
     run->count = groups;
 }
 
-static void add_empty_totals(Run *run)
+static void add_empty_totals(ReferenceRun *run)
 {
     const Sink *sink = &run->test->program.sink;
     int64_t *record = add_record(run);
@@ -229,7 +229,7 @@ static void add_empty_totals(Run *run)
     }
 }
 
-static void run_unmatched(Run *run, int join, const uint8_t *matched)
+static void run_unmatched(ReferenceRun *run, int join, const uint8_t *matched)
 {
     const Stage *stages = run->test->program.stages;
     int stage = 0;
@@ -247,7 +247,7 @@ static void run_unmatched(Run *run, int join, const uint8_t *matched)
 Partial case_expect(const HostCase *test, int join, const uint8_t *matched)
 {
     const Program *program = &test->program;
-    Run *run = memory_alloc_zero(test->memory, sizeof *run);
+    ReferenceRun *run = memory_alloc_zero(test->memory, sizeof *run);
 
     run->test = test;
     run->partial.records.width = program->sink.record_words;

@@ -389,7 +389,7 @@ static void add_any_sink_word(Maker *maker, int place, bool may_intern)
 static void add_accumulator(Maker *maker)
 {
     Sink *sink = &maker->program->sink;
-    AccumulatorKind kind = below(maker, ACCUMULATE_PICK + 1);
+    AccumulatorKind kind = below(maker, ACCUMULATE_ARG_MIN + 1);
     Type type = kind == ACCUMULATE_FLOAT_SUM     ? FLOAT
                 : kind == ACCUMULATE_DECIMAL_SUM ? DECIMAL
                                                  : INTEGER;
@@ -402,7 +402,7 @@ static void add_accumulator(Maker *maker)
     } else if (kind == ACCUMULATE_FLOAT_SUM) {
         added.first = one_in(maker, 4) ? 0 : 34;
         added.words = added.first ? 16 : 1 + FLOAT_DIGIT_COUNT;
-    } else if (kind == ACCUMULATE_PICK) {
+    } else if (kind == ACCUMULATE_ARG_MIN) {
         added.first = sink->word_count;
         added.order_words = 1 + maker->order_count;
         added.words = added.order_words + 1;
@@ -435,7 +435,7 @@ static void add_row_sink(Maker *maker)
     add_any_sink_word(maker, 0, false);
     if (sink->terminal == TERMINAL_TOP_K) {
         sink->limit = 1 + below(maker, one_in(maker, 2) ? 10 : 3000);
-        add_stage(maker, (Stage){.kind = STAGE_CUTOFF, .value = sink->words[0]});
+        add_stage(maker, (Stage){.kind = STAGE_BOUNDARY, .value = sink->words[0]});
     }
     for (int i = 0; i < maker->order_count; i++)
         add_sink_word(maker, maker->order[i]);

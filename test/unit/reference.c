@@ -100,7 +100,7 @@ static void accumulate_first_row(Reference *reference, const Accumulator *accumu
         words[term.word + 2] = term.high;
     } else if (accumulator->kind == ACCUMULATE_DECIMAL_SUM) {
         reference->outcome.failure |= decimal_sum_add(words, decimal_from_value(value));
-    } else if (accumulator->kind == ACCUMULATE_PICK) {
+    } else if (accumulator->kind == ACCUMULATE_ARG_MIN) {
         for (int i = 0; i < accumulator->words; i++)
             words[i] =
                 observe(reference, reference->program->sink.words[accumulator->first + i]).low;

@@ -120,7 +120,7 @@ typedef struct Shared {
     size_t batch_rows;
     uint8_t *matched[MAX_JOINS];
     _Atomic unsigned failure;
-    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t cutoff; /* no greater first word can win a top-k */
+    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t boundary; /* no greater first word can win a top-k */
 } Shared;
 
 struct ExpressionExecutor {

@@ -26,9 +26,9 @@ static bool run_filter(ExpressionExecutor *executor, Stage stage)
     if (stage.kind == STAGE_FILTER) {
         stage.low = 1;
         stage.high = INT64_MAX;
-    } else if (stage.kind == STAGE_CUTOFF) {
+    } else if (stage.kind == STAGE_BOUNDARY) {
         stage.low = INT64_MIN;
-        stage.high = atomic_load_explicit(&executor->shared->cutoff, memory_order_relaxed);
+        stage.high = atomic_load_explicit(&executor->shared->boundary, memory_order_relaxed);
     }
     if (zone_map.states & FAULT_ANY) {
         executor->stages_matter = true;

@@ -151,8 +151,8 @@ static unsigned scatter_decimals(const Batch *batch, Vector vector, int64_t *wor
     return fault;
 }
 
-static void scatter_picks(ExpressionExecutor *executor, const Accumulator *accumulator,
-                          const uint8_t *states, int64_t *words, const uint32_t *offsets)
+static void scatter_arg_mins(ExpressionExecutor *executor, const Accumulator *accumulator,
+                             const uint8_t *states, int64_t *words, const uint32_t *offsets)
 {
     const StepId *steps = executor->program->sink.words + accumulator->first;
     size_t count = executor->batch.count;
@@ -181,7 +181,7 @@ static void scatter_picks(ExpressionExecutor *executor, const Accumulator *accum
             continue;
         for (int word = 0; word < accumulator->words; word++)
             candidate[word] = columns[word][i];
-        pick_fold(accumulator, into, candidate);
+        arg_min_fold(accumulator, into, candidate);
     }
 }
 
@@ -191,8 +191,8 @@ void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulato
     const Batch *batch = &executor->batch;
     unsigned fault = 0;
 
-    if (accumulator->value == NO_STEP && accumulator->kind == ACCUMULATE_PICK)
-        return scatter_picks(executor, accumulator, NULL, words, offsets);
+    if (accumulator->value == NO_STEP && accumulator->kind == ACCUMULATE_ARG_MIN)
+        return scatter_arg_mins(executor, accumulator, NULL, words, offsets);
     if (accumulator->value == NO_STEP)
         return scatter_count(NULL, words, offsets, batch->count);
 
@@ -203,8 +203,8 @@ void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulato
     switch (accumulator->kind) {
     case ACCUMULATE_COUNT:
         return scatter_count(value->vector.states, words, offsets, batch->count);
-    case ACCUMULATE_PICK:
-        return scatter_picks(executor, accumulator, value->vector.states, words, offsets);
+    case ACCUMULATE_ARG_MIN:
+        return scatter_arg_mins(executor, accumulator, value->vector.states, words, offsets);
     case ACCUMULATE_FLOAT_SUM:
         fault =
             scatter_floats(batch, *accumulator, node_wide_vector(executor, value), words, offsets);

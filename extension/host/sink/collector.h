@@ -59,7 +59,7 @@ static inline int64_t *collector_reserve(Collector *collector, size_t count)
 /* What the executor calls with each batch, by terminal. */
 void collect_rows(ExpressionExecutor *executor);
 void collect_top_k(ExpressionExecutor *executor);
-void collect_stretches(ExpressionExecutor *executor);
+void collect_key_runs(ExpressionExecutor *executor);
 void collect_groups(ExpressionExecutor *executor);
 
 /* Sorts the open records, and cuts them to a top-k's limit. */

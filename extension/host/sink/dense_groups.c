@@ -29,13 +29,14 @@ static uint32_t odd_inverse(uint32_t odd)
             offsets[i] += start + (term)*factor;                                                   \
     }
 
-/* A key's distance from its axis's start is a multiple of the stride, so no division is needed. */
-VECTOR_LOOP static void add_axis(uint32_t *restrict offsets, bool first, PackedVector key,
-                                 ZoneMap axis, uint32_t step, size_t count)
+/* A key's distance from its key_range's start is a multiple of the stride, so no division is
+ * needed. */
+VECTOR_LOOP static void add_key_range(uint32_t *restrict offsets, bool first, PackedVector key,
+                                      ZoneMap key_range, uint32_t step, size_t count)
 {
-    int shift = __builtin_ctzll(axis.stride);
-    uint32_t factor = step * odd_inverse((uint32_t)(axis.stride >> shift));
-    uint64_t base = (uint64_t)key.base - (uint64_t)axis.min;
+    int shift = __builtin_ctzll(key_range.stride);
+    uint32_t factor = step * odd_inverse((uint32_t)(key_range.stride >> shift));
+    uint64_t base = (uint64_t)key.base - (uint64_t)key_range.min;
     uint32_t start = shift && key.width ? 0 : (uint32_t)(base >> shift) * factor;
 
     if (!key.width) {
@@ -70,12 +71,13 @@ static const uint32_t *find_offsets(ExpressionExecutor *executor, const DenseTab
     bool first = true;
 
     for (int word = table->groups->sink->key_words; word-- > 0;) {
-        ZoneMap axis = table->box.axes[word];
+        ZoneMap key_range = table->domain.key_ranges[word];
 
-        if (!axis.stride)
+        if (!key_range.stride)
             continue;
-        add_axis(offsets, first, node_vector(executor, keys[word])->low, axis, step, batch->count);
-        step *= axis_size(axis);
+        add_key_range(offsets, first, node_vector(executor, keys[word])->low, key_range, step,
+                      batch->count);
+        step *= key_range_size(key_range);
         first = false;
     }
     if (first)
@@ -85,7 +87,7 @@ static const uint32_t *find_offsets(ExpressionExecutor *executor, const DenseTab
     return offsets;
 }
 
-static bool is_tally(const Accumulator *accumulator)
+static bool is_row_count(const Accumulator *accumulator)
 {
     return accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP;
 }
@@ -111,17 +113,17 @@ static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
     FewGroups *few = groups_are_few(executor, table, offsets) ? &table->few : NULL;
 
     if (!few)
-        accumulate_rows(executor, &count_all, slots + table->groups->tally, offsets);
+        accumulate_rows(executor, &count_all, slots + table->groups->row_count, offsets);
     for (size_t group = 0; few && group < few->count; group++)
-        slots[few->offsets[group] + table->groups->tally] += few->rows[group];
+        slots[few->offsets[group] + table->groups->row_count] += few->rows[group];
     for (size_t i = 0; few && i < few->rare_count; i++)
-        slots[offsets[few->rare[i]] + table->groups->tally]++;
+        slots[offsets[few->rare[i]] + table->groups->row_count]++;
     for (int i = 0; i < sink->accumulator_count; i++) {
         const Accumulator *accumulator = &sink->accumulators[i];
         int64_t *words = slots + (accumulator->offset - sink->key_words);
         const Node *value;
 
-        if (is_tally(accumulator))
+        if (is_row_count(accumulator))
             continue;
         if (few)
             accumulate_few(executor, accumulator, words, few);
@@ -141,7 +143,7 @@ static void mark_slots(uint8_t *restrict slots, const uint32_t *restrict offsets
 
 static bool hold_keys(Collector *collector, const ZoneMap *keys)
 {
-    return box_holds(&collector->dense->box, keys, collector->sink->key_words) ||
+    return domain_holds(&collector->dense->domain, keys, collector->sink->key_words) ||
            dense_table_hold(collector, keys);
 }
 
@@ -173,7 +175,7 @@ static unsigned accumulating_cost(ExpressionExecutor *executor, const Sink *sink
 
         if (accumulator->value != NO_STEP)
             cost += executor_node(executor, accumulator->value)->cost;
-        if (!is_tally(accumulator))
+        if (!is_row_count(accumulator))
             cost += accumulator->kind >= ACCUMULATE_FLOAT_SUM ? COST_SCALAR : few ? 1 : COST_GATHER;
     }
     return cost + (few ? 0 : COST_GATHER);
@@ -184,10 +186,10 @@ bool collect_dense(Collector *collector)
     ExpressionExecutor *executor = collector->executor;
     DenseTable *table = collector->dense;
     const Sink *sink = collector->sink;
-    Node *keys[MAX_AXES];
-    ZoneMap ranges[MAX_AXES];
+    Node *keys[MAX_KEY_RANGES];
+    ZoneMap ranges[MAX_KEY_RANGES];
 
-    if (sink->key_words > MAX_AXES)
+    if (sink->key_words > MAX_KEY_RANGES)
         return false;
 
     unsigned cost = accumulating_cost(executor, sink, table->rows_seen >= table->rows_until_few);
@@ -208,7 +210,8 @@ bool collect_dense(Collector *collector)
     }
     if (!sink->accumulator_count)
         mark_slots(table->slots, find_offsets(executor, table, keys), executor->batch.count);
-    else if (table->box.slots == 1 && sink->accumulator_count == 1 && is_tally(sink->accumulators))
+    else if (table->domain.slots == 1 && sink->accumulator_count == 1 &&
+             is_row_count(sink->accumulators))
         *(int64_t *)table->slots += (int64_t)executor->batch.live;
     else
         accumulate_slots(executor, table, find_offsets(executor, table, keys));

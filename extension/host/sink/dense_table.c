@@ -1,4 +1,4 @@
-/* The box and the arrays of dense groups: growing them, and turning them into records. */
+/* The domain and the arrays of dense groups: growing them, and turning them into records. */
 #include <string.h>
 
 #include "host/sink/dense_groups.h"
@@ -9,8 +9,8 @@
 /* A larger one must be cleared and scanned, so it has to be earned by the rows seen. */
 #define ARRAY_BYTES_PER_ROW 192
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
-/* Shorter axes get no slack, since several of them multiply. */
-#define MIN_AXIS_WITH_SLACK 64
+/* Shorter key_ranges get no slack, since several of them multiply. */
+#define MIN_KEY_RANGE_WITH_SLACK 64
 
 void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t *initial)
 {
@@ -19,14 +19,14 @@ void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t
     size_t share =
         memory_available(shared->resources.budget) / 3 / team_size(shared->resources.team);
 
-    *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .tally = words};
+    *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .row_count = words};
     for (int i = sink->accumulator_count; i-- > 0;) {
         const Accumulator *accumulator = &sink->accumulators[i];
 
         if (accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP)
-            groups->tally = accumulator->offset - sink->key_words;
+            groups->row_count = accumulator->offset - sink->key_words;
     }
-    groups->slot_bytes = words ? (words + (groups->tally == words)) * sizeof(int64_t) : 1;
+    groups->slot_bytes = words ? (words + (groups->row_count == words)) * sizeof(int64_t) : 1;
     groups->most_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
     pthread_mutex_init(&groups->lock, NULL);
 }
@@ -48,98 +48,103 @@ void dense_table_destroy(DenseTable *table)
     }
 }
 
-static bool axis_holds(ZoneMap axis, ZoneMap keys)
+static bool key_range_holds(ZoneMap key_range, ZoneMap keys)
 {
-    return axis.min <= keys.min && keys.max <= axis.max &&
-           (axis.stride <= 1 || (keys.stride % axis.stride == 0 &&
-                                 ((uint64_t)keys.min - (uint64_t)axis.min) % axis.stride == 0));
+    return key_range.min <= keys.min && keys.max <= key_range.max &&
+           (key_range.stride <= 1 ||
+            (keys.stride % key_range.stride == 0 &&
+             ((uint64_t)keys.min - (uint64_t)key_range.min) % key_range.stride == 0));
 }
 
-bool box_holds(const Box *box, const ZoneMap *keys, int key_words)
+bool domain_holds(const KeyDomain *domain, const ZoneMap *keys, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
-        if (!axis_holds(box->axes[word], keys[word]))
+        if (!key_range_holds(domain->key_ranges[word], keys[word]))
             return false;
     }
-    return box->slots > 0;
+    return domain->slots > 0;
 }
 
 /* Keys that have passed an end once are likely to again. */
-static ZoneMap add_slack(ZoneMap axis, ZoneMap old, unsigned growths)
+static ZoneMap add_slack(ZoneMap key_range, ZoneMap old, unsigned growths)
 {
-    size_t size = axis_size(axis);
-    Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * axis.stride;
+    size_t size = key_range_size(key_range);
+    Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * key_range.stride;
 
-    if (size < MIN_AXIS_WITH_SLACK)
-        return axis;
-    if ((!growths || axis.min < old.min) && axis.min - slack >= INT64_MIN)
-        axis.min = (int64_t)(axis.min - slack);
-    if ((!growths || axis.max > old.max) && axis.max + slack <= INT64_MAX)
-        axis.max = (int64_t)(axis.max + slack);
-    return axis;
+    if (size < MIN_KEY_RANGE_WITH_SLACK)
+        return key_range;
+    if ((!growths || key_range.min < old.min) && key_range.min - slack >= INT64_MIN)
+        key_range.min = (int64_t)(key_range.min - slack);
+    if ((!growths || key_range.max > old.max) && key_range.max + slack <= INT64_MAX)
+        key_range.max = (int64_t)(key_range.max + slack);
+    return key_range;
 }
 
-/* Leaves the box alone, and returns false, if it would have more than `most_slots`. */
-static bool grow_box(Box *box, const ZoneMap *keys, int key_words, size_t most_slots,
-                     bool with_slack)
+/* Leaves the domain alone, and returns false, if it would have more than `most_slots`. */
+static bool grow_domain(KeyDomain *domain, const ZoneMap *keys, int key_words, size_t most_slots,
+                        bool with_slack)
 {
-    ZoneMap axes[MAX_AXES];
+    ZoneMap key_ranges[MAX_KEY_RANGES];
     size_t slots = 1;
 
     for (int word = 0; word < key_words; word++) {
-        ZoneMap axis = box->slots ? zone_map_hull(box->axes[word], keys[word]) : keys[word];
+        ZoneMap key_range =
+            domain->slots ? zone_map_hull(domain->key_ranges[word], keys[word]) : keys[word];
 
-        if (axis.stride && zone_map_span(axis) / axis.stride >= most_slots)
+        if (key_range.stride && zone_map_span(key_range) / key_range.stride >= most_slots)
             return false;
-        axes[word] = with_slack ? add_slack(axis, box->axes[word], box->growths) : axis;
-        slots *= axis_size(axes[word]);
+        key_ranges[word] = with_slack
+                               ? add_slack(key_range, domain->key_ranges[word], domain->growths)
+                               : key_range;
+        slots *= key_range_size(key_ranges[word]);
         if (slots > most_slots)
             return false;
     }
-    memcpy(box->axes, axes, key_words * sizeof *axes);
-    box->slots = slots;
-    box->growths++;
+    memcpy(domain->key_ranges, key_ranges, key_words * sizeof *key_ranges);
+    domain->slots = slots;
+    domain->growths++;
     return true;
 }
 
-static size_t slot_of(const Box *box, const int64_t *key, int key_words)
+static size_t slot_of(const KeyDomain *domain, const int64_t *key, int key_words)
 {
     size_t slot = 0;
 
     for (int word = 0; word < key_words; word++) {
-        ZoneMap axis = box->axes[word];
-        uint64_t distance = (uint64_t)key[word] - (uint64_t)axis.min;
+        ZoneMap key_range = domain->key_ranges[word];
+        uint64_t distance = (uint64_t)key[word] - (uint64_t)key_range.min;
 
-        slot = axis.stride <= 1 ? slot * (zone_map_span(axis) + 1) + distance
-                                : slot * axis_size(axis) + distance / axis.stride;
+        slot = key_range.stride <= 1
+                   ? slot * (zone_map_span(key_range) + 1) + distance
+                   : slot * key_range_size(key_range) + distance / key_range.stride;
     }
     return slot;
 }
 
-static void key_of(const Box *box, size_t slot, int64_t *key, int key_words)
+static void key_of(const KeyDomain *domain, size_t slot, int64_t *key, int key_words)
 {
     for (int word = key_words; word-- > 0;) {
-        ZoneMap axis = box->axes[word];
+        ZoneMap key_range = domain->key_ranges[word];
 
-        key[word] = (int64_t)(axis.min + slot % axis_size(axis) * axis.stride);
-        slot /= axis_size(axis);
+        key[word] = (int64_t)(key_range.min + slot % key_range_size(key_range) * key_range.stride);
+        slot /= key_range_size(key_range);
     }
 }
 
-LOOP_BODY void next_key(const Box *box, int64_t *key, int key_words)
+LOOP_BODY void next_key(const KeyDomain *domain, int64_t *key, int key_words)
 {
     for (int word = key_words; word-- > 0;) {
-        if (key[word] < box->axes[word].max) {
-            key[word] = (int64_t)(key[word] + box->axes[word].stride);
+        if (key[word] < domain->key_ranges[word].max) {
+            key[word] = (int64_t)(key[word] + domain->key_ranges[word].stride);
             return;
         }
-        key[word] = box->axes[word].min;
+        key[word] = domain->key_ranges[word].min;
     }
 }
 
 LOOP_BODY bool is_used(const DenseGroups *groups, const uint8_t *slot)
 {
-    return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->tally] != 0;
+    return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->row_count] != 0;
 }
 
 /* The slots are zeroed already. Like the next, this returns false if the query is cancelled. */
@@ -160,48 +165,48 @@ static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_c
     return true;
 }
 
-static bool copy_used_slots(Collector *collector, uint8_t *slots, const Box *box)
+static bool copy_used_slots(Collector *collector, uint8_t *slots, const KeyDomain *domain)
 {
     const DenseTable *table = collector->dense;
     const DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
     size_t size = groups->slot_bytes;
-    int64_t key[MAX_AXES];
+    int64_t key[MAX_KEY_RANGES];
 
-    key_of(&table->box, 0, key, key_words);
-    EACH_BLOCK (start, count, table->box.slots, records_between_polls(collector->width), NULL) {
+    key_of(&table->domain, 0, key, key_words);
+    EACH_BLOCK (start, count, table->domain.slots, records_between_polls(collector->width), NULL) {
         if (executor_cancelled(collector->executor))
             return false;
         for (size_t slot = start; slot < start + count;
-             slot++, next_key(&table->box, key, key_words)) {
+             slot++, next_key(&table->domain, key, key_words)) {
             if (is_used(groups, table->slots + slot * size))
-                memcpy(slots + slot_of(box, key, key_words) * size, table->slots + slot * size,
+                memcpy(slots + slot_of(domain, key, key_words) * size, table->slots + slot * size,
                        size);
         }
     }
     return true;
 }
 
-static bool move_table(Collector *collector, const Box *box)
+static bool move_table(Collector *collector, const KeyDomain *domain)
 {
     DenseTable *table = collector->dense;
     size_t size = table->groups->slot_bytes;
-    Memory *memory = box->slots * size <= SMALL_ARRAY_BYTES ? table->scratch : collector->budget;
-    uint8_t *slots = memory_alloc_zero(memory, (box->slots + 1) * size);
+    Memory *memory = domain->slots * size <= SMALL_ARRAY_BYTES ? table->scratch : collector->budget;
+    uint8_t *slots = memory_alloc_zero(memory, (domain->slots + 1) * size);
 
     if (!slots) {
         executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
-    if (!initialize_slots(collector, (int64_t *)slots, box->slots + 1) ||
-        !copy_used_slots(collector, slots, box)) {
+    if (!initialize_slots(collector, (int64_t *)slots, domain->slots + 1) ||
+        !copy_used_slots(collector, slots, domain)) {
         memory_free(memory, slots);
         return false;
     }
     memory_free(table->slot_memory, table->slots);
     table->slots = slots;
     table->slot_memory = memory;
-    table->box = *box;
+    table->domain = *domain;
     table->few.count = 0;
     return true;
 }
@@ -215,28 +220,28 @@ bool dense_table_hold(Collector *collector, const ZoneMap *keys)
     size_t bytes = earned < groups->most_bytes ? earned : groups->most_bytes;
     size_t most_slots =
         (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
-    Box box = table->box;
+    KeyDomain domain = table->domain;
 
     /* Keys that never fit would otherwise take the lock for every batch. */
-    if (!grow_box(&box, keys, key_words, most_slots, false))
+    if (!grow_domain(&domain, keys, key_words, most_slots, false))
         return false;
     pthread_mutex_lock(&groups->lock);
 
-    /* Without slack, a box that is near its limit could move for every batch. */
-    bool holds = box_holds(&groups->box, keys, key_words) ||
-                 grow_box(&groups->box, keys, key_words, most_slots, true);
+    /* Without slack, a domain that is near its limit could move for every batch. */
+    bool holds = domain_holds(&groups->domain, keys, key_words) ||
+                 grow_domain(&groups->domain, keys, key_words, most_slots, true);
 
-    box = groups->box;
+    domain = groups->domain;
     pthread_mutex_unlock(&groups->lock);
-    return holds && move_table(collector, &box);
+    return holds && move_table(collector, &domain);
 }
 
 /* Returns a fault, or 0. */
 static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int64_t *record)
 {
     const Sink *sink = groups->sink;
-    size_t tally = sink->key_words + groups->tally;
-    int64_t rows = tally < sink->record_words ? record[tally] : 1;
+    size_t row_count = sink->key_words + groups->row_count;
+    int64_t rows = row_count < sink->record_words ? record[row_count] : 1;
     int64_t *words = (int64_t *)slot;
     unsigned fault = 0;
 
@@ -252,14 +257,15 @@ static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int6
         if (accumulator->kind == ACCUMULATE_COUNT)
             *into -= rows;
     }
-    words[groups->tally] += rows;
+    words[groups->row_count] += rows;
     return fault;
 }
 
-static bool box_has_key(const Box *box, const int64_t *key, int key_words)
+static bool domain_has_key(const KeyDomain *domain, const int64_t *key, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
-        if (!axis_holds(box->axes[word], (ZoneMap){.min = key[word], .max = key[word]}))
+        if (!key_range_holds(domain->key_ranges[word],
+                             (ZoneMap){.min = key[word], .max = key[word]}))
             return false;
     }
     return true;
@@ -280,9 +286,9 @@ static void absorb_run(Collector *collector, RecordRun *run)
         for (size_t i = start; i < start + count; i++) {
             const int64_t *record = run->words + i * width;
 
-            if (box_has_key(&table->box, record, key_words))
+            if (domain_has_key(&table->domain, record, key_words))
                 fault |= fold_record(groups,
-                                     table->slots + slot_of(&table->box, record, key_words) *
+                                     table->slots + slot_of(&table->domain, record, key_words) *
                                                         groups->slot_bytes,
                                      record);
             else if (kept++ < i)
@@ -296,11 +302,11 @@ static void absorb_run(Collector *collector, RecordRun *run)
 
 void dense_table_close(Collector *collector)
 {
-    const Box *last = &collector->dense->groups->box;
+    const KeyDomain *last = &collector->dense->groups->domain;
     size_t kept = 0;
 
     if (!last->slots ||
-        (collector->dense->box.growths != last->growths && !move_table(collector, last)))
+        (collector->dense->domain.growths != last->growths && !move_table(collector, last)))
         return;
     EACH_ROW (i, collector->partial_count) {
         PlacedPartial *partial = &collector->partials[i];
@@ -330,8 +336,8 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
 {
     const Sink *sink = groups->sink;
     size_t width = groups->slot_bytes / sizeof(int64_t);
-    Accumulator tally = {.kind = ACCUMULATE_COUNT, .offset = sink->record_words};
-    bool has_own_tally = groups->tally + sink->key_words == sink->record_words;
+    Accumulator row_count = {.kind = ACCUMULATE_COUNT, .offset = sink->record_words};
+    bool has_own_row_count = groups->row_count + sink->key_words == sink->record_words;
     unsigned fault = 0;
 
     if (!width) {
@@ -339,8 +345,8 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
             into[slot] |= from[slot];
         return 0;
     }
-    for (int i = 0; i < sink->accumulator_count + has_own_tally; i++) {
-        Accumulator each = i < sink->accumulator_count ? sink->accumulators[i] : tally;
+    for (int i = 0; i < sink->accumulator_count + has_own_row_count; i++) {
+        Accumulator each = i < sink->accumulator_count ? sink->accumulators[i] : row_count;
         int64_t *to = (int64_t *)into + (each.offset - sink->key_words);
         const int64_t *words = (const int64_t *)from + (each.offset - sink->key_words);
 
@@ -355,19 +361,19 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
 }
 
 /* The records go a word at a time, since short rows of unknown length copy slowly. */
-static void write_keys(const Box *box, int key_words, size_t start, const uint16_t *used,
+static void write_keys(const KeyDomain *domain, int key_words, size_t start, const uint16_t *used,
                        RecordRun run, size_t width)
 {
-    int64_t key[MAX_AXES];
+    int64_t key[MAX_KEY_RANGES];
     int last = key_words - 1;
-    ZoneMap inner = box->axes[last];
-    size_t size = axis_size(inner);
+    ZoneMap inner = domain->key_ranges[last];
+    size_t size = key_range_size(inner);
 
     for (size_t i = 0, stop; i < run.count; i = stop) {
         size_t first = start + used[i];
         size_t row_end = first - first % size + size;
 
-        key_of(box, first, key, key_words);
+        key_of(domain, first, key, key_words);
         for (stop = i; stop < run.count && start + used[stop] < row_end; stop++)
             run.words[stop * width + last] =
                 (int64_t)(key[last] + (used[stop] - used[i]) * inner.stride);
@@ -388,7 +394,7 @@ static void write_accumulators(const DenseGroups *groups, const int64_t *restric
     for (int i = 0; i < sink->accumulator_count; i++) {
         Accumulator each = sink->accumulators[i];
         size_t first = each.offset - sink->key_words;
-        int64_t tallied = -(int64_t)(each.kind == ACCUMULATE_COUNT && first != groups->tally);
+        int64_t counted = -(int64_t)(each.kind == ACCUMULATE_COUNT && first != groups->row_count);
 
         for (size_t word = first; word < first + each.words; word++) {
             int64_t *restrict into = run.words + sink->key_words + word;
@@ -396,7 +402,7 @@ static void write_accumulators(const DenseGroups *groups, const int64_t *restric
             EACH_ROW (record, run.count) {
                 const int64_t *slot = slots + used[record] * slot_width;
 
-                into[record * width] = slot[word] + (slot[groups->tally] & tallied);
+                into[record * width] = slot[word] + (slot[groups->row_count] & counted);
             }
         }
     }
@@ -409,7 +415,7 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
     const Sink *sink = groups->sink;
     size_t size = groups->slot_bytes;
     uint8_t *slots = collectors[0]->dense->slots + start * size;
-    uint16_t used[DENSE_SLICE_SLOTS + 16];
+    uint16_t used[DENSE_MERGE_SLOTS + 16];
     unsigned fault = 0;
 
     for (size_t i = 1; i < count; i++) {
@@ -439,7 +445,7 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
         return FAILURE_MEMORY;
     *run = (RecordRun){words, found, words};
     if (sink->key_words)
-        write_keys(&groups->box, sink->key_words, start, used, *run, sink->record_words);
+        write_keys(&groups->domain, sink->key_words, start, used, *run, sink->record_words);
     write_accumulators(groups, (const int64_t *)slots, used, *run);
     return 0;
 }

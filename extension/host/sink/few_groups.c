@@ -90,13 +90,13 @@ VECTOR_LOOP static void find_least(int64_t *results, const FewGroups *few,
     REDUCE(int64_t, int64_t, INT64_MAX, words[i] ^ flip, FOLD_MIN)
 }
 
-typedef struct Candidate {
+typedef struct GroupFrequency {
     uint32_t offset;
     uint32_t rows;
-} Candidate;
+} GroupFrequency;
 
 /* The batch's groups, the commonest first. 0 if there are too many. */
-static size_t rank_groups(Candidate *candidates, const Batch *batch, const uint32_t *offsets)
+static size_t rank_groups(GroupFrequency *candidates, const Batch *batch, const uint32_t *offsets)
 {
     size_t count = 0;
 
@@ -110,7 +110,7 @@ static size_t rank_groups(Candidate *candidates, const Batch *batch, const uint3
         if (place == MAX_CANDIDATES)
             return 0;
 
-        Candidate found = {offsets[i], place < count ? candidates[place].rows + 1 : 1};
+        GroupFrequency found = {offsets[i], place < count ? candidates[place].rows + 1 : 1};
 
         count += place == count;
         for (; place > 0 && candidates[place - 1].rows < found.rows; place--)
@@ -123,7 +123,7 @@ static size_t rank_groups(Candidate *candidates, const Batch *batch, const uint3
 /* Takes whole passes of groups, until half of the rare rows allowed are left. */
 static void choose_groups(FewGroups *few, const Batch *batch)
 {
-    Candidate candidates[MAX_CANDIDATES];
+    GroupFrequency candidates[MAX_CANDIDATES];
     size_t count = rank_groups(candidates, batch, few->row_offsets);
     size_t left = batch->live;
 

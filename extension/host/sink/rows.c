@@ -36,11 +36,11 @@ static const int64_t *last_winner(const Collector *collector)
     return collector->open.words + (collector->sink->limit - 1) * collector->width;
 }
 
-static void lower_cutoff(Shared *shared, int64_t word)
+static void lower_boundary(Shared *shared, int64_t word)
 {
-    int64_t cutoff = shared->cutoff;
+    int64_t boundary = shared->boundary;
 
-    while (word < cutoff && !atomic_compare_exchange_weak(&shared->cutoff, &cutoff, word))
+    while (word < boundary && !atomic_compare_exchange_weak(&shared->boundary, &boundary, word))
         ;
 }
 
@@ -69,7 +69,7 @@ bool sort_open_records(Collector *collector)
     }
     collector->kept = open->count = kept;
     if (sink->key_words)
-        lower_cutoff(shared, last_winner(collector)[0]);
+        lower_boundary(shared, last_winner(collector)[0]);
     return true;
 }
 

@@ -43,7 +43,7 @@ static void pick_input(Builder *builder, Aggregate *aggregate, WordList *words, 
     int order_words = words->count;
     Carried carried = carry_one_row(builder, words, argument_of(aggregate), aggregate->inputs[0]);
 
-    aggregate->carried = carried_at(carried, add_pick(builder, present, words, order_words));
+    aggregate->carried = carried_at(carried, add_arg_min(builder, present, words, order_words));
 }
 
 /* Of equal values, such as 1.0 and 1.00, PostgreSQL keeps the last; of char(n), the first. */

@@ -145,7 +145,7 @@ int add_accumulator(Builder *builder, Accumulator accumulator)
 
         if (other->kind == accumulator.kind && other->value == accumulator.value &&
             other->first == accumulator.first && other->words == accumulator.words &&
-            other->kind != ACCUMULATE_PICK)
+            other->kind != ACCUMULATE_ARG_MIN)
             return other->offset;
     }
     return append_accumulator(builder, accumulator);

@@ -213,7 +213,7 @@ int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *s
     return 1;
 }
 
-/* The leading word ranks NULL too, so that a top-k's cutoff can go by that word alone. */
+/* The leading word ranks NULL too, so that a top-k's boundary can go by that word alone. */
 void add_order(Builder *builder, WordList *words, Operand operand, Ordering ordering)
 {
     StepId steps[MAX_KEY_WORDS];
@@ -246,10 +246,10 @@ void add_heap_order(Builder *builder, WordList *words, bool backward)
     }
 }
 
-int add_pick(Builder *builder, StepId present, const WordList *words, int order_words)
+int add_arg_min(Builder *builder, StepId present, const WordList *words, int order_words)
 {
     Sink *sink = &builder->program.sink;
-    Accumulator pick = {.kind = ACCUMULATE_PICK,
+    Accumulator pick = {.kind = ACCUMULATE_ARG_MIN,
                         .value = present,
                         .words = words->count,
                         .first = sink->word_count,

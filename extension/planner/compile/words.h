@@ -76,7 +76,7 @@ void add_heap_order(Builder *builder, WordList *words, bool backward);
  * Keeps `words` of the row whose leading `order_words` are least, among those where `present` is
  * not NULL. Returns where they lie in the record.
  */
-int add_pick(Builder *builder, StepId present, const WordList *words, int order_words);
+int add_arg_min(Builder *builder, StepId present, const WordList *words, int order_words);
 Carried carried_at(Carried carried, int offset);
 
 /* A word that is equal for equal leading key words, whatever numbers their text is given. */

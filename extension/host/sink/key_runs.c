@@ -6,15 +6,15 @@
 #include "program/accumulator.h"
 #include "program/dispatch.h"
 
-/* A batch's stretches. The first may go on with the last open record. */
-typedef struct Stretches {
+/* A batch's key_runs. The first may go on with the last open record. */
+typedef struct KeyRuns {
     size_t count;
     const uint16_t *starts; /* and the batch's end */
     int64_t *records;
     size_t width;
     const uint8_t *changes;  /* flags of the starts */
     const uint32_t *offsets; /* of each row's record, once that is needed */
-} Stretches;
+} KeyRuns;
 
 VECTOR_LOOP static void flag_changes(uint8_t *restrict flags, PackedVector packed, size_t count)
 {
@@ -27,12 +27,12 @@ VECTOR_LOOP static void flag_changes(uint8_t *restrict flags, PackedVector packe
         });
 }
 
-static void copy_keys(const Stretches *stretches, int word, PackedVector packed)
+static void copy_keys(const KeyRuns *key_runs, int word, PackedVector packed)
 {
-    int64_t *restrict into = stretches->records + word;
-    const uint16_t *restrict starts = stretches->starts;
-    size_t width = stretches->width;
-    size_t count = stretches->count;
+    int64_t *restrict into = key_runs->records + word;
+    const uint16_t *restrict starts = key_runs->starts;
+    size_t width = key_runs->width;
+    size_t count = key_runs->count;
 
     if (!packed.width) {
         EACH_ROW (i, count)
@@ -47,30 +47,30 @@ static void copy_keys(const Stretches *stretches, int word, PackedVector packed)
     });
 }
 
-static const uint32_t *row_offsets(ExpressionExecutor *executor, Stretches *stretches)
+static const uint32_t *row_offsets(ExpressionExecutor *executor, KeyRuns *key_runs)
 {
-    if (!stretches->offsets) {
+    if (!key_runs->offsets) {
         uint32_t *restrict offsets = executor_room(executor, sizeof *offsets);
-        const uint8_t *restrict changes = stretches->changes;
+        const uint8_t *restrict changes = key_runs->changes;
         size_t count = executor->batch.count;
-        uint32_t width = stretches->width;
+        uint32_t width = key_runs->width;
         uint32_t offset = -width;
 
         EACH_ROW (i, count)
             offsets[i] = offset += changes[i] * width;
-        stretches->offsets = offsets;
+        key_runs->offsets = offsets;
     }
-    return stretches->offsets;
+    return key_runs->offsets;
 }
 
 /* A stretch's sum is the difference of two running totals, which cost no branch and no reload. */
-static void sum_stretches(ExpressionExecutor *executor, const Stretches *stretches,
-                          int64_t *restrict words, PackedVector packed)
+static void sum_key_runs(ExpressionExecutor *executor, const KeyRuns *key_runs,
+                         int64_t *restrict words, PackedVector packed)
 {
-    const uint16_t *restrict starts = stretches->starts;
-    size_t width = stretches->width;
+    const uint16_t *restrict starts = key_runs->starts;
+    size_t width = key_runs->width;
     size_t rows = executor->batch.count;
-    size_t count = stretches->count;
+    size_t count = key_runs->count;
     int64_t *totals = executor->words;
     int64_t total = 0;
 
@@ -91,41 +91,41 @@ static void sum_stretches(ExpressionExecutor *executor, const Stretches *stretch
     }
 }
 
-static void count_stretches(const Stretches *stretches, int64_t *restrict words)
+static void count_key_runs(const KeyRuns *key_runs, int64_t *restrict words)
 {
-    const uint16_t *restrict starts = stretches->starts;
-    size_t width = stretches->width;
-    size_t count = stretches->count;
+    const uint16_t *restrict starts = key_runs->starts;
+    size_t width = key_runs->width;
+    size_t count = key_runs->count;
 
     words[0] += starts[1];
     for (size_t i = 1; i < count; i++)
         words[i * width] = starts[i + 1] - starts[i];
 }
 
-static void accumulate_stretches(Collector *collector, const Accumulator *accumulator,
-                                 Stretches *stretches)
+static void accumulate_key_runs(Collector *collector, const Accumulator *accumulator,
+                                KeyRuns *key_runs)
 {
     ExpressionExecutor *executor = collector->executor;
-    int64_t *words = stretches->records + accumulator->offset;
+    int64_t *words = key_runs->records + accumulator->offset;
     Node *value = NULL;
 
     if (accumulator->value != NO_STEP && !(value = accumulator_value(executor, accumulator)))
         return;
     if (accumulator->kind == ACCUMULATE_COUNT && (!value || !value->vector.states))
-        return count_stretches(stretches, words);
+        return count_key_runs(key_runs, words);
     if (accumulator->kind == ACCUMULATE_SUM && sums_fit(executor, value))
-        return sum_stretches(executor, stretches, words,
-                             present_packed(executor, accumulator, value));
+        return sum_key_runs(executor, key_runs, words,
+                            present_packed(executor, accumulator, value));
     for (int word = 0; word < accumulator->words; word++) {
         int64_t initial = collector->initial[accumulator->offset + word];
 
-        for (size_t i = 1; i < stretches->count; i++)
+        for (size_t i = 1; i < key_runs->count; i++)
             words[i * collector->width + word] = initial;
     }
-    accumulate_rows(executor, accumulator, words, row_offsets(executor, stretches));
+    accumulate_rows(executor, accumulator, words, row_offsets(executor, key_runs));
 }
 
-void collect_stretches(ExpressionExecutor *executor)
+void collect_key_runs(ExpressionExecutor *executor)
 {
     Collector *collector = executor->sink;
     const Sink *sink = collector->sink;
@@ -155,14 +155,14 @@ void collect_stretches(ExpressionExecutor *executor)
     if (!end)
         return;
 
-    Stretches stretches = {count, executor->positions, end - goes_on * width, width, changes, NULL};
+    KeyRuns key_runs = {count, executor->positions, end - goes_on * width, width, changes, NULL};
 
     executor->positions[count] = (uint16_t)rows;
     collector->open.count += count - goes_on;
     if (!goes_on)
         memcpy(end, collector->initial, width * sizeof *end);
     for (int word = 0; word < sink->key_words; word++)
-        copy_keys(&stretches, word, executor->nodes[sink->words[word]].vector.low);
+        copy_keys(&key_runs, word, executor->nodes[sink->words[word]].vector.low);
     for (int i = 0; i < sink->accumulator_count; i++)
-        accumulate_stretches(collector, &sink->accumulators[i], &stretches);
+        accumulate_key_runs(collector, &sink->accumulators[i], &key_runs);
 }
