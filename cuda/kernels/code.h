@@ -22,7 +22,7 @@ constexpr int32_t NO_SLOT = -1;
 using Counter = unsigned long long;
 
 /* Without slots it is a constant. */
-struct Operand {
+struct SlotOperand {
     int32_t low_slot = NO_SLOT;
     int32_t high_slot = NO_SLOT;
     int64_t low = 0;
@@ -64,7 +64,7 @@ struct Instruction {
     uint32_t list_count;
     Accumulator accumulator;
     Step step;
-    Operand result, a, b, c;
+    SlotOperand result, a, b, c;
     const void *table;
     uint8_t *matched;
 };
@@ -138,7 +138,7 @@ struct WarpProgress {
 
 struct Scan {
     const Instruction *instructions;
-    const Operand *lists;
+    const SlotOperand *lists;
     uint32_t instruction_count;
     uint32_t slot_count;
     int64_t *global_slots; /* NULL if they fit in shared memory */

@@ -84,7 +84,7 @@ DEVICE void load_stream(const Tile &tile, const Column *column, const Stream &st
 DEVICE void load_column(const Tile &tile, const Instruction &instruction, uint64_t base)
 {
     const Column *column = column_of(tile, instruction);
-    const Operand result = instruction.result;
+    const SlotOperand result = instruction.result;
 
     if (!tile.live)
         return;
@@ -146,8 +146,8 @@ DEVICE RowMask enter_dictionary(Tile &tile, const Instruction &instruction)
 DEVICE void leave_dictionary(Tile &tile, const Instruction &instruction, RowMask live)
 {
     const Column *column = column_of(tile, instruction);
-    const Operand by_entry = instruction.a;
-    const Operand result = instruction.result;
+    const SlotOperand by_entry = instruction.a;
+    const SlotOperand result = instruction.result;
 
     tile.live = live;
     if (column->entries > TILE_ROWS) {

@@ -122,7 +122,7 @@ DEVICE void offer_arg_min(const RecordView &records, int64_t *record,
 
 /* Calls fold(row) for each row, and flush(record) after the last of each run of one group. */
 template <typename Fold, typename Flush>
-DEVICE void for_each_run(const Scan &scan, const Tile &tile, const Operand groups, RowMask rows,
+DEVICE void for_each_run(const Scan &scan, const Tile &tile, const SlotOperand groups, RowMask rows,
                          Fold fold, Flush flush)
 {
     FOR_EACH_ROW(row, rows)
@@ -142,7 +142,7 @@ DEVICE void accumulate_words(const Scan &scan, const Tile &tile, const Instructi
 {
     const Accumulator model = {kind, NO_STEP, 0, 0, 0, 0};
     const int64_t initial = accumulator_initial_word(&model, 0);
-    const Operand value = instruction.a;
+    const SlotOperand value = instruction.a;
     int64_t run[2] = {initial, 0};
     auto fold = [&](int row) {
         int64_t word = low_word(tile, value, row);

@@ -59,7 +59,8 @@ DEVICE RowMask find_first_matches(const Scan &scan, Tile &tile, const Instructio
     return found;
 }
 
-DEVICE void mark_matched(const Tile &tile, const Instruction &instruction, const Operand &matches)
+DEVICE void mark_matched(const Tile &tile, const Instruction &instruction,
+                         const SlotOperand &matches)
 {
     if (instruction.join_kind != HASH_JOIN_RIGHT)
         return;
@@ -85,14 +86,14 @@ struct LoopRows {
     RowMask accepted;
 };
 
-DEVICE LoopRows loop_rows(const Tile &tile, const Operand &cursors)
+DEVICE LoopRows loop_rows(const Tile &tile, const SlotOperand &cursors)
 {
     RowMask packed = (RowMask)states_of(tile, cursors);
 
     return {packed & ALL_ROWS, packed >> THREAD_ROWS & ALL_ROWS, packed >> 2 * THREAD_ROWS};
 }
 
-DEVICE void set_loop_rows(const Tile &tile, const Operand &cursors, LoopRows rows)
+DEVICE void set_loop_rows(const Tile &tile, const SlotOperand &cursors, LoopRows rows)
 {
     set_states(tile, cursors,
                rows.entered | rows.searching << THREAD_ROWS | rows.accepted << 2 * THREAD_ROWS);
@@ -108,7 +109,7 @@ DEVICE void start_loop(const Scan &scan, Tile &tile, const Instruction &instruct
 DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
 {
     const int32_t *next = join_table_next((const JoinTable *)instruction.table);
-    const Operand &cursors = instruction.a, &matches = instruction.result;
+    const SlotOperand &cursors = instruction.a, &matches = instruction.result;
     unsigned kind = instruction.join_kind;
     LoopRows rows = loop_rows(tile, cursors);
     bool more = warp_any(rows.searching);

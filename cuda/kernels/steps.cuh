@@ -14,7 +14,7 @@ template <typename Apply>
 DEVICE void compute_all_rows(const Tile &tile, const Instruction &instruction, Apply apply)
 {
     const Step step = instruction.step;
-    const Operand a = instruction.a, b = instruction.b, result = instruction.result;
+    const SlotOperand a = instruction.a, b = instruction.b, result = instruction.result;
     States inherited = states_of(tile, a) | states_of(tile, b);
     States raised = 0;
 
@@ -63,7 +63,7 @@ DEVICE void compute(const Tile &tile, const Instruction &instruction)
     }
 }
 
-template <typename Test> DEVICE void keep_rows(Tile &tile, const Operand operand, Test test)
+template <typename Test> DEVICE void keep_rows(Tile &tile, const SlotOperand operand, Test test)
 {
     RowMask passing = 0;
 

@@ -55,23 +55,23 @@ DEVICE int64_t &slot_word(const Tile &tile, int32_t slot, int row)
     return tile.slots[slot * SLOT_WORDS + row * BLOCK_THREADS];
 }
 
-DEVICE int64_t low_word(const Tile &tile, const Operand &operand, int row)
+DEVICE int64_t low_word(const Tile &tile, const SlotOperand &operand, int row)
 {
     return operand.low_slot == NO_SLOT ? operand.low : slot_word(tile, operand.low_slot, row);
 }
 
-DEVICE States states_of(const Tile &tile, const Operand &operand)
+DEVICE States states_of(const Tile &tile, const SlotOperand &operand)
 {
     return operand.low_slot == NO_SLOT ? operand.states
                                        : (States)slot_word(tile, operand.low_slot, THREAD_ROWS);
 }
 
-DEVICE void set_states(const Tile &tile, const Operand &result, States states)
+DEVICE void set_states(const Tile &tile, const SlotOperand &result, States states)
 {
     slot_word(tile, result.low_slot, THREAD_ROWS) = (int64_t)states;
 }
 
-DEVICE Value value_of(const Tile &tile, const Operand &operand, States states, int row)
+DEVICE Value value_of(const Tile &tile, const SlotOperand &operand, States states, int row)
 {
     return value_make(low_word(tile, operand, row),
                       operand.high_slot == NO_SLOT ? operand.high
@@ -79,7 +79,7 @@ DEVICE Value value_of(const Tile &tile, const Operand &operand, States states, i
                       (uint8_t)(states >> 8 * row));
 }
 
-DEVICE void set_words(const Tile &tile, const Operand &result, int row, Value value)
+DEVICE void set_words(const Tile &tile, const SlotOperand &result, int row, Value value)
 {
     slot_word(tile, result.low_slot, row) = value.low;
     if (result.high_slot != NO_SLOT)
@@ -114,7 +114,7 @@ DEVICE RowMask present_rows(Tile &tile, RowMask rows, States states)
 
 /* An instruction's further operands. */
 struct OperandList {
-    const Operand *operands;
+    const SlotOperand *operands;
     uint32_t count;
 };
 

@@ -1,5 +1,5 @@
 /*
- * While the card runs one shipment, the thread fills the other and the copy stream moves it.
+ * While the card runs one launch_batch, the thread fills the other and the copy stream moves it.
  * Whatever batches are waiting share a launch, so resident columns need very few.
  */
 #include "service/job.h"
@@ -21,7 +21,7 @@ Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
       received_(read_program({staging, request.offset}, card.memory_limit)),
       program_(*received_.program), column_shapes_(program_.column_count), workspace_(*lease_),
       records_(workspace_, program_.sink, lowered_.layout),
-      strings_(workspace_), shipments_{{workspace_, 0}, {workspace_, 1}}
+      strings_(workspace_), launch_batches_{{workspace_, 0}, {workspace_, 1}}
 {
     for (int i = 0; i < program_.step_count; i++) {
         const Step &step = program_.steps[i];
@@ -76,7 +76,7 @@ void Job::place_program()
     copy_to_device(code_.as(), pinned.at(table_bytes), code_.size(), stream);
     scan_.instructions = static_cast<const Instruction *>(placed(instructions));
     scan_.instruction_count = lowered_.instructions.size();
-    scan_.lists = static_cast<const Operand *>(placed(lists));
+    scan_.lists = static_cast<const SlotOperand *>(placed(lists));
     scan_.slot_count = lowered_.slot_count;
     scan_.status = static_cast<ScanStatus *>(placed(status));
     records_.create(static_cast<const int64_t *>(placed(empty_record)),
@@ -131,8 +131,8 @@ static bool is_ruled_out(const Program &program, const std::vector<Column> &head
     return false;
 }
 
-/* Returns where its columns start in the shipment, unless the segment can be skipped. */
-std::optional<size_t> Job::list_segment(const Batch &batch, uint32_t segment)
+/* Returns where its columns start in the launch_batch, unless the segment can be skipped. */
+std::optional<size_t> Job::list_segment(const ReceivedBatch &batch, uint32_t segment)
 {
     size_t first_column = filling_->listed_columns();
 
@@ -149,7 +149,7 @@ std::optional<size_t> Job::list_segment(const Batch &batch, uint32_t segment)
     return is_ruled_out(program_, headers_) ? std::nullopt : std::optional(first_column);
 }
 
-void Job::add(const Batch &batch)
+void Job::add(const ReceivedBatch &batch)
 {
     std::unordered_map<uint32_t, std::optional<size_t>> listed;
 
@@ -209,8 +209,8 @@ void Job::report_progress()
     send_reply(channel_, REPLY_PROGRESS, reply);
 }
 
-/* Sees the running shipment through. */
-void Job::settle()
+/* Sees the running launch_batch through. */
+void Job::finish_launch()
 {
     if (!running_)
         return;
@@ -220,9 +220,9 @@ void Job::settle()
             throw PartialFailed{(unsigned)status_.faults};
         if (status_.runaway)
             throw JobError("a join has too many matches a row for the GPU");
-        if (!records_.settle(status_, budget_))
+        if (!records_.grow_if_full(status_, budget_))
             throw PartialFailed{FAILURE_MEMORY};
-        strings_.settle(status_);
+        strings_.grow_if_full(status_);
         if (!status_.paused)
             break;
         launch(true);
@@ -237,15 +237,15 @@ void Job::ship()
 {
     if (filling_->has_spans()) {
         filling_->send();
-        settle();
-        running_ = std::exchange(filling_, shipments_ + (filling_ == shipments_));
+        finish_launch();
+        running_ = std::exchange(filling_, launch_batches_ + (filling_ == launch_batches_));
         batches_in_running_ = batches_added_;
         running_->hand_to(scan_);
         blocks_ = std::min(most_blocks_, (scan_.tile_count + BLOCK_WARPS - 1) / BLOCK_WARPS);
         launch(false);
     } else {
         filling_->deliver();
-        settle();
+        finish_launch();
         batches_done_ = batches_added_;
     }
     report_progress();
@@ -255,7 +255,7 @@ void Job::drain()
 {
     ship();
     if (running_) {
-        settle();
+        finish_launch();
         report_progress();
     }
 }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "service/shipment.h"
+#include "service/launch_batch.h"
 #include "service/tables.h"
 
 /* Thrown when the data or the budget fails the partial. That is an answer, not a fault of ours. */
@@ -20,8 +20,8 @@ class Job
     Job(const Job &) = delete;
     Job &operator=(const Job &) = delete;
 
-    /* Batches gather until a shipment is full or `drain` is called. */
-    void add(const Batch &batch);
+    /* Batches gather until a launch_batch is full or `drain` is called. */
+    void add(const ReceivedBatch &batch);
     bool has_work() const
     {
         return batches_done_ < batches_added_;
@@ -32,10 +32,10 @@ class Job
   private:
     void place_program();
     void size_grid();
-    std::optional<size_t> list_segment(const Batch &batch, uint32_t segment);
+    std::optional<size_t> list_segment(const ReceivedBatch &batch, uint32_t segment);
     void ship();
     void launch(bool resuming);
-    void settle();
+    void finish_launch();
     void report_progress();
 
     int channel_;
@@ -48,7 +48,7 @@ class Job
     std::vector<Column> headers_; /* of the segment being listed */
 
     WorkspaceLease lease_;
-    Workspace &workspace_;
+    StreamSet &workspace_;
     DeviceBuffer tables_, code_, progress_, global_slots_;
     DeviceBuffer matched_[MAX_JOINS];
     Lowered lowered_;
@@ -60,16 +60,16 @@ class Job
     unsigned most_blocks_ = 0;
     unsigned blocks_ = 0;
 
-    Shipment shipments_[SHIPMENTS];
-    Shipment *filling_ = shipments_;
-    Shipment *running_ = nullptr;
+    LaunchBatch launch_batches_[LAUNCH_BATCHES];
+    LaunchBatch *filling_ = launch_batches_;
+    LaunchBatch *running_ = nullptr;
     int64_t batches_added_ = 0;
     int64_t batches_in_running_ = 0;
     int64_t batches_done_ = 0;
 };
 
 /* Writes records, and the strings that they name, which it numbers afresh. */
-ResultSummary write_result(Workspace &workspace, const Sink &sink, RecordList records,
+ResultSummary write_result(StreamSet &workspace, const Sink &sink, RecordList records,
                            const StringView &strings, const ScanStatus &status,
                            StagingCursor &output);
 

@@ -26,14 +26,14 @@ class Lowerer
 
   private:
     Instruction &add(Code code);
-    Instruction &add(Code code, const std::vector<Operand> &list);
-    Operand new_value(unsigned shape = SHAPE_WORD);
-    Operand constant_of(const Step &step) const;
-    Operand value_of(StepId id);
-    std::vector<Operand> values_of(const StepId *ids, int count);
-    Operand compute(const Step &step);
+    Instruction &add(Code code, const std::vector<SlotOperand> &list);
+    SlotOperand new_value(unsigned shape = SHAPE_WORD);
+    SlotOperand constant_of(const Step &step) const;
+    SlotOperand value_of(StepId id);
+    std::vector<SlotOperand> values_of(const StepId *ids, int count);
+    SlotOperand compute(const Step &step);
     StepId dictionary_under(StepId id) const;
-    Operand compute_by_entry(StepId id, StepId column);
+    SlotOperand compute_by_entry(StepId id, StepId column);
     void intern_all_under(StepId id, std::vector<bool> &seen);
 
     bool needs_loop(int number) const;
@@ -48,10 +48,10 @@ class Lowerer
     const Sink &sink_;
     const Placement &placement_;
     Lowered lowered_;
-    std::vector<std::optional<Operand>> values_;
-    std::optional<Operand> matches_[MAX_JOINS];
+    std::vector<std::optional<SlotOperand>> values_;
+    std::optional<SlotOperand> matches_[MAX_JOINS];
     int32_t value_count_ = 0;
-    std::vector<Loop> loops_;
+    std::vector<LoopRange> loops_;
     uint32_t innermost_loop_ = END_OF_TILE;
     bool in_dictionary_ = false;
 };
@@ -67,7 +67,7 @@ Instruction &Lowerer::add(Code code)
     return instruction;
 }
 
-Instruction &Lowerer::add(Code code, const std::vector<Operand> &list)
+Instruction &Lowerer::add(Code code, const std::vector<SlotOperand> &list)
 {
     Instruction &instruction = add(code);
 
@@ -77,9 +77,9 @@ Instruction &Lowerer::add(Code code, const std::vector<Operand> &list)
     return instruction;
 }
 
-Operand Lowerer::new_value(unsigned shape)
+SlotOperand Lowerer::new_value(unsigned shape)
 {
-    Operand operand;
+    SlotOperand operand;
 
     operand.low_slot = value_count_++;
     if (shape != SHAPE_WORD)
@@ -92,9 +92,9 @@ static bool is_constant(const Step &step)
     return step.operation == OP_CONSTANT || step.operation == OP_TEXT_CONSTANT;
 }
 
-Operand Lowerer::constant_of(const Step &step) const
+SlotOperand Lowerer::constant_of(const Step &step) const
 {
-    Operand operand;
+    SlotOperand operand;
 
     if (step.operation == OP_TEXT_CONSTANT) {
         operand.low = (int64_t)placement_.tables[step.table];
@@ -132,7 +132,7 @@ StepId Lowerer::dictionary_under(StepId id) const
     }
 }
 
-Operand Lowerer::compute_by_entry(StepId id, StepId column)
+SlotOperand Lowerer::compute_by_entry(StepId id, StepId column)
 {
     auto outside = std::exchange(values_, decltype(values_)(values_.size()));
     Instruction &enter = add(Code::EnterDictionary);
@@ -141,7 +141,7 @@ Operand Lowerer::compute_by_entry(StepId id, StepId column)
     values_[column] = enter.result = new_value(SHAPE_TEXT);
     in_dictionary_ = true;
 
-    Operand by_entry = value_of(id);
+    SlotOperand by_entry = value_of(id);
     Instruction &leave = add(Code::LeaveDictionary);
 
     in_dictionary_ = false;
@@ -151,11 +151,11 @@ Operand Lowerer::compute_by_entry(StepId id, StepId column)
     return leave.result = new_value();
 }
 
-Operand Lowerer::compute(const Step &step)
+SlotOperand Lowerer::compute(const Step &step)
 {
-    Operand a = value_of(step.a);
-    Operand b = value_of(step.b);
-    Operand c = value_of(step.c);
+    SlotOperand a = value_of(step.a);
+    SlotOperand b = value_of(step.b);
+    SlotOperand c = value_of(step.c);
     Instruction &instruction = add(step.operation == OP_COLUMN     ? Code::Column
                                    : step.operation == OP_POSITION ? Code::Position
                                    : step.operation == OP_INTERN   ? Code::Intern
@@ -171,7 +171,7 @@ Operand Lowerer::compute(const Step &step)
     return instruction.result = new_value(step.shape);
 }
 
-Operand Lowerer::value_of(StepId id)
+SlotOperand Lowerer::value_of(StepId id)
 {
     if (id == NO_STEP)
         return {};
@@ -181,14 +181,14 @@ Operand Lowerer::value_of(StepId id)
     if (is_constant(step))
         return constant_of(step);
     if (step.operation == OP_MATCH) {
-        const std::optional<Operand> &match = matches_[step.x];
+        const std::optional<SlotOperand> &match = matches_[step.x];
 
         if (!match)
             throw JobError("the GPU service refused a match ahead of its join");
         return *match;
     }
 
-    std::optional<Operand> value = values_[id];
+    std::optional<SlotOperand> value = values_[id];
 
     if (!value) {
         StepId column =
@@ -200,9 +200,9 @@ Operand Lowerer::value_of(StepId id)
     return *value;
 }
 
-std::vector<Operand> Lowerer::values_of(const StepId *ids, int count)
+std::vector<SlotOperand> Lowerer::values_of(const StepId *ids, int count)
 {
-    std::vector<Operand> operands(count);
+    std::vector<SlotOperand> operands(count);
 
     std::transform(ids, ids + count, operands.begin(), [&](StepId id) { return value_of(id); });
     return operands;
@@ -225,14 +225,14 @@ bool Lowerer::multiplies_rows(const Stage &stage) const
 void Lowerer::lower_join(int number)
 {
     const HashJoinSpec &join = program_.joins[number];
-    std::vector<Operand> keys = values_of(join.keys, join.key_count);
+    std::vector<SlotOperand> keys = values_of(join.keys, join.key_count);
     auto of_join = [&](Instruction &instruction) -> Instruction & {
         instruction.join_kind = join.kind;
         instruction.table = placement_.tables[join.table];
         instruction.matched = placement_.matched[number];
         return instruction;
     };
-    Operand match = new_value();
+    SlotOperand match = new_value();
 
     matches_[number] = match;
     if (!needs_loop(number)) {
@@ -240,7 +240,7 @@ void Lowerer::lower_join(int number)
         return;
     }
 
-    Operand cursors = of_join(add(Code::Probe, keys)).result = new_value();
+    SlotOperand cursors = of_join(add(Code::Probe, keys)).result = new_value();
     uint32_t head = lowered_.instructions.size();
 
     of_join(add(Code::NextMatch)).a = cursors;
@@ -251,7 +251,7 @@ void Lowerer::lower_join(int number)
     /* Rows that leave by the loop's exit have not been through the residual's steps. */
     if (join.residual != NO_STEP) {
         auto before = values_;
-        Operand passes = value_of(join.residual);
+        SlotOperand passes = value_of(join.residual);
 
         add(Code::Filter).a = passes;
         values_ = std::move(before);
@@ -281,7 +281,7 @@ void Lowerer::lower_stage(const Stage &stage, bool rounds_are_counted)
 
     const Step &step = program_.steps[stage.value];
     bool on_column = stage.kind == STAGE_RANGE && step.operation == OP_COLUMN;
-    Operand value = on_column ? Operand{} : value_of(stage.value);
+    SlotOperand value = on_column ? SlotOperand{} : value_of(stage.value);
     Instruction &instruction = add(on_column                   ? Code::ColumnRange
                                    : stage.kind == STAGE_RANGE ? Code::Range
                                                                : Code::Filter);
@@ -343,7 +343,7 @@ void Lowerer::intern_all_under(StepId id, std::vector<bool> &seen)
 void Lowerer::lower_groups()
 {
     std::vector<bool> seen(program_.step_count);
-    Operand groups;
+    SlotOperand groups;
 
     /* Interning can pause a warp, so it comes before anything is accumulated. */
     for (int i = 0; i < sink_.word_count; i++)
@@ -356,12 +356,12 @@ void Lowerer::lower_groups()
 
     for (const Accumulator &accumulator : lowered_.layout.accumulators) {
         bool finds_first_row = accumulator.offset >= sink_.record_words;
-        Operand value = finds_first_row ? add(Code::RowNumber).result = new_value()
-                                        : value_of(accumulator.value);
+        SlotOperand value = finds_first_row ? add(Code::RowNumber).result = new_value()
+                                            : value_of(accumulator.value);
         Instruction &instruction = add(
             Code::Accumulate, accumulator.kind == ACCUMULATE_ARG_MIN
                                   ? values_of(sink_.words + accumulator.first, accumulator.words)
-                                  : std::vector<Operand>());
+                                  : std::vector<SlotOperand>());
 
         instruction.accumulator = accumulator;
         instruction.a = value;

@@ -23,7 +23,7 @@ struct RecordLayout {
 
 struct Lowered {
     std::vector<Instruction> instructions;
-    std::vector<Operand> lists;
+    std::vector<SlotOperand> lists;
     uint32_t slot_count = 0;
     bool interns = false;
     RecordLayout layout;
@@ -32,12 +32,12 @@ struct Lowered {
 Lowered lower(const Program &program, const Placement &placement);
 
 /* The instructions from `head` to `end` may run again after `end`. */
-struct Loop {
+struct LoopRange {
     uint32_t head;
     uint32_t end;
 };
 
 /* Replaces the numbers of `value_count` values by slots, of which it uses few. */
-void assign_slots(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_count);
+void assign_slots(Lowered &lowered, const std::vector<LoopRange> &loops, int32_t value_count);
 
 #endif

@@ -137,7 +137,7 @@ void RecordStore::rewrite(uint32_t stride, uint64_t capacity)
     words_ = std::move(rewritten);
 }
 
-bool RecordStore::settle(ScanStatus &status, uint64_t budget)
+bool RecordStore::grow_if_full(ScanStatus &status, uint64_t budget)
 {
     uint64_t capacity = view_.index.capacity;
     bool full = status.records > capacity;

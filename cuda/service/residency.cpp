@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "service/shipment.h"
+#include "service/launch_batch.h"
 #include "service/workspace.h"
 
 /* The rest of the limit is kept for jobs, so that they seldom have to evict. */
@@ -120,7 +120,7 @@ void Residency::publish(const ColumnHold &column, Rank rank)
     resident_bytes_ += size;
 }
 
-int64_t Residency::offer(Batch batch, uint64_t scan)
+int64_t Residency::offer(ReceivedBatch batch, uint64_t scan)
 {
     size_t leading = batch.segments.size();
     std::lock_guard lock(mutex_);
@@ -161,7 +161,7 @@ void Residency::describe(ServiceReport &report)
 void Residency::load(const Offer &offer)
 {
     WorkspaceLease workspace;
-    Shipment shipment(*workspace, 0);
+    LaunchBatch launch_batch(*workspace, 0);
 
     for (size_t i = 0; i < offer.batch.columns.size(); i++) {
         const WireColumn &column = offer.batch.columns[i];
@@ -169,12 +169,12 @@ void Residency::load(const Offer &offer)
 
         if (!column.generation || !is_in_cache(column) || find(column, rank))
             continue;
-        if (!shipment.add_resident(column, rank))
+        if (!launch_batch.add_resident(column, rank))
             break;
-        if (shipment.is_full())
-            shipment.deliver();
+        if (launch_batch.is_full())
+            launch_batch.deliver();
     }
-    shipment.deliver();
+    launch_batch.deliver();
 }
 
 void Residency::run_loader()

@@ -48,7 +48,7 @@ class Residency
     void publish(const ColumnHold &column, Rank rank);
 
     /* Returns how many leading segments are resident, and leaves the rest to the loader. */
-    int64_t offer(Batch batch, uint64_t scan);
+    int64_t offer(ReceivedBatch batch, uint64_t scan);
     [[noreturn]] void run_loader();
 
     bool evict_some();
@@ -62,7 +62,7 @@ class Residency
         Rank rank;
     };
     struct Offer {
-        Batch batch;
+        ReceivedBatch batch;
         uint64_t scan;
     };
     using Entries = std::unordered_map<uint64_t, Entry>;

@@ -34,7 +34,7 @@ class UsedStrings
 };
 } // namespace
 
-static void write_records(Workspace &workspace, const Sink &sink, RecordList records,
+static void write_records(StreamSet &workspace, const Sink &sink, RecordList records,
                           UsedStrings &used, StagingCursor &output)
 {
     size_t width = records.stride;
@@ -52,7 +52,7 @@ static void write_records(Workspace &workspace, const Sink &sink, RecordList rec
     }
 }
 
-ResultSummary write_result(Workspace &workspace, const Sink &sink, RecordList records,
+ResultSummary write_result(StreamSet &workspace, const Sink &sink, RecordList records,
                            const StringView &strings, const ScanStatus &status,
                            StagingCursor &output)
 {

@@ -4,7 +4,7 @@
 
 #include "service/lowering.h"
 
-template <typename Visit> static void visit_parts(Operand &operand, Visit visit)
+template <typename Visit> static void visit_parts(SlotOperand &operand, Visit visit)
 {
     for (int32_t *part : {&operand.low_slot, &operand.high_slot}) {
         if (*part != NO_SLOT)
@@ -15,7 +15,7 @@ template <typename Visit> static void visit_parts(Operand &operand, Visit visit)
 template <typename Visit>
 static void visit_inputs(Lowered &lowered, Instruction &instruction, Visit visit)
 {
-    for (Operand *operand : {&instruction.a, &instruction.b, &instruction.c})
+    for (SlotOperand *operand : {&instruction.a, &instruction.b, &instruction.c})
         visit_parts(*operand, visit);
     for (uint32_t i = 0; i < instruction.list_count; i++)
         visit_parts(lowered.lists[instruction.list_start + i], visit);
@@ -23,7 +23,7 @@ static void visit_inputs(Lowered &lowered, Instruction &instruction, Visit visit
 
 /* For each instruction, the values that are not needed after it. */
 static std::vector<std::vector<int32_t>>
-find_deaths(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_count)
+find_deaths(Lowered &lowered, const std::vector<LoopRange> &loops, int32_t value_count)
 {
     uint32_t count = lowered.instructions.size();
     std::vector<uint32_t> birth(value_count);
@@ -33,7 +33,7 @@ find_deaths(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_coun
     for (uint32_t at = 0; at < count; at++) {
         visit_inputs(lowered, lowered.instructions[at], [&](int32_t value) {
             death[value] = std::max(death[value], at);
-            for (Loop loop : loops) {
+            for (LoopRange loop : loops) {
                 if (birth[value] < loop.head && loop.head <= at)
                     death[value] = std::max(death[value], std::min(loop.end, count));
             }
@@ -46,7 +46,7 @@ find_deaths(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_coun
     return deaths;
 }
 
-void assign_slots(Lowered &lowered, const std::vector<Loop> &loops, int32_t value_count)
+void assign_slots(Lowered &lowered, const std::vector<LoopRange> &loops, int32_t value_count)
 {
     std::vector<std::vector<int32_t>> deaths = find_deaths(lowered, loops, value_count);
     std::vector<int32_t> slots(value_count, NO_SLOT);

@@ -55,7 +55,7 @@ void StringStore::create()
     resize_bytes(FIRST_STRING_BYTES);
 }
 
-void StringStore::settle(ScanStatus &status)
+void StringStore::grow_if_full(ScanStatus &status)
 {
     if (status.strings > view_.index.capacity) {
         status.strings = view_.index.capacity;

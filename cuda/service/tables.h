@@ -13,12 +13,12 @@ uint64_t grown_capacity(uint64_t capacity);
 class StringStore
 {
   public:
-    explicit StringStore(Workspace &workspace) : workspace_(workspace)
+    explicit StringStore(StreamSet &workspace) : workspace_(workspace)
     {
     }
     void create();
     /* After a launch: takes back what was refused, and grows what was full. */
-    void settle(ScanStatus &status);
+    void grow_if_full(ScanStatus &status);
 
     const StringView &view() const
     {
@@ -29,7 +29,7 @@ class StringStore
     void resize_places(uint64_t capacity);
     void resize_bytes(uint64_t capacity);
 
-    Workspace &workspace_;
+    StreamSet &workspace_;
     StringView view_ = {};
     DeviceBuffer slots_, places_, bytes_;
 };
@@ -37,14 +37,14 @@ class StringStore
 class RecordStore
 {
   public:
-    RecordStore(Workspace &workspace, const Sink &sink, const RecordLayout &layout)
+    RecordStore(StreamSet &workspace, const Sink &sink, const RecordLayout &layout)
         : workspace_(workspace), sink_(sink), layout_(layout)
     {
     }
     /* The arguments are the layout's arrays on the device. */
     void create(const int64_t *empty_record, const Accumulator *accumulators, ScanStatus &status);
     /* After a launch. Returns false if the result cannot fit `budget` bytes. */
-    bool settle(ScanStatus &status, uint64_t budget);
+    bool grow_if_full(ScanStatus &status, uint64_t budget);
 
     size_t most_local_bytes() const;
     /* With the block-local copies chosen for the groups found so far. */
@@ -59,7 +59,7 @@ class RecordStore
     DeviceBuffer sorted_order();
     void rewrite(uint32_t stride, uint64_t capacity);
 
-    Workspace &workspace_;
+    StreamSet &workspace_;
     const Sink &sink_;
     const RecordLayout &layout_;
     RecordView view_ = {};

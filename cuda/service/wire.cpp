@@ -137,10 +137,10 @@ template <typename Item> static std::vector<Item> read_vector(StagingCursor &cur
     return items;
 }
 
-Batch read_batch(StagingCursor cursor)
+ReceivedBatch read_batch(StagingCursor cursor)
 {
     WireBatch header;
-    Batch batch;
+    ReceivedBatch batch;
 
     cursor.read(&header, sizeof header);
 

@@ -50,7 +50,7 @@ struct StagingCursor {
     void write(const void *from, size_t size);
 };
 
-struct Batch {
+struct ReceivedBatch {
     uint32_t column_count = 0;
     std::vector<WireSegment> segments;
     std::vector<WireColumn> columns;
@@ -62,7 +62,7 @@ struct Batch {
     }
 };
 
-Batch read_batch(StagingCursor cursor);
+ReceivedBatch read_batch(StagingCursor cursor);
 
 /* Its tables point into `table_words`. */
 struct ReceivedProgram {

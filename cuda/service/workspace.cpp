@@ -13,8 +13,8 @@ constexpr size_t MAX_CACHED_BYTES = 16 << 20;
 
 static std::mutex mutex;
 /* Never destroyed: CUDA may not be called once the process is exiting. */
-static auto &workspaces = *new std::vector<std::unique_ptr<Workspace>>;
-static std::vector<Workspace *> idle;
+static auto &workspaces = *new std::vector<std::unique_ptr<StreamSet>>;
+static std::vector<StreamSet *> idle;
 
 static int64_t clock_ms()
 {
@@ -23,7 +23,7 @@ static int64_t clock_ms()
     return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
 }
 
-void Workspace::wait_for(cudaStream_t stream)
+void StreamSet::wait_for(cudaStream_t stream)
 {
     waiting_since_ms = clock_ms();
 
@@ -33,7 +33,7 @@ void Workspace::wait_for(cudaStream_t stream)
     check_cuda(error, "running a job");
 }
 
-void Workspace::quiesce() noexcept
+void StreamSet::quiesce() noexcept
 {
     try {
         wait_for(copy);
@@ -43,7 +43,7 @@ void Workspace::quiesce() noexcept
     }
 }
 
-void *Workspace::download_bytes(const void *from, size_t size)
+void *StreamSet::download_bytes(const void *from, size_t size)
 {
     transfer.clear();
     transfer.extend(size);
@@ -59,7 +59,7 @@ WorkspaceLease::WorkspaceLease()
     if (idle.empty()) {
         lock.unlock();
 
-        auto created = std::make_unique<Workspace>();
+        auto created = std::make_unique<StreamSet>();
 
         lock.lock();
         idle.reserve(workspaces.size() + 1);
@@ -77,9 +77,9 @@ WorkspaceLease::~WorkspaceLease()
     size_t kept = idle.size() < MAX_CACHED_WORKSPACES ? MAX_CACHED_BYTES : 0;
 
     lock.unlock();
-    for (Workspace::Dock &dock : workspace_->docks) {
-        dock.passing.shrink_to(kept);
-        dock.staying.shrink_to(kept);
+    for (StreamSet::StagingBuffer &staging_buffer : workspace_->staging_buffers) {
+        staging_buffer.passing.shrink_to(kept);
+        staging_buffer.staying.shrink_to(kept);
     }
     workspace_->setup.shrink_to(kept);
     workspace_->transfer.shrink_to(kept);

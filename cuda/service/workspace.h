@@ -4,13 +4,13 @@
 
 #include "service/card.h"
 
-/* One shipment is filled while the card works on the other. */
-constexpr int SHIPMENTS = 2;
+/* One launch_batch is filled while the card works on the other. */
+constexpr int LAUNCH_BATCHES = 2;
 
-class Workspace
+class StreamSet
 {
   public:
-    struct Dock {
+    struct StagingBuffer {
         PinnedBuffer passing; /* for one launch */
         PinnedBuffer staying; /* columns that become resident */
         cudaEvent_t copied = create_event();
@@ -29,7 +29,7 @@ class Workspace
 
     cudaStream_t compute = create_stream();
     cudaStream_t copy = create_stream();
-    Dock docks[SHIPMENTS];
+    StagingBuffer staging_buffers[LAUNCH_BATCHES];
     PinnedBuffer setup;  /* the program */
     PinnedBuffer status; /* on its way to a launch */
     PinnedBuffer transfer;
@@ -47,13 +47,13 @@ class WorkspaceLease
     WorkspaceLease &operator=(const WorkspaceLease &) = delete;
     ~WorkspaceLease();
 
-    Workspace &operator*() const
+    StreamSet &operator*() const
     {
         return *workspace_;
     }
 
   private:
-    Workspace *workspace_;
+    StreamSet *workspace_;
 };
 
 int64_t longest_wait_ms();

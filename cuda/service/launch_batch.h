@@ -1,18 +1,18 @@
 /* The spans of one launch, with the columns that have to be copied to the card for it. */
-#ifndef SERVICE_SHIPMENT_H
-#define SERVICE_SHIPMENT_H
+#ifndef SERVICE_LAUNCH_BATCH_H
+#define SERVICE_LAUNCH_BATCH_H
 
 #include "kernels/code.h"
 #include "service/residency.h"
 #include "service/workspace.h"
 
-class Shipment
+class LaunchBatch
 {
   public:
-    Shipment(Workspace &workspace, int dock);
-    Shipment(const Shipment &) = delete;
-    Shipment &operator=(const Shipment &) = delete;
-    ~Shipment();
+    LaunchBatch(StreamSet &workspace, int staging_buffer);
+    LaunchBatch(const LaunchBatch &) = delete;
+    LaunchBatch &operator=(const LaunchBatch &) = delete;
+    ~LaunchBatch();
 
     /* Returns NULL if residency has no room for it. */
     ColumnHold add_resident(const WireColumn &column, Rank rank);
@@ -25,7 +25,7 @@ class Shipment
     void add_span(size_t first_column, int64_t position_base, uint32_t start, uint32_t stop);
 
     bool is_full() const;
-    bool has_most_spans() const; /* a full shipment still takes spans, up to this */
+    bool has_most_spans() const; /* a full launch_batch still takes spans, up to this */
     bool has_spans() const
     {
         return !spans_.empty();
@@ -36,7 +36,7 @@ class Shipment
     void hand_to(Scan &scan) const;
     /* Once the card is done with it: publishes the new resident columns, and starts afresh. */
     void clear();
-    /* For a shipment that no kernel reads. */
+    /* For a launch_batch that no kernel reads. */
     void deliver();
 
   private:
@@ -51,8 +51,8 @@ class Shipment
         size_t offset;
     };
 
-    Workspace &workspace_;
-    Workspace::Dock &dock_;
+    StreamSet &workspace_;
+    StreamSet::StagingBuffer &staging_buffer_;
     std::vector<ColumnHold> holds_;
     std::vector<Arrival> arrivals_;
     std::vector<ListedColumn> columns_;

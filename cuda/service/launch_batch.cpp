@@ -1,39 +1,39 @@
 /* Columns and spans gather in pinned memory, and cross to the card in a few large copies. */
-#include "service/shipment.h"
+#include "service/launch_batch.h"
 
 #include <algorithm>
 
-constexpr int64_t MAX_SHIPMENT_BYTES = 4 << 20;
-/* A small memory limit makes for small shipments. */
-constexpr int64_t SHIPMENTS_IN_MEMORY_LIMIT = 32;
-constexpr uint32_t MAX_SHIPMENT_TILES = 1 << 30;
+constexpr int64_t MAX_LAUNCH_BATCH_BYTES = 4 << 20;
+/* A small memory limit makes for small launch_batches. */
+constexpr int64_t LAUNCH_BATCHES_IN_MEMORY_LIMIT = 32;
+constexpr uint32_t MAX_LAUNCH_BATCH_TILES = 1 << 30;
 
-Shipment::Shipment(Workspace &workspace, int dock)
-    : workspace_(workspace), dock_(workspace.docks[dock])
+LaunchBatch::LaunchBatch(StreamSet &workspace, int staging_buffer)
+    : workspace_(workspace), staging_buffer_(workspace.staging_buffers[staging_buffer])
 {
 }
 
-Shipment::~Shipment()
+LaunchBatch::~LaunchBatch()
 {
     workspace_.quiesce();
 }
 
-ColumnHold Shipment::add_resident(const WireColumn &column, Rank rank)
+ColumnHold LaunchBatch::add_resident(const WireColumn &column, Rank rank)
 {
     ColumnHold hold = residency.allocate(column, rank, workspace_.copy);
 
     if (hold) {
-        size_t offset = dock_.staying.extend(column.size);
+        size_t offset = staging_buffer_.staying.extend(column.size);
 
-        read_column(column, -1, dock_.staying.at<Column>(offset));
-        hold->header = *dock_.staying.at<Column>(offset);
+        read_column(column, -1, staging_buffer_.staying.at<Column>(offset));
+        hold->header = *staging_buffer_.staying.at<Column>(offset);
         arrivals_.push_back({hold, rank, offset});
         residency.uploaded_bytes += (int64_t)column.size;
     }
     return hold;
 }
 
-Column Shipment::add_column(const WireColumn &column, int staging, Rank rank)
+Column LaunchBatch::add_column(const WireColumn &column, int staging, Rank rank)
 {
     ColumnHold hold = column.generation ? residency.find(column, rank) : nullptr;
 
@@ -46,15 +46,16 @@ Column Shipment::add_column(const WireColumn &column, int staging, Rank rank)
     if (column.size > (uint64_t)card.memory_limit)
         throw OutOfDeviceMemory();
 
-    size_t offset = dock_.passing.extend(column.size);
+    size_t offset = staging_buffer_.passing.extend(column.size);
 
-    read_column(column, staging, dock_.passing.at<Column>(offset));
+    read_column(column, staging, staging_buffer_.passing.at<Column>(offset));
     columns_.push_back({nullptr, offset});
     residency.uploaded_bytes += (int64_t)column.size;
-    return *dock_.passing.at<Column>(offset);
+    return *staging_buffer_.passing.at<Column>(offset);
 }
 
-void Shipment::add_span(size_t first_column, int64_t position_base, uint32_t start, uint32_t stop)
+void LaunchBatch::add_span(size_t first_column, int64_t position_base, uint32_t start,
+                           uint32_t stop)
 {
     uint32_t first_tile = tile_count_;
 
@@ -63,26 +64,26 @@ void Shipment::add_span(size_t first_column, int64_t position_base, uint32_t sta
                         first_column);
 }
 
-bool Shipment::is_full() const
+bool LaunchBatch::is_full() const
 {
-    size_t bytes = dock_.passing.size() + dock_.staying.size() +
+    size_t bytes = staging_buffer_.passing.size() + staging_buffer_.staying.size() +
                    columns_.size() * sizeof(const Column *) + spans_.size() * sizeof(DeviceSpan);
 
-    return (int64_t)bytes >
-               std::min(MAX_SHIPMENT_BYTES, card.memory_limit / SHIPMENTS_IN_MEMORY_LIMIT) ||
+    return (int64_t)bytes > std::min(MAX_LAUNCH_BATCH_BYTES,
+                                     card.memory_limit / LAUNCH_BATCHES_IN_MEMORY_LIMIT) ||
            has_most_spans();
 }
 
-bool Shipment::has_most_spans() const
+bool LaunchBatch::has_most_spans() const
 {
-    return tile_count_ > MAX_SHIPMENT_TILES ||
-           spans_.size() > MAX_SHIPMENT_BYTES / sizeof(DeviceSpan);
+    return tile_count_ > MAX_LAUNCH_BATCH_TILES ||
+           spans_.size() > MAX_LAUNCH_BATCH_BYTES / sizeof(DeviceSpan);
 }
 
-void Shipment::send()
+void LaunchBatch::send()
 {
     if (!spans_.empty()) {
-        PinnedBuffer &pinned = dock_.passing;
+        PinnedBuffer &pinned = staging_buffer_.passing;
         size_t columns_offset = pinned.extend(columns_.size() * sizeof(const Column *));
 
         spans_offset_ = pinned.extend(spans_.size() * sizeof(DeviceSpan));
@@ -102,20 +103,20 @@ void Shipment::send()
         copy_to_device(passing_.as(), pinned.at(0), pinned.size(), workspace_.copy);
     }
     for (const Arrival &arrival : arrivals_)
-        copy_to_device(arrival.column->buffer.as(), dock_.staying.at(arrival.offset),
+        copy_to_device(arrival.column->buffer.as(), staging_buffer_.staying.at(arrival.offset),
                        arrival.column->source.size, workspace_.copy);
-    check_cuda(cudaEventRecord(dock_.copied, workspace_.copy), "copying");
+    check_cuda(cudaEventRecord(staging_buffer_.copied, workspace_.copy), "copying");
 }
 
-void Shipment::hand_to(Scan &scan) const
+void LaunchBatch::hand_to(Scan &scan) const
 {
-    check_cuda(cudaStreamWaitEvent(workspace_.compute, dock_.copied, 0), "copying");
+    check_cuda(cudaStreamWaitEvent(workspace_.compute, staging_buffer_.copied, 0), "copying");
     scan.spans = reinterpret_cast<const DeviceSpan *>(passing_.as() + spans_offset_);
     scan.span_count = spans_.size();
     scan.tile_count = tile_count_;
 }
 
-void Shipment::clear()
+void LaunchBatch::clear()
 {
     for (const Arrival &arrival : arrivals_)
         residency.publish(arrival.column, arrival.rank);
@@ -125,11 +126,11 @@ void Shipment::clear()
     spans_.clear();
     tile_count_ = 0;
     passing_ = {};
-    dock_.passing.clear();
-    dock_.staying.clear();
+    staging_buffer_.passing.clear();
+    staging_buffer_.staying.clear();
 }
 
-void Shipment::deliver()
+void LaunchBatch::deliver()
 {
     send();
     workspace_.wait_for(workspace_.copy);
