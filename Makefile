@@ -3,6 +3,7 @@
 #
 #   PG_CONFIG=PATH   the PostgreSQL to build against
 #   WERROR=1         warnings are errors
+#   ASSERTS=1        checks invariants with assert(), at some cost in speed
 #   SANITIZE=LIST    for test-unit: address,undefined or thread
 
 PG_CONFIG ?= pg_config
@@ -29,7 +30,7 @@ REGRESS_OPTS = --load-extension=split_exec --encoding=UTF8
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))))
 ISOLATION_OPTS = $(REGRESS_OPTS) --inputdir=test/isolation
 
-PG_CPPFLAGS = -Iextension -idirafter build/include
+PG_CPPFLAGS = -Iextension -idirafter build/include $(if $(ASSERTS),,-DNDEBUG)
 # Fused multiply-add would round floats differently from PostgreSQL.
 PG_CFLAGS = -std=gnu11 -O3 -ffp-contract=off -pthread -fno-semantic-interposition \
 	-Wno-declaration-after-statement $(if $(WERROR),-Werror)

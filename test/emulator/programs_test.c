@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-/* This limit makes shipments small, so that most jobs take several. */
+/* This limit makes launch batches small, so that most jobs take several. */
 #define SMALL_MEMORY ((int64_t)6 << 20)
 #define JOBS_FOR_A_SERVICE 100
 

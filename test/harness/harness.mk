@@ -5,7 +5,7 @@
 comma := ,
 ifdef SANITIZE
 UNIT_DIR := $(OBJ_DIR)-$(subst $(comma),-,$(SANITIZE))
-UNIT_FLAGS := -O1 -U_FORTIFY_SOURCE -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
+UNIT_FLAGS := -O1 -UNDEBUG -U_FORTIFY_SOURCE -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
 $(eval $(call object_rules,$(UNIT_DIR),$$(UNIT_FLAGS)))
 else
 UNIT_DIR := $(OBJ_DIR)
