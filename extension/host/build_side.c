@@ -1,4 +1,9 @@
-/* Rows go into a join table from the last to the first, so that each key's chain ascends. */
+/*
+ * Builds a hash join's table, whose layout is JoinTable in program/tables.h. A single key with a
+ * small range indexes the slots directly (a perfect hash); other keys use open addressing with
+ * linear probing. Rows with equal keys are chained, and are inserted from the last to the first so
+ * that each chain ascends.
+ */
 #include "host/build_side.h"
 
 #include <string.h>
@@ -6,7 +11,9 @@
 #include "program/column_pack.h"
 #include "program/tables.h"
 
-/* A hashed table takes up to 24 bytes a row, and a far slower probe. */
+/*
+ * Direct indexing may waste many slots: hashing takes up to 24 bytes a row, and probes far slower.
+ */
 #define DIRECT_SLOTS_PER_ROW 16
 #define ALWAYS_DIRECT_SLOTS 65536
 #define PREFETCH_ROWS 16
@@ -30,7 +37,7 @@ static void copy_words(int64_t *restrict into, const Records *rows, int first, i
     }
 }
 
-/* Makes the table direct if its keys are close enough together. */
+/* Sizes the slot array, and chooses direct indexing if the keys' range is small enough. */
 static void choose_slots(JoinTable *table, const Records *rows, int skip_word,
                          InterruptCheck *check)
 {

@@ -1,4 +1,8 @@
-/* Gives the merge helpers a sink's keys and folds, and a team's threads. */
+/*
+ * Merges partials by the rule of their terminal. The algorithms are in split/merge.h; this file
+ * picks one, and supplies the key width, the function that combines aggregate states, and the
+ * threads.
+ */
 #include "host/combine.h"
 
 #include "program/accumulator.h"
@@ -7,9 +11,12 @@
 #include "split/polling.h"
 #include "split/record_sort.h"
 
-/* With more strays than one in so many groups, and a few, keyed groups would be quicker. */
-#define GROUPS_PER_STRAY 8
-#define FEW_STRAYS 64
+/*
+ * An ordered merge tolerates one out-of-order group in so many, plus a fixed few. With more, hash
+ * aggregation (keyed groups) would be quicker.
+ */
+#define GROUPS_PER_OUT_OF_ORDER 8
+#define FEW_OUT_OF_ORDER 64
 
 static void for_each_on_team(void *team, size_t count, WorkItem *item, void *state)
 {
@@ -52,6 +59,7 @@ static unsigned failure_for(const SplitError *error)
     return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
 }
 
+/* Unites the right joins' flags of matched build rows. */
 static void combine_matches(const Program *program, Partial *into, Partial *from, Team *team)
 {
     for (int join = 0; join < program->join_count; join++) {
@@ -90,7 +98,7 @@ static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *re
 {
     size_t groups = merge_record_count(merge);
     size_t set_aside = records_count(&result->strays);
-    size_t allowance = edges_only ? FEW_STRAYS + groups / GROUPS_PER_STRAY : groups;
+    size_t allowance = edges_only ? FEW_OUT_OF_ORDER + groups / GROUPS_PER_OUT_OF_ORDER : groups;
 
     if (set_aside > allowance) {
         for (size_t i = 0; i < merge->count; i++)
@@ -134,7 +142,7 @@ static unsigned combine_records(const Sink *sink, const Merge *merge, Partial *r
     return merged ? 0 : failure_for(&error);
 }
 
-/* Totals exist even without rows. */
+/* An aggregate without GROUP BY gives one record even without rows. */
 static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *memory)
 {
     int64_t *words = memory_alloc_zero(memory, sink->record_words * sizeof *words);
@@ -147,7 +155,7 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
     return 0;
 }
 
-static unsigned combine_sound_partials(const Program *program, Partial *partials, size_t count,
+static unsigned combine_valid_partials(const Program *program, Partial *partials, size_t count,
                                        Team *team, Memory *memory, Partial *result)
 {
     const Sink *sink = &program->sink;
@@ -187,7 +195,7 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
-        result.failure = combine_sound_partials(program, partials, count, team, memory, &result);
+        result.failure = combine_valid_partials(program, partials, count, team, memory, &result);
     for (size_t i = 0; i < count; i++)
         partial_discard(&partials[i], memory);
     if (result.failure)

@@ -1,5 +1,6 @@
 /*
- * Combines partials, of threads or of arms, through the merge helpers and on all of a team.
+ * The merge phase of parallel aggregation and sorting: combines partial results (partials) into
+ * one, in parallel on a team. They come from the threads of a job, or from the CPU and GPU arms.
  */
 #ifndef HOST_COMBINE_H
 #define HOST_COMBINE_H
@@ -7,24 +8,26 @@
 #include "host/thread_pool.h"
 #include "program/partial.h"
 
+/* Adapts a team to the interface through which the merge helpers use threads. */
 Workers team_workers(Team *team);
 
 /*
- * The partials come in row order where that matters, and are used up. The first failed one is the
- * result. A merge can fail too: for want of memory, by a fault in a fold, or by heavy disorder.
+ * Merges and consumes the partials, which come in row order where that matters. If one has failed,
+ * the first such failure is the result. The merge itself can fail too: for want of memory, by a
+ * fault in combining two aggregate states, or because too many ordered groups are out of order.
  */
 Partial combine_partials(const Program *program, Partial *partials, size_t count, Team *team,
                          Memory *memory);
 
 /*
- * Makes a partial of ordered groups from `run`, which has a record for each stretch of rows with
- * one key, in row order. It runs on the calling thread alone, which may be any of the team's.
+ * Makes a partial of ordered groups from `run`, which has a record for each run of consecutive rows
+ * with one key, in row order. It uses only the calling thread, which may be any of the team's.
  */
 Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread, Memory *memory);
 
 /*
- * Sorts records on their leading words, on the calling thread. Equal keys come in any order.
- * Returns false for want of memory or if the team is stopping.
+ * Radix-sorts records on their normalized key, the leading `key_words`, on the calling thread.
+ * Equal keys come in any order. Returns false for want of memory or if the team is stopping.
  */
 bool sort_records(RecordRun run, int width, int key_words, Team *team, int thread, Memory *memory);
 

@@ -1,4 +1,6 @@
 /*
+ * Counts usable cores from the CPU affinity mask and the cgroup (v1 or v2) CPU quota.
+ *
  * A container usually sees all of its host's cores and may use few. More threads than its quota
  * allows would only be throttled, all at once.
  */

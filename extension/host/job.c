@@ -1,4 +1,10 @@
-/* A job gives each thread an executor and a collector on its first run, and merges what they made.
+/*
+ * Morsel-driven execution with thread-local state:
+ *
+ *   1. A thread gets an expression executor and a collector (its sink) with its first morsel.
+ *   2. Each morsel goes through the filters and joins into that collector, a batch at a time.
+ *   3. host_job_finish closes the collectors in parallel, and merges their partials in row order.
+ *   4. The threads' perfect-hash tables, if any, are merged in parallel by ranges of slots.
  */
 #include "host/job.h"
 
@@ -14,10 +20,10 @@
 #define RECORDS_AT_A_TIME ((size_t)1 << 30)
 
 struct HostJob {
-    Shared shared;
+    JobState shared;
     DenseGroups dense;
     int64_t *initial;
-    RecordRun *slices; /* of the dense groups, while they are merged */
+    RecordRun *dense_runs; /* one for each range of slots, while dense tables are merged */
     size_t collector_count;
     Collector *collectors[]; /* by thread, until the job finishes */
 };
@@ -62,10 +68,10 @@ HostJob *host_job_create(const Program *program, JobResources resources)
 
     if (!job)
         return NULL;
-    job->shared = (Shared){.program = program,
-                           .resources = resources,
-                           .batch_rows = choose_batch_rows(program, resources.batch_rows),
-                           .boundary = INT64_MAX};
+    job->shared = (JobState){.program = program,
+                             .resources = resources,
+                             .batch_rows = choose_batch_rows(program, resources.batch_rows),
+                             .boundary = INT64_MAX};
     job->collector_count = threads;
     job->initial = make_initial_record(&program->sink, resources.scratch);
     if (!job->initial) {
@@ -125,7 +131,7 @@ static Collector *create_collector(HostJob *job, int thread)
     return collector;
 }
 
-/* NULL if the job has failed. */
+/* The thread's executor, created on first use. NULL if the job has failed. */
 static ExpressionExecutor *begin_run(HostJob *job, int thread)
 {
     if (!job->collectors[thread] && !job->shared.failure)
@@ -133,7 +139,7 @@ static ExpressionExecutor *begin_run(HostJob *job, int thread)
     return job->shared.failure ? NULL : job->collectors[thread]->executor;
 }
 
-/* Sinks that depend on the order of their rows make a partial of each run. */
+/* Sinks that depend on the order of their rows make a partial of each morsel. */
 static void end_run(ExpressionExecutor *executor, int64_t order)
 {
     Collector *collector = executor->sink;
@@ -193,7 +199,7 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
         stage++;
     executor_start_segment(executor, (Origin){0});
     for (size_t row = 0;
-         row < rows && !executor->segment_is_dead && !executor_stopping(executor);) {
+         row < rows && !executor->segment_is_pruned && !executor_stopping(executor);) {
         Batch batch = {.first_join = join, .join_count = join + 1, .store = executor->stores};
         int32_t *matches = batch.store->matches[join];
         size_t stop = rows - row < BYTES_BETWEEN_POLLS ? rows : row + BYTES_BETWEEN_POLLS;
@@ -273,47 +279,50 @@ static Partial combine_collected(HostJob *job)
     return whole;
 }
 
-static void merge_slice(void *context, size_t index, int thread)
+static void merge_slot_range(void *context, size_t index, int thread)
 {
     HostJob *job = context;
     size_t start = index * DENSE_MERGE_SLOTS;
     size_t left = job->dense.domain.slots - start;
     size_t stop = start + (left < DENSE_MERGE_SLOTS ? left : DENSE_MERGE_SLOTS);
     unsigned failure = dense_tables_merge(job->collectors, job->collector_count, start, stop,
-                                          thread, &job->slices[index]);
+                                          thread, &job->dense_runs[index]);
 
     if (failure)
         host_job_fail(job, failure);
 }
 
-/* No other record has a key in the domain, so these need no merging with the rest. */
+/* Appends the perfect-hash groups without a merge: no other record has a key in their domain. */
 static void add_dense_groups(HostJob *job, Records *records)
 {
     JobResources resources = job->shared.resources;
     size_t count = (job->dense.domain.slots + DENSE_MERGE_SLOTS - 1) / DENSE_MERGE_SLOTS;
 
-    job->slices = memory_alloc_zero(resources.scratch, count * sizeof *job->slices);
-    if (!job->slices)
+    job->dense_runs = memory_alloc_zero(resources.scratch, count * sizeof *job->dense_runs);
+    if (!job->dense_runs)
         return host_job_fail(job, FAILURE_MEMORY);
-    team_for_each(resources.team, count, merge_slice, job);
+    team_for_each(resources.team, count, merge_slot_range, job);
     for (size_t i = 0; i < count; i++) {
-        if (job->slices[i].count &&
-            !records_append_run(records, job->slices[i], resources.budget)) {
-            memory_free(resources.budget, job->slices[i].block);
+        if (job->dense_runs[i].count &&
+            !records_append_run(records, job->dense_runs[i], resources.budget)) {
+            memory_free(resources.budget, job->dense_runs[i].block);
             host_job_fail(job, FAILURE_MEMORY);
         }
     }
-    memory_free(resources.scratch, job->slices);
+    memory_free(resources.scratch, job->dense_runs);
 }
 
-/* Leaves only the collectors that exist. Totals need one, with its group, even without rows. */
+/*
+ * Closes the gaps left by threads that ran no morsel. An aggregate without GROUP BY needs one
+ * collector, with its one group, even without rows.
+ */
 static void gather_collectors(HostJob *job)
 {
     size_t count = 0;
 
     if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.domain.slots &&
         begin_run(job, 0))
-        dense_table_hold(job->collectors[0], NULL);
+        dense_table_cover(job->collectors[0], NULL);
     for (size_t thread = 0; thread < job->collector_count; thread++) {
         if (job->collectors[thread])
             job->collectors[count++] = job->collectors[thread];
@@ -323,7 +332,7 @@ static void gather_collectors(HostJob *job)
 
 Partial host_job_finish(HostJob *job)
 {
-    Shared *shared = &job->shared;
+    JobState *shared = &job->shared;
     Partial whole = partial_empty(&shared->program->sink, 0);
 
     gather_collectors(job);

@@ -1,6 +1,10 @@
 /*
- * A job runs one program over rows on a team's threads, each with state of its own, and gives one
- * partial.
+ * The host (CPU) arm's pipeline. A job runs one program over rows on a team's threads, a morsel to
+ * a call and with thread-local state, and then merges that state into one partial.
+ *
+ * An arm is one of the two executors between which a query's rows are split: the CPU or the GPU. A
+ * partial is the result over some of the rows, as an array of fixed-size records. The terminal is
+ * the pipeline's last operator: totals, grouping, top-k, a sort or plain rows.
  */
 #ifndef HOST_JOB_H
 #define HOST_JOB_H
@@ -24,23 +28,27 @@ typedef struct JobResources {
 HostJob *host_job_create(const Program *program, JobResources resources);
 
 /*
- * These run on any of the team's threads. `order` places the call's rows among the job's others.
- * The job keeps nothing that points into the segments.
+ * Each runs one morsel, and may be called on any of the team's threads. `order` ranks the morsel
+ * among the job's others, for terminals that keep row order. The job keeps nothing that points into
+ * the segments.
  */
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order);
 void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, int64_t order);
 
 /*
- * Gives the build rows of right join `join` that are not `matched` to the stages after it, with
- * every column, the position and all earlier matches NULL.
+ * Completes right join `join`: sends the build rows that are not `matched` through the stages after
+ * it, with every column, the position and all earlier matches NULL.
  */
 void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched);
 
-/* From any thread. Once a job has a failure, its runs return early. */
+/* Callable from any thread. Once a job has a failure, its runs return early. */
 void host_job_fail(HostJob *job, unsigned failure);
 unsigned host_job_failure(const HostJob *job);
 
-/* On the team's leader, when no run is in progress. It frees the job, and all but the partial. */
+/*
+ * Merges the threads' results, and frees the job and all else but the partial. Call only on the
+ * team's leader, when no run is in progress.
+ */
 Partial host_job_finish(HostJob *job);
 
 #endif

@@ -1,11 +1,14 @@
-/* An executor over a copy of the program that is cut short, with a sink that only flags rows. */
+/*
+ * Runs an expression executor over a copy of the program that ends at the guard's point, with a
+ * sink that only marks the surviving rows in a selection mask.
+ */
 #include "host/row_selector.h"
 
 #include "host/expression/stages.h"
 #include "program/dispatch.h"
 
 struct RowSelector {
-    Shared shared;
+    JobState shared;
     const Program *whole;
     ExpressionExecutor *executor;
     RowGuard guard;
@@ -38,10 +41,10 @@ RowSelector *row_selector_create(const Program *program, JobResources resources)
         return NULL;
     selector->whole = program;
     selector->shortened = *program;
-    selector->shared = (Shared){.program = &selector->shortened,
-                                .resources = resources,
-                                .batch_rows = choose_batch_rows(program, resources.batch_rows),
-                                .boundary = INT64_MAX};
+    selector->shared = (JobState){.program = &selector->shortened,
+                                  .resources = resources,
+                                  .batch_rows = choose_batch_rows(program, resources.batch_rows),
+                                  .boundary = INT64_MAX};
     selector->executor = executor_create(&selector->shared, 0);
     if (!selector->executor) {
         memory_free(resources.scratch, selector);

@@ -1,6 +1,7 @@
 /*
- * The pool is several hash tables, picked by the hash. Threads mostly ask for the same few strings,
- * so finding one takes no lock: entries never move, and an outgrown index stays readable.
+ * A concurrent hash table with linear probing, sharded by the hash's top bits, and a paged
+ * directory from numbers back to strings. Threads mostly ask for the same few strings, so look-ups
+ * are lock-free: entries never move, and an outgrown index stays readable. Inserts lock one shard.
  *
  * Rehashing is incremental, since a thread cannot answer a cancel while it holds a lock. Each new
  * string copies a few slots to the larger index, and the old one serves until that is complete.
@@ -19,7 +20,7 @@
 #define SHARD_BITS 5
 #define SHARD_COUNT (1 << SHARD_BITS)
 #define NO_NUMBER (-1)
-/* So many strings go through each stage together, so that their cache misses overlap. */
+/* Strings are looked up in batches of this many, so that their cache misses overlap. */
 #define MAX_AT_ONCE 1024
 #define PREFETCH_DISTANCE 16
 #define FIRST_SLOT_COUNT 16
@@ -32,7 +33,7 @@
 #define PAGE_COUNT 40
 
 typedef struct Entry {
-    _Atomic int32_t number; /* NO_NUMBER until the thread that added it lets go of the shard */
+    _Atomic int32_t number; /* NO_NUMBER until just before its inserter unlocks the shard */
     int32_t length;
     uint8_t bytes[];
 } Entry;
@@ -189,7 +190,7 @@ static bool make_page(StringPool *pool, int page)
     return pool->pages[page] != NULL;
 }
 
-/* Numbers are taken only once they have places, so that a failure leaves no gap. */
+/* Numbers are claimed only once their directory pages exist, so that a failure leaves no gap. */
 static void number_entries(StringPool *pool, Entry *const *entries, int count)
 {
     int64_t first = pool->count;
@@ -212,7 +213,7 @@ typedef struct TextBatch {
     const Value *texts;
     uint64_t hashes[MAX_AT_ONCE];
     const Entry *entries[MAX_AT_ONCE];
-    /* A list for each shard of the texts that it lacks, by their place plus one. */
+    /* For each shard, a linked list of the texts that it lacks. A link is an index plus one. */
     uint16_t first_missing[SHARD_COUNT];
     uint16_t next_missing[MAX_AT_ONCE];
 } TextBatch;
@@ -366,7 +367,7 @@ ProgramTable string_pool_table(const StringPool *pool, Memory *memory, Interrupt
         memset(slots + start, NOT_FOUND, block * sizeof *slots);
     starts[0] = 0;
     for (int64_t i = 0, next_poll = 0; i < count; i++) {
-        /* Strings differ, so only one is empty, and their bytes bound their number too. */
+        /* Polling by bytes suffices: the strings are distinct, so at most one is empty. */
         if (check && starts[i] >= next_poll) {
             check();
             next_poll = starts[i] + (int64_t)WORDS_BETWEEN_POLLS;

@@ -1,6 +1,7 @@
 /*
- * Numbers strings from 0, for all of a query's threads at once. This is the host's OP_INTERN, and
- * the strings in a partial from the device are renumbered through it.
+ * String interning: a dictionary encoding, shared by all of a query's threads, that numbers
+ * distinct strings from 0. It implements OP_INTERN on the CPU, and the strings in a partial from
+ * the GPU are renumbered through it.
  */
 #ifndef HOST_STRING_POOL_H
 #define HOST_STRING_POOL_H
@@ -20,7 +21,7 @@ bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, 
 int64_t string_pool_count(const StringPool *pool);
 Value string_pool_at(const StringPool *pool, int64_t number);
 
-/* A StringTable. */
+/* Copies the pool into a read-only StringTable, which a program can carry. */
 ProgramTable string_pool_table(const StringPool *pool, Memory *memory, InterruptCheck *check);
 
 #endif

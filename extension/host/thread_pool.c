@@ -1,10 +1,11 @@
 /*
- * The process has one pool of threads, which serves one team at a time.
+ * The process has one thread pool, which serves one team at a time. Its threads start on demand,
+ * and exit after IDLE_SECONDS without a team.
  *
- * A thread is tied to a team only while it runs that team's work, so making and ending a team
- * waits for no idle thread. Waking a sleeper takes far longer than a hand-over, so both the threads
- * and the leader spin briefly first. One lock guards everything; the atomics are for those who
- * spin.
+ * A worker is tied to a team only while it runs that team's work, so creating and destroying a team
+ * waits for no idle thread. Waking a sleeping thread takes far longer than handing work to a
+ * spinning one, so both the workers and the leader spin briefly before they block. One mutex guards
+ * everything; the atomics let spinning threads read without it.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -40,7 +41,7 @@ typedef struct ParallelLoop {
     void *context;
     size_t count;
     atomic_size_t next;
-    int free_slots;     /* for threads that have yet to join */
+    int free_slots;     /* how many more workers may join the loop */
     atomic_int workers; /* pool threads at work in it */
 } ParallelLoop;
 
@@ -52,7 +53,7 @@ struct Team {
     TaskQueue finished;
     int running; /* pool threads in a task or in the loop */
     ParallelLoop loop;
-    int wakeup_fd; /* an eventfd */
+    int wakeup_fd; /* an eventfd, by which workers wake the leader */
     bool leader_waits;
     bool is_woken;
 };
@@ -62,10 +63,10 @@ static struct {
     pthread_cond_t work;    /* for sleeping threads */
     pthread_cond_t stopped; /* for team_destroy */
     Team *team;
-    atomic_int offers; /* the team's queued tasks and free slots */
+    atomic_int pending_work; /* the team's queued tasks plus its loop's free slots */
     int spinning;
     int threads;
-    atomic_int *total; /* counts them too, with those of other processes */
+    atomic_int *total; /* of `threads` over all processes, or NULL */
     bool dismissed;
     bool alive[MAX_POOL_THREADS + 1]; /* by thread number */
 } pool = {.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
@@ -124,17 +125,19 @@ static bool spin_until(bool (*ready)(const Team *team), const Team *team)
     return true;
 }
 
-static void publish_offers(const Team *team)
+static void publish_work(const Team *team)
 {
     if (team == pool.team)
-        pool.offers = team->queued.length + team->loop.free_slots;
+        pool.pending_work = team->queued.length + team->loop.free_slots;
 }
 
-/* Publishes `added` new offers, and wakes as many threads as the spinning ones leave work for. */
-static void offer_and_unlock(const Team *team, int added)
+/*
+ * Publishes `added` units of work, and wakes a sleeper for each that no spinning thread will take.
+ */
+static void publish_and_unlock(const Team *team, int added)
 {
-    publish_offers(team);
-    int untaken = team == pool.team ? pool.offers - pool.spinning : 0;
+    publish_work(team);
+    int untaken = team == pool.team ? pool.pending_work - pool.spinning : 0;
     int sleepers = added < untaken ? added : untaken;
 
     unlock();
@@ -162,8 +165,8 @@ static void run_items(Team *team, int thread)
         loop->item(loop->context, index, thread);
 }
 
-/* The lock is held around this, but not during the work. */
-static void take_offer(Team *team, int thread)
+/* Joins the loop or runs a task. Called and returns with the lock held, but works without it. */
+static void take_work(Team *team, int thread)
 {
     Task *task = team->loop.free_slots ? NULL : queue_pop(&team->queued);
 
@@ -172,7 +175,7 @@ static void take_offer(Team *team, int thread)
         team->loop.workers++;
     }
     team->running++;
-    publish_offers(team);
+    publish_work(team);
     unlock();
     if (task)
         task->run(task, thread);
@@ -187,11 +190,11 @@ static void take_offer(Team *team, int thread)
         pthread_cond_broadcast(&pool.stopped);
 }
 
-/* Those who lose the race for an offer go on spinning, instead of queueing at the lock. */
-static bool locked_with_offer(const Team *unused)
+/* Takes the lock if there is work. Threads that lose the race spin on, and do not queue for it. */
+static bool lock_if_work(const Team *unused)
 {
     (void)unused;
-    return pool.offers > 0 && pthread_mutex_trylock(&pool.lock) == 0;
+    return pool.pending_work > 0 && pthread_mutex_trylock(&pool.lock) == 0;
 }
 
 static bool is_spare(int thread)
@@ -199,18 +202,18 @@ static bool is_spare(int thread)
     return pool.team ? thread > pool.team->extra_threads : pool.dismissed;
 }
 
-/* The lock is held around this. Returns false if the thread should exit. */
-static bool await_offer(int thread)
+/* Spins, then sleeps, until there is work. Needs the lock. False if the thread should exit. */
+static bool await_work(int thread)
 {
-    while (!is_spare(thread) && !pool.offers) {
+    while (!is_spare(thread) && !pool.pending_work) {
         pool.spinning++;
         unlock();
-        bool offered = spin_until(locked_with_offer, NULL);
+        bool has_work = spin_until(lock_if_work, NULL);
 
-        if (!offered)
+        if (!has_work)
             lock();
         pool.spinning--;
-        while (!offered && !is_spare(thread) && !pool.offers) {
+        while (!has_work && !is_spare(thread) && !pool.pending_work) {
             struct timespec deadline;
 
             clock_gettime(CLOCK_MONOTONIC, &deadline);
@@ -219,7 +222,7 @@ static bool await_offer(int thread)
 
             if (status == ETIMEDOUT && !pool.team)
                 return false;
-            offered = status == 0 && pool.team;
+            has_work = status == 0 && pool.team;
         }
     }
     return !is_spare(thread);
@@ -238,18 +241,21 @@ static void *pool_thread(void *alive)
     int thread = (int)((bool *)alive - pool.alive);
 
     lock();
-    while (await_offer(thread))
-        take_offer(pool.team, thread);
+    while (await_work(thread))
+        take_work(pool.team, thread);
     pool.alive[thread] = false;
     count_threads(-1);
-    /* An offer may have counted on this thread. Without a team, it would only prolong a sleep. */
+    /*
+     * Pending work may have counted on this thread, so wake another. Without a team, that would
+     * only restart the other's idle timeout.
+     */
     if (pool.team)
         pthread_cond_signal(&pool.work);
     unlock();
     return NULL;
 }
 
-/* A thread inherits its signal mask. PostgreSQL's handlers must run on the backend's own. */
+/* Starts a worker with signals blocked: PostgreSQL's handlers must run on the backend's thread. */
 static bool start_thread(int thread)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGABRT};
@@ -273,7 +279,7 @@ static bool start_thread(int thread)
     return pool.alive[thread];
 }
 
-static void enlist_pool(Team *team, int wanted)
+static void attach_workers(Team *team, int wanted)
 {
     for (int thread = 1; thread <= wanted && thread <= MAX_POOL_THREADS; thread++) {
         if (!pool.alive[thread] && !start_thread(thread))
@@ -319,7 +325,7 @@ Team *team_create(int extra_threads, TeamLeader leader)
     }
     lock();
     if (!pool.team)
-        enlist_pool(team, extra_threads);
+        attach_workers(team, extra_threads);
     unlock();
     return team;
 }
@@ -336,7 +342,7 @@ void team_destroy(Team *team)
     lock();
     team->stopping = true;
     if (team == pool.team) {
-        pool.offers = 0;
+        pool.pending_work = 0;
         while (team->running)
             pthread_cond_wait(&pool.stopped, &pool.lock);
         pool.team = NULL;
@@ -357,7 +363,7 @@ void team_submit(Team *team, Task *task)
 {
     lock();
     queue_push(&team->queued, task);
-    offer_and_unlock(team, 1);
+    publish_and_unlock(team, 1);
 }
 
 static Task *leader_pop(Team *team, TaskQueue *queue)
@@ -367,7 +373,7 @@ static Task *leader_pop(Team *team, TaskQueue *queue)
     lock();
     Task *task = queue_pop(queue);
 
-    publish_offers(team);
+    publish_work(team);
     unlock();
     return task;
 }
@@ -377,7 +383,7 @@ bool team_retire(Team *team)
     int due = team->finished.length;
     Task *task;
 
-    /* No more than were due, or tasks that submit others could keep the leader here for good. */
+    /* Only those finished by now, or callbacks that submit tasks could keep the leader forever. */
     for (int i = 0; i < due && (task = leader_pop(team, &team->finished)); i++) {
         if (task->retire)
             task->retire(task);
@@ -398,16 +404,16 @@ bool team_help(Team *team)
     return true;
 }
 
-/* Returns -1 if `ready` holds or soon does; otherwise the wakeup_fd, which will be is_woken. */
+/* Returns -1 if `ready` holds or soon does; otherwise a descriptor that a worker will signal. */
 static int prepare_wait(Team *team, bool (*ready)(const Team *team))
 {
-    eventfd_t rings;
+    eventfd_t wakeups;
 
     if (team->extra_threads && spin_until(ready, team))
         return -1;
     lock();
     if (team->is_woken)
-        eventfd_read(team->wakeup_fd, &rings);
+        eventfd_read(team->wakeup_fd, &wakeups);
     team->is_woken = false;
     team->leader_waits = !ready(team);
     int descriptor = team->leader_waits ? team->wakeup_fd : -1;
@@ -436,7 +442,7 @@ void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t 
 {
     ParallelLoop *loop = &team->loop;
 
-    /* A loop within a loop has no threads left to share with. */
+    /* A nested loop runs serially, since the outer one has the workers. */
     if (count <= 1 || !team->extra_threads || loop->item) {
         for (size_t index = 0; index < count && !team_stopping(team, 0); index++)
             item(context, index, 0);
@@ -448,11 +454,11 @@ void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t 
     loop->count = count;
     loop->next = 0;
     loop->free_slots = count > (size_t)team->extra_threads ? team->extra_threads : (int)count - 1;
-    offer_and_unlock(team, loop->free_slots);
+    publish_and_unlock(team, loop->free_slots);
     run_items(team, 0);
     lock();
     loop->free_slots = 0;
-    offer_and_unlock(team, 0);
+    publish_and_unlock(team, 0);
     for (int wakeup_fd; (wakeup_fd = prepare_wait(team, workers_have_left)) >= 0;)
         team->leader.wait_readable(wakeup_fd);
     loop->item = NULL;

@@ -1,7 +1,9 @@
 /*
- * A team is the threads that work for one query: some from the process's pool, and its leader.
+ * A thread pool with a task queue and a parallel for-loop.
  *
- * The leader is thread 0. Only it calls these functions, team_stopping aside.
+ * A team is the threads that work for one query: workers lent by the process's pool, and the
+ * leader, which is the backend's own thread and has number 0. Only the leader calls these
+ * functions, except for team_stopping.
  */
 #ifndef HOST_THREAD_POOL_H
 #define HOST_THREAD_POOL_H
@@ -15,7 +17,7 @@ typedef struct Team Team;
 typedef struct Task Task;
 struct Task {
     void (*run)(Task *task, int thread);
-    void (*retire)(Task *task); /* on the leader's thread, afterwards; it may submit or longjmp */
+    void (*retire)(Task *task); /* completion callback, on the leader; may submit or longjmp */
     Task *next;
 };
 
@@ -26,8 +28,8 @@ typedef struct TeamLeader {
 } TeamLeader;
 
 /*
- * The team gets fewer threads than asked for if the system refuses more or another team has the
- * pool. Returns NULL for want of memory or descriptors.
+ * The team gets fewer workers than asked for if the system refuses more threads or another team has
+ * the pool. Returns NULL for want of memory or file descriptors.
  */
 Team *team_create(int extra_threads, TeamLeader leader);
 int team_size(const Team *team); /* the leader included */
@@ -58,10 +60,13 @@ int team_prepare_wait(Team *team);
 void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t index, int thread),
                    void *context);
 
-/* Moves the count of the pool's threads to a total that processes may share; NULL for none. */
+/*
+ * Keeps the pool's threads counted in `total`, which processes may share, and no longer in the
+ * previous one. NULL for none.
+ */
 void thread_pool_count_in(atomic_int *total);
 
-/* Idle threads end now, instead of waiting a while for the next team. */
+/* Makes idle threads exit now, instead of waiting a while for the next team. */
 void thread_pool_dismiss(void);
 
 #endif

@@ -1,4 +1,7 @@
-/* Integer steps whose operands' ranges rule out overflow, and so need no check. */
+/*
+ * Integer arithmetic without overflow checks, where interval arithmetic on the operands' zone maps
+ * rules overflow out. Division by a constant becomes multiplication by its reciprocal.
+ */
 #include "host/expression/methods.h"
 #include "program/dispatch.h"
 #include "program/scalar.h"
@@ -11,7 +14,9 @@ static bool fits_word(Wide number)
     return number == (int64_t)number;
 }
 
-/* If the range fits a word, the step has only its operands' states. */
+/*
+ * Sets the result's range. If that fits a word the step cannot overflow; otherwise returns false.
+ */
 static bool bound_result(Node *node, Wide min, Wide max, uint64_t stride)
 {
     if (!fits_word(min) || !fits_word(max))
@@ -21,7 +26,7 @@ static bool bound_result(Node *node, Wide min, Wide max, uint64_t stride)
     return true;
 }
 
-/* The source times x, plus y. A plain shift only moves the base. */
+/* The source times x, plus y. Adding a constant only moves the frame of reference. */
 static void compute_linear(ExpressionExecutor *executor, Node *node)
 {
     const Vector *source = node_vector(executor, node->source);
@@ -33,7 +38,7 @@ static void compute_linear(ExpressionExecutor *executor, Node *node)
         return;
     }
 
-    int64_t *words = executor_room(executor, sizeof *words);
+    int64_t *words = executor_alloc(executor, sizeof *words);
 
     packed_scale(words, source->low, node->x, node->y, executor->batch.count);
     node->vector.low = packed_of_words(words);
@@ -48,8 +53,8 @@ static void become_linear(Node *node, Node *source, int64_t factor, int64_t adde
 }
 
 #define COMBINE(expression)                                                                        \
-    WITH_LANE(Lane, right.width, {                                                                 \
-        const Lane *restrict data = right.data;                                                    \
+    WITH_WIDTH(Element, right.width, {                                                             \
+        const Element *restrict data = right.data;                                                 \
                                                                                                    \
         EACH_ROW (i, count)                                                                        \
             into[i] = (int64_t)((uint64_t)left[i] expression(base + data[i]));                     \
@@ -86,7 +91,7 @@ static void compute_unchecked(ExpressionExecutor *executor, Node *node)
     const int64_t *words = node_words(executor, left);
     PackedVector packed =
         right->vector.low.width ? right->vector.low : packed_of_words(node_words(executor, right));
-    int64_t *result = executor_room(executor, sizeof *result);
+    int64_t *result = executor_alloc(executor, sizeof *result);
 
     combine_words(result, operation, words, packed, executor->batch.count);
     node->vector =
@@ -141,7 +146,7 @@ void plan_product(Node *node)
         use_method(node, compute_unchecked, 2 * COST_VECTOR);
 }
 
-/* The mask only tames the arbitrary words of rows that have a state. */
+/* The bit mask changes only the arbitrary words of NULL or faulted rows, keeping them in range. */
 VECTOR_LOOP static void divide_words(int64_t *restrict into, const int64_t *restrict words,
                                      uint64_t shift, int64_t divisor, bool remainder, size_t count)
 {
@@ -155,12 +160,12 @@ VECTOR_LOOP static void divide_words(int64_t *restrict into, const int64_t *rest
     }
 }
 
-/* Divides a + y, which is not negative, by x. The quotient counts from the least one. */
+/* Divides a + y, which is not negative, by x. The quotient's base is the least one, in `value`. */
 static void compute_quotient(ExpressionExecutor *executor, Node *node)
 {
     bool remainder = node->step->operation == OP_MODULO;
     const int64_t *words = node_words(executor, node->a);
-    int64_t *result = executor_room(executor, sizeof *result);
+    int64_t *result = executor_alloc(executor, sizeof *result);
 
     divide_words(result, words, node->y, node->x, remainder, executor->batch.count);
     node->vector = (Vector){.low = {result, remainder ? 0 : node->value.low, sizeof *result},
@@ -172,7 +177,7 @@ static Wide floor_quotient(Wide dividend, int64_t divisor)
     return dividend / divisor - (dividend % divisor < 0);
 }
 
-/* Plans floor((a + bias) / divisor), or what that leaves over. */
+/* Plans floor((a + bias) / divisor), or the remainder. */
 static void plan_floor_quotient(Node *node, int64_t divisor, int64_t bias)
 {
     ZoneMap a = node->a->zone_map;

@@ -1,4 +1,7 @@
-/* An executor's memory and its batchs. */
+/*
+ * The expression executor's memory, which is one block with an arena for vectors, and the
+ * operations on a batch's selection mask and selection vector.
+ */
 #include "host/expression/executor.h"
 
 #include <string.h>
@@ -55,7 +58,7 @@ static Node *operand_node(ExpressionExecutor *executor, StepId step)
     return step == NO_STEP ? NULL : &executor->nodes[step];
 }
 
-ExpressionExecutor *executor_create(Shared *shared, int thread)
+ExpressionExecutor *executor_create(JobState *shared, int thread)
 {
     const Program *program = shared->program;
     ExpressionExecutor header = {.shared = shared, .program = program, .thread = thread};
@@ -108,7 +111,7 @@ void executor_start_segment(ExpressionExecutor *executor, Origin source)
 {
     executor->source = source;
     executor->segment_number++;
-    executor->stages_matter = executor->segment_is_dead = false;
+    executor->stages_have_effects = executor->segment_is_pruned = false;
 }
 
 void executor_set_batch(ExpressionExecutor *executor, Batch batch)
@@ -127,7 +130,7 @@ VECTOR_LOOP static void list_rows(uint32_t *restrict rows, const uint16_t *restr
         rows[i] = start + positions[i];
 }
 
-/* The lists may be the same one. */
+/* `into` may be `from`. */
 static void keep_positions(uint32_t *into, const uint32_t *from, const uint16_t *positions,
                            size_t count)
 {

@@ -1,11 +1,16 @@
 /*
- * One thread's interpreter of a program's steps, a batch of rows at a time.
+ * A vectorized expression executor: one thread's interpreter of a program's steps, a batch of rows
+ * at a time.
  *
- * A step is a function of a row and its join matches, so the batch that lists those is the whole
- * state. Steps are computed when something asks for them, and forgotten when the batch changes.
+ * A batch names its rows by a range or a selection vector, with a selection mask on top, and lists
+ * their join matches. A step is a function of a row and its matches, so the batch is the whole
+ * state. Steps are evaluated lazily, and their vectors are cached until the batch changes.
  *
- * The first request in each segment plans the step: from the columns' ranges it derives facts about
- * the step's values, and picks the cheapest method that these allow.
+ * The first request in each segment plans the step: it propagates the columns' zone maps (minimum
+ * and maximum) to the step, and picks the cheapest method, or loop, that the result allows.
+ *
+ * A row's "state" is a byte that is 0 for an ordinary value, and otherwise marks a NULL or a fault,
+ * which is a deferred error. See program/value.h.
  */
 #ifndef HOST_EXPRESSION_EXECUTOR_H
 #define HOST_EXPRESSION_EXECUTOR_H
@@ -24,7 +29,7 @@ typedef struct Vector {
     const Column *dictionary; /* if set, `low` holds the entry numbers of this text column */
 } Vector;
 
-/* What holds for a step throughout a segment, in masked rows too. */
+/* Bounds on a step's values throughout a segment. They hold for masked-out rows too. */
 typedef struct ZoneMap {
     int64_t min; /* of words that have no state */
     int64_t max;
@@ -38,13 +43,13 @@ enum {
     COST_VECTOR = 1,
     COST_GATHER = 4,
     COST_SCALAR = 12,
-    COST_MOST = 1000
+    MAX_COST = 1000
 };
 
 typedef void Method(ExpressionExecutor *executor, Node *node);
 
-/* A step's value for each value of its root, from `min` on, and then perhaps for NULL. */
-typedef struct StepTable {
+/* A step's value for each value of its root (see tabulate.c) from `min` on, and perhaps NULL. */
+typedef struct LookupTable {
     Column *column;
     const Node *root;
     int64_t min;
@@ -52,10 +57,11 @@ typedef struct StepTable {
     bool has_null;
     ZoneMap zone_map;
     size_t missed_rows; /* how many it could have served since it was last built */
-} StepTable;
+} LookupTable;
 
 typedef struct LikeSearch LikeSearch;
 
+/* A step's run-time state: its plan for the current segment, and its vector for the batch. */
 struct Node {
     Vector vector;
     uint64_t computed_in; /* a batch number */
@@ -73,13 +79,13 @@ struct Node {
     uint64_t planned_in; /* a segment number */
     uint64_t tabulated_in;
     unsigned cost;      /* of the step and all that it needs */
-    unsigned root_cost; /* of that, the part after its root */
+    unsigned root_cost; /* the part of `cost` that a look-up table on `root` would save */
 
     bool fixed;   /* it depends on no input */
-    Node *parent; /* the nearest step that it is a function of alone */
-    Node *root;   /* such a step that has few values in this segment */
-    StepTable table;
-    Value scalar; /* while a table is built */
+    Node *parent; /* the nearest step whose value alone determines this one's */
+    Node *root;   /* an ancestor by `parent` that has few distinct values in this segment */
+    LookupTable table;
+    Value scalar; /* its value for one entry, while a look-up table is built */
     LikeSearch *like;
     int64_t max_unpolled_length; /* apply_step polls for a cancel if text `a` is longer */
 };
@@ -87,21 +93,24 @@ struct Node {
 typedef struct Batch {
     size_t count;
     size_t live;          /* rows in the mask */
-    const uint8_t *mask;  /* NULL if all are live */
-    uint32_t start;       /* the rows are consecutive from this one, */
-    const uint32_t *rows; /* unless they are listed */
-    int first_join;       /* matches from this join */
-    int join_count;       /* up to this one exist */
+    const uint8_t *mask;  /* selection mask, a byte a row; NULL if all are live */
+    uint32_t start;       /* the first of consecutive rows, if `rows` is NULL */
+    const uint32_t *rows; /* selection vector: row numbers in the segment */
+    int first_join;       /* the first join that has `matches` */
+    int join_count;       /* one past the last */
     const int32_t *matches[MAX_JOINS];
     struct BatchStore *store;
 } Batch;
 
-/* Where a batch keeps its lists. Each join that multiplies rows makes batchs in one of its own. */
+/*
+ * Buffers for a batch's mask, selection vector and matches. Each join that can multiply rows builds
+ * its output batches in a store of its own.
+ */
 typedef struct BatchStore {
     uint8_t *mask;
     uint32_t *rows;
     int32_t *matches[MAX_JOINS];
-    /* The join's own working lists. */
+    /* For that join: each pair's position in the probe batch, and each probe row's next match. */
     uint16_t *origins;
     int32_t *heads;
 } BatchStore;
@@ -114,49 +123,50 @@ typedef struct Origin {
 } Origin;
 
 /* What all of a job's executors share. */
-typedef struct Shared {
+typedef struct JobState {
     const Program *program;
     JobResources resources;
     size_t batch_rows;
     uint8_t *matched[MAX_JOINS];
     _Atomic unsigned failure;
-    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t boundary; /* no greater first word can win a top-k */
-} Shared;
+    /* The top-k boundary: a row whose first key word is greater cannot be in the result. */
+    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t boundary;
+} JobState;
 
 struct ExpressionExecutor {
-    Shared *shared;
+    JobState *shared;
     const Program *program;
     int thread;
     Node *nodes;
 
     Origin source;
     uint64_t segment_number;
-    size_t batches_left;  /* in this span, the current one included */
-    bool stages_matter;   /* one so far may fault or mark build rows in this segment */
-    bool segment_is_dead; /* no row of it can matter */
+    size_t batches_left;      /* in this span, the current one included */
+    bool stages_have_effects; /* a stage so far may fault or mark build rows in this segment */
+    bool segment_is_pruned;   /* zone maps show that the rest of the segment can be skipped */
 
     Batch batch;
     uint64_t batch_number;
     BatchStore stores[MAX_JOINS + 1];
-    uint16_t *positions; /* these three are free for any stage or sink to use */
+    uint16_t *positions; /* these three are scratch space for any stage or sink */
     uint8_t *flags;
     int64_t *words;
 
     uint8_t *arena; /* the batch's vectors */
     size_t arena_used;
-    Node **region; /* the steps of the table being built */
+    Node **region; /* the steps of the look-up table being built */
 
     void (*consume)(ExpressionExecutor *executor); /* the sink */
     void *sink;
 };
 
 /* Returns NULL for want of memory. */
-ExpressionExecutor *executor_create(Shared *shared, int thread);
+ExpressionExecutor *executor_create(JobState *shared, int thread);
 void executor_destroy(ExpressionExecutor *executor);
 
 void executor_fail(ExpressionExecutor *executor, unsigned failure);
-bool executor_stopping(
-    ExpressionExecutor *executor); /* the query is cancelled, or the job has failed */
+/* True if the query is cancelled, or the job has failed. */
+bool executor_stopping(ExpressionExecutor *executor);
 
 /*
  * The poll for work that can take long within one batch. On thread 0 a cancel leaves by longjmp.
@@ -168,12 +178,15 @@ bool executor_cancelled(ExpressionExecutor *executor);
 void executor_start_segment(ExpressionExecutor *executor, Origin source);
 void executor_set_batch(ExpressionExecutor *executor, Batch batch);
 
-/* Lists the batch's rows at these positions in `store`. If that is its own, they must ascend. */
+/*
+ * Narrows the batch to the rows at these positions, as a selection vector in `store`. If that is
+ * the batch's own store, the positions must ascend.
+ */
 void batch_select(Batch *batch, BatchStore *store, const uint16_t *positions, size_t count);
 
-/* Drops the rows that are not in the mask. */
+/* Turns the mask into a selection vector. That starts a new batch, so cached vectors are lost. */
 void executor_compact(ExpressionExecutor *executor);
-/* Does so if that saves more than it costs, ahead of work of this cost. */
+/* Compacts if that pays, given the cost per row of the work that follows. */
 void executor_compact_for(ExpressionExecutor *executor, unsigned cost);
 /* Masks out the rows that have a state or lack a flag. False if none is left. */
 bool executor_restrict(ExpressionExecutor *executor, const uint8_t *flags, const uint8_t *states);
@@ -184,13 +197,13 @@ bool executor_check(ExpressionExecutor *executor, const uint8_t *states);
 Node *executor_node(ExpressionExecutor *executor, StepId step);
 
 /*
- * Room for a value of this size in each row, until the batch changes. A step may take
+ * Allocates `size` bytes for each row from the arena, until the batch changes. A step may take
  * STEP_BYTES_PER_ROW in all, and the sink SPARE_BYTES_PER_ROW.
  */
 #define STEP_BYTES_PER_ROW 48
 #define SPARE_BYTES_PER_ROW 32
 
-static inline void *executor_room(ExpressionExecutor *executor, size_t size)
+static inline void *executor_alloc(ExpressionExecutor *executor, size_t size)
 {
     void *room = executor->arena + executor->arena_used;
 
@@ -205,6 +218,7 @@ static inline size_t executor_rows_ahead(const ExpressionExecutor *executor)
     return executor->batch.live * executor->batches_left;
 }
 
+/* Evaluates a planned step, at most once for each batch. */
 static inline const Vector *node_vector(ExpressionExecutor *executor, Node *node)
 {
     if (node->computed_in != executor->batch_number) {

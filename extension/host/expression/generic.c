@@ -1,4 +1,8 @@
-/* The method that serves for every strict step: its scalar definition, in a loop of its own. */
+/*
+ * The fallback method for any strict step (NULL in, NULL out): a loop over its scalar definition,
+ * instantiated by macro for each operation. A "careful" loop skips NULL and faulted rows. An
+ * "eager" loop is branch-free, so that the compiler can vectorize it.
+ */
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -102,7 +106,9 @@ static bool reads_text(const Step *step)
     return operation_signature(step->operation).a == SHAPE_TEXT;
 }
 
-/* At most, for each byte of operand `a` and once more. LIKE may try its whole pattern at each. */
+/*
+ * The most work for each byte of operand `a`, and once more. LIKE may try its whole pattern there.
+ */
 static size_t work_per_byte(const Step *step)
 {
     return step->operation == OP_TEXT_LIKE ? step->x + 1 : 1;
@@ -144,7 +150,7 @@ Value apply_step(ExpressionExecutor *executor, const Node *node, Value a, Value 
 
 #define INTERNED_AT_ONCE 1024
 
-/* Masked rows are spared, since the pool keeps what it is given. */
+/* Masked-out rows are skipped, since the pool never frees a string. */
 static __attribute__((noinline)) void loop_intern(ExpressionExecutor *executor,
                                                   const ScalarLoop *loop)
 {
@@ -225,13 +231,13 @@ static __attribute__((noinline)) void run_loop(ExpressionExecutor *executor, Nod
         loop.high[i] = vector.high.data;
         states = merge_states(executor, states, vector.states);
     }
-    loop.result_low = executor_room(executor, sizeof(int64_t));
+    loop.result_low = executor_alloc(executor, sizeof(int64_t));
     node->vector = (Vector){.low = packed_of_words(loop.result_low)};
     if (node->step->shape != SHAPE_WORD || operation == OP_BUILD_COLUMN) {
-        loop.result_high = executor_room(executor, sizeof(int64_t));
+        loop.result_high = executor_alloc(executor, sizeof(int64_t));
         node->vector.high = packed_of_words(loop.result_high);
     }
-    loop.states = executor_room(executor, 1);
+    loop.states = executor_alloc(executor, 1);
     if (states)
         memcpy(loop.states, states, count);
     else
@@ -244,7 +250,7 @@ static __attribute__((noinline)) void run_loop(ExpressionExecutor *executor, Nod
         node->vector.states = loop.states;
 }
 
-/* The operands come first, so that the recursion does not carry the loop's batch. */
+/* The operands come first, so that the recursion does not carry run_loop's large stack frame. */
 static void compute_generic(ExpressionExecutor *executor, Node *node)
 {
     node_vector(executor, node->a);
@@ -289,7 +295,7 @@ static void plan_date_part(Node *node)
         node->zone_map.states |= FAULT_UNFIT;
 }
 
-/* Ranges that hold whatever the operands are. An operation that is not listed may fault. */
+/* Also sets the ranges that hold for any operands. An operation that is not listed may fault. */
 void plan_generic(Node *node)
 {
     Operation operation = node->step->operation;

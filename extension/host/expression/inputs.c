@@ -1,4 +1,8 @@
-/* Steps that read columns, records and matches. Consecutive rows of a column are not copied. */
+/*
+ * The scan's steps, which read columns, records, join matches and build-side columns. Columns keep
+ * their frame-of-reference or dictionary encoding. Consecutive rows are read in place; rows in a
+ * selection vector are gathered.
+ */
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -11,7 +15,7 @@ static PackedVector gather_stream(ExpressionExecutor *executor, const Column *co
     if (!stream->width)
         return (PackedVector){.base = stream->min};
 
-    void *data = executor_room(executor, stream->width);
+    void *data = executor_alloc(executor, stream->width);
 
     packed_gather(data, column_part(column, stream->offset), stream->width, column->rows, index,
                   executor->batch.count);
@@ -28,13 +32,13 @@ Vector gather_column(ExpressionExecutor *executor, const Column *column, PackedV
     if (column->shape == SHAPE_TEXT)
         vector.dictionary = column;
     if (column->nulls) {
-        uint8_t *nulls = executor_room(executor, 1);
+        uint8_t *nulls = executor_alloc(executor, 1);
 
         flags_gather_bits(nulls, column_part(column, column->nulls), column->rows, index, count);
         vector.states = nulls;
     }
     if (column->faults) {
-        uint8_t *faults = executor_room(executor, 1);
+        uint8_t *faults = executor_alloc(executor, 1);
 
         packed_gather(faults, column_part(column, column->faults), 1, column->rows, index, count);
         vector.states = merge_states(executor, vector.states, faults);
@@ -57,7 +61,7 @@ static Vector view_column(ExpressionExecutor *executor, const Column *column, si
     if (column->shape == SHAPE_TEXT)
         vector.dictionary = column;
     if (column->nulls) {
-        uint8_t *nulls = executor_room(executor, 1);
+        uint8_t *nulls = executor_alloc(executor, 1);
 
         flags_from_bits(nulls, column_part(column, column->nulls), start, executor->batch.count);
         vector.states = nulls;
@@ -104,7 +108,7 @@ static void compute_record_word(ExpressionExecutor *executor, Node *node)
     size_t width = executor->source.record_words;
     size_t count = batch->count;
     const int64_t *restrict first = executor->source.records + node->step->x;
-    int64_t *restrict words = executor_room(executor, sizeof *words);
+    int64_t *restrict words = executor_alloc(executor, sizeof *words);
 
     if (batch->rows) {
         EACH_ROW (i, count)
@@ -120,7 +124,7 @@ static void compute_record_word(ExpressionExecutor *executor, Node *node)
 static void compute_record_address(ExpressionExecutor *executor, Node *node)
 {
     const Batch *batch = &executor->batch;
-    int64_t *words = executor_room(executor, sizeof *words);
+    int64_t *words = executor_alloc(executor, sizeof *words);
 
     EACH_ROW (i, batch->count) {
         size_t row = batch->rows ? batch->rows[i] : batch->start + i;
@@ -143,7 +147,7 @@ static void compute_match(ExpressionExecutor *executor, Node *node)
 
     node->vector = (Vector){.low = {matches, 0, sizeof *matches}};
     if (node->zone_map.states) {
-        uint8_t *nulls = executor_room(executor, 1);
+        uint8_t *nulls = executor_alloc(executor, 1);
 
         flag_unmatched(nulls, matches, executor->batch.count);
         node->vector.states = nulls;
@@ -200,13 +204,13 @@ PackedVector safe_index(ExpressionExecutor *executor, const Vector *vector, int6
     if (!vector->states)
         return index;
     if (index.width == 1 && limit <= UINT8_MAX) {
-        uint8_t *bytes = executor_room(executor, 1);
+        uint8_t *bytes = executor_alloc(executor, 1);
 
         fill_absent(bytes, index.data, (uint8_t)index.base, vector->states, (uint8_t)filler, count);
         return packed_of_flags(bytes);
     }
 
-    int64_t *words = executor_room(executor, sizeof *words);
+    int64_t *words = executor_alloc(executor, sizeof *words);
 
     packed_widen_present(words, index, vector->states, filler, count);
     return packed_of_words(words);
@@ -229,7 +233,7 @@ static void compute_build_column(ExpressionExecutor *executor, Node *node)
 
     node->vector = gather_column(executor, column, safe_index(executor, row, 0, column->rows));
     if (row->states && node->vector.states) {
-        uint8_t *states = executor_room(executor, 1);
+        uint8_t *states = executor_alloc(executor, 1);
 
         prefer_states(states, row->states, node->vector.states, executor->batch.count);
         node->vector.states = states;

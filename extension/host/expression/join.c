@@ -1,7 +1,10 @@
 /*
- * A probe finds each row's first build row. Where that is all a row can have, the batch just gains
- * a list of matches. Otherwise the pairs are listed in new batchs, in the order of the probing
- * rows.
+ * The probe side of a vectorized hash join: inner, left, right, semi and anti.
+ *
+ * A probe finds each row's first build row, by direct indexing (a perfect hash) or by linear
+ * probing; host/build_side.c builds the table. If a row needs at most one match and there is no
+ * residual condition, the batch just gains a list of matches. Otherwise the chains of equal keys
+ * are expanded into new batches of (probe row, build row) pairs, in the order of the probe rows.
  */
 #include <string.h>
 
@@ -99,7 +102,7 @@ VECTOR_LOOP static void unmatch_absent(int32_t *restrict heads, const uint8_t *r
         heads[i] |= -(int32_t)(states[i] != 0);
 }
 
-/* False if a key has a fault. */
+/* Sets `heads` to each row's first build row, or NOT_FOUND. False if a key has a fault. */
 static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads)
 {
     for (uint32_t word = 0; word < join->table->key_count; word++) {
@@ -117,7 +120,9 @@ static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads
     return true;
 }
 
-/* Several threads mark the same rows, so each reads before it writes. */
+/*
+ * Marks a right join's matched build rows. Threads share the marks, so each reads before writing.
+ */
 static void mark_matches(ExpressionExecutor *executor, int join)
 {
     const Batch *batch = &executor->batch;
@@ -164,15 +169,18 @@ static bool join_in_place(ExpressionExecutor *executor, const Join *join)
     return true;
 }
 
-/* How far the listing of pairs has come. */
+/* A cursor over one probe batch's pairs, which may fill several output batches. */
 typedef struct Pairing {
     Batch probing;
     BatchStore *store;
-    size_t row;         /* the probing row; its entry in `heads` is its next build row */
-    size_t last_passed; /* the latest probing row with a pair that passed */
+    size_t row;         /* the probe row; its entry in `heads` is its next build row */
+    size_t last_passed; /* the latest probe row with a pair that passed the residual */
 } Pairing;
 
-/* In a left or anti join, a row's pairs end with one for NULL, which counts if no other does. */
+/*
+ * Lists up to `capacity` more pairs. In a left or anti join, a row's pairs end with a NULL-extended
+ * one, which filter_pairs keeps only if none of the others passes.
+ */
 static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
 {
     const int32_t *next = join_table_next(join->table);
@@ -215,8 +223,10 @@ static void enter_pairs(ExpressionExecutor *executor, const Join *join, const Pa
     executor_set_batch(executor, batch);
 }
 
-/* Masks out the pairs that do not count. False if none is left. */
-static bool judge_pairs(ExpressionExecutor *executor, const Join *join, Pairing *pairing)
+/*
+ * Masks out the pairs that the residual condition or the join type rejects. False if none is left.
+ */
+static bool filter_pairs(ExpressionExecutor *executor, const Join *join, Pairing *pairing)
 {
     const int32_t *matches = executor->batch.matches[join->number];
     const uint16_t *origins = pairing->store->origins;
@@ -265,13 +275,13 @@ static void join_in_pairs(ExpressionExecutor *executor, const Join *join, int st
     if (!probe(executor, join, pairing.store->heads))
         return;
     pairing.probing = executor->batch;
-    while (!executor->segment_is_dead && !executor_stopping(executor)) {
+    while (!executor->segment_is_pruned && !executor_stopping(executor)) {
         size_t count = list_pairs(join, &pairing, executor->shared->batch_rows);
 
         if (!count)
             return;
         enter_pairs(executor, join, &pairing, count);
-        if (!judge_pairs(executor, join, &pairing))
+        if (!filter_pairs(executor, join, &pairing))
             continue;
         if (join->kind == HASH_JOIN_RIGHT)
             mark_matches(executor, join->number);
@@ -287,11 +297,11 @@ bool run_join(ExpressionExecutor *executor, int stage)
     Join join = {number, spec->kind, spec->residual, join_table_of(program, number)};
     unsigned cost = join.table->direct ? COST_GATHER : 4 * COST_SCALAR;
 
-    executor->stages_matter |= join.kind == HASH_JOIN_RIGHT || join.residual != NO_STEP;
+    executor->stages_have_effects |= join.kind == HASH_JOIN_RIGHT || join.residual != NO_STEP;
     for (int word = 0; word < spec->key_count; word++) {
         join.keys[word] = executor_node(executor, spec->keys[word]);
         cost += join.keys[word]->cost;
-        executor->stages_matter |= (join.keys[word]->zone_map.states & FAULT_ANY) != 0;
+        executor->stages_have_effects |= (join.keys[word]->zone_map.states & FAULT_ANY) != 0;
     }
     if (join.residual != NO_STEP || !(join.table->unique || hash_join_tests_existence(join.kind))) {
         join_in_pairs(executor, &join, stage);

@@ -1,6 +1,10 @@
 /*
- * LIKE over a dictionary that is too long to tabulate. A pattern's longest literal must occur in
- * any match, so the entries' bytes are searched for it all at once, with a bit for each place.
+ * LIKE by SIMD substring search, for a dictionary that is too long for a look-up table.
+ *
+ * Any match contains the pattern's longest literal (the needle). So all the dictionary's bytes are
+ * searched for it in one pass, giving a bitmap with a bit for each byte position (a place). A row
+ * is a candidate if a bit is set within its entry. The full matcher then confirms the candidates,
+ * unless the pattern is just %needle%.
  */
 #include <string.h>
 
@@ -8,8 +12,7 @@
 #include "program/dispatch.h"
 #include "program/scalar.h"
 
-/* The search compares this many of the literal's bytes; entries that pass may need a second look.
- */
+/* The needle is cut to this many bytes; `confirm` checks the rest. */
 #define NEEDLE_BYTES 8
 #define BLOCK_BYTES 4096
 #define MAX_SEARCHED_BYTES ((size_t)16 << 20)
@@ -133,7 +136,7 @@ static void confirm(ExpressionExecutor *executor, const Node *node, uint8_t *fla
                     const int64_t *entries)
 {
     Operands in = {.step = node->step, .table = node_table(executor, node)};
-    uint16_t *positions = executor_room(executor, sizeof(int64_t));
+    uint16_t *positions = executor_alloc(executor, sizeof(int64_t));
     size_t candidates = flags_positions(positions, flags, executor->batch.count);
 
     EACH_ROW (i, candidates) {
@@ -154,11 +157,11 @@ static void compute_like(ExpressionExecutor *executor, Node *node)
     const Vector *text = node_vector(executor, node->a);
     const Column *column = text->dictionary;
     LikeSearch *search = node->like;
-    int64_t *entries = executor_room(executor, sizeof *entries);
-    uint8_t *flags = executor_room(executor, 1);
+    int64_t *entries = executor_alloc(executor, sizeof *entries);
+    uint8_t *flags = executor_alloc(executor, 1);
     size_t count = executor->batch.count;
     size_t size = entry_starts(column)[column->entries];
-    /* Between polls. At worst one entry has all the bytes, and every row refers to it. */
+    /* Rows between polls. At worst one entry has all the bytes, and every row refers to it. */
     size_t rows = WORK_BETWEEN_POLLS / (size / PLACES_PER_WORD + 1);
 
     if (search->searched_in != executor->segment_number && !executor_cancelled(executor)) {

@@ -1,4 +1,8 @@
-/* Comparisons, truth values and choices. A truth value is a flag a row. */
+/*
+ * Vectorized predicates and conditionals: comparisons, three-valued AND and OR, NULL tests, and
+ * CASE and COALESCE by branch-free blending. A boolean vector has a byte a row. A comparison with a
+ * constant is a range test on the packed data, which the zone map may decide outright.
+ */
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -12,7 +16,7 @@ static bool is_truth(ZoneMap zone_map)
 static const uint8_t *test_range(ExpressionExecutor *executor, const Vector *vector, int64_t low,
                                  int64_t high)
 {
-    uint8_t *flags = executor_room(executor, 1);
+    uint8_t *flags = executor_alloc(executor, 1);
 
     packed_test_range(flags, vector->low, low, high, executor->batch.count);
     return flags;
@@ -63,7 +67,7 @@ static void compute_comparison(ExpressionExecutor *executor, Node *node)
 {
     const int64_t *left = node_words(executor, node->a);
     const int64_t *right = node_words(executor, node->b);
-    uint8_t *flags = executor_room(executor, 1);
+    uint8_t *flags = executor_alloc(executor, 1);
 
     compare_words(flags, node->step->operation == OP_EQUAL, left, right, executor->batch.count);
     node->vector =
@@ -113,7 +117,7 @@ static void compute_check(ExpressionExecutor *executor, Node *node)
     const Vector *source = node_vector(executor, node->a);
     size_t count = executor->batch.count;
     const uint8_t *within = test_range(executor, source, node->step->x, node->step->y);
-    uint8_t *states = executor_room(executor, 1);
+    uint8_t *states = executor_alloc(executor, 1);
 
     fault_unless(states, within, states_or_zeros(source), node->step->fault, count);
     node->vector =
@@ -135,13 +139,13 @@ void plan_check(Node *node)
     use_method(node, compute_check, COST_VECTOR);
 }
 
-typedef struct Verdicts {
-    const uint8_t *decisive; /* flags: false for AND, true for OR */
+typedef struct LogicOperand {
+    const uint8_t *decisive; /* flags the rows that decide the result: false in AND, true in OR */
     const uint8_t *states;
-} Verdicts;
+} LogicOperand;
 
-VECTOR_LOOP static void connect(uint8_t *restrict flags, uint8_t *restrict states, Verdicts a,
-                                Verdicts b, uint8_t inverted, size_t count)
+VECTOR_LOOP static void connect(uint8_t *restrict flags, uint8_t *restrict states, LogicOperand a,
+                                LogicOperand b, uint8_t inverted, size_t count)
 {
     if (!states) {
         EACH_ROW (i, count)
@@ -162,10 +166,10 @@ static void compute_connective(ExpressionExecutor *executor, Node *node)
     int64_t decisive = node->step->operation == OP_OR;
     const Vector *a = node_vector(executor, node->a);
     const Vector *b = node_vector(executor, node->b);
-    Verdicts first = {test_range(executor, a, decisive, decisive), states_or_zeros(a)};
-    Verdicts second = {test_range(executor, b, decisive, decisive), states_or_zeros(b)};
-    uint8_t *flags = executor_room(executor, 1);
-    uint8_t *states = a->states || b->states ? executor_room(executor, 1) : NULL;
+    LogicOperand first = {test_range(executor, a, decisive, decisive), states_or_zeros(a)};
+    LogicOperand second = {test_range(executor, b, decisive, decisive), states_or_zeros(b)};
+    uint8_t *flags = executor_alloc(executor, 1);
+    uint8_t *states = a->states || b->states ? executor_alloc(executor, 1) : NULL;
 
     connect(flags, states, first, second, !decisive, executor->batch.count);
     node->vector = (Vector){.low = packed_of_flags(flags), .states = states};
@@ -202,8 +206,8 @@ static void compute_state_test(ExpressionExecutor *executor, Node *node)
 
     node->vector = (Vector){.low = {states, 0, states != NULL}};
     if (states && node->zone_map.states) {
-        uint8_t *nulls = executor_room(executor, 1);
-        uint8_t *faults = executor_room(executor, 1);
+        uint8_t *nulls = executor_alloc(executor, 1);
+        uint8_t *faults = executor_alloc(executor, 1);
 
         split_states(nulls, faults, states, executor->batch.count);
         node->vector = (Vector){.low = packed_of_flags(nulls), .states = faults};
@@ -232,13 +236,13 @@ void node_flag_true(ExpressionExecutor *executor, Node *node, uint8_t *flags)
         flags[i] ^= 1;
 }
 
-/* The three choosing operations take `b` in the flagged rows, and this in the others. */
+/* SELECT, COALESCE and RESCUE take `b` in the flagged rows, and this operand in the others. */
 static Node *fallback_of(const Node *node)
 {
     return node->step->operation == OP_SELECT ? node->c : node->a;
 }
 
-/* Gives the flags, and their count. */
+/* Flags the rows that take `b`, and returns their count. */
 static size_t flag_choices(ExpressionExecutor *executor, const Node *node, uint8_t *flags)
 {
     const Vector *a = node_vector(executor, node->a);
@@ -278,7 +282,7 @@ VECTOR_LOOP static void blend_bytes(uint8_t *restrict into, const uint8_t *restr
 static PackedVector blend_packed(ExpressionExecutor *executor, const uint8_t *flags,
                                  PackedVector flagged, PackedVector otherwise)
 {
-    int64_t *words = executor_room(executor, sizeof *words);
+    int64_t *words = executor_alloc(executor, sizeof *words);
 
     blend_words(words, flags, flagged.data, otherwise.data, executor->batch.count);
     return packed_of_words(words);
@@ -299,7 +303,7 @@ static __attribute__((noinline)) void blend(ExpressionExecutor *executor, Node *
     if (is_absent(node->b) || is_absent(fallback)) {
         *result = is_absent(fallback) ? node->b->vector : fallback->vector;
     } else if (node->step->shape == SHAPE_WORD && node->b->zone_map.constant) {
-        int64_t *words = executor_room(executor, sizeof *words);
+        int64_t *words = executor_alloc(executor, sizeof *words);
 
         packed_widen_present(words, fallback->vector.low, flags, node->b->value.low,
                              executor->batch.count);
@@ -314,7 +318,7 @@ static __attribute__((noinline)) void blend(ExpressionExecutor *executor, Node *
     }
     result->states = NULL;
     if (node->zone_map.states && (node->b->vector.states || fallback->vector.states)) {
-        uint8_t *states = executor_room(executor, 1);
+        uint8_t *states = executor_alloc(executor, 1);
 
         blend_bytes(states, flags, states_or_zeros(&node->b->vector),
                     states_or_zeros(&fallback->vector), executor->batch.count);
@@ -336,7 +340,7 @@ static void compute_choice(ExpressionExecutor *executor, Node *node)
 {
     Node *fallback = fallback_of(node);
     size_t count = executor->batch.count;
-    uint8_t *flags = executor_room(executor, 1);
+    uint8_t *flags = executor_alloc(executor, 1);
 
     node_vector(executor, node->a);
 
@@ -351,7 +355,7 @@ static void compute_choice(ExpressionExecutor *executor, Node *node)
     }
     if (node->step->operation == OP_SELECT && node->a->vector.states &&
         (node->a->zone_map.states & FAULT_ANY)) {
-        uint8_t *states = executor_room(executor, 1);
+        uint8_t *states = executor_alloc(executor, 1);
 
         prefer_faults(states, node->a->vector.states, states_or_zeros(&node->vector), count);
         node->vector.states = states;

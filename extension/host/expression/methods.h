@@ -1,6 +1,7 @@
 /*
- * The planning of steps, by family. Each function is given a node whose operands are planned and
- * not all constant, and which is set up for the generic method. It improves on that if it can.
+ * Chooses a specialized vector loop (a method) for a step, by family of operations. Each plan_
+ * function is given a node whose operands are planned and not all constant, and which is set up for
+ * the generic method. It narrows the node's zone map and picks a faster method if it can.
  */
 #ifndef HOST_EXPRESSION_METHODS_H
 #define HOST_EXPRESSION_METHODS_H
@@ -22,10 +23,11 @@ void plan_choice(Node *node);
 void plan_like(ExpressionExecutor *executor, Node *node);
 void plan_generic(Node *node);
 
-/* Finds each node's parent, once. */
+/* Sets each node's `parent` and `fixed`, which do not depend on the segment. */
 void find_parents(Node *nodes, int count);
+/* The ancestor whose values would index the node's look-up table in this segment, or NULL. */
 Node *choose_root(ExpressionExecutor *executor, const Node *node);
-/* Replaces the steps between a node and its root by a table, if that pays. */
+/* Replaces the steps between a node and its root by a look-up table, if that pays. */
 void tabulate(ExpressionExecutor *executor, Node *node);
 
 /* What the families share. */
@@ -33,6 +35,7 @@ void become_constant(Node *node, Value value);
 void become_copy(Node *node, Node *source);
 void use_method(Node *node, Method *method, unsigned cost);
 void set_range(Node *node, int64_t min, int64_t max, uint64_t stride);
+/* The greatest common divisor. */
 uint64_t common_stride(uint64_t left, uint64_t right);
 
 static inline bool is_word_constant(const Node *node)
@@ -53,7 +56,7 @@ static inline const void *node_table(const ExpressionExecutor *executor, const N
 /* A caller of apply_step must poll after this many calls. */
 #define STEPS_BETWEEN_POLLS 1024
 
-/* One row of a step that is not an input, INTERN aside. It polls for a cancel on long text. */
+/* Evaluates one row of a step that is INTERN or not an input. Polls for a cancel on long text. */
 Value apply_step(ExpressionExecutor *executor, const Node *node, Value a, Value b, Value c);
 int64_t max_unpolled_length(const Step *step);
 

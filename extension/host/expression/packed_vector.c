@@ -1,4 +1,7 @@
-/* The loops are plain C for the compiler to vectorise, but for what it cannot express. */
+/*
+ * SIMD loops over frame-of-reference vectors and selection masks. They are plain C for the compiler
+ * to vectorize, except for shuffles and bit extraction, which it cannot derive.
+ */
 #include "host/expression/packed_vector.h"
 
 #include <string.h>
@@ -24,8 +27,8 @@ VECTOR_LOOP void packed_widen(int64_t *restrict into, PackedVector packed, size_
             into[i] = packed.base;
         return;
     }
-    WITH_LANE(Lane, packed.width, {
-        const Lane *data = packed.data;
+    WITH_WIDTH(Element, packed.width, {
+        const Element *data = packed.data;
 
         EACH_ROW (i, count)
             into[i] = (int64_t)(base + data[i]);
@@ -41,8 +44,8 @@ VECTOR_LOOP void packed_scale(int64_t *restrict into, PackedVector packed, int64
         packed_widen(into, (PackedVector){.base = (int64_t)start}, count);
         return;
     }
-    WITH_LANE(Lane, packed.width, {
-        const Lane *data = packed.data;
+    WITH_WIDTH(Element, packed.width, {
+        const Element *data = packed.data;
 
         if (factor == -1) {
             EACH_ROW (i, count)
@@ -64,8 +67,8 @@ VECTOR_LOOP void packed_widen_present(int64_t *restrict into, PackedVector packe
             into[i] = absent[i] ? filler : (int64_t)base;
         return;
     }
-    WITH_LANE(Lane, packed.width, {
-        const Lane *data = packed.data;
+    WITH_WIDTH(Element, packed.width, {
+        const Element *data = packed.data;
 
         EACH_ROW (i, count) {
             int64_t word = (int64_t)(base + data[i]);
@@ -82,8 +85,8 @@ VECTOR_LOOP void packed_measure(PackedVector packed, size_t count, int64_t *min,
     int64_t most = packed.width ? INT64_MIN : packed.base;
 
     if (packed.width)
-        WITH_LANE(Lane, packed.width, {
-            const Lane *data = packed.data;
+        WITH_WIDTH(Element, packed.width, {
+            const Element *data = packed.data;
 
             EACH_ROW (i, count) {
                 int64_t word = (int64_t)(base + data[i]);
@@ -112,13 +115,13 @@ VECTOR_LOOP void packed_test_range(uint8_t *restrict flags, PackedVector packed,
         memset(flags, first <= last, count);
         return;
     }
-    WITH_LANE(Lane, packed.width, {
-        const Lane *restrict data = packed.data;
-        Lane start = (Lane)first;
-        Lane span = (Lane)(last - first);
+    WITH_WIDTH(Element, packed.width, {
+        const Element *restrict data = packed.data;
+        Element start = (Element)first;
+        Element span = (Element)(last - first);
 
         EACH_ROW (i, count)
-            flags[i] = (Lane)(data[i] - start) <= span;
+            flags[i] = (Element)(data[i] - start) <= span;
     });
 }
 
@@ -154,7 +157,7 @@ void packed_gather(void *into, const void *source, unsigned width, size_t source
     if (width == 1 && index.width == 1 && source_count <= SHUFFLE_BYTES) {
         shuffle_bytes(into, source, index.data, (uint8_t)index.base, count);
     } else if (index.width) {
-        WITH_LANE(Element, width, WITH_LANE(Index, index.width, GATHER(Element, Index)));
+        WITH_WIDTH(Element, width, WITH_WIDTH(Index, index.width, GATHER(Element, Index)));
     } else {
         EACH_ROW (i, count)
             memcpy((uint8_t *)into + i * width, (const void *)origin, width);
@@ -200,7 +203,7 @@ VECTOR_LOOP void flags_gather_bits(uint8_t *restrict flags, const uint8_t *restr
 {
     uint64_t base = index.base;
 
-    /* Spreading all the bits first costs less than picking each, unless most are not wanted. */
+    /* Unpacking the whole bitmap first beats testing single bits, unless most are not wanted. */
     if (!index.width) {
         memset(flags, bits[base / 8] >> base % 8 & 1, count);
     } else if (bit_count <= MAX_BATCH_ROWS && bit_count <= 4 * count) {
@@ -209,7 +212,7 @@ VECTOR_LOOP void flags_gather_bits(uint8_t *restrict flags, const uint8_t *restr
         flags_from_bits(spread, bits, 0, bit_count < SHUFFLE_BYTES ? SHUFFLE_BYTES : bit_count);
         packed_gather(flags, spread, 1, bit_count, index, count);
     } else {
-        WITH_LANE(Index, index.width, {
+        WITH_WIDTH(Index, index.width, {
             const Index *restrict at = index.data;
 
             EACH_ROW (i, count)

@@ -1,13 +1,15 @@
 /*
- * PackedVector are a batch's words, as narrow as their source left them; flags are a byte a row, 0
- * or 1. These are the loops over both that know nothing of programs.
+ * Vector primitives over frame-of-reference encoded integers, and over selection masks.
+ *
+ * A PackedVector holds a batch's 64-bit words as a base plus unsigned distances, as narrow as their
+ * source left them. Flags are a byte a row, 0 or 1. These loops know nothing of programs.
  */
 #ifndef HOST_EXPRESSION_PACKED_VECTOR_H
 #define HOST_EXPRESSION_PACKED_VECTOR_H
 
 #include "program/portable.h"
 
-/* A VECTOR_LOOP can only inline what is forced on it. */
+/* A VECTOR_LOOP is cloned for several CPU levels, and inlines only what is always_inline. */
 #define LOOP_BODY static inline __attribute__((always_inline, unused))
 
 /* Counts of rows fit 16 bits, and so do positions in a batch. */
@@ -20,20 +22,20 @@ typedef struct PackedVector {
     unsigned width; /* 0 (all are `base`), 1, 2, 4 or 8 */
 } PackedVector;
 
-/* Runs the statement with `Lane` as the unsigned type of this width, which is not 0. */
-#define WITH_LANE(Lane, width, ...)                                                                \
+/* Runs the statement with `Element` as the unsigned type of this width, which is not 0. */
+#define WITH_WIDTH(Element, width, ...)                                                            \
     do {                                                                                           \
         if ((width) == 1) {                                                                        \
-            typedef uint8_t Lane;                                                                  \
+            typedef uint8_t Element;                                                               \
             __VA_ARGS__;                                                                           \
         } else if ((width) == 2) {                                                                 \
-            typedef uint16_t Lane;                                                                 \
+            typedef uint16_t Element;                                                              \
             __VA_ARGS__;                                                                           \
         } else if ((width) == 4) {                                                                 \
-            typedef uint32_t Lane;                                                                 \
+            typedef uint32_t Element;                                                              \
             __VA_ARGS__;                                                                           \
         } else {                                                                                   \
-            typedef uint64_t Lane;                                                                 \
+            typedef uint64_t Element;                                                              \
             __VA_ARGS__;                                                                           \
         }                                                                                          \
     } while (0)
@@ -55,7 +57,7 @@ LOOP_BODY int64_t packed_word(PackedVector packed, size_t row)
     uint64_t distance = 0;
 
     if (packed.width)
-        WITH_LANE(Lane, packed.width, distance = ((const Lane *)packed.data)[row]);
+        WITH_WIDTH(Element, packed.width, distance = ((const Element *)packed.data)[row]);
     return (int64_t)((uint64_t)packed.base + distance);
 }
 
@@ -75,6 +77,7 @@ void packed_widen(int64_t *into, PackedVector packed, size_t count);
 void packed_widen_present(int64_t *into, PackedVector packed, const uint8_t *absent, int64_t filler,
                           size_t count);
 void packed_measure(PackedVector packed, size_t count, int64_t *min, int64_t *max);
+/* Flags the words from `low` to `high` inclusive, comparing at the packed width. */
 void packed_test_range(uint8_t *flags, PackedVector packed, int64_t low, int64_t high,
                        size_t count);
 
@@ -101,10 +104,12 @@ void flags_to_bits(uint8_t *bits, const uint8_t *flags, size_t count); /* a mult
 size_t flags_restrict(uint8_t *into, const uint8_t *flags, const uint8_t *mask,
                       const uint8_t *states, size_t count);
 
-/* Lists the set flags. It may write 16 positions too many. */
+/*
+ * Turns a mask into a selection vector, and returns its length. It may write 16 entries too many.
+ */
 size_t flags_positions(uint16_t *positions, const uint8_t *flags, size_t count);
 
-/* All the states of the rows in `mask`, or of every row if that is NULL. */
+/* The bitwise OR of the states of the rows in `mask`, or of every row if that is NULL. */
 unsigned states_union(const uint8_t *states, const uint8_t *mask, size_t count);
 
 #endif

@@ -1,4 +1,7 @@
-/* Plans steps on demand, operands first, and holds what the families of methods share. */
+/*
+ * Specializes steps for a segment, on demand and operands first: propagates zone maps, folds
+ * constants and picks each step's method. Also has the helpers that the methods share.
+ */
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -10,7 +13,7 @@ static void compute_constant(ExpressionExecutor *executor, Node *node)
     node->vector = (Vector){.low.base = node->value.low, .high.base = node->value.high};
     if (node->value.state)
         node->vector.states =
-            memset(executor_room(executor, 1), node->value.state, executor->batch.count);
+            memset(executor_alloc(executor, 1), node->value.state, executor->batch.count);
 }
 
 void become_constant(Node *node, Value value)
@@ -124,7 +127,7 @@ static void tabulate_once(ExpressionExecutor *executor, Node *node)
 
 static unsigned add_costs(unsigned left, unsigned right)
 {
-    return left + right < COST_MOST ? left + right : COST_MOST;
+    return left + right < MAX_COST ? left + right : MAX_COST;
 }
 
 static __attribute__((noinline)) void plan_step(ExpressionExecutor *executor, Node *node)
@@ -140,7 +143,7 @@ static __attribute__((noinline)) void plan_step(ExpressionExecutor *executor, No
     for (int i = 0; i < 3; i++) {
         if (!operands[i])
             continue;
-        /* A chain of steps on one root ends here, so this is where a table of it would serve. */
+        /* A chain of steps with one root ends at this operand, so a look-up table belongs there. */
         if (!node->root || operands[i]->root != node->root)
             tabulate_once(executor, operands[i]);
         else
@@ -164,7 +167,7 @@ static __attribute__((noinline)) void plan_step(ExpressionExecutor *executor, No
     node->cost = node->zone_map.constant ? 0 : add_costs(cost, node->cost);
 }
 
-/* The recursion can be as deep as the program is long, so its batch is kept small. */
+/* The recursion can be as deep as the program is long, so its stack frame is kept small. */
 static void plan(ExpressionExecutor *executor, Node *node)
 {
     if (!node || node->planned_in == executor->segment_number)
@@ -192,17 +195,17 @@ static const int64_t *widen(ExpressionExecutor *executor, PackedVector packed)
     if (packed.width == sizeof(int64_t) && !packed.base)
         return packed.data;
 
-    int64_t *words = executor_room(executor, sizeof *words);
+    int64_t *words = executor_alloc(executor, sizeof *words);
 
     packed_widen(words, packed, executor->batch.count);
     return words;
 }
 
-/* Turns entry numbers into addresses, and leaves the lengths in the vector. */
+/* Decodes dictionary entry numbers into addresses, and leaves the lengths in the vector. */
 static const int64_t *look_up_entries(ExpressionExecutor *executor, Vector *vector)
 {
-    int64_t *addresses = executor_room(executor, sizeof *addresses);
-    int64_t *lengths = executor_room(executor, sizeof *lengths);
+    int64_t *addresses = executor_alloc(executor, sizeof *addresses);
+    int64_t *lengths = executor_alloc(executor, sizeof *lengths);
     const Column *column = vector->dictionary;
     size_t count = executor->batch.count;
 
@@ -248,7 +251,7 @@ const uint8_t *merge_states(ExpressionExecutor *executor, const uint8_t *left, c
     if (!left || !right || left == right)
         return left ? left : right;
 
-    uint8_t *states = executor_room(executor, 1);
+    uint8_t *states = executor_alloc(executor, 1);
 
     unite(states, left, right, executor->batch.count);
     return states;

@@ -1,4 +1,8 @@
-/* Filters only clear flags in the batch's mask. Whoever comes next decides whether to compact. */
+/*
+ * The pipeline's driver, and its filters. A filter first consults its zone map, which may pass the
+ * whole batch or prune the segment. Otherwise it only clears flags in the selection mask; the next
+ * operator decides whether to compact that into a selection vector.
+ */
 #include "host/expression/stages.h"
 
 #include <stdatomic.h>
@@ -31,9 +35,9 @@ static bool run_filter(ExpressionExecutor *executor, Stage stage)
         stage.high = atomic_load_explicit(&executor->shared->boundary, memory_order_relaxed);
     }
     if (zone_map.states & FAULT_ANY) {
-        executor->stages_matter = true;
+        executor->stages_have_effects = true;
     } else if (is_range && (zone_map.max < stage.low || zone_map.min > stage.high)) {
-        executor->segment_is_dead = !executor->stages_matter;
+        executor->segment_is_pruned = !executor->stages_have_effects;
         return false;
     } else if (is_range && !zone_map.states && stage.low <= zone_map.min &&
                zone_map.max <= stage.high) {
@@ -71,7 +75,7 @@ void run_rows(ExpressionExecutor *executor, size_t start, size_t stop)
     size_t batch_rows = executor->shared->batch_rows;
 
     executor->batches_left = (stop - start + batch_rows - 1) / batch_rows;
-    for (; start < stop && !executor->segment_is_dead && !executor_stopping(executor);
+    for (; start < stop && !executor->segment_is_pruned && !executor_stopping(executor);
          start += batch_rows, executor->batches_left--) {
         size_t count = stop - start < batch_rows ? stop - start : batch_rows;
 

@@ -1,6 +1,7 @@
 /*
- * Steps that are a function of one dictionary, or of one word with a narrow range, are computed
- * once for each value of that root, and then looked up. A table of a word outlives the segment.
+ * Memoization by look-up table. An expression that depends only on one dictionary-encoded column,
+ * or on one integer with a narrow range (its root), is evaluated once for each value of the root,
+ * and rows then look their result up. A table on an integer root is reused by later segments.
  */
 #include <string.h>
 
@@ -77,7 +78,7 @@ Node *choose_root(ExpressionExecutor *executor, const Node *node)
     return inherited ? parent->root : NULL;
 }
 
-/* Lists, in order, the steps after the root that the node needs. */
+/* Lists in `region`, in evaluation order, the steps between the root and the node. */
 static size_t list_region(ExpressionExecutor *executor, Node *node, Node *root)
 {
     Node **end = executor->region + executor->program->step_count;
@@ -112,7 +113,7 @@ static Value scalar_of(const Node *operand)
 }
 
 /* False if the query is cancelled. */
-static bool fill_table(ExpressionExecutor *executor, Node *node, const StepTable *table,
+static bool fill_table(ExpressionExecutor *executor, Node *node, const LookupTable *table,
                        int64_t *words, uint8_t *states, size_t rows)
 {
     Node *root = node->root;
@@ -158,7 +159,7 @@ static ZoneMap table_zone_map(const Column *column, const int64_t *words, const 
 }
 
 /* A table only saves time, so a want of memory is no failure. */
-static bool build_table(ExpressionExecutor *executor, Node *node, StepTable table)
+static bool build_table(ExpressionExecutor *executor, Node *node, LookupTable table)
 {
     Memory *scratch = executor->shared->resources.scratch;
     size_t rows = (size_t)(table.max - table.min) + 1 + table.has_null;
@@ -192,10 +193,10 @@ static void compute_from_table(ExpressionExecutor *executor, Node *node)
                                  safe_index(executor, &index, column->rows - 1, column->rows));
 }
 
-/* Ranges that differ a little from segment to segment soon settle on one table. */
-static StepTable widened(StepTable wanted, const StepTable *old)
+/* Covers the old table's range too, so that similar segments soon share one table. */
+static LookupTable widened(LookupTable wanted, const LookupTable *old)
 {
-    StepTable both = wanted;
+    LookupTable both = wanted;
 
     both.min = old->min < wanted.min ? old->min : wanted.min;
     both.max = old->max > wanted.max ? old->max : wanted.max;
@@ -205,15 +206,16 @@ static StepTable widened(StepTable wanted, const StepTable *old)
     return both;
 }
 
+/* Reuses the node's table, or builds one once enough rows would use it. False if there is none. */
 static bool provide_table(ExpressionExecutor *executor, Node *node)
 {
     const Node *root = node->root;
     const Column *dictionary = dictionary_of(executor, root);
-    StepTable *old = &node->table;
-    StepTable wanted = {.root = root,
-                        .min = dictionary ? 0 : root->zone_map.min,
-                        .max = dictionary ? dictionary->entries - 1 : root->zone_map.max,
-                        .has_null = root->zone_map.states != 0};
+    LookupTable *old = &node->table;
+    LookupTable wanted = {.root = root,
+                          .min = dictionary ? 0 : root->zone_map.min,
+                          .max = dictionary ? dictionary->entries - 1 : root->zone_map.max,
+                          .has_null = root->zone_map.states != 0};
 
     if (dictionary) {
         old->missed_rows = 0;
@@ -233,7 +235,7 @@ void tabulate(ExpressionExecutor *executor, Node *node)
         !provide_table(executor, node))
         return;
 
-    /* A table may cover more than this segment has, and facts must only ever narrow. */
+    /* A table may cover more values than this segment has, and a zone map must only narrow. */
     ZoneMap zone_map = node->table.zone_map;
 
     if (node->zone_map.min <= zone_map.min && zone_map.max <= node->zone_map.max)

@@ -1,4 +1,8 @@
-/* A NULL becomes its accumulator's identity where there is one, so these loops need not branch. */
+/*
+ * Aggregate updates by scatter: a typed loop for each kind of accumulator folds each row into its
+ * group's state. A NULL becomes the accumulator's identity where there is one, so that the loop
+ * need not branch.
+ */
 #include "host/sink/accumulate.h"
 
 #include "program/accumulator.h"
@@ -23,8 +27,8 @@ bool sums_fit(ExpressionExecutor *executor, const Node *value)
     return min >= -SMALL_ADDEND && max <= SMALL_ADDEND;
 }
 
-PackedVector present_packed(ExpressionExecutor *executor, const Accumulator *accumulator,
-                            const Node *value)
+PackedVector nulls_to_identity(ExpressionExecutor *executor, const Accumulator *accumulator,
+                               const Node *value)
 {
     int64_t *room = executor->words;
     const Vector *vector = &value->vector;
@@ -70,8 +74,8 @@ static void scatter_count(const uint8_t *restrict states, int64_t *restrict word
 }
 
 #define SCATTER(update)                                                                            \
-    WITH_LANE(Lane, packed.width, {                                                                \
-        const Lane *restrict data = packed.data;                                                   \
+    WITH_WIDTH(Element, packed.width, {                                                            \
+        const Element *restrict data = packed.data;                                                \
                                                                                                    \
         _Pragma("GCC unroll 4") EACH_ROW (i, count)                                                \
         {                                                                                          \
@@ -82,7 +86,7 @@ static void scatter_count(const uint8_t *restrict states, int64_t *restrict word
         }                                                                                          \
     })
 
-/* sum_add, by the processor's overflow flag. */
+/* As sum_add, but using the processor's overflow flag. */
 LOOP_BODY void add_to_sum(int64_t *sum, int64_t addend)
 {
     int64_t low;
@@ -213,7 +217,7 @@ void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulato
         fault = scatter_decimals(batch, node_wide_vector(executor, value), words, offsets);
         break;
     default:
-        scatter_words(accumulator->kind, present_packed(executor, accumulator, value), words,
+        scatter_words(accumulator->kind, nulls_to_identity(executor, accumulator, value), words,
                       offsets, batch->count);
     }
     if (fault)

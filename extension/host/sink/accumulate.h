@@ -1,4 +1,8 @@
-/* Updates one accumulator in the groups of a batch's rows. */
+/*
+ * Vectorized aggregate updates. Once a batch's rows are resolved to groups, these update one
+ * accumulator (an aggregate's state) for all the rows: by scatter, or by reduction if groups are
+ * few.
+ */
 #ifndef HOST_SINK_ACCUMULATE_H
 #define HOST_SINK_ACCUMULATE_H
 
@@ -6,17 +10,17 @@
 
 /* The most groups for which reading each vector once for every four beats a scatter. */
 #define MAX_FEW_GROUPS 8
-/* One row in so many may be outside those groups, or NULL, and be dealt with singly. */
+/* Up to one row in so many may be in another group, or NULL, and be handled one at a time. */
 #define ROWS_PER_RARE_ROW 16
 
-/* Row i's accumulator is at words + offsets[i]. Masked rows must have a group that nobody reads. */
+/* Row i's accumulator is at words + offsets[i]. Masked-out rows must point to a dummy group. */
 void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                      const uint32_t *offsets);
 
 /* Lists the rows that have a state in the executor's `positions`, and returns their number. */
 size_t list_nulls(ExpressionExecutor *executor, const uint8_t *states);
 
-/* Takes one from a row's word if its value is NULL. */
+/* Decrements a row's word if its value is NULL: a COUNT kept as a difference from the row count. */
 void discount_nulls(ExpressionExecutor *executor, const uint8_t *states, int64_t *words,
                     const uint32_t *offsets);
 
@@ -26,10 +30,9 @@ Node *accumulator_value(ExpressionExecutor *executor, const Accumulator *accumul
 /* Whether any sum of a batch's values fits a word. */
 bool sums_fit(ExpressionExecutor *executor, const Node *value);
 
-/* The words with the accumulator's identity in place of NULLs. They may be the executor's `words`.
- */
-PackedVector present_packed(ExpressionExecutor *executor, const Accumulator *accumulator,
-                            const Node *value);
+/* The values, with the accumulator's identity for NULLs. It may use the executor's `words`. */
+PackedVector nulls_to_identity(ExpressionExecutor *executor, const Accumulator *accumulator,
+                               const Node *value);
 
 /* The groups of a batch's live rows, when a few of them have nearly all the rows. */
 typedef struct FewGroups {
@@ -42,7 +45,7 @@ typedef struct FewGroups {
     uint16_t rare[MAX_BATCH_ROWS / ROWS_PER_RARE_ROW]; /* the rows of other groups */
 } FewGroups;
 
-/* Counts each group's rows, choosing the groups anew if need be. False if they are too many. */
+/* Counts each group's rows, choosing the groups anew if need be. False if there are too many. */
 bool few_groups_count(FewGroups *few, ExpressionExecutor *executor, const uint32_t *offsets);
 
 /* As accumulate_rows, but for COUNT as discount_nulls. */

@@ -1,4 +1,4 @@
-/* A collector's records and partials. */
+/* The thread-local sink's buffers: a growing array of open records, and the partials made of it. */
 #include "host/sink/collector.h"
 
 #include "host/sink/dense_groups.h"
@@ -11,7 +11,7 @@ static bool lack_memory(Collector *collector)
     return false;
 }
 
-/* Near the limit, growth slows down rather than fail early. */
+/* Makes room for `count` records. Near the memory limit, growth slows rather than fail early. */
 bool collector_grow(Collector *collector, size_t count)
 {
     size_t record_bytes = (collector->width ? collector->width : 1) * sizeof(int64_t);

@@ -1,11 +1,18 @@
-/* A collector is one thread's share of the sink: it turns the executor's batchs into partials. */
+/*
+ * A collector is the thread-local state of the pipeline's sink. It turns the executor's batches
+ * into partials (partial results), in a way that depends on the terminal (the last operator):
+ *
+ *   totals, keyed groups      perfect-hash or hash aggregation   dense_groups.c, keyed_groups.c
+ *   ordered groups            streaming aggregation              key_runs.c
+ *   top-k, sorted runs, rows  materialized rows                  rows.c
+ */
 #ifndef HOST_SINK_COLLECTOR_H
 #define HOST_SINK_COLLECTOR_H
 
 #include "host/expression/executor.h"
 #include "split/polling.h"
 
-/* A partial, and its place among the job's. */
+/* A partial, and its rank in row order among the job's. */
 typedef struct PlacedPartial {
     int64_t order;
     Partial partial;
@@ -21,7 +28,7 @@ typedef struct Collector {
     /* The records that are in no partial yet. */
     RecordRun open;
     size_t capacity;
-    size_t last_count; /* of the latest partial, as a guess at the next */
+    size_t last_count; /* records in the latest partial, as a guess at the next */
 
     PlacedPartial *partials;
     size_t partial_count;

@@ -1,12 +1,15 @@
-/* Takes a batch's rows to their slots. */
+/*
+ * Perfect-hash aggregation of one batch: computes each row's slot from its keys by arithmetic, and
+ * then updates one accumulator at a time.
+ */
 #include "host/sink/dense_groups.h"
 
 #include <string.h>
 
 #include "program/dispatch.h"
 
-/* After finding too many groups for few_groups.c, this many rows pass before the next look. */
-#define ROWS_BETWEEN_LOOKS 262144
+/* After finding too many groups for few_groups.c, this many rows pass before the next try. */
+#define ROWS_BETWEEN_TRIES 262144
 /* A batch with fewer rows than this is scattered at less cost. */
 #define MIN_ROWS_TO_REDUCE 32
 
@@ -29,10 +32,12 @@ static uint32_t odd_inverse(uint32_t odd)
             offsets[i] += start + (term)*factor;                                                   \
     }
 
-/* A key's distance from its key_range's start is a multiple of the stride, so no division is
- * needed. */
-VECTOR_LOOP static void add_key_range(uint32_t *restrict offsets, bool first, PackedVector key,
-                                      ZoneMap key_range, uint32_t step, size_t count)
+/*
+ * Adds one key word's term to each row's slot offset. A key's distance from the range's minimum is
+ * a multiple of the stride, so a shift and a modular inverse replace the division.
+ */
+VECTOR_LOOP static void add_key_to_offsets(uint32_t *restrict offsets, bool first, PackedVector key,
+                                           ZoneMap key_range, uint32_t step, size_t count)
 {
     int shift = __builtin_ctzll(key_range.stride);
     uint32_t factor = step * odd_inverse((uint32_t)(key_range.stride >> shift));
@@ -43,8 +48,8 @@ VECTOR_LOOP static void add_key_range(uint32_t *restrict offsets, bool first, Pa
         ADD_TO_OFFSETS(0)
         return;
     }
-    WITH_LANE(Lane, key.width, {
-        const Lane *restrict data = key.data;
+    WITH_WIDTH(Element, key.width, {
+        const Element *restrict data = key.data;
 
         if (shift) {
             ADD_TO_OFFSETS((uint32_t)((base + data[i]) >> shift))
@@ -61,12 +66,12 @@ VECTOR_LOOP static void divert_masked(uint32_t *restrict offsets, const uint8_t 
         offsets[i] = mask[i] ? offsets[i] : spare;
 }
 
-/* In words, or in bytes if slots are bytes. */
+/* Each row's slot, as an offset in words, or in bytes if slots are bytes. */
 static const uint32_t *find_offsets(ExpressionExecutor *executor, const DenseTable *table,
                                     Node *const *keys)
 {
     const Batch *batch = &executor->batch;
-    uint32_t *offsets = executor_room(executor, sizeof *offsets);
+    uint32_t *offsets = executor_alloc(executor, sizeof *offsets);
     uint32_t step = (table->groups->slot_bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
     bool first = true;
 
@@ -75,8 +80,8 @@ static const uint32_t *find_offsets(ExpressionExecutor *executor, const DenseTab
 
         if (!key_range.stride)
             continue;
-        add_key_range(offsets, first, node_vector(executor, keys[word])->low, key_range, step,
-                      batch->count);
+        add_key_to_offsets(offsets, first, node_vector(executor, keys[word])->low, key_range, step,
+                           batch->count);
         step *= key_range_size(key_range);
         first = false;
     }
@@ -100,7 +105,7 @@ static bool groups_are_few(ExpressionExecutor *executor, DenseTable *table, cons
         return false;
     if (few_groups_count(&table->few, executor, offsets))
         return true;
-    table->rows_until_few = table->rows_seen + ROWS_BETWEEN_LOOKS;
+    table->rows_until_few = table->rows_seen + ROWS_BETWEEN_TRIES;
     return false;
 }
 
@@ -113,11 +118,11 @@ static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
     FewGroups *few = groups_are_few(executor, table, offsets) ? &table->few : NULL;
 
     if (!few)
-        accumulate_rows(executor, &count_all, slots + table->groups->row_count, offsets);
+        accumulate_rows(executor, &count_all, slots + table->groups->count_word, offsets);
     for (size_t group = 0; few && group < few->count; group++)
-        slots[few->offsets[group] + table->groups->row_count] += few->rows[group];
+        slots[few->offsets[group] + table->groups->count_word] += few->rows[group];
     for (size_t i = 0; few && i < few->rare_count; i++)
-        slots[offsets[few->rare[i]] + table->groups->row_count]++;
+        slots[offsets[few->rare[i]] + table->groups->count_word]++;
     for (int i = 0; i < sink->accumulator_count; i++) {
         const Accumulator *accumulator = &sink->accumulators[i];
         int64_t *words = slots + (accumulator->offset - sink->key_words);
@@ -141,14 +146,14 @@ static void mark_slots(uint8_t *restrict slots, const uint32_t *restrict offsets
         slots[offsets[i]] = 1;
 }
 
-static bool hold_keys(Collector *collector, const ZoneMap *keys)
+static bool cover_keys(Collector *collector, const ZoneMap *keys)
 {
-    return domain_holds(&collector->dense->domain, keys, collector->sink->key_words) ||
-           dense_table_hold(collector, keys);
+    return domain_covers(&collector->dense->domain, keys, collector->sink->key_words) ||
+           dense_table_cover(collector, keys);
 }
 
-/* The keys' planned ranges may be far wider than the rows at hand. */
-static bool hold_measured_keys(Collector *collector, Node *const *keys, ZoneMap *ranges)
+/* The keys' zone maps may be far wider than this batch needs, so this tries its actual ranges. */
+static bool cover_measured_keys(Collector *collector, Node *const *keys, ZoneMap *ranges)
 {
     ExpressionExecutor *executor = collector->executor;
 
@@ -162,7 +167,7 @@ static bool hold_measured_keys(Collector *collector, Node *const *keys, ZoneMap 
         packed_measure(key->low, executor->batch.count, &range->min, &range->max);
         range->stride = range->min == range->max ? 0 : range->stride;
     }
-    return hold_keys(collector, ranges);
+    return cover_keys(collector, ranges);
 }
 
 /* What a row costs in the accumulators, beyond its keys. */
@@ -201,7 +206,7 @@ bool collect_dense(Collector *collector)
     }
     table->rows_seen += executor->batch.live;
     executor_compact_for(executor, cost);
-    if (!hold_keys(collector, ranges) && !hold_measured_keys(collector, keys, ranges))
+    if (!cover_keys(collector, ranges) && !cover_measured_keys(collector, keys, ranges))
         return false;
     for (int word = 0; word < sink->key_words; word++) {
         if (ranges[word].states &&

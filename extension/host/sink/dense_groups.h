@@ -1,9 +1,10 @@
 /*
- * Groups whose keys span a small domain are kept in an array with a slot for every key in the
- * domain. Totals are the domain of no dimensions.
+ * Perfect-hash aggregation. Groups whose keys span a small domain are kept in an array with a slot
+ * for every possible key. The domain has a range for each key word, and the slot number is the
+ * key's row-major index in those ranges. An aggregate without GROUP BY is a table with one slot.
  *
- * The job has one domain, which only grows. Each thread has an array of its own, and moves it to
- * the latest domain when it needs to, so that in the end the arrays merge slot by slot.
+ * The job has one domain, which only grows. Each thread has an array of its own, and rebuilds it
+ * for the latest domain when it needs to, so that in the end the arrays merge slot by slot.
  */
 #ifndef HOST_SINK_DENSE_GROUPS_H
 #define HOST_SINK_DENSE_GROUPS_H
@@ -25,41 +26,44 @@ typedef struct KeyDomain {
 } KeyDomain;
 
 /*
- * A slot is a record without its key, and has a row_count of its rows: COUNT(*), or else a word
- * more. Any other COUNT holds its difference from the row_count, which only NULLs change. With no
- * accumulators, a slot is a byte.
+ * What the threads' tables share. A slot is a record without its key, and always counts its rows:
+ * in the query's COUNT(*), or else in an extra word. Any other COUNT holds its difference from that
+ * count, which only NULLs change. With no accumulators, a slot is a byte that marks it as used.
  */
 typedef struct DenseGroups {
     const Sink *sink;
     const int64_t *initial;
     size_t slot_bytes;
-    size_t row_count;  /* its word in a slot */
-    size_t most_bytes; /* of one array */
+    size_t count_word; /* the word of a slot that counts its rows */
+    size_t max_bytes;  /* of one array */
     pthread_mutex_t lock;
     KeyDomain domain;
 } DenseGroups;
 
+/* One thread's perfect-hash table. */
 typedef struct DenseTable {
     DenseGroups *groups;
     KeyDomain domain;
-    uint8_t *slots; /* and one more, for masked rows */
+    uint8_t *slots; /* ends with a dummy slot for masked-out rows */
     Memory *slot_memory;
     Memory *scratch;
     size_t rows_seen;
     FewGroups few;
-    size_t rows_until_few; /* are looked for again */
+    size_t rows_until_few; /* few_groups.c is not tried until `rows_seen` reaches this */
 } DenseTable;
 
-void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t *initial);
+void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial);
 DenseTable *dense_table_create(DenseGroups *groups, Memory *scratch); /* or NULL */
 void dense_table_destroy(DenseTable *table);
 
-/* False if the batch's keys are too far apart. */
+/* Aggregates the current batch. False if its keys do not fit a perfect-hash table. */
 bool collect_dense(Collector *collector);
 
-/* Widens the job's domain to hold these keys, and moves the table to it. False if it cannot. */
-bool dense_table_hold(Collector *collector, const ZoneMap *keys);
-bool domain_holds(const KeyDomain *domain, const ZoneMap *keys, int key_words);
+/*
+ * Widens the job's domain to cover these keys, and rebuilds the table for it. False if it cannot.
+ */
+bool dense_table_cover(Collector *collector, const ZoneMap *keys);
+bool domain_covers(const KeyDomain *domain, const ZoneMap *keys, int key_words);
 
 static inline size_t key_range_size(ZoneMap key_range)
 {
@@ -67,8 +71,8 @@ static inline size_t key_range_size(ZoneMap key_range)
 }
 
 /*
- * Once all rows are in: moves the table to the last domain, and with it the groups in the
- * collector's partials that lie there. The groups of the domain are then in no partial.
+ * Call once all rows are in. Rebuilds the table for the final domain, and moves into it the hashed
+ * groups whose keys lie in that domain, so that no partial has such a key.
  */
 void dense_table_close(Collector *collector);
 

@@ -1,4 +1,7 @@
-/* The domain and the arrays of dense groups: growing them, and turning them into records. */
+/*
+ * The tables of perfect-hash aggregation: growing the key domain, rebuilding a thread's array for
+ * it, and merging the threads' arrays into records.
+ */
 #include <string.h>
 
 #include "host/sink/dense_groups.h"
@@ -6,28 +9,29 @@
 
 /* An array this small counts as bounded state, and is worth having for any number of rows. */
 #define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
-/* A larger one must be cleared and scanned, so it has to be earned by the rows seen. */
+/* A larger one must be cleared and scanned, so its size is limited by the rows seen so far. */
 #define ARRAY_BYTES_PER_ROW 192
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
-/* Shorter key_ranges get no slack, since several of them multiply. */
+/* Shorter key ranges get no slack, since the sizes of several ranges multiply. */
 #define MIN_KEY_RANGE_WITH_SLACK 64
 
-void dense_groups_start(DenseGroups *groups, const Shared *shared, const int64_t *initial)
+void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial)
 {
     const Sink *sink = &shared->program->sink;
     size_t words = sink->record_words - sink->key_words;
     size_t share =
         memory_available(shared->resources.budget) / 3 / team_size(shared->resources.team);
 
-    *groups = (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .row_count = words};
+    *groups =
+        (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .count_word = words};
     for (int i = sink->accumulator_count; i-- > 0;) {
         const Accumulator *accumulator = &sink->accumulators[i];
 
         if (accumulator->kind == ACCUMULATE_COUNT && accumulator->value == NO_STEP)
-            groups->row_count = accumulator->offset - sink->key_words;
+            groups->count_word = accumulator->offset - sink->key_words;
     }
-    groups->slot_bytes = words ? (words + (groups->row_count == words)) * sizeof(int64_t) : 1;
-    groups->most_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
+    groups->slot_bytes = words ? (words + (groups->count_word == words)) * sizeof(int64_t) : 1;
+    groups->max_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
     pthread_mutex_init(&groups->lock, NULL);
 }
 
@@ -48,7 +52,7 @@ void dense_table_destroy(DenseTable *table)
     }
 }
 
-static bool key_range_holds(ZoneMap key_range, ZoneMap keys)
+static bool key_range_covers(ZoneMap key_range, ZoneMap keys)
 {
     return key_range.min <= keys.min && keys.max <= key_range.max &&
            (key_range.stride <= 1 ||
@@ -56,16 +60,16 @@ static bool key_range_holds(ZoneMap key_range, ZoneMap keys)
              ((uint64_t)keys.min - (uint64_t)key_range.min) % key_range.stride == 0));
 }
 
-bool domain_holds(const KeyDomain *domain, const ZoneMap *keys, int key_words)
+bool domain_covers(const KeyDomain *domain, const ZoneMap *keys, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
-        if (!key_range_holds(domain->key_ranges[word], keys[word]))
+        if (!key_range_covers(domain->key_ranges[word], keys[word]))
             return false;
     }
     return domain->slots > 0;
 }
 
-/* Keys that have passed an end once are likely to again. */
+/* Pads a range at each end that has grown, since keys that passed it once are likely to again. */
 static ZoneMap add_slack(ZoneMap key_range, ZoneMap old, unsigned growths)
 {
     size_t size = key_range_size(key_range);
@@ -80,8 +84,8 @@ static ZoneMap add_slack(ZoneMap key_range, ZoneMap old, unsigned growths)
     return key_range;
 }
 
-/* Leaves the domain alone, and returns false, if it would have more than `most_slots`. */
-static bool grow_domain(KeyDomain *domain, const ZoneMap *keys, int key_words, size_t most_slots,
+/* Leaves the domain alone, and returns false, if it would have more than `max_slots`. */
+static bool grow_domain(KeyDomain *domain, const ZoneMap *keys, int key_words, size_t max_slots,
                         bool with_slack)
 {
     ZoneMap key_ranges[MAX_KEY_RANGES];
@@ -91,13 +95,13 @@ static bool grow_domain(KeyDomain *domain, const ZoneMap *keys, int key_words, s
         ZoneMap key_range =
             domain->slots ? zone_map_hull(domain->key_ranges[word], keys[word]) : keys[word];
 
-        if (key_range.stride && zone_map_span(key_range) / key_range.stride >= most_slots)
+        if (key_range.stride && zone_map_span(key_range) / key_range.stride >= max_slots)
             return false;
         key_ranges[word] = with_slack
                                ? add_slack(key_range, domain->key_ranges[word], domain->growths)
                                : key_range;
         slots *= key_range_size(key_ranges[word]);
-        if (slots > most_slots)
+        if (slots > max_slots)
             return false;
     }
     memcpy(domain->key_ranges, key_ranges, key_words * sizeof *key_ranges);
@@ -144,10 +148,10 @@ LOOP_BODY void next_key(const KeyDomain *domain, int64_t *key, int key_words)
 
 LOOP_BODY bool is_used(const DenseGroups *groups, const uint8_t *slot)
 {
-    return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->row_count] != 0;
+    return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->count_word] != 0;
 }
 
-/* The slots are zeroed already. Like the next, this returns false if the query is cancelled. */
+/* The slots are zeroed already. This and copy_used_slots return false if the query is cancelled. */
 static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_count)
 {
     const DenseGroups *groups = collector->dense->groups;
@@ -187,7 +191,7 @@ static bool copy_used_slots(Collector *collector, uint8_t *slots, const KeyDomai
     return true;
 }
 
-static bool move_table(Collector *collector, const KeyDomain *domain)
+static bool rebuild_table(Collector *collector, const KeyDomain *domain)
 {
     DenseTable *table = collector->dense;
     size_t size = table->groups->slot_bytes;
@@ -211,37 +215,36 @@ static bool move_table(Collector *collector, const KeyDomain *domain)
     return true;
 }
 
-bool dense_table_hold(Collector *collector, const ZoneMap *keys)
+bool dense_table_cover(Collector *collector, const ZoneMap *keys)
 {
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
-    size_t earned = table->rows_seen * ARRAY_BYTES_PER_ROW;
-    size_t bytes = earned < groups->most_bytes ? earned : groups->most_bytes;
-    size_t most_slots =
-        (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
+    size_t justified = table->rows_seen * ARRAY_BYTES_PER_ROW;
+    size_t bytes = justified < groups->max_bytes ? justified : groups->max_bytes;
+    size_t max_slots = (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
     KeyDomain domain = table->domain;
 
     /* Keys that never fit would otherwise take the lock for every batch. */
-    if (!grow_domain(&domain, keys, key_words, most_slots, false))
+    if (!grow_domain(&domain, keys, key_words, max_slots, false))
         return false;
     pthread_mutex_lock(&groups->lock);
 
-    /* Without slack, a domain that is near its limit could move for every batch. */
-    bool holds = domain_holds(&groups->domain, keys, key_words) ||
-                 grow_domain(&groups->domain, keys, key_words, most_slots, true);
+    /* Always with slack, or a domain near its limit could force a rebuild for every batch. */
+    bool covers = domain_covers(&groups->domain, keys, key_words) ||
+                  grow_domain(&groups->domain, keys, key_words, max_slots, true);
 
     domain = groups->domain;
     pthread_mutex_unlock(&groups->lock);
-    return holds && move_table(collector, &domain);
+    return covers && rebuild_table(collector, &domain);
 }
 
-/* Returns a fault, or 0. */
+/* Folds a hashed group's record into its slot. Returns a fault, or 0. */
 static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int64_t *record)
 {
     const Sink *sink = groups->sink;
-    size_t row_count = sink->key_words + groups->row_count;
-    int64_t rows = row_count < sink->record_words ? record[row_count] : 1;
+    size_t count_word = sink->key_words + groups->count_word;
+    int64_t rows = count_word < sink->record_words ? record[count_word] : 1;
     int64_t *words = (int64_t *)slot;
     unsigned fault = 0;
 
@@ -257,20 +260,21 @@ static unsigned fold_record(const DenseGroups *groups, uint8_t *slot, const int6
         if (accumulator->kind == ACCUMULATE_COUNT)
             *into -= rows;
     }
-    words[groups->row_count] += rows;
+    words[groups->count_word] += rows;
     return fault;
 }
 
 static bool domain_has_key(const KeyDomain *domain, const int64_t *key, int key_words)
 {
     for (int word = 0; word < key_words; word++) {
-        if (!key_range_holds(domain->key_ranges[word],
-                             (ZoneMap){.min = key[word], .max = key[word]}))
+        if (!key_range_covers(domain->key_ranges[word],
+                              (ZoneMap){.min = key[word], .max = key[word]}))
             return false;
     }
     return true;
 }
 
+/* Moves the run's groups that lie in the domain into the table, and keeps the others. */
 static void absorb_run(Collector *collector, RecordRun *run)
 {
     const DenseTable *table = collector->dense;
@@ -306,7 +310,7 @@ void dense_table_close(Collector *collector)
     size_t kept = 0;
 
     if (!last->slots ||
-        (collector->dense->domain.growths != last->growths && !move_table(collector, last)))
+        (collector->dense->domain.growths != last->growths && !rebuild_table(collector, last)))
         return;
     EACH_ROW (i, collector->partial_count) {
         PlacedPartial *partial = &collector->partials[i];
@@ -336,8 +340,8 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
 {
     const Sink *sink = groups->sink;
     size_t width = groups->slot_bytes / sizeof(int64_t);
-    Accumulator row_count = {.kind = ACCUMULATE_COUNT, .offset = sink->record_words};
-    bool has_own_row_count = groups->row_count + sink->key_words == sink->record_words;
+    Accumulator extra_count = {.kind = ACCUMULATE_COUNT, .offset = sink->record_words};
+    bool has_extra_count = groups->count_word + sink->key_words == sink->record_words;
     unsigned fault = 0;
 
     if (!width) {
@@ -345,8 +349,8 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
             into[slot] |= from[slot];
         return 0;
     }
-    for (int i = 0; i < sink->accumulator_count + has_own_row_count; i++) {
-        Accumulator each = i < sink->accumulator_count ? sink->accumulators[i] : row_count;
+    for (int i = 0; i < sink->accumulator_count + has_extra_count; i++) {
+        Accumulator each = i < sink->accumulator_count ? sink->accumulators[i] : extra_count;
         int64_t *to = (int64_t *)into + (each.offset - sink->key_words);
         const int64_t *words = (const int64_t *)from + (each.offset - sink->key_words);
 
@@ -360,7 +364,7 @@ static unsigned fold_slots(const DenseGroups *groups, uint8_t *restrict into,
     return fault;
 }
 
-/* The records go a word at a time, since short rows of unknown length copy slowly. */
+/* Records are written a column at a time, since short rows of unknown length copy slowly. */
 static void write_keys(const KeyDomain *domain, int key_words, size_t start, const uint16_t *used,
                        RecordRun run, size_t width)
 {
@@ -394,7 +398,7 @@ static void write_accumulators(const DenseGroups *groups, const int64_t *restric
     for (int i = 0; i < sink->accumulator_count; i++) {
         Accumulator each = sink->accumulators[i];
         size_t first = each.offset - sink->key_words;
-        int64_t counted = -(int64_t)(each.kind == ACCUMULATE_COUNT && first != groups->row_count);
+        int64_t counted = -(int64_t)(each.kind == ACCUMULATE_COUNT && first != groups->count_word);
 
         for (size_t word = first; word < first + each.words; word++) {
             int64_t *restrict into = run.words + sink->key_words + word;
@@ -402,7 +406,7 @@ static void write_accumulators(const DenseGroups *groups, const int64_t *restric
             EACH_ROW (record, run.count) {
                 const int64_t *slot = slots + used[record] * slot_width;
 
-                into[record * width] = slot[word] + (slot[groups->row_count] & counted);
+                into[record * width] = slot[word] + (slot[groups->count_word] & counted);
             }
         }
     }

@@ -1,7 +1,9 @@
 /*
+ * Low-cardinality aggregation by masked SIMD reduction.
+ *
  * With few groups, a scatter keeps storing to the words that it is about to load. So each group
  * instead reduces the whole vector in registers, under a mask of its rows, four groups to a pass.
- * The rows of rare groups, such as those with a NULL key, are added singly.
+ * The rows of rare groups, such as those with a NULL key, are added one at a time.
  */
 #include <string.h>
 
@@ -56,7 +58,7 @@ VECTOR_LOOP static void count_rows(int64_t *results, const FewGroups *few, size_
     REDUCE(uint32_t, uint32_t, 0, 1, FOLD_SUM)
 }
 
-/* Distances of up to two bytes sum in 32 bits, so twice as many fit a register. */
+/* Packed values of up to two bytes sum in 32 bits, so twice as many fit a register. */
 VECTOR_LOOP static void sum_short_distances(int64_t *results, const FewGroups *few,
                                             PackedVector packed, size_t count)
 {
@@ -81,7 +83,7 @@ VECTOR_LOOP static void sum_long_distances(int64_t *results, const FewGroups *fe
     }
 }
 
-/* With every bit flipped, the greatest word is the least. */
+/* Serves for MAX too: with every bit flipped, the greatest word is the least. */
 VECTOR_LOOP static void find_least(int64_t *results, const FewGroups *few,
                                    const int64_t *restrict words, int64_t flip, size_t count)
 {
@@ -120,7 +122,10 @@ static size_t rank_groups(GroupFrequency *candidates, const Batch *batch, const 
     return count;
 }
 
-/* Takes whole passes of groups, until half of the rare rows allowed are left. */
+/*
+ * Takes the commonest groups, a pass's worth at a time, until the remaining rows are at most half
+ * of the allowance for rare ones.
+ */
 static void choose_groups(FewGroups *few, const Batch *batch)
 {
     GroupFrequency candidates[MAX_CANDIDATES];
@@ -180,7 +185,7 @@ static bool holds_nearly_all(FewGroups *few, const Batch *batch)
     return few->rare_count <= batch->live / ROWS_PER_RARE_ROW;
 }
 
-/* A group without rows is listed on only while it costs no further pass. */
+/* A group without rows stays in the list only while it costs no further pass. */
 static void drop_empty_groups(FewGroups *few)
 {
     for (size_t group = few->count; group-- > 0 && few->count > GROUPS_PER_PASS;) {
@@ -213,7 +218,7 @@ bool few_groups_count(FewGroups *few, ExpressionExecutor *executor, const uint32
 static void widen_offsets(ExpressionExecutor *executor, FewGroups *few)
 {
     if (!few->wide_offsets) {
-        int64_t *wide = executor_room(executor, sizeof *wide);
+        int64_t *wide = executor_alloc(executor, sizeof *wide);
 
         packed_widen(wide, (PackedVector){few->row_offsets, 0, sizeof(uint32_t)},
                      executor->batch.count);
@@ -238,8 +243,9 @@ static void find_extremes(ExpressionExecutor *executor, const Accumulator *accum
                           int64_t *results, FewGroups *few)
 {
     int64_t flip = accumulator->kind == ACCUMULATE_MAX ? -1 : 0;
-    const int64_t *words = value->vector.states ? present_packed(executor, accumulator, value).data
-                                                : node_words(executor, value);
+    const int64_t *words = value->vector.states
+                               ? nulls_to_identity(executor, accumulator, value).data
+                               : node_words(executor, value);
 
     widen_offsets(executor, few);
     find_least(results, few, words, flip, executor->batch.count);
@@ -255,7 +261,7 @@ static void sum_values(ExpressionExecutor *executor, const Accumulator *accumula
     size_t nulls = vector->states ? list_nulls(executor, vector->states) : 0;
 
     if (!vector->low.width || nulls > executor->batch.count / ROWS_PER_RARE_ROW)
-        return sum_packed(executor, sums, few, present_packed(executor, accumulator, value));
+        return sum_packed(executor, sums, few, nulls_to_identity(executor, accumulator, value));
     sum_packed(executor, sums, few, vector->low);
     EACH_ROW (i, nulls) {
         uint64_t word = packed_word(vector->low, executor->positions[i]);

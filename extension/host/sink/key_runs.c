@@ -1,4 +1,8 @@
-/* Ordered groups need no table: each stretch of rows with one key gets a record. */
+/*
+ * Streaming (sort-based) aggregation, for input that is ordered by the grouping key. It needs no
+ * hash table: each run of consecutive rows with one key gets a record. combine_key_runs deals with
+ * runs that turn out to be out of order.
+ */
 #include <string.h>
 
 #include "host/sink/accumulate.h"
@@ -6,21 +10,21 @@
 #include "program/accumulator.h"
 #include "program/dispatch.h"
 
-/* A batch's key_runs. The first may go on with the last open record. */
+/* A batch's runs of equal keys. The first may continue the last open record. */
 typedef struct KeyRuns {
     size_t count;
-    const uint16_t *starts; /* and the batch's end */
+    const uint16_t *starts; /* each run's first row, then the batch's end */
     int64_t *records;
     size_t width;
-    const uint8_t *changes;  /* flags of the starts */
+    const uint8_t *changes;  /* flags the rows that start a run */
     const uint32_t *offsets; /* of each row's record, once that is needed */
 } KeyRuns;
 
 VECTOR_LOOP static void flag_changes(uint8_t *restrict flags, PackedVector packed, size_t count)
 {
     if (packed.width)
-        WITH_LANE(Lane, packed.width, {
-            const Lane *restrict data = packed.data;
+        WITH_WIDTH(Element, packed.width, {
+            const Element *restrict data = packed.data;
 
             for (size_t i = 1; i < count; i++)
                 flags[i] |= data[i] != data[i - 1];
@@ -39,8 +43,8 @@ static void copy_keys(const KeyRuns *key_runs, int word, PackedVector packed)
             into[i * width] = packed.base;
         return;
     }
-    WITH_LANE(Lane, packed.width, {
-        const Lane *restrict data = packed.data;
+    WITH_WIDTH(Element, packed.width, {
+        const Element *restrict data = packed.data;
 
         EACH_ROW (i, count)
             into[i * width] = (int64_t)((uint64_t)packed.base + data[starts[i]]);
@@ -50,7 +54,7 @@ static void copy_keys(const KeyRuns *key_runs, int word, PackedVector packed)
 static const uint32_t *row_offsets(ExpressionExecutor *executor, KeyRuns *key_runs)
 {
     if (!key_runs->offsets) {
-        uint32_t *restrict offsets = executor_room(executor, sizeof *offsets);
+        uint32_t *restrict offsets = executor_alloc(executor, sizeof *offsets);
         const uint8_t *restrict changes = key_runs->changes;
         size_t count = executor->batch.count;
         uint32_t width = key_runs->width;
@@ -63,7 +67,7 @@ static const uint32_t *row_offsets(ExpressionExecutor *executor, KeyRuns *key_ru
     return key_runs->offsets;
 }
 
-/* A stretch's sum is the difference of two running totals, which cost no branch and no reload. */
+/* A run's sum is the difference of two prefix sums, which cost no branch and no reload. */
 static void sum_key_runs(ExpressionExecutor *executor, const KeyRuns *key_runs,
                          int64_t *restrict words, PackedVector packed)
 {
@@ -74,8 +78,8 @@ static void sum_key_runs(ExpressionExecutor *executor, const KeyRuns *key_runs,
     int64_t *totals = executor->words;
     int64_t total = 0;
 
-    WITH_LANE(Lane, packed.width, {
-        const Lane *data = packed.data;
+    WITH_WIDTH(Element, packed.width, {
+        const Element *data = packed.data;
 
         _Pragma("GCC unroll 4") EACH_ROW (i, rows) totals[i] = total +=
             (int64_t)((uint64_t)packed.base + data[i]);
@@ -115,7 +119,7 @@ static void accumulate_key_runs(Collector *collector, const Accumulator *accumul
         return count_key_runs(key_runs, words);
     if (accumulator->kind == ACCUMULATE_SUM && sums_fit(executor, value))
         return sum_key_runs(executor, key_runs, words,
-                            present_packed(executor, accumulator, value));
+                            nulls_to_identity(executor, accumulator, value));
     for (int word = 0; word < accumulator->words; word++) {
         int64_t initial = collector->initial[accumulator->offset + word];
 
@@ -134,7 +138,7 @@ void collect_key_runs(ExpressionExecutor *executor)
     executor_compact(executor);
 
     size_t rows = executor->batch.count;
-    uint8_t *changes = memset(executor_room(executor, 1), 0, rows);
+    uint8_t *changes = memset(executor_alloc(executor, 1), 0, rows);
     size_t open = collector->open.count;
     bool goes_on = open > 0;
 

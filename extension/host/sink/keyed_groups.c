@@ -1,6 +1,9 @@
 /*
- * Keyed groups go to the dense table when their keys allow, and otherwise to the collector's open
- * records, through a hash index.
+ * Thread-local hash aggregation, for batches whose keys do not fit the perfect-hash table.
+ *
+ * Groups are appended to the collector's open records, and indexed by an open-addressing hash table
+ * with linear probing. A whole batch is resolved to groups before any accumulator is updated.
+ * Pre-aggregation is adaptive: a table that finds hardly any repeated keys is flushed to a partial.
  */
 #include <string.h>
 
@@ -13,20 +16,23 @@
 #define CACHED_SLOT_BITS 13
 #define PREFETCH_ROWS 16
 
-/* At this many groups, an index that has found fewer than one row in so many starts afresh. */
-#define GROUPS_ON_TRIAL 65536
-#define ROWS_PER_FIND 128
-/* Enough for a trial's groups. */
-#define TRIAL_SLOT_BITS 18
+/* From this many groups on, the index is flushed if at most one row in ROWS_PER_HIT was a hit. */
+#define MIN_GROUPS_TO_FLUSH 65536
+#define ROWS_PER_HIT 128
+/* The most slot bits that a flushed index keeps: enough for MIN_GROUPS_TO_FLUSH. */
+#define FLUSHED_SLOT_BITS 18
 
 /*
- * A slot is 0, or the top of a key's hash above its record's offset plus one. The hash's leading
- * bits pick the slot, so the index grows without reading a record.
+ * A slot is 0 if it is empty, and otherwise:
+ *
+ *   | top 32 bits of the key's hash (the tag) | the record's offset in words, plus one |
+ *
+ * The hash's leading bits pick the slot, so the index grows without reading a record.
  */
 typedef struct GroupIndex {
     int slot_bits;
-    size_t rows;         /* that it has been given */
-    size_t sealed_bytes; /* of the records of earlier indexes */
+    size_t rows;         /* looked up since the last flush */
+    size_t sealed_bytes; /* of the records flushed so far */
     uint64_t slots[];
 } GroupIndex;
 
@@ -139,22 +145,23 @@ LOOP_BODY bool find_groups(Collector *collector, const int64_t *const *keys, siz
 }
 
 /*
- * When nearly every key is new, an index that outgrows the caches costs much and folds nothing. The
- * merge folds what repeats among the partials. Memory is not given up for this when it is short.
+ * When nearly every key is new, an index that outgrows the CPU caches costs much and combines
+ * nothing, so it is flushed. The final merge combines the keys that repeat among partials. Those
+ * duplicates take memory, so flushing stops when memory is short.
  */
-static bool restart_if_useless(Collector *collector)
+static bool flush_if_useless(Collector *collector)
 {
     GroupIndex *index = collector->index;
     size_t groups = collector->open.count;
     int threads = team_size(collector->executor->shared->resources.team);
 
-    if (groups < GROUPS_ON_TRIAL || index->rows - groups > index->rows / ROWS_PER_FIND ||
+    if (groups < MIN_GROUPS_TO_FLUSH || index->rows - groups > index->rows / ROWS_PER_HIT ||
         index->sealed_bytes * threads > memory_available(collector->budget) / 2)
         return true;
     index->rows = 0;
     index->sealed_bytes += groups * collector->width * sizeof(int64_t);
-    /* An index that has grown past its trial could take long to clear, and every time. */
-    index->slot_bits = index->slot_bits < TRIAL_SLOT_BITS ? index->slot_bits : TRIAL_SLOT_BITS;
+    /* An index that has grown larger would take long to clear, at every flush. */
+    index->slot_bits = index->slot_bits < FLUSHED_SLOT_BITS ? index->slot_bits : FLUSHED_SLOT_BITS;
     memset(index->slots, 0, sizeof(uint64_t) << index->slot_bits);
     return collector_seal(collector, 0);
 }
@@ -177,7 +184,7 @@ static void collect_hashed(Collector *collector)
 
     size_t count = executor->batch.count;
     uint64_t *hashes = (uint64_t *)executor->words;
-    uint32_t *offsets = executor_room(executor, sizeof *offsets);
+    uint32_t *offsets = executor_alloc(executor, sizeof *offsets);
 
     if (!reserve_slots(collector, collector->open.count + count) ||
         !collector_reserve(collector, 1))
@@ -191,7 +198,7 @@ static void collect_hashed(Collector *collector)
         accumulate_rows(executor, &sink->accumulators[i],
                         collector->open.words + sink->accumulators[i].offset, offsets);
     collector->index->rows += count;
-    restart_if_useless(collector);
+    flush_if_useless(collector);
 }
 
 void collect_groups(ExpressionExecutor *executor)

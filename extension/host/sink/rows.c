@@ -1,4 +1,11 @@
-/* The sinks that keep rows. A top-k looks at as few words as it can before it turns a row away. */
+/*
+ * The sinks that materialize rows: plain rows, sorted runs and top-k. A record starts with its
+ * normalized key, words that compare in the order of the sort.
+ *
+ * Top-k uses a buffer, not a heap: when it has about twice k rows, it is radix-sorted and cut to k.
+ * Later rows are compared with the k-th, on as few key words as possible, before they are copied.
+ * The k-th row's first word also lowers the boundary by which all threads filter their scans.
+ */
 #include <stdatomic.h>
 #include <string.h>
 
@@ -31,12 +38,12 @@ void collect_rows(ExpressionExecutor *executor)
     collector->open.count += records ? count : 0;
 }
 
-static const int64_t *last_winner(const Collector *collector)
+static const int64_t *kth_record(const Collector *collector)
 {
     return collector->open.words + (collector->sink->limit - 1) * collector->width;
 }
 
-static void lower_boundary(Shared *shared, int64_t word)
+static void lower_boundary(JobState *shared, int64_t word)
 {
     int64_t boundary = shared->boundary;
 
@@ -47,7 +54,7 @@ static void lower_boundary(Shared *shared, int64_t word)
 bool sort_open_records(Collector *collector)
 {
     const Sink *sink = collector->sink;
-    Shared *shared = collector->executor->shared;
+    JobState *shared = collector->executor->shared;
     RecordRun *open = &collector->open;
 
     if (open->count > collector->kept &&
@@ -62,14 +69,14 @@ bool sort_open_records(Collector *collector)
     size_t kept = sink->limit;
 
     while (sink->keep_ties && kept < open->count &&
-           record_compare(open->words + kept * collector->width, last_winner(collector),
+           record_compare(open->words + kept * collector->width, kth_record(collector),
                           sink->key_words) == 0) {
         if (++kept % WORDS_BETWEEN_POLLS == 0 && executor_cancelled(collector->executor))
             return false;
     }
     collector->kept = open->count = kept;
     if (sink->key_words)
-        lower_boundary(shared, last_winner(collector)[0]);
+        lower_boundary(shared, kth_record(collector)[0]);
     return true;
 }
 
@@ -87,14 +94,14 @@ VECTOR_LOOP static size_t break_ties(uint8_t *restrict ahead, uint8_t *restrict 
     return left;
 }
 
-/* Masks out the rows that come after the last winner. False if none is left. */
-static bool keep_contenders(Collector *collector)
+/* Masks out the rows that cannot displace or join the top k so far. False if none is left. */
+static bool filter_by_kth_record(Collector *collector)
 {
     ExpressionExecutor *executor = collector->executor;
     const Sink *sink = collector->sink;
     size_t count = executor->batch.count;
     uint8_t *ahead = memset(executor->flags, 0, count);
-    uint8_t *tied = memset(executor_room(executor, 1), 1, count);
+    uint8_t *tied = memset(executor_alloc(executor, 1), 1, count);
     size_t ties = count;
 
     for (int word = 0; ties && word < sink->key_words; word++) {
@@ -103,7 +110,7 @@ static bool keep_contenders(Collector *collector)
 
         if (!executor_check(executor, node->vector.states))
             return false;
-        ties = break_ties(ahead, tied, words, last_winner(collector)[word], count);
+        ties = break_ties(ahead, tied, words, kth_record(collector)[word], count);
     }
     if (ties && sink->keep_ties) {
         EACH_ROW (i, count)
@@ -112,17 +119,20 @@ static bool keep_contenders(Collector *collector)
     return executor_restrict(executor, ahead, NULL);
 }
 
-/* Deals the words into `limit` hands. No more than the worst of the hands' best can win. */
-VECTOR_LOOP static int64_t bound_of_winners(int64_t *restrict best, const int64_t *restrict words,
-                                            size_t limit, size_t count)
+/*
+ * An upper bound on the `limit`-th least word, without sorting: splits the words into `limit`
+ * interleaved sets, and takes the greatest of their minima.
+ */
+VECTOR_LOOP static int64_t bound_kth_word(int64_t *restrict best, const int64_t *restrict words,
+                                          size_t limit, size_t count)
 {
     int64_t bound = INT64_MIN;
 
     memcpy(best, words, limit * sizeof *best);
     for (size_t start = limit; start < count; start += limit) {
-        size_t dealt = count - start < limit ? count - start : limit;
+        size_t length = count - start < limit ? count - start : limit;
 
-        EACH_ROW (i, dealt)
+        EACH_ROW (i, length)
             best[i] = words[start + i] < best[i] ? words[start + i] : best[i];
     }
     EACH_ROW (i, limit)
@@ -130,7 +140,10 @@ VECTOR_LOOP static int64_t bound_of_winners(int64_t *restrict best, const int64_
     return bound;
 }
 
-/* When rows come worst first, every one beats the winners so far, but few beat their own batch. */
+/*
+ * Masks out rows that cannot be in their own batch's top k. If the input is in reverse order, every
+ * row beats the top k so far, and only this test rejects any.
+ */
 static bool keep_best_of_batch(Collector *collector)
 {
     ExpressionExecutor *executor = collector->executor;
@@ -148,7 +161,7 @@ static bool keep_best_of_batch(Collector *collector)
         packed_measure(packed_of_words(words), count, &min, &max);
         if (min == max)
             continue;
-        max = bound_of_winners(executor->words, words, sink->limit, count);
+        max = bound_kth_word(executor->words, words, sink->limit, count);
         packed_test_range(executor->flags, packed_of_words(words), min, max, count);
         return executor_restrict(executor, executor->flags, NULL);
     }
@@ -161,7 +174,7 @@ void collect_top_k(ExpressionExecutor *executor)
     size_t limit = collector->sink->limit;
 
     executor_compact_for(executor, COST_SCALAR);
-    if (collector->kept && !keep_contenders(collector))
+    if (collector->kept && !filter_by_kth_record(collector))
         return;
     executor_compact(executor);
     if (executor->batch.count > limit + FEW_CANDIDATES && !keep_best_of_batch(collector))
