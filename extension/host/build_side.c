@@ -6,6 +6,7 @@
  */
 #include "host/build_side.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "program/column_pack.h"
@@ -131,6 +132,7 @@ static void link_rows(JoinTable *table, const Records *rows, int skip_word, Inte
             }
         }
     }
+    assert(row == 0);
     table->unique = unique;
 }
 

@@ -8,6 +8,7 @@
  */
 #include "host/job.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "host/combine.h"
@@ -134,6 +135,7 @@ static Collector *create_collector(HostJob *job, int thread)
 /* The thread's executor, created on first use. NULL if the job has failed. */
 static ExpressionExecutor *begin_run(HostJob *job, int thread)
 {
+    assert(thread >= 0 && (size_t)thread < job->collector_count);
     if (!job->collectors[thread] && !job->shared.failure)
         job->collectors[thread] = create_collector(job, thread);
     return job->shared.failure ? NULL : job->collectors[thread]->executor;
@@ -193,6 +195,7 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
     size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
+    assert(join < program->join_count && program->joins[join].kind == HASH_JOIN_RIGHT);
     if (!executor)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)

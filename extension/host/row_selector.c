@@ -4,6 +4,8 @@
  */
 #include "host/row_selector.h"
 
+#include <assert.h>
+
 #include "host/expression/stages.h"
 #include "program/dispatch.h"
 
@@ -67,6 +69,9 @@ void row_selector_start(RowSelector *selector, RowGuard guard, const Segment *se
 {
     Program *program = &selector->shortened;
 
+    assert(guard.stages <= selector->whole->stage_count);
+    assert(!guard.within_join ||
+           (guard.stages > 0 && program->stages[guard.stages - 1].kind == STAGE_JOIN));
     /* A right join's unmatched build rows are no rows of the segment. */
     for (int join = 0; join < program->join_count; join++) {
         program->joins[join] = selector->whole->joins[join];

@@ -8,6 +8,7 @@
  */
 #include "host/string_pool.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -290,6 +291,7 @@ static bool intern_batch(StringPool *pool, const Value *texts, int count, int64_
 {
     TextBatch batch;
 
+    assert(count > 0 && count <= MAX_AT_ONCE);
     batch.texts = texts;
     memset(batch.first_missing, 0, sizeof batch.first_missing);
     find_batch(pool, &batch, count);

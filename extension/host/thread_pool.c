@@ -13,6 +13,7 @@
 
 #include "host/thread_pool.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -171,6 +172,7 @@ static void take_work(Team *team, int thread)
     Task *task = team->loop.free_slots ? NULL : queue_pop(&team->queued);
 
     if (!task) {
+        assert(team->loop.free_slots > 0);
         team->loop.free_slots--;
         team->loop.workers++;
     }
@@ -231,6 +233,7 @@ static bool await_work(int thread)
 static void count_threads(int change)
 {
     pool.threads += change;
+    assert(pool.threads >= 0 && pool.threads <= MAX_POOL_THREADS);
     if (pool.total)
         *pool.total += change;
     memory_cache_for_threads(pool.threads);
@@ -449,6 +452,7 @@ void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t 
         return;
     }
     lock();
+    assert(loop->workers == 0 && loop->free_slots == 0);
     loop->item = item;
     loop->context = context;
     loop->count = count;

@@ -4,6 +4,7 @@
  */
 #include "host/expression/executor.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -116,6 +117,8 @@ void executor_start_segment(ExpressionExecutor *executor, Origin source)
 
 void executor_set_batch(ExpressionExecutor *executor, Batch batch)
 {
+    assert(batch.count <= executor->shared->batch_rows);
+    assert(executor->arena_used <= arena_bytes(executor->program, executor->shared->batch_rows));
     executor->batch = batch;
     executor->batch.live = batch.count;
     executor->batch.mask = NULL;

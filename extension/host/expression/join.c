@@ -6,6 +6,7 @@
  * residual condition, the batch just gains a list of matches. Otherwise the chains of equal keys
  * are expanded into new batches of (probe row, build row) pairs, in the order of the probe rows.
  */
+#include <assert.h>
 #include <string.h>
 
 #include "host/expression/stages.h"
@@ -297,6 +298,7 @@ bool run_join(ExpressionExecutor *executor, int stage)
     Join join = {number, spec->kind, spec->residual, join_table_of(program, number)};
     unsigned cost = join.table->direct ? COST_GATHER : 4 * COST_SCALAR;
 
+    assert(spec->key_count <= MAX_JOIN_KEYS && join.table->key_count <= spec->key_count);
     executor->stages_have_effects |= join.kind == HASH_JOIN_RIGHT || join.residual != NO_STEP;
     for (int word = 0; word < spec->key_count; word++) {
         join.keys[word] = executor_node(executor, spec->keys[word]);

@@ -4,6 +4,7 @@
  */
 #include "host/expression/packed_vector.h"
 
+#include <assert.h>
 #include <string.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -237,6 +238,7 @@ LOOP_BODY unsigned sixteen_bits(const uint8_t *flags)
 
 VECTOR_LOOP void flags_to_bits(uint8_t *restrict bits, const uint8_t *restrict flags, size_t count)
 {
+    assert(count % 16 == 0);
 #pragma GCC unroll 4
     EACH_ROW (i, count / 16) {
         unsigned sixteen = sixteen_bits(flags + 16 * i);
@@ -251,6 +253,7 @@ VECTOR_LOOP size_t flags_restrict(uint8_t *into, const uint8_t *flags, const uin
 {
     uint16_t set = 0;
 
+    assert(count <= MAX_BATCH_ROWS);
     if (!mask)
         mask = flags;
 #pragma GCC ivdep

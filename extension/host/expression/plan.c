@@ -2,6 +2,7 @@
  * Specializes steps for a segment, on demand and operands first: propagates zone maps, folds
  * constants and picks each step's method. Also has the helpers that the methods share.
  */
+#include <assert.h>
 #include <string.h>
 
 #include "host/expression/methods.h"
@@ -183,6 +184,7 @@ Node *executor_node(ExpressionExecutor *executor, StepId step)
 {
     Node *node = &executor->nodes[step];
 
+    assert(step < executor->program->step_count);
     if (node->tabulated_in != executor->segment_number) {
         plan(executor, node);
         tabulate_once(executor, node);

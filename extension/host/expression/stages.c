@@ -5,6 +5,7 @@
  */
 #include "host/expression/stages.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 
 /* Enough rows to spread the cost of a call over, and few enough for a vector to stay in cache. */
@@ -67,6 +68,7 @@ void run_stages(ExpressionExecutor *executor, int first)
         if (!(stage->kind == STAGE_JOIN ? run_join(executor, i) : run_filter(executor, *stage)))
             return;
     }
+    assert(executor->batch.live > 0);
     executor->consume(executor);
 }
 

@@ -2,6 +2,7 @@
  * The tables of perfect-hash aggregation: growing the key domain, rebuilding a thread's array for
  * it, and merging the threads' arrays into records.
  */
+#include <assert.h>
 #include <string.h>
 
 #include "host/sink/dense_groups.h"
@@ -225,6 +226,7 @@ bool dense_table_cover(Collector *collector, const ZoneMap *keys)
     size_t max_slots = (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
     KeyDomain domain = table->domain;
 
+    assert(key_words <= MAX_KEY_RANGES);
     /* Keys that never fit would otherwise take the lock for every batch. */
     if (!grow_domain(&domain, keys, key_words, max_slots, false))
         return false;
@@ -315,6 +317,7 @@ void dense_table_close(Collector *collector)
     EACH_ROW (i, collector->partial_count) {
         PlacedPartial *partial = &collector->partials[i];
 
+        assert(partial->partial.records.run_count == 1);
         absorb_run(collector, &partial->partial.records.runs[0]);
         if (partial->partial.records.runs[0].count)
             collector->partials[kept++] = *partial;
@@ -422,6 +425,7 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
     uint16_t used[DENSE_MERGE_SLOTS + 16];
     unsigned fault = 0;
 
+    assert(start < stop && stop - start <= DENSE_MERGE_SLOTS);
     for (size_t i = 1; i < count; i++) {
         if (team_stopping(collectors[0]->executor->shared->resources.team, thread))
             return 0;

@@ -5,6 +5,7 @@
  * instead reduces the whole vector in registers, under a mask of its rows, four groups to a pass.
  * The rows of rare groups, such as those with a NULL key, are added one at a time.
  */
+#include <assert.h>
 #include <string.h>
 
 #include "host/sink/accumulate.h"
@@ -162,6 +163,7 @@ static void list_rare_rows(FewGroups *few, ExpressionExecutor *executor)
 {
     const Batch *batch = &executor->batch;
 
+    assert(few->rare_count <= sizeof few->rare / sizeof *few->rare);
     flag_other_groups(executor->flags, few, batch->count);
     flags_restrict(executor->flags, executor->flags, batch->mask, NULL, batch->count);
     flags_positions(executor->positions, executor->flags, batch->count);

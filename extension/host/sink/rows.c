@@ -6,6 +6,7 @@
  * Later rows are compared with the k-th, on as few key words as possible, before they are copied.
  * The k-th row's first word also lowers the boundary by which all threads filter their scans.
  */
+#include <assert.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -40,6 +41,7 @@ void collect_rows(ExpressionExecutor *executor)
 
 static const int64_t *kth_record(const Collector *collector)
 {
+    assert(collector->open.count >= (uint64_t)collector->sink->limit);
     return collector->open.words + (collector->sink->limit - 1) * collector->width;
 }
 
@@ -128,6 +130,7 @@ VECTOR_LOOP static int64_t bound_kth_word(int64_t *restrict best, const int64_t 
 {
     int64_t bound = INT64_MIN;
 
+    assert(limit > 0 && limit <= count);
     memcpy(best, words, limit * sizeof *best);
     for (size_t start = limit; start < count; start += limit) {
         size_t length = count - start < limit ? count - start : limit;
