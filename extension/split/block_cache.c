@@ -1,9 +1,10 @@
 /*
- * Blocks come in a few sizes, and freed ones wait in a bounded cache for the next query, because a
- * page fault costs more than all the work that a query does on that page.
+ * A size-class allocator with a bounded cache of freed blocks: one free list for each class, and
+ * the oldest block evicted first. Blocks are kept for the next query because a page fault costs
+ * more than all the work that a query does on that page.
  *
- * For the same reason large blocks lie on huge pages, and a middling size that is much in demand is
- * cut from them. Every such piece can still be unmapped alone.
+ * For the same reason large blocks lie on transparent huge pages, and a medium size class that is
+ * much in demand is carved out of them. Each such block can still be unmapped on its own.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -30,13 +31,16 @@
 #define HUGE_PAGE (2 * MEGABYTE)
 #define MIN_CAPACITY ((size_t)256)
 #define MIN_MAPPED ((size_t)32 << 10)
-#define LARGEST_BLOCK ((size_t)1 << 46)
+#define MAX_BLOCK_BYTES ((size_t)1 << 46)
 
-/* Capacities have this many bits after their leading one. */
+/* A size class keeps this many bits after the leading one, so there are four for each doubling. */
 #define CLASS_BITS 2
 #define CLASS_COUNT (48 << CLASS_BITS)
 
-/* Mapped blocks start on different cache lines of their page, or their streams would collide. */
+/*
+ * Cache colouring: mapped blocks start at different cache lines of their first page. Otherwise
+ * loops over several blocks at once would compete for the same cache sets.
+ */
 #define COLOURS 32
 
 /* The unused end of a huge page is resident too, which a small budget cannot afford. */
@@ -48,7 +52,7 @@
 
 typedef struct SizeClass {
     Link cached;
-    atomic_size_t existing; /* in use or in cache */
+    atomic_size_t existing; /* blocks in use or cached */
 } SizeClass;
 
 static struct {
@@ -170,21 +174,24 @@ static void close_block(Block *block)
         munmap(mapping_of(block), mapped_length(block->capacity));
 }
 
-static void uncache(Block *block)
+static void remove_from_cache(Block *block)
 {
     link_remove(&block->peers);
     link_remove(&block->by_age);
     cache.bytes -= block->capacity;
 }
 
-/* The oldest blocks go, so that sizes no longer asked for do not keep their place. */
+/*
+ * Evicts blocks until the cache is within its limit and the budget has `room_wanted`. The oldest go
+ * first, so that sizes no longer asked for do not stay. Call it with the lock held.
+ */
 static void trim_and_unlock(size_t room_wanted)
 {
     while (cache.bytes > cache.limit ||
            (cache.bytes && cache.existing_bytes + room_wanted > cache.budget)) {
         Block *oldest = (Block *)((char *)cache.by_age.previous - offsetof(Block, by_age));
 
-        uncache(oldest);
+        remove_from_cache(oldest);
         pthread_mutex_unlock(&cache.lock);
         close_block(oldest);
         pthread_mutex_lock(&cache.lock);
@@ -192,7 +199,7 @@ static void trim_and_unlock(size_t room_wanted)
     pthread_mutex_unlock(&cache.lock);
 }
 
-static void shelve(Block *block)
+static void add_to_cache(Block *block)
 {
     Link *cached = &class_of(block->capacity)->cached;
 
@@ -219,13 +226,13 @@ static Block *take_cached(size_t capacity)
     pthread_mutex_lock(&cache.lock);
     if (cached->next && cached->next != cached) {
         block = (Block *)cached->next;
-        uncache(block);
+        remove_from_cache(block);
     }
     pthread_mutex_unlock(&cache.lock);
     return block;
 }
 
-/* Returns one piece and caches the rest. The last may reach past the huge page. */
+/* Carves up a huge page, returns one block and caches the rest. The last may extend past it. */
 static Block *cut_huge_page(size_t capacity)
 {
     size_t length = mapped_length(capacity);
@@ -233,11 +240,11 @@ static Block *cut_huge_page(size_t capacity)
     char *start = map_huge_pages(pieces * length);
 
     for (size_t piece = pieces - 1; start && piece > 0; piece--)
-        shelve(open_block(start + piece * length, capacity, true));
+        add_to_cache(open_block(start + piece * length, capacity, true));
     return open_block(start, capacity, true);
 }
 
-/* Says whether the budget then has that much room. */
+/* Evicts cached blocks to make room for `bytes`, and returns whether the budget then has it. */
 static bool make_room(size_t bytes)
 {
     pthread_mutex_lock(&cache.lock);
@@ -261,7 +268,7 @@ static Block *take_new(size_t capacity)
 
 Block *block_cache_take(size_t size)
 {
-    if (size > LARGEST_BLOCK)
+    if (size > MAX_BLOCK_BYTES)
         return NULL;
     Block *block = take_cached(capacity_for(size));
 
@@ -271,10 +278,10 @@ Block *block_cache_take(size_t size)
 void block_cache_return(Block *block)
 {
     block->zero = false;
-    shelve(block);
+    add_to_cache(block);
 }
 
-/* Moves a large block's pages instead of its bytes, to a place where they stay huge. */
+/* Resizes a large block by remapping, not copying. The new address is aligned for huge pages. */
 static Block *remap(Block *block, size_t capacity)
 {
     size_t before = block->capacity;
@@ -302,7 +309,7 @@ static Block *remap(Block *block, size_t capacity)
 
 Block *block_cache_resize(Block *block, size_t size)
 {
-    if (size > LARGEST_BLOCK)
+    if (size > MAX_BLOCK_BYTES)
         return NULL;
     size_t capacity = capacity_for(size);
 

@@ -1,4 +1,7 @@
-/* Where a Memory's blocks come from: the system, or the process's cache of freed ones. */
+/*
+ * The block cache: the allocator under every Memory. It reuses the blocks that this process has
+ * freed before it asks the system for more. All calls are thread-safe.
+ */
 #ifndef SPLIT_BLOCK_CACHE_H
 #define SPLIT_BLOCK_CACHE_H
 
@@ -7,7 +10,7 @@
 
 #include "split/memory.h"
 
-/* A ring. An empty one, or a member of none, points to itself. */
+/* A link of a circular doubly linked list. An empty list's head points to itself. */
 typedef struct Link {
     struct Link *previous;
     struct Link *next;
@@ -28,14 +31,14 @@ static inline void link_remove(Link *link)
 
 /* The header that precedes a block's bytes. */
 typedef struct Block {
-    _Alignas(MEMORY_ALIGNMENT) Link peers; /* of its Memory, or of its size in the cache */
-    Link by_age;                           /* in the cache */
+    _Alignas(MEMORY_ALIGNMENT) Link peers; /* in its Memory's list, or in its size class's */
+    Link by_age;                           /* in the cache's eviction order */
     size_t size;
     size_t capacity;
-    bool zero; /* as the system gave it */
+    bool zero; /* still zeroed, as the system gave it */
 } Block;
 
-/* These return NULL when the system has no more. A failed resize keeps its block. */
+/* These return NULL when the system is out of memory. A failed resize keeps its block. */
 Block *block_cache_take(size_t size);
 Block *block_cache_resize(Block *block, size_t size);
 void block_cache_return(Block *block);

@@ -1,12 +1,13 @@
 /*
- * The arms' progress so far is the only measure of their speeds. An arm holds part of what it would
- * finish if both kept those speeds, so claims are large at first and shrink as the arms draw near.
+ * Guided self-scheduling, weighted by speed. Each arm's speed is estimated from its progress so
+ * far. Its fair share is what it would finish of the remaining rows if both kept those speeds, and
+ * it claims only part of that, so claims shrink as the arms approach each other.
  */
 #include "split/claims.h"
 
 #include <math.h>
 
-/* The part of its fair share that an arm holds, leaving room for speeds to change. */
+/* The part of its fair share that an arm holds unfinished, leaving room for speeds to change. */
 #define HELD_PART_OF_SHARE 0.5
 /* Early speeds are noisy, so an arm holds no more than this many times what it has finished. */
 #define MAX_GROWTH 4.0

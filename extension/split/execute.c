@@ -1,15 +1,20 @@
 /*
- * The device's range counts whole or not at all. Once the host has finished its own rows that range
- * can no longer grow, and only then does the takeover arm start on it. So the partials that are
- * merged always cover each row once.
+ * The driver of split execution: an event loop that polls the arms, with a CPU takeover for a
+ * device that fails or lags. The takeover arm redoes the device's rows, and whichever of the two
+ * finishes first supplies the partial.
+ *
+ * The device's partial is used whole or not at all. The takeover starts only once the host has
+ * finished its own rows, when the device's range can no longer grow. So the partials that are
+ * merged always cover each row exactly once.
  */
 #include "split/execute.h"
 
 #include <math.h>
 
 /*
- * How long the host waits for a device that it has met, as a part of the time that it would have
- * needed alone. With a stalled device, this is all that the query loses.
+ * The grace period before a takeover: how long the host, having run out of rows, waits for the
+ * device, as a fraction of the time that it would have needed for all rows alone. With a stalled
+ * device, this is all that the query loses.
  */
 #define GRACE_PART 0.04
 
@@ -81,7 +86,7 @@ static void abandon(Driver *driver, ArmRun *run)
     run->arm->abandon(run->arm);
 }
 
-/* The nearest multiple, halves to even, but never past the last whole one. */
+/* Rounds the device's rows to the nearest multiple of `granularity` (ties to even) that fits. */
 static int64_t pinned_boundary(int64_t rows, double share, int64_t granularity)
 {
     double multiples = nearbyint(share * (double)rows / (double)granularity);
@@ -114,7 +119,7 @@ static int64_t launch_arms(Driver *driver)
     return granularity;
 }
 
-/* Returns whether anything happened. */
+/* Polls one arm, and returns whether it made progress. */
 static bool advance(Driver *driver, ArmRun *run)
 {
     const MergeRule *rule = driver->request->merge;
@@ -180,7 +185,7 @@ static bool rows_lost(const Driver *driver)
            (driver->device.state == DROPPED && no_takeover && !leading_rows_done(driver));
 }
 
-/* Returns false if some rows have no arm left to do them. */
+/* The event loop. Returns false if some rows have no arm left to process them. */
 static bool drive(Driver *driver)
 {
     const SplitEnvironment *environment = &driver->request->environment;

@@ -1,9 +1,14 @@
 /*
- * execute_split: the leading rows on the device and the tail on the host, at once.
+ * Co-processing: execute_split runs one query on the GPU and the CPU at once, over disjoint rows.
+ *
+ *   arm       one of the two executors: the device (GPU), which takes the leading rows,
+ *             or the host (CPU threads), which takes the trailing ones
+ *   partial   an arm's result over its rows; a merge rule combines the partials
+ *   terminal  the shape of the result: totals, keyed groups, ordered groups, top-k or sorted runs
  *
  * An arm works in the background, on threads or in another process, and one thread drives both by
- * calling `advance` in turn. That is what lets PostgreSQL's single thread feed the two of them.
- * Any callback may leave by longjmp: execute_split owns nothing that would leak.
+ * calling `advance` in turn. That is what lets PostgreSQL's single thread feed the two of them. Any
+ * callback may leave by longjmp: execute_split owns nothing that would leak.
  */
 #ifndef SPLIT_EXECUTE_H
 #define SPLIT_EXECUTE_H
@@ -11,7 +16,7 @@
 #include "split/claims.h"
 #include "split/merge_rule.h"
 
-/* As a share, like any negative one: the arms claim from opposite ends until they meet. */
+/* A share that is not fixed, as any negative one: the arms claim rows until they meet. */
 #define SHARE_UNPINNED (-1.0)
 
 typedef enum ArmProgress {
@@ -25,23 +30,23 @@ typedef struct ArmInput {
     const void *query;
     Claims *claims;
     ClaimEnd end;
-    bool shared; /* the other arm takes from the same claims */
-    const RowSource *build_rows;
+    bool shared;                 /* the other arm takes from the same claims */
+    const RowSource *build_rows; /* the joins' build sides, which every arm gets whole */
 } ArmInput;
 
 typedef struct SplitArm SplitArm;
 struct SplitArm {
-    int64_t row_granularity; /* 0 or 1 for none */
+    int64_t row_granularity; /* a pinned boundary is a multiple of this; 0 or 1 for any */
     void (*launch)(SplitArm *arm, const ArmInput *input);
     ArmProgress (*advance)(SplitArm *arm);
-    /* Its partial is no longer wanted. Only for an arm that is launched and not ARM_DONE. */
+    /* Cancels the arm and discards its partial. Only after `launch`, and before ARM_DONE. */
     void (*abandon)(SplitArm *arm);
     void *partial;
 };
 
 typedef struct SplitEnvironment {
     double (*now)(void *context); /* seconds */
-    /* Returns when an arm may have news, or after `seconds`, which may be infinite. */
+    /* Returns when an arm may have made progress, or after `seconds`, which may be infinite. */
     void (*wait)(void *context, double seconds);
     void *context;
 } SplitEnvironment;
@@ -49,7 +54,7 @@ typedef struct SplitEnvironment {
 typedef struct SplitRequest {
     const void *query;
     RowSource rows;
-    double share;
+    double share; /* the fraction of the rows for the device, or SHARE_UNPINNED */
     const MergeRule *merge;
     SplitArm *device; /* NULL gives the host every row */
     SplitArm *host;
@@ -79,10 +84,13 @@ typedef struct SplitExecution {
     double materialize_seconds;
     double merge_seconds;
     int64_t device_granularity;
-    Takeover takeover; /* why the takeover arm's partial stands in for the device's */
+    Takeover takeover; /* why the takeover arm's partial replaced the device's */
 } SplitExecution;
 
-/* A failed partial from either arm abandons the other and is the result. */
+/*
+ * Runs the arms and merges their partials. If either arm returns a failed partial, the other is
+ * abandoned and the failed partial is the result.
+ */
 bool execute_split(const SplitRequest *request, SplitExecution *execution, SplitError *error);
 
 #endif

@@ -1,4 +1,7 @@
-/* A Memory only keeps the books: the ring of its blocks, and their bytes as they were asked for. */
+/*
+ * Memory accounting. A Memory lists its blocks, which come from the block cache, and charges the
+ * bytes that were requested, not the blocks' capacities.
+ */
 #include "split/memory.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /*
- * Memory that threads may use, counted against a limit.
+ * A Memory is a thread-safe memory context with a limit, for code that cannot call palloc.
  *
- * Every block belongs to a Memory and goes when that does, so code that an error or a cancel
+ * Every block belongs to a Memory and is freed with it, so code that an error or a cancel
  * interrupts leaks nothing. All calls but create and destroy are thread-safe.
  */
 #ifndef SPLIT_MEMORY_H
@@ -20,16 +20,16 @@ typedef struct Memory Memory;
 Memory *memory_create(size_t limit);
 void memory_destroy(Memory *memory);
 
-/* These return NULL past the limit or when the system has no more. A failed grow keeps its block.
- */
+/* These return NULL past the limit or if out of memory. A failed grow keeps its block. */
 void *memory_alloc(Memory *memory, size_t size);
 void *memory_alloc_zero(Memory *memory, size_t size);
 void *memory_grow(Memory *memory, void *block, size_t size); /* also from NULL, or to less */
 void memory_free(Memory *memory, void *block);               /* also NULL */
 
 /*
- * Counts `size` bytes that are held elsewhere. The peak gets them all, and the limit at most
- * `most`, as far as they fit. Returns what the limit got, which memory_uncount gives back.
+ * Accounts for `size` bytes that were allocated elsewhere, and never fails. All of them count
+ * towards the peak. At most `most` are charged to the limit, fewer if they do not fit. Returns the
+ * bytes charged, to be passed to memory_uncount.
  */
 size_t memory_count(Memory *memory, size_t size, size_t most);
 void memory_uncount(Memory *memory, size_t counted);
@@ -38,8 +38,9 @@ size_t memory_available(const Memory *memory);
 size_t memory_peak(const Memory *memory);
 
 /*
- * The process keeps some freed blocks for later queries: few while it has no extra threads, more
- * for each that it has, and none that would take all its blocks past the latest query's budget.
+ * Bounds of the block cache, which keeps freed blocks for later queries. It keeps few while the
+ * process has no extra threads, more for each that it has, and none that would take all the
+ * process's blocks past the latest query's budget.
  */
 void memory_cache_for_threads(int extra_threads);
 void memory_cache_within(size_t budget);

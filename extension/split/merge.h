@@ -1,6 +1,8 @@
 /*
- * The five merge helpers. Each takes lists of records, one for each partial in arm order, and uses
- * them up whether or not it succeeds. A result may reuse their blocks.
+ * The final phase of two-phase aggregation and sorting: a merge for each of the five terminals
+ * (result shapes). Each takes the partials, which are the results over parts of the input, as lists
+ * of records in input order. It consumes them whether or not it succeeds, and the result may reuse
+ * their blocks.
  */
 #ifndef SPLIT_MERGE_H
 #define SPLIT_MERGE_H
@@ -9,7 +11,10 @@
 #include "split/split_error.h"
 #include "split/workers.h"
 
-/* Folds a later record into an earlier one with the same key. Returns a fault below 2^16, or 0. */
+/*
+ * The aggregates' combine function: folds a later record into an earlier one with the same key.
+ * Returns fault bits below 2^16, or 0.
+ */
 typedef unsigned RecordFold(const void *context, int64_t *into, const int64_t *from);
 
 typedef struct Merge {
@@ -26,8 +31,8 @@ typedef struct Merge {
 size_t merge_record_count(const Merge *merge);
 
 /*
- * A total is named by its place in the record. The result is one run of one record, or nothing if
- * no partial had any. `finalize` may be NULL.
+ * Merges aggregates without GROUP BY, word by word. The result is one run of one record, or empty
+ * if no partial had a record. `finalize` may be NULL.
  */
 bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records *merged,
                   SplitError *error);
@@ -37,28 +42,33 @@ typedef enum KeyOrder {
     KEYS_IN_ANY_ORDER /* saves a sort */
 } KeyOrder;
 
+/* Merges the groups of a GROUP BY, which may come in any order. */
 bool merge_keyed_groups(const Merge *merge, KeyOrder order, Records *merged, SplitError *error);
 
-/* Leave for an ordered merge to set aside some groups that are out of place. */
+/* Lets an ordered merge accept a few out-of-order groups ("strays"), by setting them aside. */
 typedef struct Strays {
-    size_t allowance;
-    bool edges_only; /* the caller vouches that each partial ascends, with each key once */
+    size_t allowance; /* how many groups it may set aside */
+    bool edges_only;  /* check only between partials: each is known to ascend strictly */
     /*
-     * Before, groups that were set aside earlier. After, ascending, those whose keys are not in the
-     * result. They are folded in no particular order.
+     * In: groups that were set aside earlier. Out: the out-of-order groups whose keys are not in
+     * the result, ascending. Out-of-order groups are folded in no particular order.
      */
     Records groups;
 } Strays;
 
-/* Without `strays`, any key that is less than the one before is refused as unsorted. */
-bool merge_ordered_groups(const Merge *merge, Strays *strays, Records *merged, SplitError *error);
+/*
+ * Merges groups whose input was sorted on the key. If `out_of_order` is NULL, a key that is less
+ * than the one before fails the merge with SPLIT_UNSORTED.
+ */
+bool merge_ordered_groups(const Merge *merge, Strays *out_of_order, Records *merged,
+                          SplitError *error);
 
 typedef enum Direction {
     DIRECTION_ASCENDING,
     DIRECTION_DESCENDING
 } Direction;
 
-/* These take sorted partials and fold nothing. On a tie the earlier partial comes first. */
+/* K-way merges of sorted partials, which fold nothing. On a tie the earlier partial comes first. */
 bool merge_sorted_runs(const Merge *merge, Direction direction, Records *merged, SplitError *error);
 bool merge_top_k(const Merge *merge, size_t limit, bool keep_ties, Direction direction,
                  Records *merged, SplitError *error);

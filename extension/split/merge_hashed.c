@@ -1,12 +1,13 @@
 /*
- * Merges keyed groups where they lie, in three parallel steps:
+ * Radix-partitioned hash aggregation of the partials' groups, in place, in three parallel steps:
  *
- *   1. each chunk of records lists their hashes, ordered by partition;
- *   2. each partition, whose table fits the cache, folds a key's later records into its first;
- *   3. each chunk closes the gaps that those left.
+ *   1. each chunk of records is hashed, and the hashes are sorted by hash partition;
+ *   2. each partition builds a linear-probing hash table, sized for the CPU cache, and folds a
+ *      key's later records into its first;
+ *   3. each chunk is compacted, to drop the records that were folded.
  *
- * So only eight bytes a record are partitioned, and a key that occurs once is never looked at
- * again.
+ * So only eight bytes a record are partitioned, and a record whose key occurs once is not read
+ * again, unless compaction moves it.
  */
 #include "split/merge_work.h"
 
@@ -15,14 +16,14 @@
 #define PARTITION_RECORDS 8192
 #define MAX_PARTITION_BITS 10
 #define SLOTS_PER_RECORD 4
-/* Folds wait in a queue this long, while their records come from memory. */
+/* Software prefetching: a fold waits in a queue this long while its two records are fetched. */
 #define QUEUE_LENGTH 32
 #define CHUNKS_AHEAD 2
 #define BYTES_AHEAD 2048
 /* Once there are many chunks, a partition has only a few records in each. */
 #define CHUNKS_BETWEEN_POLLS 64
 
-/* An entry is the high bits of a record's hash, this flag, and its place in its chunk. */
+/* A record's 64-bit entry: | high bits of its hash | folded flag | index in its chunk | */
 #define ENTRY_FOLDED CHUNK_RECORDS
 #define ENTRY_PLACE (CHUNK_RECORDS - 1)
 #define ENTRY_HASH (~(uint64_t)(ENTRY_FOLDED | ENTRY_PLACE))
@@ -48,18 +49,18 @@ typedef struct Group {
     int64_t *record;
 } Group;
 
-/* A record with the hash of an earlier one, which nearly always means with its key. */
-typedef struct Suspect {
+/* A record whose hash equals an earlier one's. The keys nearly always do too, but are unchecked. */
+typedef struct HashMatch {
     int64_t *earlier;
     int64_t *record;
     uint64_t *entry;
-} Suspect;
+} HashMatch;
 
 typedef struct Table {
     Group *groups;   /* numbered from 1 */
-    uint32_t *slots; /* 0 is empty */
+    uint32_t *slots; /* a group's number, or 0 if empty */
     uint32_t group_count;
-    int skipped_bits;
+    int skipped_bits; /* the hash's top bits, which chose the partition */
     int slot_bits;
 } Table;
 
@@ -68,7 +69,7 @@ static size_t partition_of(uint64_t hash, int bits)
     return hash >> 1 >> (63 - bits);
 }
 
-static void list_hashes(void *state, size_t index, int thread)
+static void partition_hashes(void *state, size_t index, int thread)
 {
     HashMerge *hashed = state;
     const Merge *merge = &hashed->work.merge;
@@ -120,22 +121,22 @@ static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record,
     return NULL;
 }
 
-static unsigned fold_or_insert(const Merge *merge, Table *table, Suspect suspect)
+static unsigned fold_or_insert(const Merge *merge, Table *table, HashMatch match)
 {
-    if (record_compare(suspect.earlier, suspect.record, merge->key_words) != 0)
-        suspect.earlier =
-            find_or_add(table, *suspect.entry & ENTRY_HASH, suspect.record, merge->key_words);
-    if (!suspect.earlier)
+    if (record_compare(match.earlier, match.record, merge->key_words) != 0)
+        match.earlier =
+            find_or_add(table, *match.entry & ENTRY_HASH, match.record, merge->key_words);
+    if (!match.earlier)
         return 0;
-    *suspect.entry |= ENTRY_FOLDED;
-    return merge_fold(merge, suspect.earlier, suspect.record);
+    *match.entry |= ENTRY_FOLDED;
+    return merge_fold(merge, match.earlier, match.record);
 }
 
 static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table table, int thread)
 {
     const Merge *merge = &hashed->work.merge;
     int width = merge->width;
-    Suspect queue[QUEUE_LENGTH];
+    HashMatch queue[QUEUE_LENGTH];
     size_t queued = 0;
     unsigned faults = 0;
 
@@ -164,7 +165,7 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
             __builtin_prefetch(record + width - 1);
             if (queued >= QUEUE_LENGTH)
                 faults |= fold_or_insert(merge, &table, queue[queued % QUEUE_LENGTH]);
-            queue[queued++ % QUEUE_LENGTH] = (Suspect){earlier, record, entry};
+            queue[queued++ % QUEUE_LENGTH] = (HashMatch){earlier, record, entry};
         }
     }
     for (size_t i = queued > QUEUE_LENGTH ? queued - QUEUE_LENGTH : 0; i < queued; i++)
@@ -192,8 +193,8 @@ static void fold_partition(void *state, size_t partition, int thread)
     memory_free(memory, table.slots);
 }
 
-/* Fills the gaps from the chunk's end, which moves the fewest records. */
-static void close_gaps(void *state, size_t index, int thread)
+/* Fills the gaps that folded records left from the chunk's end, which moves the fewest records. */
+static void compact_chunk(void *state, size_t index, int thread)
 {
     HashMerge *hashed = state;
     RecordChunk *chunk = &hashed->chunks[index];
@@ -225,8 +226,8 @@ static void close_gaps(void *state, size_t index, int thread)
     chunk->run.count = live;
 }
 
-/* Returns the number of chunks, and lists them if there is a place for that. */
-static size_t cut_chunks(const Merge *merge, RecordChunk *chunks)
+/* Returns the number of chunks, and stores them in `chunks` unless that is NULL. */
+static size_t list_chunks(const Merge *merge, RecordChunk *chunks)
 {
     size_t count = 0;
 
@@ -254,7 +255,7 @@ static void lay_out(HashMerge *hashed, size_t records)
         hashed->partition_bits++;
     size_t edges = ((size_t)1 << hashed->partition_bits) + 1;
 
-    hashed->chunk_count = cut_chunks(&work->merge, NULL);
+    hashed->chunk_count = list_chunks(&work->merge, NULL);
     hashed->chunks = merge_work_alloc(work, hashed->chunk_count, sizeof(RecordChunk));
     hashed->starts = merge_work_alloc(work, hashed->chunk_count * edges, sizeof(uint16_t));
     hashed->entries = memory_alloc(work->merge.memory, records * sizeof(uint64_t));
@@ -262,14 +263,14 @@ static void lay_out(HashMerge *hashed, size_t records)
         work->status |= MERGE_OUT_OF_MEMORY;
         return;
     }
-    cut_chunks(&work->merge, hashed->chunks);
+    list_chunks(&work->merge, hashed->chunks);
     for (size_t c = 0, first = 0; c < hashed->chunk_count; first += hashed->chunks[c++].run.count) {
         hashed->chunks[c].entries = hashed->entries + first;
         hashed->chunks[c].starts = hashed->starts + c * edges;
     }
 }
 
-/* A partial with no record left gives its memory back at once. */
+/* Lists the compacted chunks as the result. A partial with no record left is freed at once. */
 static unsigned collect(const HashMerge *hashed, Records *merged)
 {
     const Merge *merge = &hashed->work.merge;
@@ -299,9 +300,9 @@ unsigned merge_groups_by_hash(const Merge *merge, Records *merged)
     MergeWork *work = &hashed->work;
 
     lay_out(hashed, records);
-    if (merge_work_run(work, records, hashed->chunk_count, list_hashes) &&
+    if (merge_work_run(work, records, hashed->chunk_count, partition_hashes) &&
         merge_work_run(work, records, (size_t)1 << hashed->partition_bits, fold_partition) &&
-        merge_work_run(work, records, hashed->chunk_count, close_gaps))
+        merge_work_run(work, records, hashed->chunk_count, compact_chunk))
         work->status |= collect(hashed, merged);
     memory_free(merge->memory, hashed->chunks);
     memory_free(merge->memory, hashed->starts);

@@ -1,11 +1,14 @@
-/* Keyed groups merge by hash, unless a look shows that every partial ascends already. */
+/*
+ * Chooses how to merge the groups of a GROUP BY: by a k-way merge if there are few partials and all
+ * are sorted already, and otherwise by hash aggregation.
+ */
 #include "split/merge_work.h"
 
-/* Beyond this many partials, hashing is quicker than picking the least of their keys. */
-#define MAX_PARTIALS_BY_POSITION 16
+/* Beyond this many partials, hashing is faster than a k-way merge. */
+#define MAX_K_WAY_PARTIALS 16
 #define RECORDS_BETWEEN_POLLS 16384
 
-static void check_ascent(void *state, size_t index, int thread)
+static void check_sorted(void *state, size_t index, int thread)
 {
     MergeWork *work = state;
     const Records *partial = &work->merge.partials[index];
@@ -31,27 +34,27 @@ static void check_ascent(void *state, size_t index, int thread)
     }
 }
 
-static bool suits_position(const Merge *merge)
+static bool suits_k_way_merge(const Merge *merge)
 {
     size_t records = merge_record_count(merge);
     size_t bytes = records * (size_t)merge->width * sizeof(int64_t);
 
-    /* Merging by position copies the groups, and hashing does not. */
-    if (merge->count > MAX_PARTIALS_BY_POSITION || memory_available(merge->memory) / 2 < bytes)
+    /* The k-way merge copies the groups, and hashing does not. */
+    if (merge->count > MAX_K_WAY_PARTIALS || memory_available(merge->memory) / 2 < bytes)
         return false;
     MergeWork *work = merge_work_create(merge, sizeof *work);
 
     if (!work)
         return false;
-    merge_work_run(work, records, merge->count, check_ascent);
+    merge_work_run(work, records, merge->count, check_sorted);
     return merge_work_destroy(work) == 0;
 }
 
 bool merge_keyed_groups(const Merge *merge, KeyOrder order, Records *merged, SplitError *error)
 {
     *merged = (Records){.width = merge->width};
-    if (suits_position(merge))
-        return merge_conclude(merge, merge_groups_by_position(merge, merged), merged, error);
+    if (suits_k_way_merge(merge))
+        return merge_conclude(merge, merge_groups_k_way(merge, merged), merged, error);
     unsigned status = merge_groups_by_hash(merge, merged);
 
     if (!status && order == KEYS_ASCENDING)

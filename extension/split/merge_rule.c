@@ -1,4 +1,4 @@
-/* What a rule does not list it refuses, so a new kind of aggregate is safe before it is merged. */
+/* Merge rules are allow-lists, so a new kind of aggregate is refused until a rule can merge it. */
 #include "split/merge_rule.h"
 
 #include <stddef.h>

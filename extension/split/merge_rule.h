@@ -1,5 +1,6 @@
 /*
- * A merge rule says how one result shape combines its arms' partials, and which aggregates it can.
+ * Decomposable aggregates. A merge rule says how the partials (per-arm results) of one terminal
+ * (result shape) are combined, and which kinds of aggregate can be combined that way.
  */
 #ifndef SPLIT_MERGE_RULE_H
 #define SPLIT_MERGE_RULE_H
@@ -51,11 +52,14 @@ typedef struct MergeRule {
 
 const char *aggregate_kind_name(AggregateKind kind);
 
-/* These return false, with the reason in `error`, for a refusal. */
+/* Whether the rule can merge all these aggregates. If not, the reason is in `error`. */
 bool check_split(const MergeRule *rule, const SplitAggregate *aggregates, int count,
                  SplitError *error);
 
-/* A single partial is the result, and so is the first failed one. `count` is at least 1. */
+/*
+ * Combines the partials, or returns false with the reason in `error`. A lone partial is itself the
+ * result, and so is the first failed one. `count` is at least 1.
+ */
 bool merge_rule_merge(const MergeRule *rule, void **partials, int count, void **merged,
                       SplitError *error);
 

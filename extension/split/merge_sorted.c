@@ -1,6 +1,11 @@
 /*
- * Merges sorted partials. Sampled keys cut them all into ranges, each of which one thread merges
- * through a tournament. Equal keys always fall into one range, so ties and folds stay within it.
+ * Parallel k-way merge of sorted partials, for sorts, top-k and groups that are already sorted.
+ *
+ *   1. Splitters, chosen from a sorted sample of the keys, cut every partial into key ranges.
+ *   2. One thread merges each range, with a tournament tree of losers (a loser tree).
+ *   3. The ranges' outputs are concatenated.
+ *
+ * Equal keys always fall into one range, so ties and folds stay within it.
  */
 #include "split/merge_work.h"
 #include "split/record_sort.h"
@@ -8,12 +13,12 @@
 #define RANGES_PER_THREAD 4
 #define MIN_RANGE_RECORDS 8192
 #define SAMPLES_PER_RANGE 32
-/* Output comes in blocks, since folding makes its size unknown. */
+/* Output is allocated in blocks, since folding makes its size unknown. */
 #define BLOCK_BYTES ((size_t)512 << 10)
-/* The processor follows only a few streams by itself. */
+/* The hardware prefetcher follows only a few streams, so each cursor prefetches this far ahead. */
 #define BYTES_AHEAD 512
 
-/* A place in a partial. */
+/* Where a key range starts or stops in one partial. */
 typedef struct Cut {
     size_t run;
     size_t offset;
@@ -27,7 +32,7 @@ typedef struct SortedMerge {
     size_t limit;
     bool keep_ties;
     size_t range_count;
-    Cut *cuts; /* for each edge of a range, one for each partial */
+    Cut *cuts; /* range_count + 1 boundaries, each with a cut for every partial */
     Records *outputs;
 } SortedMerge;
 
@@ -38,20 +43,20 @@ typedef struct Cursor {
     size_t left; /* in the runs after this one */
 } Cursor;
 
-/* A cursor in the tournament, with the first word of its key, which decides most matches. */
+/* A cursor in the loser tree, with the first word of its key, which decides most comparisons. */
 typedef struct Player {
     int64_t word;
     size_t cursor;
 } Player;
 
-typedef struct Tournament {
+typedef struct LoserTree {
     Cursor *cursors;
-    Player *losers; /* a heap's inner nodes, from 1; cursor i is its leaf size + i */
+    Player *losers; /* inner nodes in heap order, from 1; cursor i is leaf size + i */
     size_t size;
     int width;
     int key_words;
     int64_t flip;
-} Tournament;
+} LoserTree;
 
 static int compare(const int64_t *left, const int64_t *right, int key_words, int64_t flip)
 {
@@ -87,7 +92,7 @@ static Cut seek(const SortedMerge *sorted, const Records *partial, Cut cut, cons
     return cut;
 }
 
-/* The keys of every `stride`th record. */
+/* Copies the key of every `stride`th record, and returns how many. */
 static size_t take_samples(const Merge *merge, size_t stride, int64_t *keys)
 {
     size_t count = 0;
@@ -106,7 +111,7 @@ static size_t take_samples(const Merge *merge, size_t stride, int64_t *keys)
     return count;
 }
 
-static void cut_inner_edges(SortedMerge *sorted, size_t records)
+static void cut_at_splitters(SortedMerge *sorted, size_t records)
 {
     const Merge *merge = &sorted->work.merge;
     size_t stride = records / (sorted->range_count * SAMPLES_PER_RANGE);
@@ -147,7 +152,7 @@ static void cut_ranges(SortedMerge *sorted, size_t records)
         sorted->cuts[sorted->range_count * merge->count + i].rank =
             records_count(&merge->partials[i]);
     if (sorted->range_count > 1)
-        cut_inner_edges(sorted, records);
+        cut_at_splitters(sorted, records);
 }
 
 static void enter_run(Cursor *cursor, size_t offset, int width)
@@ -164,62 +169,64 @@ static void enter_run(Cursor *cursor, size_t offset, int width)
     cursor->left -= cursor->left_in_run;
 }
 
-static inline Player player_at(const Tournament *tournament, size_t cursor)
+static inline Player player_at(const LoserTree *tree, size_t cursor)
 {
-    const int64_t *record = tournament->cursors[cursor].record;
+    const int64_t *record = tree->cursors[cursor].record;
 
-    return (Player){record && tournament->key_words ? *record ^ tournament->flip : INT64_MAX,
-                    cursor};
+    return (Player){record && tree->key_words ? *record ^ tree->flip : INT64_MAX, cursor};
 }
 
-static bool wins_tie(const Tournament *tournament, size_t cursor, size_t other)
+static bool wins_tie(const LoserTree *tree, size_t cursor, size_t other)
 {
-    const int64_t *left = tournament->cursors[cursor].record;
-    const int64_t *right = tournament->cursors[other].record;
+    const int64_t *left = tree->cursors[cursor].record;
+    const int64_t *right = tree->cursors[other].record;
 
     if (!left || !right)
         return left;
-    int order = compare(left, right, tournament->key_words, tournament->flip);
+    int order = compare(left, right, tree->key_words, tree->flip);
 
     return order ? order < 0 : cursor < other;
 }
 
-/* Leaves the loser at the node. It has no branch on the outcome, which could not be predicted. */
-static inline Player play(const Tournament *tournament, size_t node, Player player)
+/*
+ * Plays one match: leaves the loser at the node, and returns the winner. It does not branch on the
+ * outcome, which the processor could not predict.
+ */
+static inline Player play(const LoserTree *tree, size_t node, Player player)
 {
-    Player other = tournament->losers[node];
+    Player other = tree->losers[node];
     bool wins = player.word < other.word;
 
     if (player.word == other.word)
-        wins = wins_tie(tournament, player.cursor, other.cursor);
+        wins = wins_tie(tree, player.cursor, other.cursor);
     int64_t word_change = (player.word ^ other.word) & ((int64_t)wins - 1);
     size_t cursor_change = (player.cursor ^ other.cursor) & ((size_t)wins - 1);
 
-    tournament->losers[node] = (Player){other.word ^ word_change, other.cursor ^ cursor_change};
+    tree->losers[node] = (Player){other.word ^ word_change, other.cursor ^ cursor_change};
     return (Player){player.word ^ word_change, player.cursor ^ cursor_change};
 }
 
-static Player play_first_round(const Tournament *tournament, size_t node)
+static Player play_first_round(const LoserTree *tree, size_t node)
 {
-    if (node >= tournament->size)
-        return player_at(tournament, node - tournament->size);
-    tournament->losers[node] = play_first_round(tournament, 2 * node);
-    return play(tournament, node, play_first_round(tournament, 2 * node + 1));
+    if (node >= tree->size)
+        return player_at(tree, node - tree->size);
+    tree->losers[node] = play_first_round(tree, 2 * node);
+    return play(tree, node, play_first_round(tree, 2 * node + 1));
 }
 
 /* Steps past the winner's record, and returns the next winner. */
-static inline size_t replay(const Tournament *tournament, size_t winner)
+static inline size_t replay(const LoserTree *tree, size_t winner)
 {
-    Cursor *cursor = &tournament->cursors[winner];
+    Cursor *cursor = &tree->cursors[winner];
 
-    cursor->record += tournament->width;
+    cursor->record += tree->width;
     __builtin_prefetch((const char *)cursor->record + BYTES_AHEAD);
     if (--cursor->left_in_run == 0)
-        enter_run(cursor, cursor->run->count, tournament->width);
-    Player player = player_at(tournament, winner);
+        enter_run(cursor, cursor->run->count, tree->width);
+    Player player = player_at(tree, winner);
 
-    for (size_t node = (tournament->size + winner) / 2; node; node /= 2)
-        player = play(tournament, node, player);
+    for (size_t node = (tree->size + winner) / 2; node; node /= 2)
+        player = play(tree, node, player);
     return player.cursor;
 }
 
@@ -241,24 +248,24 @@ static RecordRun *add_block(SortedMerge *sorted, Records *output, size_t records
     return NULL;
 }
 
-/* Of the tournament's `records`, the first `wanted` are within the limit. */
-static void write_winners(SortedMerge *sorted, Tournament tournament, size_t records, size_t wanted,
-                          Records *output, int thread)
+/* Merges one range. Of its `records`, the first `wanted` are within the limit. */
+static void write_merged(SortedMerge *sorted, LoserTree tree, size_t records, size_t wanted,
+                         Records *output, int thread)
 {
     const Merge *merge = &sorted->work.merge;
-    int width = tournament.width;
+    int width = tree.width;
     size_t block_records = BLOCK_BYTES / sizeof(int64_t) / (width ? width : 1);
-    size_t winner = play_first_round(&tournament, 1).cursor;
+    size_t winner = play_first_round(&tree, 1).cursor;
     bool folds = sorted->folds;
     RecordRun *run = NULL;
     size_t room = 0;
     int64_t *last = NULL;
     unsigned faults = 0;
 
-    for (size_t taken = 0; taken < records; taken++, winner = replay(&tournament, winner)) {
-        const int64_t *record = tournament.cursors[winner].record;
-        bool tied = (folds || taken >= wanted) && last &&
-                    record_compare(last, record, tournament.key_words) == 0;
+    for (size_t taken = 0; taken < records; taken++, winner = replay(&tree, winner)) {
+        const int64_t *record = tree.cursors[winner].record;
+        bool tied =
+            (folds || taken >= wanted) && last && record_compare(last, record, tree.key_words) == 0;
 
         if (taken >= wanted && !(tied && sorted->keep_ties))
             break;
@@ -286,29 +293,28 @@ static void merge_range(void *state, size_t range, int thread)
     const Merge *merge = &sorted->work.merge;
     const Cut *from = &sorted->cuts[range * merge->count];
     const Cut *to = from + merge->count;
-    Tournament tournament = {merge_work_alloc(&sorted->work, merge->count, sizeof(Cursor)),
-                             merge_work_alloc(&sorted->work, merge->count, sizeof(Player)),
-                             .width = merge->width, .key_words = merge->key_words,
-                             .flip = sorted->flip};
+    LoserTree tree = {merge_work_alloc(&sorted->work, merge->count, sizeof(Cursor)),
+                      merge_work_alloc(&sorted->work, merge->count, sizeof(Player)),
+                      .width = merge->width, .key_words = merge->key_words, .flip = sorted->flip};
     size_t before = 0;
     size_t records = 0;
 
-    for (size_t i = 0; tournament.cursors && i < merge->count; i++) {
+    for (size_t i = 0; tree.cursors && i < merge->count; i++) {
         before += from[i].rank;
         if (to[i].rank == from[i].rank)
             continue;
-        Cursor *cursor = &tournament.cursors[tournament.size++];
+        Cursor *cursor = &tree.cursors[tree.size++];
 
         cursor->run = &merge->partials[i].runs[from[i].run];
         cursor->left = to[i].rank - from[i].rank;
         records += cursor->left;
         enter_run(cursor, from[i].offset, merge->width);
     }
-    if (tournament.losers && records && before < sorted->limit)
-        write_winners(sorted, tournament, records, sorted->limit - before, &sorted->outputs[range],
-                      thread);
-    memory_free(merge->memory, tournament.cursors);
-    memory_free(merge->memory, tournament.losers);
+    if (tree.losers && records && before < sorted->limit)
+        write_merged(sorted, tree, records, sorted->limit - before, &sorted->outputs[range],
+                     thread);
+    memory_free(merge->memory, tree.cursors);
+    memory_free(merge->memory, tree.losers);
 }
 
 static unsigned merge_in_order(const Merge *merge, Direction direction, bool folds, size_t limit,
@@ -336,7 +342,7 @@ static unsigned merge_in_order(const Merge *merge, Direction direction, bool fol
     return merge_work_destroy(&sorted->work);
 }
 
-unsigned merge_groups_by_position(const Merge *merge, Records *merged)
+unsigned merge_groups_k_way(const Merge *merge, Records *merged)
 {
     return merge_in_order(merge, DIRECTION_ASCENDING, true, SIZE_MAX, false, merged);
 }

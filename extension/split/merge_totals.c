@@ -1,4 +1,4 @@
-/* Totals are one group with no key. */
+/* Merges aggregates without GROUP BY ("totals"): every record is folded into the first. */
 #include "split/merge_work.h"
 
 bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records *merged,

@@ -1,3 +1,4 @@
+/* The parallel-for, allocation and error reporting that all the merges use. */
 #include "split/merge_work.h"
 
 #include "split/record_sort.h"

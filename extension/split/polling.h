@@ -1,16 +1,17 @@
-/* Long loops go a block at a time, and poll for a cancel between blocks. */
+/* Cooperative cancellation: long loops go a block at a time, and poll between blocks. */
 #ifndef SPLIT_POLLING_H
 #define SPLIT_POLLING_H
 
 #include <stddef.h>
 
-/* Of 64 bits. Even with a cache miss for each, a pass over this many takes only milliseconds. */
+/* 64-bit words. Even with a cache miss for each, a pass over this many takes only milliseconds. */
 #define WORDS_BETWEEN_POLLS ((size_t)1 << 16)
 #define BYTES_BETWEEN_POLLS (8 * WORDS_BETWEEN_POLLS)
 
 /*
- * The poll of code that runs only on the backend's thread. It answers a cancel by longjmp, so that
- * code needs no way to give up, but may hold no lock or malloc'ed memory. NULL is never cancelled.
+ * CHECK_FOR_INTERRUPTS as a callback, for code that runs only on the backend's thread. A cancel
+ * leaves by longjmp, so that code needs no error path, but may hold no lock or malloc'ed memory.
+ * With NULL in its place, nothing is checked.
  */
 typedef void InterruptCheck(void);
 

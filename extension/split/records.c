@@ -1,4 +1,4 @@
-/* The list of runs grows by doubling; the runs themselves never move. */
+/* Lists of record runs. The list grows by doubling, which does not move the records. */
 #include "split/records.h"
 
 #include "split/polling.h"

@@ -1,8 +1,12 @@
 /*
- * Records are what partials hold: rows of 64-bit words, the key words first.
+ * Records are the row format of partials (the arms' results): a fixed number of 64-bit words. The
+ * leading words are a normalized key, which is compared and hashed without knowing its types.
  *
- * They are kept as a list of runs, so that merges can join and cut lists without copying. A run may
- * be empty, and may lie in a block that another run of the list holds.
+ *   | key_words of key | aggregate states or payload |
+ *
+ * Records are kept as a list of runs (contiguous arrays), so that merges can concatenate and cut
+ * lists without copying. A run may be empty, and may lie in a block that another run of the list
+ * owns.
  */
 #ifndef SPLIT_RECORDS_H
 #define SPLIT_RECORDS_H
@@ -26,17 +30,19 @@ typedef struct Records {
     size_t run_capacity;
 } Records;
 
-/* Returns false for want of memory. */
+/* Returns false if out of memory. */
 bool records_append_run(Records *records, RecordRun run, Memory *memory);
 size_t records_count(const Records *records);
 void records_free(Records *records, Memory *memory);
 
-/* These leave `from` empty, or return false for want of memory and change nothing. */
+/* These leave `from` empty or, if out of memory, return false and change nothing. */
 bool records_move_runs(Records *into, Records *from, Memory *memory);
-bool records_move_blocks(Records *into, Records *from, Memory *memory); /* drops its records */
+bool records_move_blocks(Records *into, Records *from, Memory *memory); /* but not the records */
 
-/* Copies the records into one run of their own, on thread 0. False for want of memory, or if the
- * workers are stopping. */
+/*
+ * Copies the records into one new run. Returns false if out of memory, or if the workers are
+ * stopping. Call only from thread 0.
+ */
 bool records_flatten(Records *records, const Workers *workers, Memory *memory);
 
 static inline int64_t *run_record(RecordRun run, size_t index, int width)
@@ -62,7 +68,7 @@ static inline void record_copy(int64_t *to, const int64_t *from, int width)
     }
 }
 
-/* Its high bits are the good ones. */
+/* A multiplicative hash of the key. Use its high bits, which are the best mixed. */
 static inline uint64_t record_hash(const int64_t *record, int key_words)
 {
     uint64_t hash = 0;
@@ -74,7 +80,7 @@ static inline uint64_t record_hash(const int64_t *record, int key_words)
     return hash * UINT64_C(0xD6E8FEB86659FD93);
 }
 
-/* Keys ascend word by word, as signed integers. */
+/* Compares normalized keys: word by word, as signed integers. */
 static inline int record_compare(const int64_t *left, const int64_t *right, int key_words)
 {
     for (int i = 0; i < key_words; i++) {

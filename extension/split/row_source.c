@@ -1,4 +1,4 @@
-/* A source is a small value that borrows its rows, so slicing one costs nothing per row. */
+/* Row sources are views: they borrow their rows, so slicing one copies nothing. */
 #include "split/row_source.h"
 
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 /*
- * Row sources: a stretch of a table by absolute offsets, with its values (a batch) or without (a
- * range). For a heap the offsets count pages, since its rows are unknown until it is read.
+ * A row source is a contiguous part of a table, given by absolute offsets, either with its values
+ * (a batch) or without (a range). For a heap the offsets count pages, since its rows are unknown
+ * until it is read.
  */
 #ifndef SPLIT_ROW_SOURCE_H
 #define SPLIT_ROW_SOURCE_H
@@ -31,7 +32,7 @@ int64_t row_source_len(RowSource source);
 /* The indices count from the source's start, and are clamped to it. Offsets stay absolute. */
 RowSource row_source_slice(RowSource source, int64_t start, int64_t stop);
 
-/* A range refuses, rather than read a table behind the caller's back. */
+/* Gets a batch's values. For a range it fails, rather than read the table implicitly. */
 bool row_source_values(RowSource source, const void **values, SplitError *error);
 
 /* Rows in one of three forms: a source, else an iterator, else a sequence. */
@@ -44,7 +45,7 @@ typedef struct Rows {
     size_t value_size;
 } Rows;
 
-/* Only an iterator is copied, into a block of `memory`, because it cannot serve two arms. */
+/* Converts any form. Only an iterator is copied, into `memory`, as it cannot serve two arms. */
 bool as_row_source(const Rows *rows, Memory *memory, RowSource *source, SplitError *error);
 
 #endif

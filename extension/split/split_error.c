@@ -1,3 +1,4 @@
+/* Formats a SplitError's message into its fixed buffer, so that reporting allocates nothing. */
 #include "split/split_error.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* How the code in this folder refuses: it returns false, and says why in a SplitError. */
+/* Error reporting without ereport: a function returns false, and says why in a SplitError. */
 #ifndef SPLIT_SPLIT_ERROR_H
 #define SPLIT_SPLIT_ERROR_H
 

@@ -1,4 +1,7 @@
-/* The threads that a merge or a sort may use. A zeroed one is the calling thread, never stopped. */
+/*
+ * The parallel-for interface through which merges and sorts use the thread pool. A zeroed Workers
+ * means only the calling thread, and no cancellation.
+ */
 #ifndef SPLIT_WORKERS_H
 #define SPLIT_WORKERS_H
 
@@ -7,7 +10,10 @@
 
 typedef void WorkItem(void *state, size_t index, int thread);
 
-/* On the caller's thread, number 0, both may longjmp. So items reach nothing on its stack. */
+/*
+ * On the calling thread, number 0, both callbacks may longjmp while other threads still run items.
+ * So an item must not refer to anything on the caller's stack.
+ */
 typedef struct Workers {
     int extra_threads;
     void (*for_each)(void *context, size_t count, WorkItem *item, void *state);
