@@ -1,7 +1,9 @@
 /*
- * An error is caught without a subtransaction, which would make a recovery conflict fatal and is
- * forbidden in parallel mode. That is safe for built-in functions of plain values: all that they
- * can hold is memory, and catalog references that a resource owner gives back.
+ * PG_TRY without a subtransaction, and the allow-list of expressions for which that is safe.
+ *
+ * A subtransaction would make a recovery conflict fatal, and is forbidden in parallel mode.
+ * Built-in functions of plain types do not need one: all that they can hold is memory, and catalog
+ * references that a resource owner releases.
  */
 #include "postgres.h"
 
@@ -18,9 +20,10 @@
 #include "storage/attempt.h"
 
 /*
- * Built-in functions call a user's code to handle other types, a record's fields included. A C
- * string goes to an input function, which may be told to make any type. Of an enum, only operators
- * and casts are safe: to_json looks for a user's cast.
+ * Whether a built-in function can handle this type without running a user's code, which it would
+ * for a user's type, even as a record's field. A C string goes to an input function, which may be
+ * told to make any type. For an enum, only operators and casts are safe: to_json looks for a user's
+ * cast.
  */
 static bool is_plain_type(Oid type, const Node *call)
 {
@@ -37,8 +40,9 @@ static bool has_other_type(Node *operand, Node *call)
 }
 
 /*
- * Those that are not parallel safe may run queries or assign a transaction ID. So may the system
- * information functions, or check a domain that they are given by name.
+ * True for a function whose errors must not be caught. One that is not parallel safe may run
+ * queries or assign a transaction ID. The system information functions (pg_*) may do the same, or
+ * check a domain that they are given by name.
  */
 static bool is_other_function(Oid function, void *unused)
 {
@@ -106,7 +110,7 @@ bool may_attempt(Expr *expression)
 
 /*
  * Data exceptions, and the few other codes by which built-in functions reject an argument: chr(0),
- * an unsupported unit of time, or a name that stands for nothing.
+ * an unsupported unit of time, or the name of an object that does not exist.
  */
 static bool is_about_a_value(int sqlstate)
 {

@@ -1,5 +1,7 @@
-/* Evaluates built-in expressions that stock PostgreSQL might not have, without raising their
- * errors. */
+/*
+ * Speculative evaluation: runs built-in expressions that a stock plan might never have evaluated,
+ * and catches the errors that their arguments cause.
+ */
 #ifndef STORAGE_ATTEMPT_H
 #define STORAGE_ATTEMPT_H
 
@@ -9,8 +11,8 @@
 bool may_attempt(Expr *expression);
 
 /*
- * Runs work that evaluates only such expressions. Returns false if a value made it raise an error;
- * the caller must then drop the ExprState. Any other error is raised on.
+ * Runs `work`, which may evaluate only expressions that pass may_attempt. Returns false if a value
+ * made it raise an error; the caller must then drop the ExprState. Any other error is rethrown.
  */
 bool attempt(void (*work)(void *context), void *context);
 

@@ -1,6 +1,9 @@
 /*
- * Columns are made in the program's order, so that a column's guard finds those that it reads. One
- * that reaches its limit on text ends early, and is made anew once the arms have had its rows.
+ * Lazy materialization of computed and toasted columns, a window of rows at a time.
+ *
+ * Columns are made in the program's order, so those that a column's guard reads exist before it. A
+ * column that reaches its limit on text ends early. Once the arms have consumed its rows, it is
+ * made again for the next window.
  */
 #include "postgres.h"
 
@@ -11,11 +14,11 @@
 #include "storage/backend_columns.h"
 #include "storage/fill_credit.h"
 
-/* More than these would gain nothing, and an interrupt waits for text to be copied. */
+/* Larger limits would gain nothing, and an interrupt has to wait while text is copied. */
 #define MAX_DRAFT_TEXT_BYTES ((size_t)16 << 20)
 #define MAX_MEMO_BYTES ((size_t)4 << 20)
 #define MIN_MEMO_BYTES ((size_t)32 << 10)
-/* Decoding looks at the limit on text between this many rows, and at each toasted value. */
+/* Decoding checks the limit on text between this many rows, and at each toasted value. */
 #define ROWS_DECODED_AT_ONCE 1024
 
 struct BackendColumns {
@@ -29,14 +32,14 @@ struct BackendColumns {
     size_t counted_bytes; /* against the budget */
 };
 
-/* One column in the making. */
-typedef struct Making {
+/* The column that is being made. */
+typedef struct PendingColumn {
     BackendColumns *backend;
     SegmentDraft *draft;
     int column;
     ColumnBuilder builder;
     RowWindow window;
-} Making;
+} PendingColumn;
 
 static bool is_text(const ColumnRequest *request)
 {
@@ -80,7 +83,10 @@ const ComputedColumn *backend_columns_computed(const BackendColumns *backend, in
     return backend->computed[column];
 }
 
-/* One value may be larger than any budget. It then shows in the peak, but fails nothing. */
+/*
+ * Charges text and memoized results to the budget. One value may be larger than any budget: it then
+ * shows in the peak, but does not fail the query.
+ */
 static void count_memory(BackendColumns *backend, size_t unpacked_bytes)
 {
     const ColumnSet *set = backend->set;
@@ -95,14 +101,14 @@ static void count_memory(BackendColumns *backend, size_t unpacked_bytes)
                      Min(text_bytes, set->allowance) + Min(memo_bytes, set->allowance));
 }
 
-void backend_columns_hold(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
+void backend_columns_count_text(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
 {
     draft->text_bytes += text_bytes;
     backend->text_bytes += text_bytes;
     count_memory(backend, 0);
 }
 
-static void let_go(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
+static void uncount_text(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
 {
     draft->text_bytes -= text_bytes;
     backend->text_bytes -= text_bytes;
@@ -113,7 +119,7 @@ void backend_columns_release(BackendColumns *backend, SegmentDraft *draft)
     for (int i = 0; i < backend->set->count; i++)
         memory_free(backend->set->resources.scratch, draft->owned[i]);
     if (draft->text_bytes > 0) {
-        let_go(backend, draft, draft->text_bytes);
+        uncount_text(backend, draft, draft->text_bytes);
         count_memory(backend, 0);
     }
 }
@@ -123,7 +129,10 @@ bool backend_columns_have_room(const BackendColumns *backend)
     return backend->text_bytes <= backend->set->allowance / 2;
 }
 
-/* Text up to the size of the tuples is no more than a thread's decoding may take. */
+/*
+ * The most text that the next column may have. The size of the tuples is always allowed, since a
+ * thread's decoding may take that much too.
+ */
 static size_t text_limit(const BackendColumns *backend, const SegmentDraft *draft, size_t room)
 {
     /* Text is held twice while it is packed. */
@@ -132,61 +141,61 @@ static size_t text_limit(const BackendColumns *backend, const SegmentDraft *draf
     return Max(total - Min(draft->text_bytes, total), total / Max(backend->text_columns, 1) + 1);
 }
 
-static bool is_full(const Making *making)
+static bool is_full(const PendingColumn *pending)
 {
-    return column_builder_text_bytes(&making->builder) >= making->window.text_limit;
+    return column_builder_text_bytes(&pending->builder) >= pending->window.text_limit;
 }
 
 static const uint8 *detoast_if_wanted(const uint8 *value, uint32 row, void *context)
 {
-    Making *making = context;
-    RowWindow *window = &making->window;
+    PendingColumn *pending = context;
+    RowWindow *window = &pending->window;
 
     if (row >= window->stop || (window->wanted && !window->wanted[row]))
         return NULL;
-    if (row > window->start && is_full(making)) {
+    if (row > window->start && is_full(pending)) {
         window->stop = row;
         return NULL;
     }
     CHECK_FOR_INTERRUPTS();
-    MemoryContextReset(making->backend->detoasted);
+    MemoryContextReset(pending->backend->detoasted);
 
-    MemoryContext caller = MemoryContextSwitchTo(making->backend->detoasted);
+    MemoryContext caller = MemoryContextSwitchTo(pending->backend->detoasted);
 
     value = (const uint8 *)detoast_attr((struct varlena *)value);
     MemoryContextSwitchTo(caller);
     return value;
 }
 
-static void decode_attribute(Making *making)
+static void decode_attribute(PendingColumn *pending)
 {
-    BackendColumns *backend = making->backend;
-    const RowWindow *window = &making->window;
-    Decoding decoding = {.layout = making->draft->layout,
-                         .tuples = making->draft->tuples.tuples,
+    BackendColumns *backend = pending->backend;
+    const RowWindow *window = &pending->window;
+    Decoding decoding = {.layout = pending->draft->layout,
+                         .tuples = pending->draft->tuples.tuples,
                          .builders = backend->decoded,
                          .detoast = detoast_if_wanted,
-                         .detoast_context = making};
+                         .detoast_context = pending};
 
-    backend->decoded[making->column] = &making->builder;
+    backend->decoded[pending->column] = &pending->builder;
     for (decoding.start = window->start; decoding.start < window->stop;
          decoding.start = decoding.stop) {
         decoding.stop = Min(decoding.start + ROWS_DECODED_AT_ONCE, window->stop);
         decode_tuples(&decoding);
     }
-    backend->decoded[making->column] = NULL;
+    backend->decoded[pending->column] = NULL;
     MemoryContextReset(backend->detoasted);
 }
 
 /* False if an expression raised an error. */
-static bool fill_window(Making *making, bool stops_at_error)
+static bool fill_window(PendingColumn *pending, bool stops_at_error)
 {
-    ComputedColumn *computed = making->backend->computed[making->column];
+    ComputedColumn *computed = pending->backend->computed[pending->column];
 
     if (computed)
-        return computed_column_run(computed, &making->draft->tuples, &making->window,
-                                   &making->builder, stops_at_error);
-    decode_attribute(making);
+        return computed_column_run(computed, &pending->draft->tuples, &pending->window,
+                                   &pending->builder, stops_at_error);
+    decode_attribute(pending);
     return true;
 }
 
@@ -216,47 +225,51 @@ unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const S
     return failure;
 }
 
-/* The cache takes a column only if it has a value for every row, needed or not. */
-static bool is_worth_filling(const Making *making, const CacheFill *fill)
+/*
+ * Whether to evaluate every row, needed or not, as the cache requires. If a guard excludes rows and
+ * the expression lacks the fill credit, the rows that are needed add to its credit instead.
+ */
+static bool is_worth_filling(const PendingColumn *pending, const CacheFill *fill)
 {
-    const SegmentDraft *draft = making->draft;
-    RowGuard guard = making->backend->set->requests[making->column].guard;
+    const SegmentDraft *draft = pending->draft;
+    RowGuard guard = pending->backend->set->requests[pending->column].guard;
     uint32 needed = 0;
 
-    if (!making->backend->computed[making->column] || !guard_excludes_rows(guard) ||
-        fill->is_paid_for)
+    if (!pending->backend->computed[pending->column] || !guard_excludes_rows(guard) ||
+        fill->has_credit)
         return true;
     for (uint32 row = 0; row < draft->segment.rows; row++)
-        needed += making->window.wanted[row];
+        needed += pending->window.wanted[row];
     if (needed > 0)
         fill_credit_add(fill->account, draft->stored_bytes * needed / draft->segment.rows);
     return needed == draft->segment.rows;
 }
 
-/* True if the builder has the whole column now. Otherwise its contents count for nothing. */
-static bool fill_for_cache(Making *making, CacheFill *fill)
+/* Tries to make the column for every row. On false, the builder's contents must be discarded. */
+static bool fill_for_cache(PendingColumn *pending, CacheFill *fill)
 {
-    RowWindow needed = making->window;
-    uint32 rows = making->draft->segment.rows;
+    RowWindow needed = pending->window;
+    uint32 rows = pending->draft->segment.rows;
 
-    /* A fill spares all later queries the work, so it may take all that is free. */
-    size_t room = memory_available(making->backend->set->resources.budget);
+    /* A fill saves all later queries the work, so it may use all the free budget. */
+    size_t room = memory_available(pending->backend->set->resources.budget);
 
-    making->window = (RowWindow){0, rows, NULL, text_limit(making->backend, making->draft, room)};
-    fill->addable = fill_window(making, true);
-    if (fill->addable && making->window.stop == rows)
+    pending->window =
+        (RowWindow){0, rows, NULL, text_limit(pending->backend, pending->draft, room)};
+    fill->addable = fill_window(pending, true);
+    if (fill->addable && pending->window.stop == rows)
         return true;
-    count_memory(making->backend, column_builder_text_bytes(&making->builder));
-    making->window = needed;
+    count_memory(pending->backend, column_builder_text_bytes(&pending->builder));
+    pending->window = needed;
     return false;
 }
 
-static unsigned pack_column(Making *making, bool is_whole)
+static unsigned pack_column(PendingColumn *pending, bool is_whole)
 {
-    BackendColumns *backend = making->backend;
-    SegmentDraft *draft = making->draft;
-    ColumnBuilder *builder = &making->builder;
-    RowWindow window = making->window;
+    BackendColumns *backend = pending->backend;
+    SegmentDraft *draft = pending->draft;
+    ColumnBuilder *builder = &pending->builder;
+    RowWindow window = pending->window;
     uint32 rows = draft->segment.rows;
 
     memset(builder->states, STATE_NULL, window.start);
@@ -266,27 +279,27 @@ static unsigned pack_column(Making *making, bool is_whole)
 
     if (!column)
         return FAILURE_MEMORY;
-    draft->columns[making->column] = draft->owned[making->column] = column;
-    draft->made_until[making->column] = is_whole ? WHOLE_COLUMN : window.stop;
-    backend_columns_hold(backend, draft, builder->shape == SHAPE_TEXT ? column->size : 0);
+    draft->columns[pending->column] = draft->owned[pending->column] = column;
+    draft->made_until[pending->column] = is_whole ? WHOLE_COLUMN : window.stop;
+    backend_columns_count_text(backend, draft, builder->shape == SHAPE_TEXT ? column->size : 0);
     count_memory(backend, column_builder_text_bytes(builder));
     return 0;
 }
 
-static unsigned fill_and_pack(Making *making, CacheFill *fill)
+static unsigned fill_and_pack(PendingColumn *pending, CacheFill *fill)
 {
-    uint32 rows = making->draft->segment.rows;
+    uint32 rows = pending->draft->segment.rows;
 
-    if (fill && fill->addable && is_worth_filling(making, fill)) {
-        if (!column_builder_start(&making->builder, rows))
+    if (fill && fill->addable && is_worth_filling(pending, fill)) {
+        if (!column_builder_start(&pending->builder, rows))
             return FAILURE_MEMORY;
-        if (fill_for_cache(making, fill))
-            return pack_column(making, true);
+        if (fill_for_cache(pending, fill))
+            return pack_column(pending, true);
     }
-    if (!column_builder_start(&making->builder, rows))
+    if (!column_builder_start(&pending->builder, rows))
         return FAILURE_MEMORY;
-    fill_window(making, false);
-    return pack_column(making, false);
+    fill_window(pending, false);
+    return pack_column(pending, false);
 }
 
 static unsigned make_column(BackendColumns *backend, SegmentDraft *draft, int column, uint32 start,
@@ -298,12 +311,12 @@ static unsigned make_column(BackendColumns *backend, SegmentDraft *draft, int co
     CacheFill *fill = draft->fills && !earlier ? &draft->fills[column] : NULL;
 
     if (earlier && is_text(request))
-        let_go(backend, draft, earlier->size);
+        uncount_text(backend, draft, earlier->size);
     memory_free(scratch, earlier);
     draft->columns[column] = draft->owned[column] = NULL;
 
     uint8 *wanted = memory_alloc_zero(scratch, draft->segment.rows + 1);
-    Making making = {
+    PendingColumn pending = {
         backend, draft, column, column_builder_for(request->encoding, scratch),
         (RowWindow){start, stop, wanted, text_limit(backend, draft, backend->set->allowance)}};
     unsigned failure =
@@ -311,8 +324,8 @@ static unsigned make_column(BackendColumns *backend, SegmentDraft *draft, int co
                : FAILURE_MEMORY;
 
     if (!failure)
-        failure = fill_and_pack(&making, fill);
-    column_builder_free(&making.builder);
+        failure = fill_and_pack(&pending, fill);
+    column_builder_free(&pending.builder);
     memory_free(scratch, wanted);
     count_memory(backend, 0);
     return failure;

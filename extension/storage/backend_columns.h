@@ -1,7 +1,10 @@
 /*
- * The columns that only the backend can make: expressions that the arms lack, and attributes with
- * toasted values. It makes them for the rows that need them, and only for as many at a time as its
- * share of the memory budget holds. Call all of this only from the backend's thread.
+ * Lazy materialization of the columns that only the backend can make: expressions that the arms
+ * (the GPU and the CPU threads) cannot compute, and attributes with toasted values.
+ *
+ * A column is made only for the rows that pass its guard, the filters and joins before its first
+ * use, and only for as many rows at a time as its share of the memory budget holds. Call all of
+ * this only from the backend's thread.
  */
 #ifndef STORAGE_BACKEND_COLUMNS_H
 #define STORAGE_BACKEND_COLUMNS_H
@@ -18,16 +21,16 @@ typedef struct ColumnSet {
     int count;              /* may be 0 */
     const Program *program; /* that the guards refer to; may be NULL if none excludes rows */
     JobResources resources;
-    size_t allowance; /* of the budget: so much for text, and as much again for memos */
-    Identity starter; /* who started the executor */
+    size_t allowance; /* bytes of the budget for text, and as many again for memoized results */
+    Identity starter; /* the user who started the executor */
     ParamListInfo parameters;
 } ColumnSet;
 
-/* What a scan may do to give one column of a table to the cache. */
+/* Whether and how a scan may add one column of a table to the cache. */
 typedef struct CacheFill {
     bool addable;
-    bool is_paid_for; /* it may evaluate an expression for rows that the query does not need */
-    uint64 account;   /* see fill_credit.h */
+    bool has_credit; /* it may evaluate an expression for rows that the query does not need */
+    uint64 account;  /* see fill_credit.h */
 } CacheFill;
 
 /* As a column's `made_until`: it has a value for every row. */
@@ -48,7 +51,7 @@ typedef struct SegmentDraft {
     size_t text_bytes; /* in the columns that the backend made */
 } SegmentDraft;
 
-/* It lasts as long as the current memory context, and the set must too. */
+/* The result lasts as long as the current memory context, and `set` must too. */
 BackendColumns *backend_columns_begin(const ColumnSet *set);
 void backend_columns_end(BackendColumns *backend);
 
@@ -56,27 +59,27 @@ void backend_columns_end(BackendColumns *backend);
 const ComputedColumn *backend_columns_computed(const BackendColumns *backend, int column);
 
 /*
- * Gives every column values from row `start` on, replacing those that end there. `stop` gets the
- * row up to which they all have one, which is past `start` if any row is. Returns faults and
- * failures, or 0.
+ * Makes every column that has no value at row `start`, from that row on. `stop` gets the row up to
+ * which all columns have values, which is past `start` if any rows are left. Returns fault and
+ * failure bits, or 0.
  */
 unsigned backend_columns_make(BackendColumns *backend, SegmentDraft *draft, uint32 start,
                               uint32 *stop);
 
 /*
- * Of the rows in the range that the query reads, sets to 1 the flags of those that pass the guard.
- * Returns faults and failures, or 0.
+ * Builds a selection mask: of the rows from `from` up to `until` that the query reads, sets to 1
+ * the flags of those that pass the guard. Returns fault and failure bits, or 0.
  */
 unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const SegmentDraft *draft,
                                 uint32 from, uint32 until, uint8 *flags);
 
-/* Counts text that the caller has detoasted for the draft. */
-void backend_columns_hold(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes);
+/* Counts text that the caller has detoasted for the draft against the memory budget. */
+void backend_columns_count_text(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes);
 
 /* Frees the columns that the draft owns. */
 void backend_columns_release(BackendColumns *backend, SegmentDraft *draft);
 
-/* False while drafts hold so much text that no further one should get any. */
+/* Backpressure: false while drafts hold so much text that no further draft should get any. */
 bool backend_columns_have_room(const BackendColumns *backend);
 
 #endif

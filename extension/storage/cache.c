@@ -1,4 +1,7 @@
-/* The cache's place in the server: its creation, what it may serve, and what it lets go of. */
+/*
+ * The column cache's hooks: creation at server start, which tables it may serve, and the removal of
+ * tables and databases that are dropped.
+ */
 #include "postgres.h"
 
 #include "access/parallel.h"

@@ -1,4 +1,7 @@
-/* The column cache, as the rest of the extension sees it. */
+/*
+ * The column cache: decoded columns of heap tables, in shared memory for all backends. This is its
+ * interface to the rest of the extension.
+ */
 #ifndef STORAGE_CACHE_H
 #define STORAGE_CACHE_H
 
@@ -7,7 +10,7 @@
 /* From _PG_init, while preloading: installs the cache's own hooks. */
 void cache_install(void);
 
-/* The memfd that holds the cache, or -1 if there is none, and where it is mapped. */
+/* The memfd that holds the cache, or -1 if there is none, and the address of its mapping. */
 int cache_descriptor(void);
 const char *cache_base(void);
 

@@ -1,9 +1,13 @@
 /*
- * One lock covers the directory and the allocator; contents are copied in and read without it.
- * An item that is removed while held stays, unlisted, until the last holder lets go.
+ * A chained hash table of segments, each with a list of its columns, with reference counts and
+ * clock eviction (clock sweep, as in PostgreSQL's buffer manager).
  *
- * Eviction is by a clock, which one scan may turn only once. So a scan larger than the cache cannot
- * flush what has been used since the last such scan, nor its own part, which it holds.
+ * One lock covers the directory and the allocator; contents are copied in and read without it. An
+ * item that is removed while held is only unlisted, and is freed after its last reference.
+ *
+ * For scan resistance, one scan may move the clock hand through only one revolution. So a scan
+ * larger than the cache cannot evict what has been used since the last such scan, nor the items
+ * that it added itself, which it holds.
  */
 #include "postgres.h"
 
@@ -11,7 +15,7 @@
 
 #include "storage/cache_directory.h"
 
-/* An unused item outlives this many turns of the clock, at most. */
+/* The cap on usage counts: an unused item survives at most this many revolutions of the clock. */
 #define MAX_USAGE 2
 #define FIRST_HELD_CAPACITY 256
 
@@ -39,7 +43,7 @@ static ItemNumber find_column(ItemNumber segment, const ColumnKey *key)
     return number;
 }
 
-static Validity *validity_of(ItemNumber segment)
+static RecordedValidity *validity_of(ItemNumber segment)
 {
     return &((PageMap *)cache_contents(segment))->validity;
 }
@@ -49,7 +53,7 @@ static bool is_held(ItemNumber number)
     return pg_atomic_read_u32(&cache_item(number)->references) > 0;
 }
 
-/* Before taking the lock, so that nothing can fail between a reference and its record. */
+/* Reserves room in `held`. Done before locking, so that recording a reference cannot fail. */
 static void prepare_to_hold(CacheUser *user, int count)
 {
     if (user->held_count + count <= user->held_capacity)
@@ -73,7 +77,7 @@ static void hold(CacheUser *user, ItemNumber number)
 }
 
 ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *const *column_keys,
-                      int column_count, const Column **columns, Validity *validity)
+                      int column_count, const Column **columns, RecordedValidity *validity)
 {
     prepare_to_hold(user, column_count + 1);
     LWLockAcquire(cache_memory.lock, LW_SHARED);
@@ -96,18 +100,18 @@ ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *c
     return segment;
 }
 
-void cache_restamp(ItemNumber segment, const MapReading *reading, PageSet unchanged)
+void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged)
 {
-    Validity *validity = validity_of(segment);
+    RecordedValidity *validity = validity_of(segment);
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    memcpy(validity->stamps, reading->stamps, sizeof validity->stamps);
+    memcpy(validity->vm_lsns, reading->vm_lsns, sizeof validity->vm_lsns);
     validity->valid = page_set_common(validity->valid, unchanged);
     validity->refused = (PageSet){0};
     LWLockRelease(cache_memory.lock);
 }
 
-/* Returns the bytes that it, and a segment's columns, took. */
+/* Takes an item, and a segment's columns, out of the directory. Returns their bytes. */
 static int64 unlist(ItemNumber number)
 {
     CacheItem *item = cache_item(number);
@@ -141,12 +145,12 @@ static void free_all_abandoned(void)
         free_if_abandoned(number);
 }
 
-/* False if this user has turned the clock as far as it may, without finding a victim. */
+/* The clock sweep. False if this user has moved the hand as far as it may, and found no victim. */
 static bool evict_one(CacheUser *user)
 {
     CacheHeader *header = cache_memory.header;
     uint64 items = header->items_used - 1;
-    uint64 limit = user->insists ? user->clock_steps + items * (MAX_USAGE + 1) : items;
+    uint64 limit = user->evicts_freely ? user->clock_steps + items * (MAX_USAGE + 1) : items;
 
     while (user->clock_steps < limit) {
         ItemNumber number = header->clock_hand = header->clock_hand % items + 1;
@@ -179,7 +183,10 @@ static bool allocate_and_hold(CacheUser *user, ItemKind kind, size_t bytes)
     return number != NO_ITEM;
 }
 
-/* Copies them into new items, which become the last that the user holds, the map's last of all. */
+/*
+ * Copies the columns, then the map if there is one, into new unlisted items, which are appended to
+ * the user's `held` in that order. False if there is no room.
+ */
 static bool store(CacheUser *user, const PageMap *map, const NewColumn *columns, int count)
 {
     int first = user->held_count;
@@ -205,7 +212,7 @@ static bool store(CacheUser *user, const PageMap *map, const NewColumn *columns,
     }
     stored = stored && (!map || cache_write(user->held[first + count], map, sizeof *map));
     if (!stored)
-        cache_let_go(user, first);
+        cache_release(user, first);
     return stored;
 }
 
@@ -240,20 +247,23 @@ static bool has_columns(ItemNumber segment, const NewColumn *columns, int count)
     return true;
 }
 
-/* Removes the present segment, unless it is as good: another scan has just filled it. */
-static bool make_way(const SegmentKey *key, const Validity *fresh, const NewColumn *columns,
-                     int count)
+/*
+ * Removes the cached segment with this key, to make way for a new one. Returns false instead if it
+ * is as good as the new one, because another scan has just filled it.
+ */
+static bool remove_unless_current(const SegmentKey *key, const RecordedValidity *fresh,
+                                  const NewColumn *columns, int count)
 {
     ItemNumber segment = find_segment(key);
 
     if (segment == NO_ITEM)
         return true;
 
-    const Validity *present = validity_of(segment);
+    const RecordedValidity *present = validity_of(segment);
     PageSet known = page_set_union(present->valid, present->refused);
     PageSet offered = page_set_union(fresh->valid, fresh->refused);
 
-    if (memcmp(present->stamps, fresh->stamps, sizeof fresh->stamps) == 0 &&
+    if (memcmp(present->vm_lsns, fresh->vm_lsns, sizeof fresh->vm_lsns) == 0 &&
         page_set_is_empty(page_set_less(offered, known)) && has_columns(segment, columns, count))
         return false;
     unlist(segment);
@@ -266,7 +276,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     int first = user->held_count;
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    bool wanted = make_way(key, &map->validity, columns, count);
+    bool wanted = remove_unless_current(key, &map->validity, columns, count);
     LWLockRelease(cache_memory.lock);
     if (!wanted)
         return true;
@@ -276,7 +286,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     ItemNumber segment = user->held[first + count];
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    wanted = make_way(key, &map->validity, columns, count);
+    wanted = remove_unless_current(key, &map->validity, columns, count);
     if (wanted) {
         cache_item(segment)->segment_key = *key;
         list_in(bucket_for(key), segment);
@@ -284,7 +294,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     }
     LWLockRelease(cache_memory.lock);
     if (!wanted)
-        cache_let_go(user, first);
+        cache_release(user, first);
     return true;
 }
 
@@ -304,7 +314,7 @@ bool cache_add_columns(CacheUser *user, ItemNumber segment, PageSet pages, const
     return true;
 }
 
-void cache_let_go(CacheUser *user, int keep)
+void cache_release(CacheUser *user, int keep)
 {
     bool locked = false;
 
@@ -312,7 +322,7 @@ void cache_let_go(CacheUser *user, int keep)
         ItemNumber number = user->held[--user->held_count];
         CacheItem *item = cache_item(number);
 
-        /* Unlocked, `listed` is only a hint; what it misses, the next eviction finds. */
+        /* Without the lock `listed` is only a hint. Eviction frees any item that this misses. */
         if (pg_atomic_sub_fetch_u32(&item->references, 1) > 0 || item->listed)
             continue;
         if (!locked)

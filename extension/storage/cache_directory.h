@@ -1,4 +1,8 @@
-/* Finds, adds and removes the cache's segments and columns. */
+/*
+ * The column cache's directory: finds, adds and evicts segments (runs of SEGMENT_PAGES heap pages)
+ * and their columns. To "hold" an item is to have a reference to it, which keeps it from being
+ * freed.
+ */
 #ifndef STORAGE_CACHE_DIRECTORY_H
 #define STORAGE_CACHE_DIRECTORY_H
 
@@ -6,23 +10,27 @@
 #include "storage/cache_memory.h"
 #include "storage/heap_reader.h"
 
-/* While the map has these stamps, each `valid` page whose bit is set is as it was cached. */
-typedef struct Validity {
-    XLogRecPtr stamps[SEGMENT_STAMPS];
+/*
+ * Which of a segment's cached pages are current. While the visibility map's pages have these LSNs,
+ * each `valid` page whose all-visible bit is set is as it was cached.
+ */
+typedef struct RecordedValidity {
+    XLogRecPtr vm_lsns[VM_PAGES_PER_SEGMENT];
     PageSet valid;   /* it only ever shrinks */
-    PageSet refused; /* all-visible by the map alone when it was filled: no reason to refill */
-} Validity;
+    PageSet refused; /* all-visible in the map, yet not cacheable: no reason to refill */
+} RecordedValidity;
 
+/* A cached segment's metadata: each heap page's first row, and its LSN when it was cached. */
 typedef struct PageMap {
-    Validity validity; /* under the lock; the rest never changes */
+    RecordedValidity validity; /* under the lock; the rest never changes */
     uint32 row_starts[SEGMENT_PAGES + 1];
     XLogRecPtr lsns[SEGMENT_PAGES];
 } PageMap;
 
-/* One scan's dealings with the cache. It starts out zeroed but for the first two fields. */
+/* One scan's references and eviction progress. Initialize the first two fields; zero the rest. */
 typedef struct CacheUser {
     MemoryContext context;
-    bool insists; /* it evicts whatever is not in use */
+    bool evicts_freely; /* it may evict anything that is not held, however recently used */
     ItemNumber *held;
     int held_count;
     int held_capacity;
@@ -35,25 +43,25 @@ typedef struct NewColumn {
 } NewColumn;
 
 /*
- * Holds the segment and those of its columns that have one of the keys, which may be NULL. Returns
- * NO_ITEM if there is no such segment.
+ * Looks up and holds the segment, and those of its columns that match `column_keys`, whose elements
+ * may be NULL. Returns NO_ITEM if there is no such segment.
  */
 ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *const *column_keys,
-                      int column_count, const Column **columns, Validity *validity);
+                      int column_count, const Column **columns, RecordedValidity *validity);
 
-/* Publishes that only `unchanged` had not changed when the map was read. */
-void cache_restamp(ItemNumber segment, const MapReading *reading, PageSet unchanged);
+/* Records the visibility map's new LSNs, and that only the `unchanged` pages are still valid. */
+void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged);
 
 /* These hold what they add, and return false if there is no room. */
 bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *map,
                        const NewColumn *columns, int count);
-/* The columns have the segment's rows, but true values only for `pages`. */
+/* The columns have a place for each of the segment's rows, but correct values only for `pages`. */
 bool cache_add_columns(CacheUser *user, ItemNumber segment, PageSet pages, const NewColumn *columns,
                        int count);
 
-/* Lets go of all but the first `keep` items that it holds. */
-void cache_let_go(CacheUser *user, int keep);
-/* Lets go of everything without locking or raising; what that leaves unused is freed later. */
+/* Releases all but the first `keep` items that the user holds. */
+void cache_release(CacheUser *user, int keep);
+/* For error cleanup: releases all items without locking or raising. Eviction frees them later. */
 void cache_abandon(CacheUser *user);
 
 /* Removes the segments that match, and returns their bytes. `matches` runs under the lock. */

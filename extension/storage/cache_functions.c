@@ -1,4 +1,4 @@
-/* The SQL functions prewarm and evict. */
+/* The column cache's SQL functions: prewarm and evict. */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -128,7 +128,7 @@ static void add_member(Prewarming *prewarming, Relation parent, Relation relatio
     prewarming->pages += pages;
 }
 
-/* A descendant that cannot be cached is passed over; the named table itself is an error. */
+/* A descendant that cannot be cached is skipped; for the named table itself, that is an error. */
 static void open_members(Prewarming *prewarming, Relation parent)
 {
     List *tables = find_all_inheritors(RelationGetRelid(parent), AccessShareLock, NULL);

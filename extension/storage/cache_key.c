@@ -1,9 +1,11 @@
 /*
- * A key holds everything but the tuples that decides a column's contents.
+ * Cache keys. A key has everything, apart from the tuples, that determines a column's contents. An
+ * expression is identified by a SHA-256 digest of its tree, cryptographic because users choose what
+ * goes into it.
  *
  * One user's computed column serves every other, so it must be the same for all of them, always:
  * made of the server's own immutable C functions, unaltered, over types whose handling depends on
- * no catalog or setting. Its digest is cryptographic, since users choose what goes into it.
+ * no catalog or setting.
  */
 #include "postgres.h"
 
@@ -153,7 +155,10 @@ static bool is_unreliable(Node *node, void *unused)
            expression_tree_walker(node, is_unreliable, NULL);
 }
 
-/* Constants print as numbers, so none of them can pass for a location. */
+/*
+ * Appends nodeToString's output without its parse locations, which differ between queries.
+ * Constants print as numbers, so none of them can be mistaken for a location field.
+ */
 static void append_without_locations(StringInfo description, const char *text)
 {
     for (const char *field; (field = strstr(text, LOCATION_FIELD));) {

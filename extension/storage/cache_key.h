@@ -1,4 +1,4 @@
-/* What tells one cached segment or column from another. */
+/* The column cache's keys, which identify a cached segment and a column within it. */
 #ifndef STORAGE_CACHE_KEY_H
 #define STORAGE_CACHE_KEY_H
 
@@ -7,7 +7,7 @@
 #include "storage/encoding.h"
 
 #define KEY_DIGEST_BYTES 16
-/* As a key's attribute. The position column has that of ctid. */
+/* A computed column's attribute number in a key. The position column has that of ctid. */
 #define COMPUTED_ATTRIBUTE 0
 
 /* Keys have no padding, and are compared as bytes. */
@@ -31,7 +31,7 @@ typedef struct ColumnKey {
 
 SegmentKey segment_key(Relation relation, uint32 segment);
 
-/* `attributes` are the table's for the input columns. NULL if the column cannot be cached. */
+/* `attributes` maps input columns to the table's. Returns NULL if the column cannot be cached. */
 const ColumnKey *column_key(Relation relation, const AttrNumber *attributes,
                             const ColumnRequest *request);
 

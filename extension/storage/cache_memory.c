@@ -1,4 +1,7 @@
-/* The system gives the memfd a page only when that is first written. */
+/*
+ * The column cache's memfd, whose pages are allocated by PostgreSQL's FreePageManager. The system
+ * backs a page with memory only when it is first written.
+ */
 #include "postgres.h"
 
 #include <sys/mman.h>
@@ -11,7 +14,7 @@
 #include "storage/cache_memory.h"
 
 #define ITEMS_PER_BUCKET 8
-#define SMALLEST_CACHE_PAGES 16
+#define MIN_CACHE_PAGES 16
 
 CacheMemory cache_memory = {.descriptor = -1};
 
@@ -25,7 +28,7 @@ const char *cache_base(void)
     return cache_memory.base;
 }
 
-/* After a crash. The logger outlives that and still maps the old file, so empty it first. */
+/* After a crash. The logger survives the restart and still maps the old file, so empty it first. */
 static void destroy(void)
 {
     madvise(cache_memory.base, cache_memory.size, MADV_REMOVE);
@@ -63,7 +66,7 @@ void cache_memory_create(size_t size, LWLock *lock)
 
     if (cache->base)
         destroy();
-    if (pages < SMALLEST_CACHE_PAGES || !map_file(pages * FPM_PAGE_SIZE))
+    if (pages < MIN_CACHE_PAGES || !map_file(pages * FPM_PAGE_SIZE))
         return;
     cache->lock = lock;
     cache->item_count = pages;
@@ -92,7 +95,7 @@ ItemNumber cache_allocate(ItemKind kind, size_t bytes)
     Size pages = fpm_size_to_pages(bytes);
     Size first_page;
 
-    /* There are more items than pages to own. */
+    /* There are more items than pages, so only pages can run out. */
     if (!FreePageManagerGet(&header->free_pages, pages, &first_page))
         return NO_ITEM;
 
@@ -110,7 +113,7 @@ void cache_free(ItemNumber number)
     CacheHeader *header = cache_memory.header;
     CacheItem *item = cache_item(number);
 
-    /* The device service copies without a lock, and checks the generation afterwards. */
+    /* As with a seqlock, the GPU service copies unlocked and then checks the generation. */
     if (item->kind == ITEM_COLUMN) {
         ((volatile Column *)cache_contents(number))->generation = 0;
         pg_write_barrier();
@@ -121,7 +124,7 @@ void cache_free(ItemNumber number)
     header->free_items = number;
 }
 
-/* Faster than faulting the pages in, and want of memory is then no signal. */
+/* pwrite beats faulting the pages in, and lack of memory is then an error, not a signal. */
 bool cache_write(ItemNumber number, const void *bytes, size_t size)
 {
     off_t offset = (off_t)cache_item(number)->first_page * FPM_PAGE_SIZE;

@@ -1,6 +1,10 @@
 /*
- * The cache's shared memory: a header, hash buckets, a dense array of items, and the pages that the
- * items own. It is one memfd, so that the device service can map it.
+ * The column cache's shared memory and its page allocator.
+ *
+ *   | header | hash buckets | array of items | pages that the items own |
+ *
+ * It is one memfd, so that the GPU service can map it. An item is one segment's page map, or one of
+ * its columns.
  */
 #ifndef STORAGE_CACHE_MEMORY_H
 #define STORAGE_CACHE_MEMORY_H
@@ -26,7 +30,7 @@ typedef struct CacheItem {
     pg_atomic_uint32 references;
     uint8 kind;
     bool listed; /* whether a look-up finds it */
-    uint8 usage; /* written under the shared lock too: a lost update does no harm */
+    uint8 usage; /* the clock's count; racy under the shared lock, which does no harm */
     uint32 first_page;
     uint32 pages;
     ItemNumber next; /* in its bucket, among its segment's columns, or among the free */
@@ -44,7 +48,7 @@ typedef struct CacheItem {
 
 typedef struct CacheHeader {
     uint64 next_generation;
-    ItemNumber items_used; /* those from here on have never been */
+    ItemNumber items_used; /* items from here on have never been allocated */
     ItemNumber free_items;
     ItemNumber clock_hand;
     FreePageManager free_pages;
@@ -65,7 +69,7 @@ typedef struct CacheMemory {
 
 extern CacheMemory cache_memory;
 
-/* At each shared-memory initialisation. It makes none if the size is 0 or cannot be had. */
+/* Call at each shared-memory initialisation. There is no cache if `size` is tiny or unavailable. */
 void cache_memory_create(size_t size, LWLock *lock);
 
 /* These need the lock, exclusively. A new item is unlisted and has one reference. */

@@ -1,4 +1,4 @@
-/* The rows of the view cached_columns. */
+/* The view cached_columns: the cache's items, summed by table and column. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -15,68 +15,69 @@
 
 #include "storage/cache_directory.h"
 
-/* As an attribute: segments that have only their row counts. */
+/* The attribute number of the row for segments that have no columns, only row counts. */
 #define NO_ATTRIBUTE PG_INT16_MIN
 #define COMPUTED_COLUMN_NAME "(computed)"
-#define EXPECTED_LINES 64
+#define EXPECTED_ROWS 64
 
-typedef struct LineKey {
+typedef struct ViewRowKey {
     Oid relation;
     Oid file;
     ColumnKey column;
-} LineKey;
+} ViewRowKey;
 
-typedef struct Line {
-    LineKey key;
+typedef struct ViewRow {
+    ViewRowKey key;
     int64 segments;
     int64 pages;
     int64 rows;
     int64 bytes;
-} Line;
+} ViewRow;
 
-static void add_to_line(HTAB *lines, Line share)
+static void add_to_row(HTAB *view_rows, ViewRow share)
 {
     bool found;
-    Line *line = hash_search(lines, &share.key, HASH_ENTER, &found);
+    ViewRow *row = hash_search(view_rows, &share.key, HASH_ENTER, &found);
 
     if (!found) {
-        *line = share;
+        *row = share;
         return;
     }
-    line->segments += share.segments;
-    line->pages += share.pages;
-    line->rows += share.rows;
-    line->bytes += share.bytes;
+    row->segments += share.segments;
+    row->pages += share.pages;
+    row->rows += share.rows;
+    row->bytes += share.bytes;
 }
 
 /* The first of a segment's columns is charged for its page map too. */
-static void add_segment(HTAB *lines, ItemNumber number)
+static void add_segment(HTAB *view_rows, ItemNumber number)
 {
     const CacheItem *segment = cache_item(number);
     const PageMap *map = cache_contents(number);
-    Line share = {.key = {segment->segment_key.relation, segment->segment_key.file, {NO_ATTRIBUTE}},
-                  .segments = 1,
-                  .pages = page_set_count(map->validity.valid),
-                  .bytes = (int64)segment->pages * FPM_PAGE_SIZE};
+    ViewRow share = {
+        .key = {segment->segment_key.relation, segment->segment_key.file, {NO_ATTRIBUTE}},
+        .segments = 1,
+        .pages = page_set_count(map->validity.valid),
+        .bytes = (int64)segment->pages * FPM_PAGE_SIZE};
 
     for_each_page (page, &map->validity.valid)
         share.rows += map->row_starts[page + 1] - map->row_starts[page];
     if (segment->first_column == NO_ITEM)
-        add_to_line(lines, share);
+        add_to_row(view_rows, share);
     for (number = segment->first_column; number != NO_ITEM; number = cache_item(number)->next) {
         share.key.column = cache_item(number)->column_key;
         share.bytes += (int64)cache_item(number)->pages * FPM_PAGE_SIZE;
-        add_to_line(lines, share);
+        add_to_row(view_rows, share);
         share.bytes = 0;
     }
 }
 
-static HTAB *collect_lines(void)
+static HTAB *collect_rows(void)
 {
     HASHCTL options = {
-        .keysize = sizeof(LineKey), .entrysize = sizeof(Line), .hcxt = CurrentMemoryContext};
-    HTAB *lines = hash_create("split_exec cached columns", EXPECTED_LINES, &options,
-                              HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+        .keysize = sizeof(ViewRowKey), .entrysize = sizeof(ViewRow), .hcxt = CurrentMemoryContext};
+    HTAB *view_rows = hash_create("split_exec cached columns", EXPECTED_ROWS, &options,
+                                  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
     LWLockAcquire(cache_memory.lock, LW_SHARED);
     for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++) {
@@ -84,13 +85,13 @@ static HTAB *collect_lines(void)
 
         if (item->listed && item->kind == ITEM_SEGMENT &&
             item->segment_key.database == MyDatabaseId)
-            add_segment(lines, number);
+            add_segment(view_rows, number);
     }
     LWLockRelease(cache_memory.lock);
-    return lines;
+    return view_rows;
 }
 
-static bool is_current_file(const LineKey *key)
+static bool is_current_file(const ViewRowKey *key)
 {
     HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key->relation));
 
@@ -104,7 +105,7 @@ static bool is_current_file(const LineKey *key)
 }
 
 /* As pg_stats does, it shows nothing of a table whose row security applies to the user. */
-static bool may_see(const LineKey *key)
+static bool may_see(const ViewRowKey *key)
 {
     bool is_missing = false;
 
@@ -116,7 +117,7 @@ static bool may_see(const LineKey *key)
                                       &is_missing) == ACLCHECK_OK);
 }
 
-static const char *column_name(const LineKey *key)
+static const char *column_name(const ViewRowKey *key)
 {
     if (key->column.attribute == NO_ATTRIBUTE)
         return NULL;
@@ -128,19 +129,16 @@ static const char *column_name(const LineKey *key)
     return tuple ? NameStr(((Form_pg_attribute)GETSTRUCT(tuple))->attname) : NULL;
 }
 
-static void put_line(const ReturnSetInfo *result, const Line *line)
+static void put_row(const ReturnSetInfo *result, const ViewRow *row)
 {
-    const char *name = column_name(&line->key);
+    const char *name = column_name(&row->key);
     NameData padded;
 
     namestrcpy(&padded, name ? name : "");
 
-    Datum values[] = {ObjectIdGetDatum(line->key.relation),
-                      NameGetDatum(&padded),
-                      Int64GetDatum(line->segments),
-                      Int64GetDatum(line->pages),
-                      Int64GetDatum(line->rows),
-                      Int64GetDatum(line->bytes)};
+    Datum values[] = {
+        ObjectIdGetDatum(row->key.relation), NameGetDatum(&padded),    Int64GetDatum(row->segments),
+        Int64GetDatum(row->pages),           Int64GetDatum(row->rows), Int64GetDatum(row->bytes)};
     bool nulls[lengthof(values)] = {false, !name};
 
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
@@ -149,15 +147,15 @@ static void put_line(const ReturnSetInfo *result, const Line *line)
 PG_FUNCTION_INFO_V1(split_exec_cached_columns);
 Datum split_exec_cached_columns(PG_FUNCTION_ARGS)
 {
-    HASH_SEQ_STATUS lines;
+    HASH_SEQ_STATUS view_rows;
 
     InitMaterializedSRF(fcinfo, 0);
     if (!cache_memory.base)
         PG_RETURN_VOID();
-    hash_seq_init(&lines, collect_lines());
-    for (const Line *line; (line = hash_seq_search(&lines));) {
-        if (may_see(&line->key))
-            put_line((ReturnSetInfo *)fcinfo->resultinfo, line);
+    hash_seq_init(&view_rows, collect_rows());
+    for (const ViewRow *row; (row = hash_seq_search(&view_rows));) {
+        if (may_see(&row->key))
+            put_row((ReturnSetInfo *)fcinfo->resultinfo, row);
     }
     PG_RETURN_VOID();
 }

@@ -1,4 +1,4 @@
-/* A builder keeps its vectors from one column to the next. */
+/* A column builder's vectors: one allocation, which is reused from one column to the next. */
 #include "postgres.h"
 
 #include "program/column_pack.h"

@@ -1,4 +1,7 @@
-/* One column's full-width vectors, from which it is packed. Threads may call this. */
+/*
+ * Collects one column's values in full-width vectors, then compresses them: frame-of-reference
+ * encoding for numbers and dictionary encoding for text. Any thread may call this.
+ */
 #ifndef STORAGE_COLUMN_BUILDER_H
 #define STORAGE_COLUMN_BUILDER_H
 
@@ -13,17 +16,17 @@ typedef struct ColumnBuilder {
     uint32 capacity;
     int64 *low;
     int64 *high;
-    uint8 *states;
+    uint8 *states; /* for each row: 0, STATE_NULL or fault bits */
     Dictionary dictionary;
 } ColumnBuilder;
 
 ColumnBuilder column_builder_for(Encoding encoding, Memory *memory);
 void column_builder_free(ColumnBuilder *builder);
 
-/* Begins a column of at most `rows` rows, whose states are 0. False for want of memory. */
+/* Begins a column of at most `rows` rows, whose states are 0. False if out of memory. */
 bool column_builder_start(ColumnBuilder *builder, uint32 rows);
 
-/* NULL for want of memory. */
+/* Packs the first `rows` rows into a new Column. NULL if out of memory. */
 Column *column_builder_finish(ColumnBuilder *builder, uint32 rows);
 
 static inline size_t column_builder_text_bytes(const ColumnBuilder *builder)

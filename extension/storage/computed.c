@@ -1,6 +1,9 @@
 /*
- * A built-in expression is evaluated in one attempt until a row raises an error; the next attempt
- * starts after that row. An expression of a single column memoizes its results while that pays.
+ * Row-at-a-time expression evaluation, with memoization.
+ *
+ * A built-in expression is evaluated for many rows in one PG_TRY (see attempt.h). After an error,
+ * the next starts at the following row. An expression of a single column memoizes its results in a
+ * hash table, keyed by the input's bytes, for as long as that pays.
  */
 #include "postgres.h"
 
@@ -21,9 +24,12 @@
 #include "storage/attempt.h"
 #include "storage/computed.h"
 
-/* An error is slow, and a rerun is likely by then: after so many, the other rows get the fault. */
+/*
+ * Errors are slow, and after this many the query will probably fall back to its stock plan. So the
+ * remaining rows get the fault without being evaluated.
+ */
 #define MAX_ERRORS_PER_RUN 1000
-#define LONGEST_REMEMBERED_INPUT 256
+#define MAX_MEMO_INPUT_BYTES 256
 #define FIRST_MEMO_SIZE 64
 #define MEMO_BLOCK_BYTES (64 * 1024)
 #define PREFETCH_DISTANCE 8
@@ -55,7 +61,7 @@ struct ComputedColumn {
     Identity starter;
     MemoryContext state_context;
     ExprState *state; /* NULL until it is needed, and after an error */
-    bool is_harmless;
+    bool can_speculate;
     int16 type_length;
     bool by_value;
     List *inputs;
@@ -63,8 +69,8 @@ struct ComputedColumn {
 
     memo_hash *memo; /* NULL if there is none, or no longer */
     int memo_input;  /* from 0 */
-    size_t
-        memo_limit; /* there it stops growing, and is dropped unless most rows were found in it */
+    /* At this many bytes the memo stops growing, and is dropped if most look-ups missed. */
+    size_t memo_limit;
     int64 memo_balance; /* hits less misses */
 };
 
@@ -120,8 +126,8 @@ ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc in
     column->starter = starter;
     column->state_context =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec expression", ALLOCSET_SMALL_SIZES);
-    /* A parameter that is left stands for a subquery or a user's function. */
-    column->is_harmless = may_attempt(request->expression) && !has_parameter(expression, NULL);
+    /* Any parameter not yet replaced by a constant stands for a subquery or a user's function. */
+    column->can_speculate = may_attempt(request->expression) && !has_parameter(expression, NULL);
     get_typlenbyval(exprType(expression), &column->type_length, &column->by_value);
     column->context = CreateStandaloneExprContext();
     column->context->ecxt_scantuple = ExecStoreAllNullTuple(slot);
@@ -145,9 +151,9 @@ size_t computed_column_memo_bytes(const ComputedColumn *column)
     return column->memo ? MemoryContextMemAllocated(column->memo->ctx, false) : 0;
 }
 
-bool computed_column_is_harmless(const ComputedColumn *column)
+bool computed_column_can_speculate(const ComputedColumn *column)
 {
-    return column->is_harmless;
+    return column->can_speculate;
 }
 
 const List *computed_column_inputs(const ComputedColumn *column)
@@ -155,14 +161,14 @@ const List *computed_column_inputs(const ComputedColumn *column)
     return column->inputs;
 }
 
-static void load_inputs(const RowLoop *run)
+static void load_inputs(const RowLoop *loop)
 {
-    const TupleList *tuples = run->tuples;
-    TupleTableSlot *slot = run->column->context->ecxt_scantuple;
-    HeapTupleData tuple = {.t_data = (HeapTupleHeader)tuples->tuples[run->row]};
+    const TupleList *tuples = loop->tuples;
+    TupleTableSlot *slot = loop->column->context->ecxt_scantuple;
+    HeapTupleData tuple = {.t_data = (HeapTupleHeader)tuples->tuples[loop->row]};
     ListCell *cell;
 
-    foreach (cell, run->column->inputs) {
+    foreach (cell, loop->column->inputs) {
         int input = lfirst_int(cell) - 1;
 
         slot->tts_values[input] =
@@ -182,7 +188,7 @@ static Value evaluate(const ComputedColumn *column)
                         column->type_length, column->by_value);
 }
 
-/* The input's bytes as stored; none for a NULL. False if it is not worth remembering. */
+/* The memo key: the input's bytes as stored, or none for a NULL. False if not worth memoizing. */
 static bool read_input_image(const ComputedColumn *column, InputImage *image)
 {
     const TupleTableSlot *slot = column->context->ecxt_scantuple;
@@ -201,10 +207,10 @@ static bool read_input_image(const ComputedColumn *column, InputImage *image)
         return false;
     image->size = attribute->attlen == -1 ? VARSIZE_ANY(image->bytes)
                                           : datumGetSize(*datum, false, attribute->attlen);
-    return image->size <= LONGEST_REMEMBERED_INPUT;
+    return image->size <= MAX_MEMO_INPUT_BYTES;
 }
 
-static void remember(ComputedColumn *column, InputImage input, Value result)
+static void memoize(ComputedColumn *column, InputImage input, Value result)
 {
     bool is_text = encoding_shape(column->request->encoding) == SHAPE_TEXT && !result.state;
     size_t size = input.size + (is_text ? result.high : 0);
@@ -232,7 +238,7 @@ static void remember(ComputedColumn *column, InputImage input, Value result)
     memo_insert(column->memo, input, &found)->result = result;
 }
 
-static Value recall_or_evaluate(ComputedColumn *column)
+static Value look_up_or_evaluate(ComputedColumn *column)
 {
     InputImage input = {0};
     bool has_image = column->memo && read_input_image(column, &input);
@@ -245,7 +251,7 @@ static Value recall_or_evaluate(ComputedColumn *column)
     Value result = evaluate(column);
 
     if (has_image)
-        remember(column, input, result);
+        memoize(column, input, result);
     return result;
 }
 
@@ -263,26 +269,26 @@ static bool is_wanted(const RowWindow *window, uint32 row)
 
 static void evaluate_rows(void *context)
 {
-    RowLoop *run = context;
-    ComputedColumn *column = run->column;
-    RowWindow *window = run->window;
+    RowLoop *loop = context;
+    ComputedColumn *column = loop->column;
+    RowWindow *window = loop->window;
     MemoryContext caller = MemoryContextSwitchTo(column->context->ecxt_per_tuple_memory);
 
-    for (; run->row < window->stop; run->row++) {
-        uint32 ahead = run->row + PREFETCH_DISTANCE;
+    for (; loop->row < window->stop; loop->row++) {
+        uint32 ahead = loop->row + PREFETCH_DISTANCE;
 
         if (ahead < window->stop && is_wanted(window, ahead))
-            prefetch_tuple(run->tuples->tuples[ahead]);
-        if (!is_wanted(window, run->row)) {
-            column_builder_set(run->builder, run->row, value_absent(STATE_NULL));
+            prefetch_tuple(loop->tuples->tuples[ahead]);
+        if (!is_wanted(window, loop->row)) {
+            column_builder_set(loop->builder, loop->row, value_absent(STATE_NULL));
             continue;
         }
         CHECK_FOR_INTERRUPTS();
-        load_inputs(run);
-        column_builder_set(run->builder, run->row, recall_or_evaluate(column));
+        load_inputs(loop);
+        column_builder_set(loop->builder, loop->row, look_up_or_evaluate(column));
         ResetExprContext(column->context);
-        if (column_builder_text_bytes(run->builder) >= window->text_limit)
-            window->stop = run->row + 1;
+        if (column_builder_text_bytes(loop->builder) >= window->text_limit)
+            window->stop = loop->row + 1;
     }
     MemoryContextSwitchTo(caller);
 }
@@ -297,7 +303,7 @@ static void prepare_state(ComputedColumn *column)
     MemoryContextSwitchTo(caller);
 }
 
-/* A function may have left what it keeps between calls half made. */
+/* After an error, a function's state between calls (fn_extra) may be half initialized. */
 static void drop_state(ComputedColumn *column)
 {
     ResetExprContext(column->context);
@@ -308,21 +314,21 @@ static void drop_state(ComputedColumn *column)
 bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWindow *window,
                          ColumnBuilder *builder, bool stops_at_error)
 {
-    RowLoop run = {column, tuples, builder, window, window->start};
+    RowLoop loop = {column, tuples, builder, window, window->start};
     int errors = 0;
 
-    while (run.row < window->stop && errors < (stops_at_error ? 1 : MAX_ERRORS_PER_RUN)) {
+    while (loop.row < window->stop && errors < (stops_at_error ? 1 : MAX_ERRORS_PER_RUN)) {
         prepare_state(column);
-        if (!column->is_harmless) {
-            evaluate_rows(&run);
-        } else if (!attempt(evaluate_rows, &run)) {
+        if (!column->can_speculate) {
+            evaluate_rows(&loop);
+        } else if (!attempt(evaluate_rows, &loop)) {
             drop_state(column);
-            column_builder_set(builder, run.row++, value_absent(FAULT_ERROR));
+            column_builder_set(builder, loop.row++, value_absent(FAULT_ERROR));
             errors++;
         }
     }
-    for (; run.row < window->stop; run.row++)
-        column_builder_set(builder, run.row,
-                           value_absent(is_wanted(window, run.row) ? FAULT_ERROR : STATE_NULL));
+    for (; loop.row < window->stop; loop.row++)
+        column_builder_set(builder, loop.row,
+                           value_absent(is_wanted(window, loop.row) ? FAULT_ERROR : STATE_NULL));
     return errors == 0;
 }

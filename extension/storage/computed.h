@@ -1,4 +1,7 @@
-/* Columns that the arms cannot compute, evaluated by PostgreSQL's executor in the backend. */
+/*
+ * Computed columns: expressions that the arms cannot compute, evaluated a row at a time by
+ * PostgreSQL's executor. Call only from the backend's thread.
+ */
 #ifndef STORAGE_COMPUTED_H
 #define STORAGE_COMPUTED_H
 
@@ -18,8 +21,8 @@ typedef struct TupleList {
 /* Which of a builder's rows to fill. */
 typedef struct RowWindow {
     uint32 start;
-    uint32 stop;         /* moves closer once the builder has `text_limit` bytes of text */
-    const uint8 *wanted; /* a flag for each row, or NULL for all; the others become NULL */
+    uint32 stop;         /* lowered once the builder has `text_limit` bytes of text */
+    const uint8 *wanted; /* selection mask, or NULL for all rows; the others become NULL */
     size_t text_limit;
 } RowWindow;
 
@@ -29,8 +32,9 @@ bool column_is_computed(const ColumnRequest *request);
 Expr *expression_over(Expr *expression, const AttrNumber *attributes);
 
 /*
- * Checks the starter's right to call its functions. It lasts as long as the current memory context.
- * `parameters` evaluates its Params, and `memo_limit` bounds the bytes of remembered results.
+ * Prepares a column, which lasts as long as the current memory context. The right to call its
+ * functions is checked as `starter`. `parameters` evaluates its Params, and `memo_limit` bounds the
+ * bytes of memoized results.
  */
 ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc input,
                                       Identity starter, ParamListInfo parameters,
@@ -40,12 +44,13 @@ ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc in
 const List *computed_column_inputs(const ComputedColumn *column);
 size_t computed_column_memo_bytes(const ComputedColumn *column);
 
-/* Whether it can be evaluated for rows that the query does not need. */
-bool computed_column_is_harmless(const ComputedColumn *column);
+/* Whether it can be evaluated speculatively, for rows that the query does not need. */
+bool computed_column_can_speculate(const ComputedColumn *column);
 
 /*
- * Fills a started builder, and returns false if a harmless expression raised an error. That row,
- * and all later ones if `stops_at_error`, get FAULT_ERROR. Other expressions' errors are raised.
+ * Fills the window's rows of a started builder. If the column can speculate, an error is caught:
+ * that row, and all later ones if `stops_at_error`, get FAULT_ERROR, and the result is false. Other
+ * columns' errors are raised.
  */
 bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWindow *window,
                          ColumnBuilder *builder, bool stops_at_error);

@@ -1,10 +1,11 @@
 /*
- * Tuples are decoded a chunk at a time, and a chunk one attribute at a time, with a cursor for each
- * row. A tuple's offsets depend on one another but those of different tuples do not, so the loops
- * are short, typed, and overlap their loads. Between attributes the next chunk is prefetched.
+ * Vectorized tuple deforming. Tuples are decoded in chunks of 64, and a chunk one attribute at a
+ * time, with a cursor for each row. A tuple's offsets depend on one another but those of different
+ * tuples do not, so the loops are short, typed, and overlap their loads. Between attributes the
+ * next chunk is prefetched.
  *
- * An attribute that some rows lack goes through the same loops: those rows read another's value,
- * and are put right afterwards.
+ * An attribute that some rows lack, because it is NULL or was added later, goes through the same
+ * loops: those rows read another row's value, and are corrected afterwards.
  */
 #include "postgres.h"
 
@@ -17,7 +18,7 @@
 #include "storage/numeric_batch.h"
 #include "storage/stored_value.h"
 
-#define CHUNK_ROWS MAX_IN_BATCH
+#define CHUNK_ROWS VARLENA_BATCH_ROWS
 #define ATTRIBUTES_PER_MASK 64
 StaticAssertDecl(CHUNK_ROWS == 64 && HEAP_HASNULL == 1, "a chunk's rows are the bits of a word");
 #define MAX_PREFETCHED_BYTES (8 * MEMORY_LINE)
@@ -43,14 +44,14 @@ typedef struct TupleChunk {
     const uint8 *const *tuples;
     uint32 first_row;
     Cursors cursors;
-    /* For the attributes at hand: the rows that lack some, with a bit for each that they lack. */
+    /* The rows that lack some of the current 64 attributes, and a mask of what each lacks. */
     int gapped_count;
     uint8 gapped_rows[CHUNK_ROWS];
     uint64 gaps[CHUNK_ROWS];
     uint64 any_gaps;
     uint64 absent_rows; /* a bit for each row that lacks the attribute being decoded */
     uint32 prefetched;  /* rows */
-    size_t reach;       /* how far into a tuple decoding seems to read */
+    size_t reach;       /* bytes of a tuple to prefetch, estimated from the last chunk */
 } TupleChunk;
 
 /* The columns that are made from one attribute. */
@@ -77,7 +78,10 @@ static inline void prefetch_rows(TupleChunk *chunk, uint32 stop)
     chunk->prefetched = stop;
 }
 
-/* Without a branch on the bitmap's presence, which is as good as random. */
+/*
+ * A mask of which of the 64 attributes from `first` on the tuple stores. It does not branch on
+ * whether there is a null bitmap, which is unpredictable.
+ */
 static uint64 present_attributes(const HeapTupleHeaderData *tuple, int first)
 {
     int count = Min((int)HeapTupleHeaderGetNatts(tuple) - first, ATTRIBUTES_PER_MASK);
@@ -112,12 +116,12 @@ static void find_gaps(TupleChunk *chunk, int first, int attributes)
     chunk->any_gaps = any;
 }
 
-/* Returns true only if every row has each of the first `attributes`. */
+/* Points the cursors at the data. True only if every row has each of the first `attributes`. */
 static bool start_cursors(TupleChunk *chunk, int count, int attributes)
 {
     const uint8 *const *restrict tuples = chunk->tuples;
     const uint8 **restrict at = chunk->cursors.at;
-    HeapTupleHeaderData common; /* the bits of the two masks that every row has */
+    HeapTupleHeaderData common; /* the bits of t_infomask2 and t_infomask that every row has */
     HeapTupleHeaderData any;
     uint32 common_masks = PG_UINT32_MAX;
     uint32 any_masks = 0;
@@ -203,7 +207,7 @@ static void decode_fixed(const TupleChunk *chunk, Cursors *cursors, AttributeLay
     cursors->skip += layout.length;
 }
 
-/* Steps over a varlena as if all had one-byte headers, and says whether they do. */
+/* Steps over each row's varlena as if it had a one-byte header; `all_short` says if all did. */
 VECTOR_LOOP static void pass_short_varlenas(Cursors *restrict cursors, VarlenaBatch *restrict batch)
 {
     size_t skip = cursors->skip;
@@ -330,6 +334,7 @@ static void set_absent(const TupleChunk *chunk, const StoredColumn *column, int 
                            was_added_later ? column->missing : value_absent(STATE_NULL));
 }
 
+/* Decodes an attribute that some rows lack. Their cursors borrow another row's meanwhile. */
 static void decode_sparse_attribute(TupleChunk *chunk, int bit, AttributeLayout layout,
                                     ColumnRun run)
 {

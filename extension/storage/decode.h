@@ -1,4 +1,4 @@
-/* Turns heap tuples into column vectors. Threads may call this. */
+/* Tuple deforming: turns heap tuples into column vectors. Any thread may call this. */
 #ifndef STORAGE_DECODE_H
 #define STORAGE_DECODE_H
 
@@ -33,13 +33,12 @@ typedef struct Decoding {
      * `detoast`, a column that turns out to need it is given up and set to NULL here.
      */
     ColumnBuilder **builders;
-    /* Returns a plain varlena that lasts until the next call, or NULL to make the row's value NULL.
-     */
+    /* Returns a plain varlena, valid until the next call, or NULL to make the row's value NULL. */
     const uint8 *(*detoast)(const uint8 *value, uint32 row, void *context);
     void *detoast_context;
 } Decoding;
 
-/* It may read 16 bytes past a tuple's end. */
+/* Decodes the rows into the builders. It may read 16 bytes past a tuple's end. */
 void decode_tuples(const Decoding *decoding);
 
 #endif

@@ -1,6 +1,9 @@
 /*
- * Strings of up to 15 bytes are looked up as two words, without a branch on their length. The table
- * is kept sparse, because a collision costs a mispredicted branch on every row that meets it.
+ * Dictionary encoding through an open-addressing hash table with linear probing.
+ *
+ * Strings of up to 15 bytes are inlined in a two-word key, and compared without a branch on their
+ * length. The load factor stays below a quarter, because a collision costs a mispredicted branch on
+ * every row that meets it.
  */
 #include "postgres.h"
 
@@ -13,25 +16,28 @@
 #include "program/dispatch.h"
 #include "storage/dictionary.h"
 
-#define LONGEST_IN_KEY (sizeof(TextKey) - 1)
+#define MAX_INLINE_BYTES (sizeof(TextKey) - 1)
 #define SLOTS_PER_ENTRY 4
 #define MIN_SLOT_BITS 4
 #define MAX_FIRST_SLOT_BITS 11
 #define SLOT_GROWTH_BITS 2
 #define FIRST_ENTRY_CAPACITY 64
 #define FIRST_BYTE_CAPACITY 1024
-/* From this many entries on, look-ups stop unless one in so many has found its string. */
+/*
+ * From this many entries on, deduplication stops unless about one look-up in LOOKUPS_PER_REPEAT has
+ * found its string.
+ */
 #define ENTRIES_BEFORE_GIVING_UP 2048
 #define LOOKUPS_PER_REPEAT 16
 
 #define HEAD_MULTIPLIER 0x9E3779B97F4A7C15ULL
 #define TAIL_MULTIPLIER 0xD6E8FEB86659FD93ULL
 
-/* The short keys of a batch's values. A long value's matches no entry. */
+/* The inlined keys of a batch's values. That of a long value is truncated, and matches no entry. */
 typedef struct BatchKeys {
-    uint64 heads[MAX_IN_BATCH];
-    uint64 tails[MAX_IN_BATCH];
-    uint64 hashes[MAX_IN_BATCH];
+    uint64 heads[VARLENA_BATCH_ROWS];
+    uint64 tails[VARLENA_BATCH_ROWS];
+    uint64 hashes[VARLENA_BATCH_ROWS];
 } BatchKeys;
 
 static TextKey short_key(const uint8 *bytes, size_t size)
@@ -199,7 +205,7 @@ static inline uint32 find_or_insert(Dictionary *dictionary, TextKey key, const u
         uint32 entry = dictionary->slots[slot] - 1;
 
         if (likely(keys_equal(dictionary->keys[entry + 1], key)) &&
-            (size <= LONGEST_IN_KEY || entry_equals(dictionary, entry, bytes, size)))
+            (size <= MAX_INLINE_BYTES || entry_equals(dictionary, entry, bytes, size)))
             return entry;
     }
     return insert(dictionary, slot, key, bytes, size);
@@ -211,7 +217,7 @@ uint32 dictionary_add(Dictionary *dictionary, const uint8 *bytes, size_t size)
         return append(dictionary, bytes, size);
     dictionary->lookups++;
     return find_or_insert(dictionary,
-                          size > LONGEST_IN_KEY ? long_key(bytes, size) : short_key(bytes, size),
+                          size > MAX_INLINE_BYTES ? long_key(bytes, size) : short_key(bytes, size),
                           bytes, size);
 }
 
@@ -246,10 +252,14 @@ VECTOR_LOOP static void make_keys(const VarlenaBatch *batch, BatchKeys *restrict
     }
 }
 
-/* Numbers the values from `row` on while they are in their first slot. Returns where it stopped. */
-static pg_attribute_always_inline int find_familiar(const Dictionary *dictionary,
-                                                    const BatchKeys *keys, bool with_tails, int row,
-                                                    int count, int64 *restrict entries)
+/*
+ * The fast path: encodes the values from `row` on, for as long as each is found at the first probe.
+ * Returns the row where it stopped.
+ */
+static pg_attribute_always_inline int find_in_first_slots(const Dictionary *dictionary,
+                                                          const BatchKeys *keys, bool with_tails,
+                                                          int row, int count,
+                                                          int64 *restrict entries)
 {
     const uint32 *slots = dictionary->slots;
     const TextKey *known = dictionary->keys;
@@ -276,15 +286,16 @@ void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int
     if (dictionary->deduplicating)
         make_keys(batch, &keys);
     for (; row < count && dictionary->deduplicating; row++) {
-        row = batch->all_in_heads ? find_familiar(dictionary, &keys, false, row, count, entries)
-                                  : find_familiar(dictionary, &keys, true, row, count, entries);
+        row = batch->all_in_heads
+                  ? find_in_first_slots(dictionary, &keys, false, row, count, entries)
+                  : find_in_first_slots(dictionary, &keys, true, row, count, entries);
         if (row == count)
             return;
 
         const uint8 *bytes = batch->values[row] + VARHDRSZ_SHORT;
         size_t size = size_from_head(batch->heads[row]) - VARHDRSZ_SHORT;
-        TextKey key = size > LONGEST_IN_KEY ? long_key(bytes, size)
-                                            : (TextKey){keys.heads[row], keys.tails[row]};
+        TextKey key = size > MAX_INLINE_BYTES ? long_key(bytes, size)
+                                              : (TextKey){keys.heads[row], keys.tails[row]};
 
         entries[row] = find_or_insert(dictionary, key, bytes, size);
     }

@@ -1,4 +1,7 @@
-/* Numbers the distinct strings of one text column. Threads may call this. */
+/*
+ * Dictionary encoding of one text column: each distinct string gets an entry number. If nearly all
+ * strings are distinct it stops deduplicating, so entries may repeat. Any thread may call this.
+ */
 #ifndef STORAGE_DICTIONARY_H
 #define STORAGE_DICTIONARY_H
 
@@ -6,7 +9,7 @@
 #include "split/memory.h"
 #include "storage/varlena_batch.h"
 
-/* A short string as a varlena, padded with zeros; for a longer one, a zero and its hash. */
+/* A hash key: a short string inlined as a zero-padded varlena, or 0 and a longer one's hash. */
 typedef struct TextKey {
     uint64_t head;
     uint64_t tail;
@@ -14,14 +17,14 @@ typedef struct TextKey {
 
 typedef struct Dictionary {
     Memory *memory;
-    bool failed;        /* for want of memory; entry numbers then mean nothing */
+    bool failed;        /* out of memory; entry numbers then mean nothing */
     bool deduplicating; /* until nearly every string has proved new */
     uint32_t lookups;
 
     uint32_t entries;
     uint32_t entry_capacity;
     uint32_t *starts; /* as in Column */
-    TextKey *keys;    /* indexed as `slots` say; no string has the first */
+    TextKey *keys;    /* by entry number plus 1; the first matches no string */
     uint8_t *bytes;
     size_t byte_capacity;
 
@@ -34,9 +37,10 @@ typedef struct Dictionary {
 void dictionary_start(Dictionary *dictionary, uint32_t expected_rows);
 void dictionary_free(Dictionary *dictionary);
 
+/* Returns the string's entry number, adding an entry if it is new. */
 uint32_t dictionary_add(Dictionary *dictionary, const uint8_t *bytes, size_t size);
 
-/* For a batch that is all short. */
+/* The same for each value of a batch, which must be `all_short`. */
 void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int64_t *entries);
 
 /* Takes trailing spaces off every entry. Nothing can be added afterwards. */

@@ -1,4 +1,4 @@
-/* The choice of an encoding for a type, and each encoding's definition for a single value. */
+/* The choice of a physical encoding for each type, and the encoding of a single value. */
 #include "postgres.h"
 
 #include "access/tupmacs.h"

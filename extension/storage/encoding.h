@@ -1,4 +1,7 @@
-/* How PostgreSQL's values become the arms' values. */
+/*
+ * Physical encodings: how a Datum becomes a value that the arms (the GPU and the CPU threads) can
+ * compute with. Each has one of three shapes: a 64-bit word, a pair of words, or text.
+ */
 #ifndef STORAGE_ENCODING_H
 #define STORAGE_ENCODING_H
 
@@ -32,12 +35,12 @@ typedef struct ColumnRequest {
      * the scan's input columns, from 1; its varno means nothing.
      */
     Expr *expression;
-    RowGuard guard; /* the value matters only for the rows that get this far in the program */
+    RowGuard guard; /* the filters and joins that a row must pass to need the value */
 } ColumnRequest;
 
 /*
- * How a value of this expression's type is read, unguarded. Whoever asks for columns goes through
- * this, so that they share the cache's. `wide` is for a program's wide form.
+ * The unguarded request for an expression, with its type's default encoding. All requests start
+ * here, so that queries share cached columns. `wide` is for a program with 128-bit numerics.
  */
 ColumnRequest column_request_for(Expr *expression, bool wide);
 

@@ -1,4 +1,6 @@
-/* A direct-mapped table that all backends share. A collision or a lost update only delays a fill.
+/*
+ * Fill credits, in a direct-mapped table that all backends share without a lock. A collision or a
+ * lost update only delays a fill.
  */
 #include "postgres.h"
 
@@ -10,7 +12,7 @@
 #include "storage/fill_credit.h"
 
 #define SLOTS 4096
-/* A slot has the account's high bits above a count of this many bits. */
+/* A slot is a tag, the account's high bits, above a count in the bits of this mask. */
 #define COUNT_MASK (((uint64)1 << 44) - 1)
 #define BYTES_PER_COUNT 32
 

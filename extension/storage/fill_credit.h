@@ -1,6 +1,7 @@
 /*
- * To cache an expression, the backend must evaluate it for rows that no query has asked for. It
- * does so only after queries have needed it for half as many rows as the table has, in all.
+ * The cache's admission policy for expressions, a rent-or-buy rule. To cache an expression, the
+ * backend must evaluate it for rows that no query has asked for. So each expression earns credit
+ * for the rows that queries do need, and is cached once those add up to half the table.
  */
 #ifndef STORAGE_FILL_CREDIT_H
 #define STORAGE_FILL_CREDIT_H
@@ -9,6 +10,7 @@
 
 void fill_credit_install(void);
 
+/* The hash under which a table's computed column earns its credit. */
 uint64 fill_credit_account(Relation relation, const ColumnKey *key);
 
 /* Rows count by their bytes in the heap. */

@@ -1,11 +1,13 @@
 /*
+ * A page-at-a-time heap scan that leaves the tuples in shared buffers for other threads to decode.
+ *
  * The backend feeds every thread, so it does the least it can for a page: on an all-visible one it
- * reads the header and copies the line pointers, which others may add to once the lock is gone.
- * A pin then keeps the tuples in place.
+ * reads the header and copies the line pointers, which others may add to once the lock is gone. A
+ * pin then keeps the tuples in place.
  *
  * Pages are copied and unpinned instead when the pin budget is spent, for temporary tables, and
- * once a large table's pages miss the pool: pinned ring buffers would be replaced by evicting
- * others.
+ * once a large table's pages miss the buffer pool. Such a table is read through a ring buffer,
+ * which would replace its pinned buffers by evicting other pages.
  */
 #include "postgres.h"
 
@@ -85,8 +87,8 @@ static BlockNumber next_streamed_block(BlockStream *stream, void *context, void 
 
 /*
  * Pages that were read in order tend to lie in consecutive buffers, and a right guess saves the
- * cache misses of a look-up: half the cost of a page. It does not raise the buffer's usage count,
- * so a buffer whose count is low is looked up.
+ * cache misses of a buffer table look-up: half the cost of a page. Pinning this way does not raise
+ * the buffer's usage count, so a buffer whose count is low is looked up as usual.
  */
 static bool pin_guessed_buffer(const PageSource *source, BlockNumber block, Buffer guess)
 {
@@ -146,6 +148,7 @@ static bool is_mapped_visible(HeapReader *reader, Relation relation, BlockNumber
     return VM_ALL_VISIBLE(relation, block, &reader->map_buffer);
 }
 
+/* Extracts the all-visible bits of 32 heap pages, dropping the all-frozen bits between them. */
 static uint64 all_visible_bits(const uint8 *map_word)
 {
     uint64 bits;
@@ -162,7 +165,7 @@ static uint64 all_visible_bits(const uint8 *map_word)
     return (bits | bits >> 16) & PG_UINT32_MAX;
 }
 
-/* Adds the bits of the pages from `start` to `stop`, which one page of the map covers. */
+/* Adds the bits of the pages from `start` to `stop`, all on one map page, and returns its LSN. */
 static XLogRecPtr read_map_page(HeapReader *reader, HeapSegment segment, int start, int stop,
                                 PageSet *all_visible)
 {
@@ -172,18 +175,18 @@ static XLogRecPtr read_map_page(HeapReader *reader, HeapSegment segment, int sta
     LockBuffer(reader->map_buffer, BUFFER_LOCK_SHARE);
 
     Page map = BufferGetPage(reader->map_buffer);
-    XLogRecPtr stamp = PageGetLSN(map);
+    XLogRecPtr lsn = PageGetLSN(map);
     const uint8 *word =
         (const uint8 *)PageGetContents(map) +
         (segment.first_block + start) % BLOCKS_PER_MAP_PAGE / BLOCKS_PER_MAP_WORD * sizeof(uint64);
 
-    /* Bits without a stamp vouch for nothing. */
-    for (int page = start; page < stop && stamp != InvalidXLogRecPtr; page += BLOCKS_PER_MAP_WORD) {
+    /* Without an LSN a later change could not be detected, so the bits are ignored. */
+    for (int page = start; page < stop && lsn != InvalidXLogRecPtr; page += BLOCKS_PER_MAP_WORD) {
         all_visible->words[page / 64] |= all_visible_bits(word) << page % 64;
         word += sizeof(uint64);
     }
     LockBuffer(reader->map_buffer, BUFFER_LOCK_UNLOCK);
-    return stamp;
+    return lsn;
 }
 
 MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
@@ -192,9 +195,9 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
     int pages = (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
     int on_first = (int)Min(BLOCKS_PER_MAP_PAGE - segment.first_block % BLOCKS_PER_MAP_PAGE, pages);
 
-    reading.stamps[0] = read_map_page(reader, segment, 0, on_first, &reading.all_visible);
+    reading.vm_lsns[0] = read_map_page(reader, segment, 0, on_first, &reading.all_visible);
     if (on_first < pages)
-        reading.stamps[1] = read_map_page(reader, segment, on_first, pages, &reading.all_visible);
+        reading.vm_lsns[1] = read_map_page(reader, segment, on_first, pages, &reading.all_visible);
     reading.all_visible = page_set_common(reading.all_visible, page_set_below(pages));
     return reading;
 }

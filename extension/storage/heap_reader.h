@@ -1,4 +1,7 @@
-/* The backend's part in reading heap pages: buffers, visibility and the visibility map. */
+/*
+ * The backend's part of a heap scan: pins buffers, checks MVCC visibility and reads the visibility
+ * map, so that other threads can decode the tuples. Call only from the backend's thread.
+ */
 #ifndef STORAGE_HEAP_READER_H
 #define STORAGE_HEAP_READER_H
 
@@ -11,14 +14,14 @@
 #include "storage/page_set.h"
 
 /* A segment's pages may be covered by two pages of the visibility map. */
-#define SEGMENT_STAMPS 2
+#define VM_PAGES_PER_SEGMENT 2
 
 /* It starts out zeroed but for the first two fields. */
 typedef struct HeapReader {
     Snapshot snapshot;
     Memory *scratch;
     BufferAccessStrategy ring; /* for large tables */
-    Relation map_relation;
+    Relation map_relation;     /* whose visibility map `map_buffer` is a page of */
     Buffer map_buffer;
     int budgeted_pins;
 } HeapReader;
@@ -40,19 +43,23 @@ typedef struct HeapPage {
 
 /* Threads may read these pages' visible tuples, and 16 bytes past each. */
 typedef struct PageBatch {
-    PageSet cacheable; /* all-visible by their own flag and by the map's, at one instant */
+    PageSet cacheable; /* all-visible in both the page header and the map, at one instant */
     int count;
     int budgeted_pins;
     uint8 *copies;
     HeapPage pages[FLEXIBLE_ARRAY_MEMBER];
 } PageBatch;
 
+/* A segment's bits in the visibility map, and the LSNs of the map's pages when they were read. */
 typedef struct MapReading {
     PageSet all_visible;
-    XLogRecPtr stamps[SEGMENT_STAMPS];
+    XLogRecPtr vm_lsns[VM_PAGES_PER_SEGMENT];
 } MapReading;
 
-/* Only `candidates` can come out as cacheable. Returns NULL for want of memory. */
+/*
+ * Pins or copies the pages, and finds their visible tuples. Only `candidates` can come out as
+ * cacheable. Returns NULL if out of memory.
+ */
 PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
                            PageSet candidates);
 void heap_release_pages(HeapReader *reader, PageBatch *batch);
@@ -65,7 +72,7 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment);
 
 void heap_reader_end(HeapReader *reader);
 
-/* After an error, when the resource owner releases the buffers. It neither locks nor raises. */
+/* For error cleanup, when the resource owner releases the buffers. It neither locks nor raises. */
 void heap_reader_abort(HeapReader *reader);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Decodes a morsel's pages into the columns that its parts lack. Threads may run all of this but
- * morsel_decode_rest.
+ * Decodes a morsel's heap pages into the columns that the cache did not supply, and lists its rows
+ * as spans. Any thread may run all of this but morsel_decode_rest.
  */
 #include "postgres.h"
 
@@ -82,7 +82,8 @@ static uint32 list_visible_tuples(const HeapPage *page, const uint8 **restrict t
     return count;
 }
 
-static void number_rows(const PageBatch *batch, Part *part, uint32 *row_starts)
+/* A prefix sum of the pages' visible tuples, which gives each page its first row. */
+static void number_rows(const PageBatch *batch, MorselPart *part, uint32 *row_starts)
 {
     uint32 rows = 0;
     int numbered = 0;
@@ -102,8 +103,11 @@ static void number_rows(const PageBatch *batch, Part *part, uint32 *row_starts)
     part->draft.segment.rows = rows;
 }
 
-/* Rows of a cached segment whose pages have changed since: any tuple can stand in for them. */
-static void fill_unused_rows(Part *part, const uint8 *filler)
+/*
+ * A new column of a cached segment needs a value even for the rows of pages that have changed
+ * since. Those are never read, so any tuple can stand in for them.
+ */
+static void fill_unused_rows(MorselPart *part, const uint8 *filler)
 {
     PageSet others = page_set_less(page_set_below(SEGMENT_PAGES), part->pages);
 
@@ -113,7 +117,7 @@ static void fill_unused_rows(Part *part, const uint8 *filler)
     }
 }
 
-static unsigned list_tuples(ScanMorsel *morsel, Part *part)
+static unsigned list_tuples(ScanMorsel *morsel, MorselPart *part)
 {
     const uint8 *any_tuple = NULL;
 
@@ -138,7 +142,7 @@ static unsigned list_tuples(ScanMorsel *morsel, Part *part)
     return 0;
 }
 
-static void list_positions(const PageBatch *batch, const Part *part, int64 *positions)
+static void list_positions(const PageBatch *batch, const MorselPart *part, int64 *positions)
 {
     memset(positions, 0, part->draft.segment.rows * sizeof *positions);
     for (int i = 0; i < batch->count; i++) {
@@ -154,7 +158,7 @@ static void list_positions(const PageBatch *batch, const Part *part, int64 *posi
     }
 }
 
-static bool lacks_columns(const ScanMorsel *morsel, const Part *part)
+static bool lacks_columns(const ScanMorsel *morsel, const MorselPart *part)
 {
     if (page_set_is_empty(part->pages))
         return false;
@@ -165,8 +169,8 @@ static bool lacks_columns(const ScanMorsel *morsel, const Part *part)
     return false;
 }
 
-/* Leaves out the computed columns, and those that turn out to have a toasted value. */
-static unsigned decode_columns(ScanMorsel *morsel, Part *part, ThreadBuilders *own)
+/* Decodes the stored columns. Computed and toasted ones are left to the backend. */
+static unsigned decode_columns(ScanMorsel *morsel, MorselPart *part, ThreadBuilders *own)
 {
     const ColumnSet *set = &morsel->scan->request.columns;
     SegmentDraft *draft = &part->draft;
@@ -194,7 +198,8 @@ static unsigned decode_columns(ScanMorsel *morsel, Part *part, ThreadBuilders *o
     return 0;
 }
 
-static unsigned decode_part(ScanMorsel *morsel, Part *part, uint32 *own_row_starts, int thread)
+static unsigned decode_part(ScanMorsel *morsel, MorselPart *part, uint32 *own_row_starts,
+                            int thread)
 {
     PageScan *scan = morsel->scan;
 
@@ -219,8 +224,8 @@ static unsigned decode_part(ScanMorsel *morsel, Part *part, uint32 *own_row_star
     return failure;
 }
 
-/* Adds the run of `pages` that starts at `page`, and returns where it stops. */
-static int add_run(ScanMorsel *morsel, const Part *part, const PageSet *pages, int page)
+/* Adds the consecutive `pages` from `page` on as a span, and returns the page after them. */
+static int add_run(ScanMorsel *morsel, const MorselPart *part, const PageSet *pages, int page)
 {
     int stop = page_set_run_stop(pages, page);
     Span span = {&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
@@ -271,7 +276,7 @@ bool morsel_decode(Morsel *morsel, int thread)
 }
 
 /* Has the backend make the part's columns from a row on. */
-static unsigned make_columns(ScanMorsel *morsel, Part *part, uint32 start)
+static unsigned make_columns(ScanMorsel *morsel, MorselPart *part, uint32 start)
 {
     const ScanMember *member = morsel->table->member;
     SegmentDraft *draft = &part->draft;
@@ -286,7 +291,7 @@ static unsigned make_columns(ScanMorsel *morsel, Part *part, uint32 start)
     return backend_columns_make(morsel->scan->backend, draft, start, &part->ready_until);
 }
 
-static unsigned start_part(ScanMorsel *morsel, Part *part)
+static unsigned start_part(ScanMorsel *morsel, MorselPart *part)
 {
     if (lacks_columns(morsel, part))
         return make_columns(morsel, part, 0);
@@ -294,7 +299,7 @@ static unsigned start_part(ScanMorsel *morsel, Part *part)
     return 0;
 }
 
-static Part *part_of(ScanMorsel *morsel, const Span *span)
+static MorselPart *part_of(ScanMorsel *morsel, const Span *span)
 {
     return span->segment == &morsel->cacheable.draft.segment ? &morsel->cacheable : &morsel->rest;
 }

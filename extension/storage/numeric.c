@@ -1,4 +1,4 @@
-/* Any numeric, as the arms' scaled integers. The decoder has a quicker way for small ones. */
+/* Converts any numeric to a scaled integer. numeric_batch.c has the fast path for small ones. */
 #include "storage/numeric.h"
 
 typedef struct NumericParts {

@@ -1,5 +1,5 @@
 /*
- * Reads PostgreSQL's numeric format, which numeric.c keeps private but pg_upgrade keeps fixed.
+ * Reads PostgreSQL's numeric format, which the server keeps private but pg_upgrade keeps fixed.
  *
  * After the varlena header comes a 16-bit word with the sign and the display scale. In the short
  * form it also holds the weight; in the long form a 16-bit weight follows. Then come base-10000

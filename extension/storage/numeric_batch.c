@@ -1,6 +1,8 @@
 /*
- * A numeric of up to four base-10000 digits, its scale's included, fits a word. One loop gathers
- * those words; a second, which has no branch and so is vectorised, converts them.
+ * Branch-free conversion of numerics, with the digits of each combined within a word (SWAR).
+ *
+ * A numeric of up to four base-10000 digits, its fraction included, fits a 64-bit word. One loop
+ * gathers those words; a second, which the compiler vectorizes, converts them.
  */
 #include "postgres.h"
 
@@ -18,7 +20,7 @@
 
 typedef struct Converted {
     int64 value;
-    uint64 left; /* 1 or 0 */
+    uint64 left; /* 1 if the value needs the general conversion, else 0 */
 } Converted;
 
 static pg_attribute_always_inline void gather_digits(const VarlenaBatch *batch,
@@ -41,7 +43,7 @@ static pg_attribute_always_inline uint64 scale_of(uint64 headers)
     return (headers >> 8 & NUMERIC_SHORT_SCALE_MASK) >> NUMERIC_SHORT_SCALE_SHIFT;
 }
 
-/* Drops the zeros that pad the last digit out to four decimal places. */
+/* Drops the zeros that pad the last digit to four decimal places, by an exact division. */
 static pg_attribute_always_inline uint64 drop_padding(uint64 number, uint64 scale)
 {
     uint64 zeros = -scale % NUMERIC_BASE_DIGITS;
@@ -77,7 +79,7 @@ static pg_attribute_always_inline Converted convert(uint64 headers, uint64 digit
 VECTOR_LOOP bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *restrict words,
                                    uint64 *restrict left)
 {
-    uint64 digits[MAX_IN_BATCH];
+    uint64 digits[VARLENA_BATCH_ROWS];
     uint64 any_left = 0;
 
     gather_digits(batch, digits);
@@ -94,7 +96,7 @@ VECTOR_LOOP bool numerics_as_fixed(const VarlenaBatch *batch, int scale, int64 *
 VECTOR_LOOP bool numerics_as_decimals(const VarlenaBatch *batch, int64 *restrict low,
                                       int64 *restrict high, uint64 *restrict left)
 {
-    uint64 digits[MAX_IN_BATCH];
+    uint64 digits[VARLENA_BATCH_ROWS];
     uint64 any_left = 0;
 
     gather_digits(batch, digits);

@@ -1,4 +1,4 @@
-/* Sets of the pages of one segment, which are numbered from its first. */
+/* A fixed-size bitmap of the heap pages of one segment, which are numbered from its first. */
 #ifndef STORAGE_PAGE_SET_H
 #define STORAGE_PAGE_SET_H
 

@@ -1,4 +1,8 @@
-/* All backends share a part of the pool. Without shared memory, each keeps to its fair share. */
+/*
+ * The pin budget is an atomic counter, which limits all backends together to a fraction of shared
+ * buffers. Without preloading it cannot be shared, and each backend keeps to its proportional
+ * share.
+ */
 #include "postgres.h"
 
 #include "miscadmin.h"

@@ -1,6 +1,6 @@
 /*
- * Plain columns are encoded as rows arrive. The inputs of computed columns wait as tuples, since
- * their guards can be tested only on a whole segment.
+ * Row-to-column conversion. Plain columns are encoded as rows arrive. The inputs of computed
+ * columns are buffered as heap tuples, since their guards can be tested only on a whole segment.
  */
 #include "postgres.h"
 
@@ -131,7 +131,7 @@ static unsigned pack_plain_columns(RowEncoder *encoder, SegmentDraft *draft)
             return FAILURE_MEMORY;
         text_bytes += column_builder_text_bytes(builder);
     }
-    backend_columns_hold(encoder->backend, draft, text_bytes);
+    backend_columns_count_text(encoder->backend, draft, text_bytes);
     return 0;
 }
 

@@ -1,4 +1,7 @@
-/* Runs a host job over rows that come from a plan, by encoding them as segments. */
+/*
+ * Row-to-column conversion: batches a child plan's tuples into segments, and runs a host (CPU) job
+ * over each. Call only from the backend's thread.
+ */
 #ifndef STORAGE_ROW_ENCODER_H
 #define STORAGE_ROW_ENCODER_H
 

@@ -1,7 +1,10 @@
 /*
- * A morsel lies within one segment, and has up to two parts. The cacheable part is the cache's: its
- * columns are there already, or are decoded from all its pages and offered to the cache. The rest
- * is read for this scan alone.
+ * The backend's side of the morsel-driven scan: decides which pages come from the column cache, and
+ * reads the others from the heap.
+ *
+ * A morsel lies within one segment, and has up to two parts. The cacheable part's columns are in
+ * the cache already, or are decoded from all the part's pages and offered to the cache. The rest is
+ * read for this scan alone.
  */
 #include "postgres.h"
 
@@ -53,7 +56,7 @@ PageScan *page_scan_begin(const ScanRequest *request)
     MemoryContextRegisterResetCallback(context, &scan->on_reset);
     scan->reader =
         (HeapReader){.snapshot = request->snapshot, .scratch = request->columns.resources.scratch};
-    scan->cache = (CacheUser){.context = context, .insists = request->prewarming};
+    scan->cache = (CacheUser){.context = context, .evicts_freely = request->prewarming};
     scan->builders = palloc0(request->threads * sizeof *scan->builders);
     scan->backend = backend_columns_begin(&scan->request.columns);
     dlist_init(&scan->morsels_out);
@@ -71,7 +74,7 @@ void page_scan_end(PageScan *scan)
         builders_free(scan, scan->builders[thread]);
     backend_columns_end(scan->backend);
     heap_reader_end(&scan->reader);
-    cache_let_go(&scan->cache, 0);
+    cache_release(&scan->cache, 0);
     MemoryContextDelete(scan->context);
 }
 
@@ -139,14 +142,14 @@ static size_t part_array_bytes(int column_count)
     return MAXALIGN(column_count * (2 * sizeof(Column *) + sizeof(uint32)));
 }
 
-static Part empty_part(void *arrays, int column_count, int64 position_base)
+static MorselPart empty_part(void *arrays, int column_count, int64 position_base)
 {
     const Column **columns = memset(arrays, 0, part_array_bytes(column_count));
 
-    return (Part){.draft = {.segment = {columns, 0, position_base},
-                            .columns = columns,
-                            .owned = (Column **)columns + column_count,
-                            .made_until = (uint32 *)(columns + 2 * column_count)}};
+    return (MorselPart){.draft = {.segment = {columns, 0, position_base},
+                                  .columns = columns,
+                                  .owned = (Column **)columns + column_count,
+                                  .made_until = (uint32 *)(columns + 2 * column_count)}};
 }
 
 static ScanMorsel *new_morsel(PageScan *scan, ScanTable *table, HeapSegment segment)
@@ -178,6 +181,7 @@ static void read_pages(ScanMorsel *morsel, PageSet pages, PageSet candidates)
     }
 }
 
+/* For a segment that is not cached: also reads its other all-visible pages, to fill the cache. */
 static void read_for_new_segment(ScanMorsel *morsel)
 {
     PageSet candidates = morsel->validity->map_reading.all_visible;
@@ -189,8 +193,9 @@ static void read_for_new_segment(ScanMorsel *morsel)
 }
 
 /*
- * A guard that holds for all the columns that a cached segment lacks, and reads only those that it
- * has. It excludes no row if one of them is to be made for every row.
+ * A guard that every row must pass to need any of the columns that a cached segment lacks, and that
+ * reads only the columns that it has. It excludes no row if one of the absent columns is to be made
+ * for every row.
  */
 static RowGuard guard_of_absent_columns(const ScanMorsel *morsel)
 {
@@ -202,18 +207,21 @@ static RowGuard guard_of_absent_columns(const ScanMorsel *morsel)
 
         if (morsel->validity->columns[i])
             continue;
-        if (!column_is_computed(request) || morsel->table->fills[i].is_paid_for)
+        if (!column_is_computed(request) || morsel->table->fills[i].has_credit)
             return (RowGuard){0};
         common.stages = request->guard.stages - request->guard.within_join;
     }
     return common;
 }
 
-/* The cached columns tell which pages have a row that needs an expression evaluated. */
+/*
+ * Late materialization: filters on the cached columns to find the pages that have a row which needs
+ * an absent column. Only those are read.
+ */
 static PageSet pages_for_absent_columns(ScanMorsel *morsel)
 {
     RowGuard guard = guard_of_absent_columns(morsel);
-    Part *part = &morsel->cacheable;
+    MorselPart *part = &morsel->cacheable;
 
     if (!guard_excludes_rows(guard))
         return part->pages;
@@ -241,10 +249,11 @@ static PageSet pages_for_absent_columns(ScanMorsel *morsel)
     return needed;
 }
 
+/* For a cached segment: reads the pages that it does not serve, and those for absent columns. */
 static void read_around_cached_segment(ScanMorsel *morsel)
 {
     const SegmentValidity *validity = morsel->validity;
-    Part *cacheable = &morsel->cacheable;
+    MorselPart *cacheable = &morsel->cacheable;
 
     memcpy(cacheable->draft.columns, validity->columns,
            morsel->scan->request.columns.count * sizeof(Column *));
@@ -279,7 +288,7 @@ static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *va
                                         : useful_pages * 2 > page_set_count(its_pages);
 }
 
-/* Sets the morsel's validity if the cache is to have a part in it. */
+/* Sets the morsel's `validity` if it should read from the cache or fill it. */
 static void consult_cache(ScanMorsel *morsel)
 {
     SegmentValidity *validity = validity_for(morsel->scan, morsel->table, morsel->heap_segment);
@@ -328,7 +337,7 @@ bool page_scan_has_room(const PageScan *scan)
     return backend_columns_have_room(scan->backend);
 }
 
-static void free_part(const PageScan *scan, Part *part)
+static void free_part(const PageScan *scan, MorselPart *part)
 {
     backend_columns_release(scan->backend, &part->draft);
     memory_free(scan->request.columns.resources.scratch, part->tuples);

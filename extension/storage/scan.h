@@ -1,8 +1,15 @@
 /*
- * A scan hands out a table's pages as morsels of columns, from the cache where that is valid and
- * from the heap otherwise, and fills the cache as it goes.
+ * A morsel-driven table scan. It hands out morsels, runs of heap pages that one thread processes,
+ * as columns: from the column cache where that is valid and from the heap otherwise. It fills the
+ * cache as it goes.
  *
- * Pages are counted through the member tables in order. Only morsel_decode may run on a thread.
+ *   1. page_scan_read      the backend consults the cache, and pins the pages that it lacks
+ *   2. morsel_decode       any thread decodes those into columns
+ *   3. morsel_decode_rest  the backend adds computed and toasted columns, if there are any
+ *   4. morsel_release      the backend unpins the pages, and offers new columns to the cache
+ *
+ * Pages are numbered consecutively through the member tables, such as a table's partitions. Only
+ * morsel_decode may run outside the backend's thread.
  */
 #ifndef STORAGE_SCAN_H
 #define STORAGE_SCAN_H
@@ -41,14 +48,14 @@ typedef struct Morsel {
     const Span *spans;
     int span_count;
     bool has_more; /* rows that follow these spans wait for morsel_decode_rest */
-    int64 rows;    /* those included */
+    int64 rows;    /* in the whole morsel, even if `has_more` */
     int cached_pages;
     unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
 } Morsel;
 
 /* The request's arrays must outlive the scan. */
 PageScan *page_scan_begin(const ScanRequest *request);
-void page_scan_end(PageScan *scan); /* no thread may be at work; releases the morsels still out */
+void page_scan_end(PageScan *scan); /* once the threads are idle; releases remaining morsels */
 
 /* For error cleanup, once the threads have stopped: takes no lock and raises nothing. */
 void page_scan_abort(PageScan *scan);
@@ -63,18 +70,22 @@ int64 page_scan_segment_stop(const PageScan *scan, int64 page);
  */
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page);
 
-/* Reads from `first_page` up to `stop_page` or, if that is more than one morsel, fewer pages. */
+/* Reads one morsel from `first_page` on. It ends at `stop_page` or earlier. */
 Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
 
 /* How many visible rows of a member the released morsels had. */
 int64 page_scan_rows(const PageScan *scan, int member);
 
-/* False while morsels hold so much text from the backend that only the earliest should get more. */
+/*
+ * Backpressure: false while morsels hold so much backend-made text that only the earliest of them
+ * should get more.
+ */
 bool page_scan_has_room(const PageScan *scan);
 
 /*
- * Returns false if some column needs the backend: to detoast it, or to compute it. Then call
- * morsel_decode_rest there, and again, once its spans have been used, for as long as it has more.
+ * Returns false if some column needs the backend, to detoast or to compute it. Then call
+ * morsel_decode_rest on the backend's thread. While that sets `has_more`, consume the spans and
+ * call it again.
  */
 bool morsel_decode(Morsel *morsel, int thread);
 void morsel_decode_rest(Morsel *morsel);

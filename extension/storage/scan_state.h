@@ -1,4 +1,4 @@
-/* What the files that make up a PageScan share. */
+/* The internal state of a PageScan, shared by the files that implement it. */
 #ifndef STORAGE_SCAN_STATE_H
 #define STORAGE_SCAN_STATE_H
 
@@ -10,12 +10,12 @@
 /* What the cache can do for one segment under the scan's snapshot. */
 typedef struct SegmentValidity {
     MapReading map_reading;
-    ItemNumber item;     /* NO_ITEM if it has nothing of use */
+    ItemNumber item;     /* NO_ITEM if the cache has nothing of use */
     const PageMap *map;  /* the item's */
     PageSet served;      /* pages whose cached rows are those that the snapshot sees */
-    int absent_columns;  /* NULL among `columns` */
+    int absent_columns;  /* how many of `columns` are NULL */
     bool can_add_column; /* one of those could be cached */
-    bool being_filled;   /* by a morsel that is out */
+    bool being_filled;   /* by a morsel that is not yet released */
     Segment segment;
     const Column *columns[FLEXIBLE_ARRAY_MEMBER];
 } SegmentValidity;
@@ -32,7 +32,7 @@ typedef struct ScanTable {
     SegmentValidity **validities; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
-/* One thread's builders. */
+/* One thread's column builders, reused from morsel to morsel. */
 typedef struct ThreadBuilders ThreadBuilders;
 
 struct PageScan {
@@ -50,13 +50,13 @@ struct PageScan {
 };
 
 /* Some of a morsel's pages, as one segment of columns. */
-typedef struct Part {
+typedef struct MorselPart {
     PageSet pages;
     SegmentDraft draft;
     const uint32 *row_starts; /* for each page; rows of other pages are never used */
     const uint8 **tuples;     /* for each row, while decoding */
     uint32 ready_until;       /* all columns have values for the rows before this one */
-} Part;
+} MorselPart;
 
 typedef struct ScanMorsel {
     Morsel morsel;
@@ -66,14 +66,14 @@ typedef struct ScanMorsel {
     HeapSegment heap_segment;
     PageSet requested;
     PageBatch *batch;
-    SegmentValidity *validity; /* NULL if `settled` is empty */
-    bool fills;                /* it offers the cache what it decodes for `settled` */
+    SegmentValidity *validity; /* NULL if the morsel bypasses the cache */
+    bool fills;                /* it offers the cache what it decodes for `cacheable` */
     bool is_listed;            /* `spans` has all its rows */
     int listed_spans;
-    int next_span;  /* the first that has rows which the caller has not been given */
-    Part cacheable; /* pages that the cache has, or is to get */
-    Part rest;
-    PageMap new_map; /* if the cache lacks the segment */
+    int next_span;        /* the first that has rows which the caller has not been given */
+    MorselPart cacheable; /* pages that the cache has, or is to get */
+    MorselPart rest;      /* pages that are read for this scan alone */
+    PageMap new_map;      /* if the cache lacks the segment */
     uint32 rest_row_starts[SEGMENT_PAGES + 1];
     Span spans[SEGMENT_PAGES];
     Span ready_spans[SEGMENT_PAGES];
@@ -93,8 +93,7 @@ static inline int64 position_base_of(const ScanTable *table, HeapSegment segment
 
 /* segment_validity.c */
 SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segment);
-bool segment_wants_fill(
-    const SegmentValidity *validity); /* whether this scan has something to add */
+bool segment_wants_fill(const SegmentValidity *validity); /* this scan has something to add */
 void offer_to_cache(ScanMorsel *morsel);
 
 /* morsel.c */

@@ -1,4 +1,4 @@
-/* A scan's view of one member table: where its columns are in a tuple, and in the cache. */
+/* A scan's state for each member table: the tuple layout of its columns, and their cache keys. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -18,7 +18,7 @@ ScanTable *scan_table_at(const PageScan *scan, int64 page)
     int low = 0;
     int high = scan->request.member_count - 1;
 
-    /* The last that starts at or before the page, which passes over empty tables. */
+    /* Binary search for the last table that starts at or before the page; it skips empty ones. */
     while (low < high) {
         int middle = (low + high + 1) / 2;
 
@@ -70,7 +70,7 @@ static StoredColumn stored_column(const ScanMember *member, const ColumnRequest 
     bool is_null;
     Datum missing = getmissingattr(descriptor, number, &is_null);
 
-    /* Threads read the copy while the relation's descriptor may be rebuilt. */
+    /* A copy, because threads read it while the relation's descriptor may be rebuilt. */
     if (!is_null)
         column.missing = encode_datum(request->encoding, request->scale,
                                       datumCopy(missing, attribute->attbyval, attribute->attlen),
@@ -102,8 +102,8 @@ static bool has_row_security(Oid table)
 }
 
 /*
- * Whether a guard may be a policy's. Even an error that is never raised would tell of a hidden row,
- * by keeping the column out of the cache.
+ * Whether a guard may come from a row security policy. Hidden rows must then not be evaluated: even
+ * an error that is caught would leak something about them, by keeping the column out of the cache.
  */
 static bool may_hide_rows(Relation relation)
 {
@@ -126,7 +126,7 @@ static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int col
 
     if (!table->keys[column] || !computed)
         return (CacheFill){.addable = table->keys[column] != NULL};
-    if (!computed_column_is_harmless(computed) ||
+    if (!computed_column_can_speculate(computed) ||
         (guard_excludes_rows(scan->request.columns.requests[column].guard) &&
          may_hide_rows(member->relation)))
         return (CacheFill){.addable = false};

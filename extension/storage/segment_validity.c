@@ -1,11 +1,13 @@
 /*
- * Why a cached page can be trusted.
+ * Cache invalidation by the visibility map and page LSNs: which cached pages a snapshot may use.
  *
  * Any change to an all-visible page clears its bit in the visibility map, and setting a bit moves
- * the LSN of the map's page. So while that LSN equals the segment's stamp, a set bit has been set
- * all along, and the page is as it was. Once the LSN has moved, each page's own LSN decides, and
- * the segment gets the new stamp. The map is read first, so a stamp is never newer than the checks
- * that it stands for; and after the snapshot is taken, so a change that it misses is invisible.
+ * the LSN of the map's page. So while that LSN equals the one that the segment recorded, a set bit
+ * has been set all along, and the page is as it was. Once the LSN has moved, each heap page's own
+ * LSN decides, and the segment records the map's new one.
+ *
+ * The map is read before the heap pages, so a recorded LSN is never newer than the checks that it
+ * stands for. It is read after the snapshot is taken, so a change that it misses is invisible.
  */
 #include "postgres.h"
 
@@ -31,17 +33,17 @@ static void count_absent_columns(const PageScan *scan, const ScanTable *table,
     }
 }
 
-/* Returns whether the segment is worth keeping as it is. */
-static bool judge_pages(PageScan *scan, HeapSegment segment, Validity recorded,
-                        SegmentValidity *validity)
+/* Finds the pages that the cache can serve. Returns false if the segment should be refilled. */
+static bool validate_pages(PageScan *scan, HeapSegment segment, RecordedValidity recorded,
+                           SegmentValidity *validity)
 {
     const MapReading *reading = &validity->map_reading;
 
     validity->served = page_set_common(recorded.valid, reading->all_visible);
-    if (memcmp(recorded.stamps, reading->stamps, sizeof recorded.stamps) != 0) {
+    if (memcmp(recorded.vm_lsns, reading->vm_lsns, sizeof recorded.vm_lsns) != 0) {
         validity->served =
             heap_unchanged_pages(&scan->reader, segment, validity->served, validity->map->lsns);
-        cache_restamp(validity->item, reading, validity->served);
+        cache_revalidate(validity->item, reading, validity->served);
         recorded.refused = (PageSet){0};
     }
 
@@ -63,7 +65,7 @@ static SegmentValidity *validate_segment(PageScan *scan, const ScanTable *table,
     SegmentValidity *validity = palloc0(sizeof(SegmentValidity) + column_count * sizeof(Column *));
     SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
     int held_before = scan->cache.held_count;
-    Validity recorded;
+    RecordedValidity recorded;
 
     validity->map_reading = heap_read_map(&scan->reader, segment);
     if (page_set_is_empty(validity->map_reading.all_visible))
@@ -77,8 +79,8 @@ static SegmentValidity *validate_segment(PageScan *scan, const ScanTable *table,
     validity->segment = (Segment){validity->columns, validity->map->row_starts[SEGMENT_PAGES],
                                   position_base_of(table, segment)};
     count_absent_columns(scan, table, validity);
-    if (!judge_pages(scan, segment, recorded, validity)) {
-        cache_let_go(&scan->cache, held_before);
+    if (!validate_pages(scan, segment, recorded, validity)) {
+        cache_release(&scan->cache, held_before);
         *validity = (SegmentValidity){.map_reading = validity->map_reading};
     }
     return validity;
@@ -124,7 +126,7 @@ static bool add_segment(ScanMorsel *morsel, const NewColumn *columns, int count)
     SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
     PageMap *map = &morsel->new_map;
 
-    memcpy(map->validity.stamps, reading->stamps, sizeof reading->stamps);
+    memcpy(map->validity.vm_lsns, reading->vm_lsns, sizeof reading->vm_lsns);
     map->validity.valid = morsel->cacheable.pages;
     map->validity.refused = page_set_less(reading->all_visible, morsel->cacheable.pages);
     memset(map->lsns, 0, sizeof map->lsns);
@@ -157,6 +159,6 @@ void offer_to_cache(ScanMorsel *morsel)
             !cache_add_columns(&scan->cache, validity->item, validity->served, columns, count);
     pfree(columns);
 
-    /* Morsels that are out keep the old validity. */
+    /* The next morsel validates the segment again. Those not yet released keep the old validity. */
     morsel->table->validities[morsel->heap_segment.first_block / SEGMENT_PAGES] = NULL;
 }

@@ -1,4 +1,4 @@
-/* Encodes a value from its bytes in a tuple. Threads may call this. */
+/* Encodes one value from its on-disk bytes in a tuple. Any thread may call this. */
 #ifndef STORAGE_STORED_VALUE_H
 #define STORAGE_STORED_VALUE_H
 
