@@ -12,6 +12,7 @@
 
 #include "split/block_cache.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -91,6 +92,7 @@ static SizeClass *class_of(size_t capacity)
 {
     int shift = class_shift(capacity);
 
+    assert(capacity >= MIN_CAPACITY && capacity <= MAX_BLOCK_BYTES);
     return &cache.classes[((size_t)shift << CLASS_BITS) + (capacity >> shift)];
 }
 

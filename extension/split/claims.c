@@ -5,6 +5,7 @@
  */
 #include "split/claims.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* The part of its fair share that an arm holds unfinished, leaving room for speeds to change. */
@@ -24,6 +25,7 @@ RowSource claims_take(Claims *claims, ClaimEnd end, int64_t count)
     int64_t first =
         (end == CLAIM_FRONT ? claims->front : claims->back - taken) - claims->rows.start;
 
+    assert(claims->front <= claims->back);
     if (end == CLAIM_FRONT)
         claims->front += taken;
     else

@@ -9,6 +9,7 @@
  */
 #include "split/execute.h"
 
+#include <assert.h>
 #include <math.h>
 
 /*
@@ -64,6 +65,7 @@ static int64_t claimed(const ArmRun *run)
 
 static void launch(Driver *driver, ArmRun *run, Claims *claims, ClaimEnd end, bool shared)
 {
+    assert(run->state == IDLE);
     run->input =
         (ArmInput){driver->request->query, claims, end, shared, driver->request->build_rows};
     run->state = RUNNING;
@@ -242,6 +244,7 @@ static bool merge_arms(const Driver *driver, SplitExecution *execution, SplitErr
         execution->result = driver->failed->arm->partial;
         return true;
     }
+    assert(claimed(leading) == 0 || leading->state == FINISHED);
     if (claimed(leading) > 0)
         partials[count++] = leading->arm->partial;
     if (claimed(&driver->host) > 0 || count == 0)

@@ -4,6 +4,7 @@
  */
 #include "split/memory.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -142,6 +143,7 @@ size_t memory_count(Memory *memory, size_t size, size_t most)
 
 void memory_uncount(Memory *memory, size_t counted)
 {
+    assert(counted <= memory->used);
     memory->used -= counted;
 }
 

@@ -9,6 +9,8 @@
  * So only eight bytes a record are partitioned, and a record whose key occurs once is not read
  * again, unless compaction moves it.
  */
+#include <assert.h>
+
 #include "split/merge_work.h"
 
 #define CHUNK_BITS 14
@@ -205,6 +207,7 @@ static void compact_chunk(void *state, size_t index, int thread)
     size_t live = 0;
     size_t gap_count = 0;
 
+    assert(run.count <= CHUNK_RECORDS);
     memset(folded, 0, run.count);
     for (size_t i = 0; i < run.count; i++) {
         uint64_t entry = chunk->entries[i];

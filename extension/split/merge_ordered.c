@@ -7,6 +7,8 @@
  * next few are too low, or both. The fewest groups that explain the descent are set aside as out of
  * order. At the end they are sorted, and folded into the result by binary search.
  */
+#include <assert.h>
+
 #include "split/merge_work.h"
 
 #define RECORDS_BETWEEN_POLLS 65536
@@ -236,6 +238,7 @@ static void look_up_interleaved(Lookups *lookups, size_t first, size_t count)
     RecordRun out_of_order = {run_record(lookups->out_of_order, first, width), count};
     RecordRun searches[INTERLEAVED_SEARCHES];
 
+    assert(count <= INTERLEAVED_SEARCHES);
     for (size_t i = 0; i < count; i++)
         searches[i] = run_for(lookups, run_record(out_of_order, i, width));
     for (bool narrowed = true; narrowed;) {
@@ -284,6 +287,7 @@ static unsigned fold_into_kept(const Merge *merge, const Records *kept, RecordRu
 {
     Lookups *lookups = merge_work_create(merge, sizeof *lookups);
 
+    assert(kept->run_count > 0);
     if (!lookups)
         return MERGE_OUT_OF_MEMORY;
     lookups->runs = kept->runs;

@@ -1,6 +1,7 @@
 /* Merge rules are allow-lists, so a new kind of aggregate is refused until a rule can merge it. */
 #include "split/merge_rule.h"
 
+#include <assert.h>
 #include <stddef.h>
 
 static const char *const KIND_NAMES[] = {
@@ -68,6 +69,7 @@ bool check_split(const MergeRule *rule, const SplitAggregate *aggregates, int co
 bool merge_rule_merge(const MergeRule *rule, void **partials, int count, void **merged,
                       SplitError *error)
 {
+    assert(count >= 1);
     if (!check_shape(rule, error))
         return false;
     for (int i = 0; i < count; i++) {

@@ -7,6 +7,8 @@
  *
  * Equal keys always fall into one range, so ties and folds stay within it.
  */
+#include <assert.h>
+
 #include "split/merge_work.h"
 #include "split/record_sort.h"
 
@@ -300,6 +302,7 @@ static void merge_range(void *state, size_t range, int thread)
     size_t records = 0;
 
     for (size_t i = 0; tree.cursors && i < merge->count; i++) {
+        assert(from[i].rank <= to[i].rank);
         before += from[i].rank;
         if (to[i].rank == from[i].rank)
             continue;

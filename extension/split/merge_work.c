@@ -1,6 +1,8 @@
 /* The parallel-for, allocation and error reporting that all the merges use. */
 #include "split/merge_work.h"
 
+#include <assert.h>
+
 #include "split/record_sort.h"
 
 /* Fewer records than this take less time than waking a thread. */
@@ -10,6 +12,7 @@ void *merge_work_create(const Merge *merge, size_t size)
 {
     MergeWork *work = memory_alloc_zero(merge->memory, size);
 
+    assert(size >= sizeof(MergeWork));
     if (work)
         work->merge = *merge;
     return work;

@@ -7,6 +7,8 @@
  */
 #include "split/record_sort.h"
 
+#include <assert.h>
+
 #include "split/polling.h"
 
 #define MAX_INSERTION_SORT 16
@@ -164,6 +166,8 @@ static size_t scatter(Sorter *sorter, Bucket bucket, Digit digit)
         bucket_words(sorter, (Bucket){.first = bucket.first, .in_copy = !bucket.in_copy})};
     size_t largest = 0;
 
+    assert(digit.values <= (size_t)1 << MAX_DIGIT_BITS);
+    assert(bucket.first + bucket.count <= sorter->run.count);
     memset(ends, 0, digit.values * sizeof *ends);
     for (size_t i = 0, pause; (pause = next_pause(sorter, i, bucket.count)) > i;) {
         for (; i < pause; i++)
