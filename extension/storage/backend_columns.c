@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/detoast.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -110,6 +112,7 @@ void backend_columns_count_text(BackendColumns *backend, SegmentDraft *draft, si
 
 static void uncount_text(BackendColumns *backend, SegmentDraft *draft, size_t text_bytes)
 {
+    assert(text_bytes <= draft->text_bytes && draft->text_bytes <= backend->text_bytes);
     draft->text_bytes -= text_bytes;
     backend->text_bytes -= text_bytes;
 }

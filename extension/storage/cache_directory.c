@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "common/hashfn.h"
 
 #include "storage/cache_directory.h"
@@ -70,6 +72,7 @@ static void hold(CacheUser *user, ItemNumber number)
 {
     CacheItem *item = cache_item(number);
 
+    assert(user->held_count < user->held_capacity);
     pg_atomic_fetch_add_u32(&item->references, 1);
     user->held[user->held_count++] = number;
     if (item->usage < MAX_USAGE)
@@ -120,6 +123,7 @@ static int64 unlist(ItemNumber number)
         is_segment ? bucket_for(&item->segment_key) : &cache_item(item->segment)->first_column;
     int64 bytes = (int64)item->pages * FPM_PAGE_SIZE;
 
+    assert(item->listed);
     while (is_segment && item->first_column != NO_ITEM)
         bytes += unlist(item->first_column);
     while (*link != number)
@@ -318,6 +322,7 @@ void cache_release(CacheUser *user, int keep)
 {
     bool locked = false;
 
+    assert(keep <= user->held_count);
     while (user->held_count > keep) {
         ItemNumber number = user->held[--user->held_count];
         CacheItem *item = cache_item(number);

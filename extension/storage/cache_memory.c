@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -95,6 +96,7 @@ ItemNumber cache_allocate(ItemKind kind, size_t bytes)
     Size pages = fpm_size_to_pages(bytes);
     Size first_page;
 
+    assert(LWLockHeldByMeInMode(cache_memory.lock, LW_EXCLUSIVE));
     /* There are more items than pages, so only pages can run out. */
     if (!FreePageManagerGet(&header->free_pages, pages, &first_page))
         return NO_ITEM;
@@ -113,6 +115,10 @@ void cache_free(ItemNumber number)
     CacheHeader *header = cache_memory.header;
     CacheItem *item = cache_item(number);
 
+    assert(LWLockHeldByMeInMode(cache_memory.lock, LW_EXCLUSIVE));
+    assert(item->kind != ITEM_FREE && !item->listed);
+    assert(pg_atomic_read_u32(&item->references) == 0);
+
     /* As with a seqlock, the GPU service copies unlocked and then checks the generation. */
     if (item->kind == ITEM_COLUMN) {
         ((volatile Column *)cache_contents(number))->generation = 0;
@@ -129,5 +135,7 @@ bool cache_write(ItemNumber number, const void *bytes, size_t size)
 {
     off_t offset = (off_t)cache_item(number)->first_page * FPM_PAGE_SIZE;
 
+    assert(!cache_item(number)->listed &&
+           size <= (size_t)cache_item(number)->pages * FPM_PAGE_SIZE);
     return pwrite(cache_memory.descriptor, bytes, size, offset) == (ssize_t)size;
 }

@@ -1,6 +1,8 @@
 /* A column builder's vectors: one allocation, which is reused from one column to the next. */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "program/column_pack.h"
 #include "storage/column_builder.h"
 
@@ -52,6 +54,7 @@ Column *column_builder_finish(ColumnBuilder *builder, uint32 rows)
 {
     Dictionary *dictionary = &builder->dictionary;
 
+    assert(rows <= builder->capacity);
     if (dictionary->failed)
         return NULL;
     if (builder->encoding == ENCODING_TRIMMED)

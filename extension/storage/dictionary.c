@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "port/pg_bitutils.h"
 
 #define XXH_INLINE_ALL
@@ -282,6 +284,7 @@ void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int
     int count = batch->count;
     int row = 0;
 
+    assert(batch->all_short && count <= VARLENA_BATCH_ROWS);
     dictionary->lookups += count;
     if (dictionary->deduplicating)
         make_keys(batch, &keys);

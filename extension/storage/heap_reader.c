@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/heapam.h"
 #include "access/visibilitymap.h"
 #include "executor/instrument.h"
@@ -112,6 +114,7 @@ static Buffer pin_next(PageSource *source)
     Buffer guess = source->buffer + (page - source->page);
     int64 misses = pgBufferUsage.shared_blks_read;
 
+    assert(page < SEGMENT_PAGES);
     CHECK_FOR_INTERRUPTS();
     source->page = page;
     if (source->stream)
@@ -195,6 +198,7 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
     int pages = (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
     int on_first = (int)Min(BLOCKS_PER_MAP_PAGE - segment.first_block % BLOCKS_PER_MAP_PAGE, pages);
 
+    assert(segment.first_block % SEGMENT_PAGES == 0);
     reading.vm_lsns[0] = read_map_page(reader, segment, 0, on_first, &reading.all_visible);
     if (on_first < pages)
         reading.vm_lsns[1] = read_map_page(reader, segment, on_first, pages, &reading.all_visible);

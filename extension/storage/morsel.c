@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "program/dispatch.h"
 #include "storage/scan_state.h"
 
@@ -231,6 +233,7 @@ static int add_run(ScanMorsel *morsel, const MorselPart *part, const PageSet *pa
     Span span = {&part->draft.segment, part->row_starts[page], part->row_starts[stop]};
     Span *next = &morsel->spans[morsel->listed_spans];
 
+    assert(morsel->listed_spans < SEGMENT_PAGES);
     morsel->morsel.rows += span.stop - span.start;
     if (next > morsel->spans && next[-1].segment == span.segment && next[-1].stop == span.start) {
         next[-1].stop = span.stop;
@@ -249,6 +252,7 @@ void morsel_list_spans(ScanMorsel *morsel)
     int next_rest = page_set_next(&rest, 0);
     bool in_page_order = morsel->scan->request.in_page_order;
 
+    assert(!morsel->is_listed);
     morsel->is_listed = true;
     while (!morsel->morsel.failure && Min(next_cacheable, next_rest) < SEGMENT_PAGES) {
         if (next_cacheable < (in_page_order ? next_rest : SEGMENT_PAGES))
@@ -265,6 +269,7 @@ bool morsel_decode(Morsel *morsel, int thread)
 {
     ScanMorsel *whole = (ScanMorsel *)morsel;
 
+    assert(thread >= 0 && thread < whole->scan->request.threads);
     if (whole->is_listed)
         return true;
     morsel->failure = decode_part(whole, &whole->cacheable, whole->new_map.row_starts, thread);

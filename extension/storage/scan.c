@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -310,6 +312,7 @@ Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
     int start = (int)(first_page - origin);
     int stop = (int)Min(stop_page - origin, segment_pages(segment));
 
+    assert(start < stop);
     morsel->requested = page_set_range(start, stop);
     consult_cache(morsel);
     if (!morsel->validity) {
