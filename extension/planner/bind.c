@@ -1,4 +1,7 @@
-/* Finds the parts of expressions that are the same for all rows: parameters, now() and the like. */
+/*
+ * Run-time constant folding: finds the largest subexpressions that are the same for all rows, such
+ * as parameters and now(), and has a callback replace them.
+ */
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
@@ -11,7 +14,7 @@ typedef struct Binding {
     void *context;
 } Binding;
 
-/* A placeholder varies, unless the node that gives it its value is part of the expression. */
+/* A CaseTestExpr varies, unless the node that gives it its value is part of the expression. */
 static bool varies(Node *node, void *placeholder_is_given)
 {
     if (!node)

@@ -1,4 +1,15 @@
-/* A split plan in the making: its shape, then its tables, then its cost, then its path. */
+/*
+ * The planner's state for one grouping, DISTINCT or sort that it may split. Splitting runs it on
+ * two "arms" at once, the GPU and CPU threads, and merges their partial results. A candidate goes
+ * through these stages (path.c). A "refusal" ends them with a reason, and leaves the stock plan
+ * alone.
+ *
+ *   1. shape.c    recognizes the operation, its keys and its outputs
+ *   2. chain.c    chooses the table to split and the order of the hash joins
+ *   3. flatten.c  rewrites the expressions over the plan's own inputs
+ *   4. query.c    compiles them on trial
+ *   5. cost.c     prices the custom path, to which rerun.c adds the stock fallback plan
+ */
 #ifndef PLANNER_CANDIDATE_H
 #define PLANNER_CANDIDATE_H
 
@@ -37,21 +48,21 @@ typedef struct Candidate {
     RelOptInfo *output;
     PathTarget *target;
     List *having;
-    SplitPlan *draft; /* in the query's own Vars */
+    SplitPlan *draft; /* before flatten_plan, so still in the query's own Vars */
     Path *stock_join; /* the cheapest stock join, or NULL */
     List *side_rels;
     List *side_edges;  /* the JoinEdge of each side after the first */
-    List *child_paths; /* of the sides that a plan feeds */
+    List *child_paths; /* of the build sides whose rows come from a child plan */
     List *inputs;      /* the query's Var for each of the plan's inputs */
     Cost join_cost;    /* of building and probing */
     double groups;
     Eligibility *eligibility;
 } Candidate;
 
-/* These return false after putting a refusal in the eligibility. */
+/* Records the first refusal and returns false, as the stages below do when they refuse. */
 bool refuse_candidate(Candidate *candidate, const char *reason);
 
-/* shape.c. The first returns false where there is nothing to split, and so nothing to refuse. */
+/* shape.c. recognize_shape returns false, with no refusal, where there is nothing to split. */
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
 bool check_shape(Candidate *candidate);
 const char *output_name(const Candidate *candidate, int output);
@@ -63,7 +74,7 @@ bool choose_sides(Candidate *candidate);
 /* heaps.c */
 List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its rows are in heaps */
 bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
-List *ordered_clauses(List *conditions); /* as a stock node would test them, and unwrapped */
+List *ordered_clauses(List *conditions); /* in stock's evaluation order, without RestrictInfos */
 
 /* stock_scans.c */
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);

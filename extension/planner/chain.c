@@ -1,8 +1,9 @@
 /*
- * Chooses the table to split, and the order in which build sides are joined to it.
+ * Join ordering: chooses the table to split (the probe side) and a left-deep chain of hash joins on
+ * it, by dynamic programming over the joins that the stock planner considered.
  *
- * Only joins that the stock planner considered are used, so every chain is a legal join order and
- * has each of the query's conditions exactly once.
+ * Using only those makes every chain a legal join order that has each of the query's conditions
+ * exactly once.
  */
 #include "postgres.h"
 
@@ -21,18 +22,18 @@ typedef struct Chain {
     RelOptInfo *rel;
     const struct Chain *before;
     const JoinEdge *edge; /* NULL for the split table itself */
-    bool reads_heap;      /* the last build side does */
+    bool reads_heap;      /* the last build side is read from its heaps, not a child plan */
     int joins;
     Cost cost;
 } Chain;
 
-/* The cost of a relation's rows as a build side. */
-typedef struct Supply {
+/* The cheapest way to read a relation as a build side: from its heaps, or by a child plan. */
+typedef struct BuildInput {
     RelOptInfo *rel;
     bool possible;
     bool reads_heap;
     Cost cost;
-} Supply;
+} BuildInput;
 
 static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 {
@@ -48,7 +49,7 @@ static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 typedef struct Search {
     const Candidate *candidate;
     bool obeys_hints; /* and enable_seqscan, enable_hashjoin and enable_nestloop */
-    HTAB *supplies;
+    HTAB *build_inputs;
 } Search;
 
 static bool may_read_heaps(const Search *search, RelOptInfo *rel)
@@ -65,21 +66,20 @@ static bool arms_may_read(const Search *search, RelOptInfo *rel)
            arms_may_evaluate((Node *)ordered_clauses(rel->baserestrictinfo));
 }
 
-static const Supply *supply_of(const Search *search, RelOptInfo *rel)
+static const BuildInput *build_input_of(const Search *search, RelOptInfo *rel)
 {
     PlannerInfo *root = search->candidate->root;
     bool known;
-    Supply *supply = hash_search(search->supplies, &rel, HASH_ENTER, &known);
+    BuildInput *build = hash_search(search->build_inputs, &rel, HASH_ENTER, &known);
     const Path *stock = rel->cheapest_total_path;
 
     if (known)
-        return supply;
-    *supply =
-        (Supply){rel, !stock->param_info, false, stock->total_cost + stock->rows * cpu_tuple_cost};
-    if (arms_may_read(search, rel) &&
-        (!supply->possible || heap_scan_cost(root, rel) < supply->cost))
-        *supply = (Supply){rel, true, true, heap_scan_cost(root, rel)};
-    return supply;
+        return build;
+    *build = (BuildInput){rel, !stock->param_info, false,
+                          stock->total_cost + stock->rows * cpu_tuple_cost};
+    if (arms_may_read(search, rel) && (!build->possible || heap_scan_cost(root, rel) < build->cost))
+        *build = (BuildInput){rel, true, true, heap_scan_cost(root, rel)};
+    return build;
 }
 
 static bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction)
@@ -87,7 +87,7 @@ static bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction
     return IS_OUTER_JOIN(edge->type) && RINFO_IS_PUSHED_DOWN(restriction, edge->joined->relids);
 }
 
-/* With the build side's argument on the right; NULL if it is no equality between the two. */
+/* The restriction as a hash clause with the build side on the right; NULL if it is not one. */
 static Expr *as_equality(const JoinEdge *edge, const RestrictInfo *restriction)
 {
     if (!OidIsValid(restriction->hashjoinoperator) || !restriction->can_join ||
@@ -101,13 +101,13 @@ static Expr *as_equality(const JoinEdge *edge, const RestrictInfo *restriction)
         !OidIsValid(get_commutator(restriction->hashjoinoperator)))
         return NULL;
 
-    OpExpr *turned = makeNode(OpExpr);
+    OpExpr *commuted = makeNode(OpExpr);
 
-    *turned = *castNode(OpExpr, restriction->clause);
-    turned->opno = get_commutator(turned->opno);
-    turned->opfuncid = InvalidOid;
-    turned->args = list_make2(lsecond(turned->args), linitial(turned->args));
-    return (Expr *)turned;
+    *commuted = *castNode(OpExpr, restriction->clause);
+    commuted->opno = get_commutator(commuted->opno);
+    commuted->opfuncid = InvalidOid;
+    commuted->args = list_make2(lsecond(commuted->args), linitial(commuted->args));
+    return (Expr *)commuted;
 }
 
 static bool has_equality(const JoinEdge *edge)
@@ -144,7 +144,7 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
 {
     PlannerInfo *root = candidate->root;
     HTAB *chains = create_map_by_rel(sizeof(Chain));
-    Search search = {candidate, obeys_hints, create_map_by_rel(sizeof(Supply))};
+    Search search = {candidate, obeys_hints, create_map_by_rel(sizeof(BuildInput))};
     ListCell *cell;
 
     for (int index = 1; index < root->simple_rel_array_size; index++) {
@@ -163,13 +163,13 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
             (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
             continue;
 
-        const Supply *supply = supply_of(&search, edge->inner);
+        const BuildInput *build = build_input_of(&search, edge->inner);
 
-        if (supply->possible)
+        if (build->possible)
             offer_chain(
                 chains,
-                (Chain){edge->joined, before, edge, supply->reads_heap, before->joins + 1,
-                        before->cost + join_step_cost(edge, supply->cost, has_equality(edge))});
+                (Chain){edge->joined, before, edge, build->reads_heap, before->joins + 1,
+                        before->cost + join_step_cost(edge, build->cost, has_equality(edge))});
     }
     return hash_search(chains, &candidate->input, HASH_FIND, NULL);
 }

@@ -1,4 +1,6 @@
-/* split_exec.check_split: the planner's eligibilities on a query, which is planned and never run.
+/*
+ * The SQL function split_exec.check_split: plans a query without running it, and reports whether
+ * each of its levels can be split.
  */
 #include "postgres.h"
 

@@ -1,8 +1,9 @@
 /*
- * What a split plan costs, as fractions of what PostgreSQL charges for the same work.
+ * The cost model: what a split plan costs, as fractions of what PostgreSQL charges for the same
+ * work.
  *
- * The fractions are those of a scan from the heap on two cores, so the cache, more cores and a
- * device only make a chosen plan better than was thought.
+ * The fractions are those of a scan from the heap on two cores, so the column cache, more cores and
+ * a GPU only make a chosen plan better than its estimate.
  */
 #include "postgres.h"
 
@@ -38,13 +39,13 @@
 #define PERCENTILE_PASSES 2
 #define EXPECTED_THREADS 2
 
-/* What hash tables count on, even in a busy cluster: that of a parallel plan with one worker. */
+/* The memory that hash tables can expect even in a busy cluster: a leader's and one worker's. */
 static double hash_budget(void)
 {
     return (double)get_hash_memory_limit() * EXPECTED_THREADS;
 }
 
-/* This counts on all threads: a sort that fits gains far more than one that does not fit loses. */
+/* Assumes all threads' memory: a sort that fits gains far more than one that spills loses. */
 static bool sort_fits(double bytes)
 {
     return bytes * SORT_OVERHEAD <= (double)memory_budget(most_threads());
@@ -80,7 +81,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
            (probes + edge->joined->rows) * PROBE_COST + (bytes > hash_budget() ? disable_cost : 0);
 }
 
-/* Of decoding the columns, and of those that the backend must compute on its one thread. */
+/* The cost of decoding the columns, and of computing some on the backend's one thread. */
 static Cost columns_cost(const Candidate *candidate, const Builder *builder)
 {
     Cost cost = 0;
@@ -137,7 +138,7 @@ static Cost rankings_cost(const Candidate *candidate)
     return cost;
 }
 
-/* A pass whose records outgrow the budget is repeated for a part of them at a time. */
+/* A pass whose groups outgrow the budget is repeated for each hash partition. */
 static Cost grouping_cost(Cost scan, double groups, const Builder *builder)
 {
     double bytes = groups * builder->program.sink.record_words * sizeof(int64) * RECORD_OVERHEAD;

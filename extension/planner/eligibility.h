@@ -1,4 +1,7 @@
-/* What the planner found of one query level that it might have split. */
+/*
+ * Eligibility: whether one query level can be split and if not, why. It is what
+ * split_exec.check_split, split_exec.on_refusal and the view split_exec.refusals report.
+ */
 #ifndef PLANNER_ELIGIBILITY_H
 #define PLANNER_ELIGIBILITY_H
 
@@ -17,8 +20,8 @@ typedef struct Eligibility {
     Terminal terminal;
     List *aggregates;
     const char *refusal; /* the first, whether an aggregate's or a clause's */
-    bool refuses_clause;
-    List *relations; /* OIDs of the heaps that would be split */
+    bool refuses_clause; /* the refusal is of the whole query, so it applies to every aggregate */
+    List *relations;     /* OIDs of the heaps that would be split */
     Cost split_cost, stock_cost;
     bool chosen;
 } Eligibility;

@@ -1,4 +1,7 @@
-/* Rewrites a draft's expressions in terms of the plan's own inputs. */
+/*
+ * Rewrites a draft plan's Vars as references to one flat list of inputs, independent of the range
+ * table, and refuses the expression nodes that a split plan cannot evaluate.
+ */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -64,7 +67,7 @@ static int place_of_column(const List *columns, const Node *column)
     return 0;
 }
 
-/* Its name in a heap or its place in a child's output; NULL if the side does not give it. */
+/* The column's name in a heap or its place in a child's output; NULL if the side lacks it. */
 static Node *source_in_side(const Candidate *candidate, int number, Node *column)
 {
     const Side *side = plan_side(candidate->draft, number);

@@ -1,4 +1,7 @@
-/* Which of a query's relations the arms can read, and in what order their conditions apply. */
+/*
+ * Expands a relation into the heap tables that the node can scan directly, and orders conditions by
+ * security level and cost, as PostgreSQL's order_qual_clauses does.
+ */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -71,7 +74,7 @@ List *heap_leaves(PlannerInfo *root, RelOptInfo *rel)
                : NIL;
 }
 
-static Cost cost_for_a_row(Node *condition)
+static Cost cost_per_row(Node *condition)
 {
     QualCost cost;
 
@@ -85,7 +88,7 @@ static Index security_level(Node *condition)
 
     if (!IsA(condition, RestrictInfo) ||
         (restriction->leakproof &&
-         cost_for_a_row(condition) < CHEAP_CONDITION_OPERATORS * cpu_operator_cost))
+         cost_per_row(condition) < CHEAP_CONDITION_OPERATORS * cpu_operator_cost))
         return 0;
     return restriction->security_level;
 }
@@ -94,7 +97,7 @@ static bool runs_later(Node *one, Node *other)
 {
     if (security_level(one) != security_level(other))
         return security_level(one) > security_level(other);
-    return cost_for_a_row(one) > cost_for_a_row(other);
+    return cost_per_row(one) > cost_per_row(other);
 }
 
 List *ordered_clauses(List *conditions)

@@ -1,4 +1,7 @@
-/* Listens to the stock planner: notes the joins that it considers, and offers it split paths. */
+/*
+ * The planner hooks. They note the joins that the stock planner considers, and add a custom path
+ * where it plans a grouping, a DISTINCT or a sort.
+ */
 #include "postgres.h"
 
 #include "access/amapi.h"
@@ -14,7 +17,7 @@
 #include "planner/refusals.h"
 #include "settings.h"
 
-/* The cost function of an index access method, in whose place price_index_scan stands. */
+/* An index access method's own cost function, which price_index_scan wraps. */
 typedef struct IndexEstimator {
     Oid access_method;
     amcostestimate_function estimate;
@@ -56,8 +59,9 @@ static IndexEstimator *estimator_of(Oid access_method)
 }
 
 /*
- * A scan hint turns enable_seqscan off only while the hinting extension remakes one table's paths.
- * No hook is called in that time, whatever the order of the libraries, but index scans are priced.
+ * Detects scan hints. One turns enable_seqscan off only while the hinting extension remakes a
+ * table's paths. No hook is called in that time, whatever the order of the libraries, but index
+ * scans are priced.
  */
 static void price_index_scan(PlannerInfo *root, IndexPath *path, double loops, Cost *startup,
                              Cost *total, Selectivity *selectivity, double *correlation,

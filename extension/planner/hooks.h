@@ -1,4 +1,4 @@
-/* The planner's entry point. */
+/* Installs the planner hooks. */
 #ifndef PLANNER_HOOKS_H
 #define PLANNER_HOOKS_H
 

@@ -1,4 +1,4 @@
-/* What we know of each expression node of PostgreSQL 15 to 18. */
+/* Classifies the expression nodes of PostgreSQL 15 to 18: evaluable, strict or volatile. */
 #include "postgres.h"
 
 #include "nodes/execnodes.h"

@@ -7,13 +7,16 @@
 /* Whether each child of the node is an expression that means the same when evaluated alone. */
 bool has_separable_operands(const Node *node);
 
-/* Whether the backend can evaluate the node for the arms, if it can evaluate its children. */
+/* Whether the backend can evaluate the node as a computed column, if it can its children. */
 bool is_known_node(const Node *node);
 
 /* Whether the expression gives NULL, and raises no error, when all its columns are NULL. */
 bool is_null_for_null_columns(Expr *expression);
 
-/* PostgreSQL's own test for volatile functions does not look into a domain's constraints. */
+/*
+ * Whether the node casts to a domain with a volatile constraint, which PostgreSQL's own test for
+ * volatile functions misses.
+ */
 bool checks_volatile_domain(const Node *node);
 
 #endif

@@ -1,4 +1,8 @@
-/* Takes a candidate through its stages, and turns the one that wins into a custom scan. */
+/*
+ * Takes a candidate through the stages listed in candidate.h to a CustomPath, and turns the path
+ * that wins into a CustomScan. Also chooses the columns for late materialization: those that are
+ * fetched from the heap by row position once the result's rows are known.
+ */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
@@ -11,9 +15,9 @@
 #include "planner/candidate.h"
 #include "settings.h"
 
-/* For so few winners, reading their tuples again costs less than decoding columns for every row. */
-#define FEW_WINNERS 2000
-/* Text with more values than this is read again for each row instead of being numbered. */
+/* Up to this LIMIT, fetching the top-k rows again costs less than decoding every row's columns. */
+#define SMALL_LIMIT 2000
+/* Text with more distinct values than this is fetched late instead of dictionary-encoded. */
 #define FEW_TEXT_VALUES 10000
 
 const CustomScanMethods *split_scan_methods;
@@ -69,7 +73,7 @@ static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan,
     if (side_of_input(column) != PROBE_SIDE ||
         (!is_text && list_member(plan->keys.expressions, column)))
         return false;
-    if (plan->limit && limit <= FEW_WINNERS)
+    if (plan->limit && limit <= SMALL_LIMIT)
         return true;
     return is_text &&
            (plan->limit || operand.class == CLASS_OTHER ||
@@ -119,18 +123,18 @@ static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
     }
 }
 
-static Expr *stand_in(Expr *expression, void *context)
+static Expr *null_constant(Expr *expression, void *context)
 {
     Node *node = (Node *)expression;
 
     return (Expr *)makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
 }
 
-/* Compiles it with NULL for whatever is known only at run time. */
+/* A trial compilation, with NULL for each run-time constant. Returns NULL after a refusal. */
 static SplitQuery *try_compiling(Candidate *candidate, const SplitPlan *plan)
 {
     SplitQuery *query =
-        compile_query((Compilation){.plan = bind_constants(plan, stand_in, NULL)}, NO_LIMIT);
+        compile_query((Compilation){.plan = bind_constants(plan, null_constant, NULL)}, NO_LIMIT);
     const char *refusal = query->compilation.refusal;
 
     if (!refusal)

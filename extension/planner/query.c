@@ -1,4 +1,8 @@
-/* Compiles a split plan's keys and outputs into sinks. */
+/*
+ * Compiles a split plan's keys and outputs into sinks, the last part of a program: normalized keys
+ * for sorting and top-k, group keys and accumulators for aggregation, and further programs for
+ * DISTINCT aggregates and for pushing HAVING and LIMIT down.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -33,6 +37,7 @@ static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys
                   ordering_of(lfirst(clause), lfirst(expression)));
 }
 
+/* Makes the sink a top-k, with a stage that drops the rows beyond its current boundary. */
 static void limit_sink(Builder *builder, int64 limit)
 {
     builder->program.sink.limit = Max(limit, 1);
@@ -66,22 +71,25 @@ static void compile_rows(SplitQuery *query, int64 limit)
         limit_sink(main, limit);
 }
 
-/* What a key's words do not settle is shown as the group's first row has it, as in a hash table. */
+/*
+ * An output that the key's words do not determine, such as 1.0 against 1.00, is taken from the
+ * group's first row by an arg-min on heap order. PostgreSQL's hash aggregation shows the same row.
+ */
 static void compile_group_keys(SplitQuery *query)
 {
     const SplitPlan *plan = query->compilation.plan;
     Builder *main = query->main;
     WordList key = {0};
     WordList first_row = {0};
-    List *picked = NIL;
+    List *from_first_row = NIL;
     ListCell *cell;
     ListCell *clause;
 
     forboth (cell, plan->keys.expressions, clause, plan->keys.clauses) {
         bool was_refused = query->compilation.refusal;
 
-        add_identity(main, &key, compile_expression(main, lfirst(cell)), lfirst(clause),
-                     exprCollation(lfirst(cell)));
+        add_group_key(main, &key, compile_expression(main, lfirst(cell)), lfirst(clause),
+                      exprCollation(lfirst(cell)));
         note_refusal(query, was_refused, place_in(plan->outputs, lfirst(cell)));
     }
     add_heap_order(main, &first_row, false);
@@ -103,17 +111,19 @@ static void compile_group_keys(SplitQuery *query)
             *carried = carry(main, &key, operand);
         } else {
             *carried = carry_one_row(main, &first_row, expression, operand);
-            picked = lappend(picked, carried);
+            from_first_row = lappend(from_first_row, carried);
         }
     }
     start_sink(main, plan->terminal, &key, key.count);
 
-    int offset = picked ? add_arg_min(main, emit_word(main, 0), &first_row, order_words) : 0;
+    int offset =
+        from_first_row ? add_arg_min(main, emit_word(main, 0), &first_row, order_words) : 0;
 
-    foreach (cell, picked)
+    foreach (cell, from_first_row)
         *(Carried *)lfirst(cell) = carried_at(*(Carried *)lfirst(cell), offset);
 }
 
+/* Starts a program that reads records and groups them by the same key as `main`. */
 static Builder *group_records_like(const Builder *main)
 {
     Builder *builder = builder_create(main->compilation, RECORD_SIDE);
@@ -138,7 +148,7 @@ static DistinctSet *create_distinct_set(const Builder *main, const Aggregate *ag
     bool counts = aggregate->definition->kind == KIND_COUNT;
     bool is_key = equal_means_same(input, clause, collation);
 
-    add_identity(pairs, &words, input, clause, collation);
+    add_group_key(pairs, &words, input, clause, collation);
     if (counts)
         carried.null = add_null_word(pairs, &words, input.step);
     else if (is_key)
@@ -207,6 +217,7 @@ static void begin_part(Builder *joined, List *aggregates)
             joined->program.sink.record_words - joined->program.sink.key_words;
 }
 
+/* Lays out the joined record, and tells each aggregate where its part begins. */
 static void join_parts(SplitQuery *query)
 {
     ListCell *cell;
@@ -286,7 +297,7 @@ static void name_outputs(const SplitQuery *query, Builder *builder)
     }
 }
 
-/* What the prefilter cannot compile is no refusal: the nodes above see to it. */
+/* Tests and clears the refusal: the nodes above apply whatever the prefilter cannot compile. */
 static bool compiled(Compilation *compilation)
 {
     bool succeeded = !compilation->refusal;

@@ -1,6 +1,7 @@
 /*
- * A query is a split plan compiled for one execution: its programs, and where each output lies in
- * their records. The planner compiles one too, to learn whether it can.
+ * A SplitQuery is a split plan compiled for one execution: its programs, and where each output lies
+ * in their records (fixed-size rows of 64-bit words). The planner compiles one too, to learn
+ * whether it can.
  */
 #ifndef PLANNER_QUERY_H
 #define PLANNER_QUERY_H
@@ -12,7 +13,9 @@ typedef struct SplitOutput {
     Carried carried;
 } SplitOutput;
 
-/* The aggregates over one DISTINCT value: a pass groups by it too, and `totals` reads its records.
+/*
+ * The aggregates over one DISTINCT argument, computed by two-level aggregation: `pairs` groups by
+ * the key and the argument, and `totals` aggregates those records by the key alone.
  */
 typedef struct DistinctSet {
     List *aggregates;
@@ -22,8 +25,8 @@ typedef struct DistinctSet {
 } DistinctSet;
 
 /*
- * A group's record is joined from parts with the same key: the main pass's, then each distinct
- * set's, then each percentile set's.
+ * DISTINCT aggregates and percentiles take passes of their own. A group's record is then joined
+ * from parts with the same key: the main pass's, each distinct set's, and each percentile set's.
  */
 typedef struct SplitQuery {
     Compilation compilation;
@@ -31,20 +34,20 @@ typedef struct SplitQuery {
     SplitOutput *outputs;
     List *distinct_sets;
     List *percentile_sets;
-    Builder *joined;    /* only its sink counts */
+    Builder *joined;    /* only its sink is used: it lays out the joined record */
     int refused_output; /* the one that a refusal is about, or -1 */
 } SplitQuery;
 
-/* See the compilation's refusal. `limit` is how many rows a top-k is to keep. */
+/* On failure, the result's compilation has a refusal. `limit` is how many rows a top-k keeps. */
 SplitQuery *compile_query(Compilation compilation, int64 limit);
 
 /*
- * A program over the joined records that gives the addresses of those that HAVING and a LIMIT may
- * keep, as its last word. NULL if it could drop none.
+ * Pushes HAVING and LIMIT down: compiles a program over the groups' records that outputs, as its
+ * last word, the address of each group that they may keep. NULL if it could drop none.
  */
 Builder *compile_prefilter(SplitQuery *query, int64 limit);
 
-/* Replaces each part that is the same for all rows by what `evaluate` makes of it. */
+/* Replaces each run-time constant, such as a parameter, by what `evaluate` makes of it. */
 SplitPlan *bind_constants(const SplitPlan *plan, Expr *(*evaluate)(Expr *expression, void *context),
                           void *context);
 

@@ -1,4 +1,7 @@
-/* A fixed table of refusals. A new one takes the place of the rarest among those it hashes with. */
+/*
+ * Counts refusals in a fixed-size, set-associative table in shared memory. A new one evicts the
+ * least frequent in its bucket.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"

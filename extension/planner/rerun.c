@@ -1,6 +1,7 @@
 /*
- * The stock plan that the node runs when the arms cannot give an exact answer. It gives the node's
- * scan tuples, so HAVING and the projection stay the node's.
+ * Plans the rerun: the stock fallback plan that the node runs when the arms cannot give an exact
+ * answer. It returns the same columns as they do, before HAVING and the projection, which the node
+ * applies to either.
  */
 #include "postgres.h"
 
@@ -106,7 +107,7 @@ static const Aggref *find_first_or_last(const List *outputs)
     foreach (cell, outputs) {
         const Aggref *call = lfirst(cell);
 
-        if (IsA(call, Aggref) && aggregate_definition(call)->methods == &edge_methods)
+        if (IsA(call, Aggref) && aggregate_definition(call)->methods == &first_last_methods)
             return call;
     }
     return NULL;
@@ -132,7 +133,7 @@ static void append_sort_key(Sort *sort, Expr *integer)
     sort->nullsFirst[key] = false;
 }
 
-/* PostgreSQL's sort is not stable, so it gets each row's arrival as a last key. */
+/* Makes the rerun's sort stable, as first and last need, by adding a row counter as a last key. */
 void keep_order_within_groups(const Candidate *candidate, Plan *rerun)
 {
     const Aggref *call = find_first_or_last(candidate->draft->outputs);

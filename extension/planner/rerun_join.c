@@ -1,9 +1,9 @@
 /*
- * The joins of the rerun.
+ * Plans the joins of the rerun, the stock fallback plan.
  *
- * Only heap scans may be planned or run twice. So where a child plan feeds a side, the rerun is not
- * PostgreSQL's own join: it is planned anew, in the node's join order, over the rows that the node
- * keeps of each child.
+ * Only heap scans may be planned or run twice. So where a child plan feeds a build side, the rerun
+ * cannot use PostgreSQL's own join path. The joins are planned anew, in the node's join order, over
+ * the rows that the node has materialized from each child (executor/kept_rows.c).
  */
 #include "postgres.h"
 
@@ -82,14 +82,14 @@ static RelOptInfo *create_kept_rel(const RelOptInfo *rel, int child)
 static RelOptInfo *join_again(JoinEdge *edge, RelOptInfo *outer, RelOptInfo *inner)
 {
     RelOptInfo *joined = copy_without_paths(edge->joined, edge->target);
-    JoinType turned = edge->type == JOIN_LEFT    ? JOIN_RIGHT
-                      : edge->type == JOIN_RIGHT ? JOIN_LEFT
-                                                 : edge->type;
+    JoinType commuted = edge->type == JOIN_LEFT    ? JOIN_RIGHT
+                        : edge->type == JOIN_RIGHT ? JOIN_LEFT
+                                                   : edge->type;
 
     add_paths_to_joinrel(edge->root, joined, outer, inner, edge->type, &edge->details,
                          edge->restrictions);
-    if (turned != JOIN_SEMI && turned != JOIN_ANTI)
-        add_paths_to_joinrel(edge->root, joined, inner, outer, turned, &edge->details,
+    if (commuted != JOIN_SEMI && commuted != JOIN_ANTI)
+        add_paths_to_joinrel(edge->root, joined, inner, outer, commuted, &edge->details,
                              edge->restrictions);
     set_cheapest(joined);
     return joined;

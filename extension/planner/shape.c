@@ -1,4 +1,7 @@
-/* Recognizes the result shapes, and finds their keys and the columns that the node must give. */
+/*
+ * Recognizes the query shapes that can be split (aggregation, DISTINCT, sort and top-k), chooses
+ * the terminal for each, and finds its keys and the columns that the node must output.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_statistic.h"
@@ -213,6 +216,7 @@ static bool heap_is_sorted_on(PlannerInfo *root, Var *column)
     return sorted;
 }
 
+/* Whether the heap seems sorted on the group key, so that groups need no hash table. */
 static bool groups_follow_heap(const Candidate *candidate)
 {
     const SplitPlan *draft = candidate->draft;
@@ -232,7 +236,7 @@ static bool groups_follow_heap(const Candidate *candidate)
 
     Operand operand = operand_for_column(column_request_for((Expr *)key, false), NO_STEP);
 
-    /* Only these are carried as words that ascend as they do. */
+    /* Only for these encodings do a group key's words sort as its values do. */
     return operand.class != CLASS_OTHER &&
            (operand.encoding == ENCODING_INTEGER || operand.encoding == ENCODING_FIXED ||
             operand.encoding == ENCODING_UUID) &&
@@ -254,7 +258,10 @@ static bool is_time_bucket(Node *key)
     return false;
 }
 
-/* PostgreSQL expects as many days as instants, and a sort of them all would outweigh our gain. */
+/*
+ * PostgreSQL estimates as many time buckets, such as days, as distinct timestamps. The cost of
+ * sorting that many groups above the node would outweigh its gain, so the estimate is capped.
+ */
 static double estimate_groups(const Candidate *candidate)
 {
     List *keys = candidate->draft->keys.expressions;

@@ -1,4 +1,4 @@
-/* A SplitPlan's conversions. PostgreSQL copies plans, so it is stored as lists of its own nodes. */
+/* Serializes and walks a SplitPlan. PostgreSQL copies plans, so it is stored as plain nodes. */
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"

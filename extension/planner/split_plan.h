@@ -1,5 +1,10 @@
 /*
- * What the planner decides about a split node, and the executor compiles for each execution.
+ * The plan of a split node: what the planner decides, and the executor compiles for each execution.
+ *
+ * The node scans one table, the probe side, through a left-deep chain of hash joins into a
+ * "terminal": the final operation, which is totals (aggregates without GROUP BY), keyed groups
+ * (hash aggregation), ordered groups (aggregation of sorted input), top-k or sorted runs (a full
+ * sort).
  *
  * Its expressions do not refer to the range table, which gets no fix-ups in a custom scan's private
  * data. A Var's varno is its side plus one, and its varattno its place among the inputs.
@@ -15,13 +20,13 @@
 #define MAX_SIDES (MAX_JOINS + 1)
 #define PROBE_SIDE 0
 
-/* A custom scan's children: the stock plan, then the plans that feed sides. */
+/* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
 
-/* The table that is split, or a build side that is joined to the sides before it. */
+/* The probe side (the table that is split), or a build side joined to the sides before it. */
 typedef struct Side {
     List *relations; /* OIDs of the heaps that hold its rows, unless a child plan gives them */
-    int child;       /* 0 for none */
+    int child;       /* that plan's number among the scan's children; 0 for none */
     List *filters;   /* in the order that stock PostgreSQL would test them */
     HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
@@ -42,12 +47,12 @@ typedef struct SplitPlan {
     List *input_sources; /* for each, its column's name, or its number in the child's output */
     KeyList keys;        /* what groups, or orders, the rows */
     List *outputs;       /* the scan tuple's columns */
-    List *fetched;       /* rows: the inputs to read from the heap again rather than carry */
+    List *fetched;       /* top-k and sorts: inputs that are fetched late, by row position */
     /* These let the node drop groups early. The nodes above still apply them. */
     List *having;
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
-    bool rerun_is_ordered; /* it gives groups in group_order, so it can stop at the limit */
+    bool rerun_is_ordered; /* the rerun follows group_order, so it can stop at the limit */
 } SplitPlan;
 
 static inline Side *plan_side(const SplitPlan *plan, int side)
@@ -66,7 +71,7 @@ bool has_right_join(const SplitPlan *plan);
 /* A bit for each side whose columns the expression reads. */
 unsigned expression_sides(const void *expression);
 
-/* As a tree of plain nodes, and back. Both share their expressions with the original. */
+/* Serializes the plan as plain nodes, and back. The result shares the original's expressions. */
 List *split_plan_pack(const SplitPlan *plan);
 SplitPlan *split_plan_unpack(const List *packed);
 

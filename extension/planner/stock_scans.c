@@ -11,7 +11,7 @@
 #include "planner/candidate.h"
 
 /* add_path may prefer a path that costs 1% more. */
-#define CLEARLY_DEARER 1.05
+#define COST_FUZZ_FACTOR 1.05
 
 static bool are_stock_scans(const List *paths);
 
@@ -66,7 +66,10 @@ bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)
                                                               : rel->pathlist);
 }
 
-/* The stock planner would have kept a sequential scan that costs less than the best path. */
+/*
+ * Infers that sequential scans were disabled: otherwise the stock planner would have kept one that
+ * costs less than its best path.
+ */
 static bool lacks_plain_seq_scan(const Candidate *candidate, RelOptInfo *leaf)
 {
     if (paths_may_be_freed(candidate, leaf))
@@ -76,7 +79,7 @@ static bool lacks_plain_seq_scan(const Candidate *candidate, RelOptInfo *leaf)
 
     return path_is_disabled(best) ||
            best->total_cost >
-               CLEARLY_DEARER * create_seqscan_path(candidate->root, leaf, NULL, 0)->total_cost;
+               COST_FUZZ_FACTOR * create_seqscan_path(candidate->root, leaf, NULL, 0)->total_cost;
 }
 
 bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel)

@@ -1,6 +1,6 @@
 /*
- * The arms give back a value's contents, not the form in which it was stored. A few functions can
- * tell the difference, from anywhere above the node.
+ * Detects calls such as pg_column_size, which see how a value is stored (compressed or TOASTed)
+ * from anywhere above the node. The arms return only a value's contents.
  */
 #include "postgres.h"
 

@@ -1,6 +1,7 @@
 /*
- * An aggregate is an entry in table.c: which accumulators it asks the arms for, and how their words
- * become its result.
+ * The interface of aggregate functions. Each is an entry in table.c whose methods say which
+ * accumulators (mergeable states of 64-bit words) the arms keep for it, and how the backend
+ * finalizes their words into its result.
  */
 #ifndef PLANNER_AGGREGATES_AGGREGATE_H
 #define PLANNER_AGGREGATES_AGGREGATE_H
@@ -15,12 +16,12 @@ typedef struct Aggregate Aggregate;
 typedef struct AggregateMethods {
     unsigned classes; /* a bit for each TypeClass that its arguments may have */
     void (*accumulate)(Builder *builder, Aggregate *aggregate);
-    /* Called only for groups that gave it a value, unless it counts. */
+    /* The final function. Except for a count, it is not called for a group without input. */
     NullableDatum (*finish)(const Aggregate *aggregate, const int64 *record,
                             const RecordReader *reader);
-    /* Optional: the result as a program over the records computes it, or LACKING. */
+    /* Optional: `finish` as steps of a program over the records, for HAVING and LIMIT. */
     Operand (*recompute)(Builder *builder, const Aggregate *aggregate);
-    /* Optional: false if PostgreSQL might have overflowed on the way to this record. */
+    /* Optional: false if PostgreSQL's running state might have overflowed for this group. */
     bool (*fits)(const Aggregate *aggregate, const int64 *record);
     bool ignores_repeats; /* so DISTINCT changes nothing */
 } AggregateMethods;
@@ -39,7 +40,7 @@ typedef struct AggregateDefinition {
 typedef struct ExactSum {
     Operand operand;
     int word;
-    int shown; /* the word with the largest display scale, or NO_WORD */
+    int dscale; /* the word with the largest display scale, or NO_WORD */
 } ExactSum;
 
 #define MAX_AGGREGATE_ARGUMENTS 2
@@ -50,10 +51,10 @@ struct Aggregate {
     const Aggref *call;
     Operand inputs[MAX_AGGREGATE_ARGUMENTS]; /* NULL on every row that it is to skip */
     int input_count;
-    bool wide;
+    bool wide;               /* as in its Compilation */
     FmgrInfo final_function; /* PostgreSQL's, where that is used */
-    int base;  /* added to its words' numbers, once several passes' records are joined */
-    int count; /* the word that counts its rows; NO_WORD if every group has some */
+    int base;                /* the offset of its words once several passes' records are joined */
+    int count;               /* the word that counts its rows; NO_WORD if every group has some */
     int words[MAX_AGGREGATE_WORDS];
     union {
         ExactSum sums[2];
@@ -76,19 +77,19 @@ Operand aggregate_recompute(Builder *builder, const Aggregate *aggregate);
 int add_simple_accumulator(Builder *builder, AccumulatorKind kind, StepId value);
 
 /* exact_sums.c */
-extern const AggregateMethods count_methods, exact_sum_methods, exact_spread_methods,
+extern const AggregateMethods count_methods, exact_sum_methods, exact_variance_methods,
     interval_sum_methods;
 
 /* float_sums.c */
 extern const AggregateMethods float_sum_methods, float_moment_methods;
 
 /* extremes.c */
-extern const AggregateMethods extreme_methods, bitwise_methods, parity_methods, edge_methods;
+extern const AggregateMethods extreme_methods, bitwise_methods, parity_methods, first_last_methods;
 
 /* percentile.c */
 extern const AggregateMethods percentile_methods;
 
-/* Variants of the spread of a sample or a population. */
+/* Variants of variance and standard deviation: what to subtract from the row count. */
 #define OF_POPULATION 0
 #define OF_SAMPLE 1
 

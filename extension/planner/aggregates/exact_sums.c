@@ -1,4 +1,8 @@
-/* Counts, and the sums, means and spreads of integers, numerics and intervals. */
+/*
+ * count, and the sum, avg, variance and stddev of exact types: integers, numerics and (sum and avg
+ * only) intervals. The arms keep integer sums, of squares too for a variance, and the backend
+ * divides.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -34,11 +38,11 @@ static ExactSum add_exact_sum(Builder *builder, Operand operand)
                                            operand.step),
                     NO_WORD};
 
-    if (operand.shown != NO_STEP)
-        sum.shown = add_simple_accumulator(
+    if (operand.dscale != NO_STEP)
+        sum.dscale = add_simple_accumulator(
             builder, ACCUMULATE_MAX,
             emit_unless(builder, emit_unary(builder, OP_IS_NULL, operand.step), STATE_NULL,
-                        operand.shown));
+                        operand.dscale));
     return sum;
 }
 
@@ -49,8 +53,9 @@ static Datum exact_total(const ExactSum *sum, const int64 *record)
 
     if (sum->operand.encoding == ENCODING_DECIMAL)
         return numeric_datum(decimal_sum_total(words));
-    return numeric_datum(shown_decimal(sum_total(words[0], words[1]), scale,
-                                       sum->shown == NO_WORD ? scale : (int)record[sum->shown]));
+    return numeric_datum(
+        decimal_with_dscale(sum_total(words[0], words[1]), scale,
+                            sum->dscale == NO_WORD ? scale : (int)record[sum->dscale]));
 }
 
 static Datum whole_number(Wide number)
@@ -93,8 +98,8 @@ static Operand recompute_total(Builder *builder, const ExactSum *sum)
         emit_binary(builder, OP_ADD, low, emit_within(builder, high, 0, 0, FAULT_NARROW)),
         sum->operand.scale);
 
-    if (sum->shown != NO_WORD)
-        total.shown = emit_record_word(builder, sum->shown);
+    if (sum->dscale != NO_WORD)
+        total.dscale = emit_record_word(builder, sum->dscale);
     return total;
 }
 
@@ -114,7 +119,7 @@ static Operand recompute_sum(Builder *builder, const Aggregate *aggregate)
 const AggregateMethods exact_sum_methods = {EXACT_CLASSES, accumulate_sum, finish_sum,
                                             recompute_sum};
 
-static void accumulate_spread(Builder *builder, Aggregate *aggregate)
+static void accumulate_variance(Builder *builder, Aggregate *aggregate)
 {
     Operand input = aggregate->inputs[0];
     Operand number = input.class == CLASS_INTEGER ? numeric_operand(builder, input.step, 0) : input;
@@ -137,8 +142,8 @@ static Datum standard_deviation(Datum variance)
                                Int32GetDatum(scale));
 }
 
-static NullableDatum finish_spread(const Aggregate *aggregate, const int64 *record,
-                                   const RecordReader *reader)
+static NullableDatum finish_variance(const Aggregate *aggregate, const int64 *record,
+                                     const RecordReader *reader)
 {
     int64 count = record[aggregate->count];
     int64 freedom = count - aggregate->definition->variant;
@@ -148,20 +153,22 @@ static NullableDatum finish_spread(const Aggregate *aggregate, const int64 *reco
 
     Datum sum = exact_total(&aggregate->sums[0], record);
     Datum squares = exact_total(&aggregate->sums[1], record);
-    Datum spread = DirectFunctionCall2(
+    Datum numerator = DirectFunctionCall2(
         numeric_sub, DirectFunctionCall2(numeric_mul, squares, whole_number(count)),
         DirectFunctionCall2(numeric_mul, sum, sum));
 
-    if (DatumGetBool(DirectFunctionCall2(numeric_le, spread, whole_number(0))))
+    if (DatumGetBool(DirectFunctionCall2(numeric_le, numerator, whole_number(0))))
         return present_datum(whole_number(0));
 
-    Datum variance = DirectFunctionCall2(numeric_div, spread, whole_number((Wide)count * freedom));
+    Datum variance =
+        DirectFunctionCall2(numeric_div, numerator, whole_number((Wide)count * freedom));
 
     return present_datum(aggregate->definition->kind == KIND_VAR ? variance
                                                                  : standard_deviation(variance));
 }
 
-const AggregateMethods exact_spread_methods = {EXACT_CLASSES, accumulate_spread, finish_spread};
+const AggregateMethods exact_variance_methods = {EXACT_CLASSES, accumulate_variance,
+                                                 finish_variance};
 
 /* The sums of the parts' magnitudes bound every sum that PostgreSQL could meet on its way. */
 static void accumulate_interval(Builder *builder, Aggregate *aggregate)

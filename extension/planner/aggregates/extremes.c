@@ -1,4 +1,9 @@
-/* Aggregates whose result has its input's form: min, max, the bitwise ones, first and last. */
+/*
+ * Aggregates whose result has their input's type: min, max, the bitwise ones, first and last.
+ *
+ * A value that is one ordered word is folded directly. Any other min or max, and first and last,
+ * are an arg-min: the accumulator keeps the value of the row with the least normalized key.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -38,7 +43,8 @@ static Expr *argument_of(const Aggregate *aggregate)
     return linitial_node(TargetEntry, aggregate->call->args)->expr;
 }
 
-static void pick_input(Builder *builder, Aggregate *aggregate, WordList *words, StepId present)
+static void keep_input_by_arg_min(Builder *builder, Aggregate *aggregate, WordList *words,
+                                  StepId present)
 {
     int order_words = words->count;
     Carried carried = carry_one_row(builder, words, argument_of(aggregate), aggregate->inputs[0]);
@@ -54,7 +60,7 @@ static void accumulate_extreme(Builder *builder, Aggregate *aggregate)
     WordList words = {0};
 
     if (emit_order_words(builder, input, steps) == 1 && steps[0] == input.step &&
-        input.shown == NO_STEP) {
+        input.dscale == NO_STEP) {
         accumulate_word(builder, aggregate);
         return;
     }
@@ -70,13 +76,13 @@ static void accumulate_extreme(Builder *builder, Aggregate *aggregate)
                                                             : steps[i],
                     0);
     add_heap_order(builder, &words, input.class != CLASS_BPCHAR);
-    pick_input(builder, aggregate, &words, steps[0]);
+    keep_input_by_arg_min(builder, aggregate, &words, steps[0]);
 }
 
 const AggregateMethods extreme_methods = {EVERY_CLASS, accumulate_extreme, finish_carried,
                                           recompute_carried, .ignores_repeats = true};
 
-static void accumulate_edge(Builder *builder, Aggregate *aggregate)
+static void accumulate_first_last(Builder *builder, Aggregate *aggregate)
 {
     const Aggref *call = aggregate->call;
     StepId present = emit_presence(builder, aggregate->inputs[0].step);
@@ -98,11 +104,11 @@ static void accumulate_edge(Builder *builder, Aggregate *aggregate)
     add_heap_order(builder, &words, false);
     for (int i = 0; i < words.count && aggregate->definition->kind == KIND_LAST; i++)
         words.steps[i] = emit_reversed(builder, words.steps[i]);
-    pick_input(builder, aggregate, &words, present);
+    keep_input_by_arg_min(builder, aggregate, &words, present);
 }
 
-const AggregateMethods edge_methods = {EVERY_CLASS, accumulate_edge, finish_carried,
-                                       recompute_carried};
+const AggregateMethods first_last_methods = {EVERY_CLASS, accumulate_first_last, finish_carried,
+                                             recompute_carried};
 
 /* The transition functions of split_exec.first and last. Both are strict, so they skip NULLs. */
 PG_FUNCTION_INFO_V1(split_exec_keep_first);

@@ -1,6 +1,7 @@
 /*
- * Sums, means, spreads and regressions of floats. The arms sum the values and their products
- * exactly, so each result is rounded once and is the same however the rows were divided.
+ * sum, avg, variance and regression aggregates of floats, by exact summation. The arms add the
+ * values and their products into fixed-point superaccumulators, so each sum is rounded once and is
+ * the same however the rows were divided.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "planner/aggregates/long_number.h"
 #include "program/scalar_float.h"
 
+/* The digits of the full exponent range that an accumulator keeps. */
 typedef struct Window {
     int first_digit;
     int digits;
@@ -47,8 +49,11 @@ static int add_float_sum(Builder *builder, StepId value, bool of_products)
                                                   .first = window.first_digit});
 }
 
-/* The narrow form's window sees to this by itself. */
-static StepId emit_safe(Builder *builder, StepId value, double least, double most)
+/*
+ * Faults a finite, nonzero value whose magnitude is outside the bounds. Only the wide form needs
+ * this: the narrow form's window is tighter.
+ */
+static StepId emit_safe(Builder *builder, StepId value, double min, double max)
 {
     if (!builder->compilation->wide)
         return value;
@@ -57,7 +62,7 @@ static StepId emit_safe(Builder *builder, StepId value, double least, double mos
     StepId ordinary = emit_binary(builder, OP_AND,
                                   emit_binary(builder, OP_LESS, emit_word(builder, 0), magnitude),
                                   emit_with(builder, OP_LESS, magnitude, FLOAT_INFINITY_BITS));
-    StepId checked = emit_within(builder, magnitude, bits_of(least), bits_of(most), FAULT_UNFIT);
+    StepId checked = emit_within(builder, magnitude, bits_of(min), bits_of(max), FAULT_UNFIT);
     StepId sign = emit_with(builder, OP_BIT_AND, value, INT64_MIN);
 
     return emit_select(builder, ordinary, emit_binary(builder, OP_BIT_OR, checked, sign), value);
@@ -95,12 +100,12 @@ static double rounded_sum(const Aggregate *aggregate, const int64 *words, bool s
 
 static void accumulate_sum(Builder *builder, Aggregate *aggregate)
 {
-    double most = aggregate->definition->kind == KIND_MEAN ? SAFE_SQUARE_SUM
-                  : aggregate->call->aggtype == FLOAT4OID  ? SAFE_SINGLE_SUM
-                                                           : SAFE_DOUBLE_SUM;
+    double max = aggregate->definition->kind == KIND_MEAN ? SAFE_SQUARE_SUM
+                 : aggregate->call->aggtype == FLOAT4OID  ? SAFE_SINGLE_SUM
+                                                          : SAFE_DOUBLE_SUM;
 
     aggregate->words[0] =
-        add_float_sum(builder, emit_safe(builder, aggregate->inputs[0].step, 0, most), false);
+        add_float_sum(builder, emit_safe(builder, aggregate->inputs[0].step, 0, max), false);
 }
 
 static NullableDatum finish_sum(const Aggregate *aggregate, const int64 *record,
@@ -119,7 +124,7 @@ static NullableDatum finish_sum(const Aggregate *aggregate, const int64 *record,
 
 const AggregateMethods float_sum_methods = {CLASS_BIT(CLASS_FLOAT), accumulate_sum, finish_sum};
 
-/* A product is two sums: of the rounded products, and of what rounding took from them. */
+/* Indexes Aggregate.words. A sum of products takes two: the rounded products and their errors. */
 static int product_word(int left, int right)
 {
     return MAX_AGGREGATE_ARGUMENTS + 2 * (left + right);
@@ -158,7 +163,7 @@ static void accumulate_moments(Builder *builder, Aggregate *aggregate)
     fmgr_info(final_function(aggregate->call->aggfnoid), &aggregate->final_function);
 }
 
-/* The sum of products of distances from the means: (n * sum(ab) - sum(a) * sum(b)) / n. */
+/* The sum of products of deviations from the means: (n * sum(ab) - sum(a) * sum(b)) / n. */
 static double comoment(const Aggregate *aggregate, const int64 *record, int left, int right)
 {
     const int64 *left_words = record + aggregate->words[left];

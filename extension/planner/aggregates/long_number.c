@@ -1,4 +1,4 @@
-/* Long integers: only what rounding exact float sums takes. */
+/* Multiple-precision integers with deferred carries: only what rounding exact float sums needs. */
 #include "postgres.h"
 
 #include <math.h>

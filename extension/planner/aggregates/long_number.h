@@ -6,7 +6,10 @@
 
 #define LONG_NUMBER_DIGITS (2 * FLOAT_DIGIT_COUNT + 4)
 
-/* Signed digits of FLOAT_DIGIT_BITS that may exceed their range. Others than these are 0. */
+/*
+ * Signed digits of FLOAT_DIGIT_BITS, least significant first, which may exceed that range until
+ * they are carried. Those outside [start, stop) count as 0.
+ */
 typedef struct LongNumber {
     int start, stop;
     Wide digits[LONG_NUMBER_DIGITS];
@@ -15,7 +18,7 @@ typedef struct LongNumber {
 void long_number_clear(LongNumber *number);
 void long_number_add(LongNumber *number, int digit, Wide amount);
 
-/* Times 2^exponent, rounded once. It leaves the number changed. */
+/* Returns number * 2^exponent, rounded once to a double or a float. Overwrites the number. */
 double long_number_round(LongNumber *number, int exponent, bool single);
 
 /* Brings the digits into range, so that they can be multiplied. The last one keeps the sign. */

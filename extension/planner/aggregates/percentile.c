@@ -1,4 +1,7 @@
-/* percentile_disc and percentile_cont: which ranks they need, and what they make of them. */
+/*
+ * percentile_disc and percentile_cont: which ranks they need, and how the values at those ranks are
+ * interpolated. executor/percentiles.c finds the values.
+ */
 #include "postgres.h"
 
 #include <math.h>
@@ -53,13 +56,13 @@ List *add_percentile(Builder *main, List *sets, Aggregate *aggregate)
         emit_ordered(main, set->input, ordering_of(linitial(call->aggorder), argument), set->order);
     set->count = add_simple_accumulator(main, ACCUMULATE_COUNT,
                                         may_be_null(main, set->order[0]) ? set->order[0] : NO_STEP);
-    set->least = add_simple_accumulator(main, ACCUMULATE_MIN, set->order[0]);
-    set->most = add_simple_accumulator(main, ACCUMULATE_MAX, set->order[0]);
+    set->min = add_simple_accumulator(main, ACCUMULATE_MIN, set->order[0]);
+    set->max = add_simple_accumulator(main, ACCUMULATE_MAX, set->order[0]);
     foreach (cell, sets) {
         PercentileSet *other = lfirst(cell);
 
         if (other->order[0] == set->order[0] && other->input.type == set->input.type &&
-            other->input.step == set->input.step && other->input.shown == set->input.shown &&
+            other->input.step == set->input.step && other->input.dscale == set->input.dscale &&
             other->input.scale == set->input.scale)
             set = other;
     }
@@ -70,7 +73,7 @@ List *add_percentile(Builder *main, List *sets, Aggregate *aggregate)
     return list_append_unique_ptr(sets, set);
 }
 
-/* From 0. Between two rows, it has a fraction. */
+/* The percentile's rank, from 0. It is fractional if it falls between two rows. */
 static double place_of(const Aggregate *aggregate, int index, int64 rows)
 {
     double fraction = DatumGetFloat8(aggregate->fractions->values[index]);

@@ -1,6 +1,7 @@
 /*
- * A percentile has no partial of fixed size. Its rows are counted by value instead, and so that
- * those counts stay few, histograms first find the stretches of values where the answers lie.
+ * Exact percentiles by histogram-based selection. A percentile has no mergeable state of fixed
+ * size, so its rows are counted by value instead. To keep those counts few, histograms first find
+ * the ranges of values in which the wanted ranks lie.
  */
 #ifndef PLANNER_AGGREGATES_PERCENTILE_H
 #define PLANNER_AGGREGATES_PERCENTILE_H
@@ -10,14 +11,16 @@
 #define PERCENTILE_DISCRETE 0
 #define PERCENTILE_CONTINUOUS 1
 
-/* The percentiles of one ordered value. Their records have a word for each: its result's address.
+/*
+ * The percentiles that share one ORDER BY expression, and so their passes. The set's part of a
+ * group's record has a word for each aggregate: the address of its result.
  */
 typedef struct PercentileSet {
     List *aggregates;
     Operand input;
     StepId order[MAX_KEY_WORDS];
     int order_count;
-    int count, least, most; /* words of the main records; the last two are of order[0] */
+    int count, min, max; /* words of the main pass's records; the last two bound order[0] */
 } PercentileSet;
 
 /* Adds the aggregate to the set that it belongs in, which may be a new one. */
@@ -27,6 +30,7 @@ List *add_percentile(Builder *main, List *sets, Aggregate *aggregate);
 void percentile_ranks(const PercentileSet *set, int64 rows,
                       void (*wanted)(int64 rank, void *context), void *context);
 
+/* The result for a group of `rows`. `value_at` is asked only for percentile_ranks' ranks. */
 NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
                                 Datum (*value_at)(int64 rank, void *context), void *context);
 

@@ -1,4 +1,4 @@
-/* The aggregates that split, and what they all have in common. */
+/* The table of supported aggregates, and what they share: look-up, FILTER and NULL inputs. */
 #include "postgres.h"
 
 #include "access/transam.h"
@@ -12,7 +12,7 @@
 #include "planner/aggregates/percentile.h"
 #include "program/accumulator.h"
 
-/* The first entry that has the name and takes the argument's type is the one. */
+/* A call gets the first entry that has its name and takes its argument's type. */
 static const AggregateDefinition definitions[] = {
     {"count", KIND_COUNT, &count_methods},
     {"sum", KIND_SUM, &exact_sum_methods},
@@ -29,14 +29,14 @@ static const AggregateDefinition definitions[] = {
     {"bit_and", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_AND},
     {"bit_or", KIND_BITWISE, &bitwise_methods, ACCUMULATE_BIT_OR},
     {"bit_xor", KIND_BITWISE, &parity_methods, ACCUMULATE_BIT_XOR},
-    {"first", KIND_FIRST, &edge_methods},
-    {"last", KIND_LAST, &edge_methods},
-    {"var_pop", KIND_VAR, &exact_spread_methods, OF_POPULATION},
-    {"var_samp", KIND_VAR, &exact_spread_methods, OF_SAMPLE},
-    {"variance", KIND_VAR, &exact_spread_methods, OF_SAMPLE},
-    {"stddev_pop", KIND_STD, &exact_spread_methods, OF_POPULATION},
-    {"stddev_samp", KIND_STD, &exact_spread_methods, OF_SAMPLE},
-    {"stddev", KIND_STD, &exact_spread_methods, OF_SAMPLE},
+    {"first", KIND_FIRST, &first_last_methods},
+    {"last", KIND_LAST, &first_last_methods},
+    {"var_pop", KIND_VAR, &exact_variance_methods, OF_POPULATION},
+    {"var_samp", KIND_VAR, &exact_variance_methods, OF_SAMPLE},
+    {"variance", KIND_VAR, &exact_variance_methods, OF_SAMPLE},
+    {"stddev_pop", KIND_STD, &exact_variance_methods, OF_POPULATION},
+    {"stddev_samp", KIND_STD, &exact_variance_methods, OF_SAMPLE},
+    {"stddev", KIND_STD, &exact_variance_methods, OF_SAMPLE},
     {"var_pop", KIND_VAR, &float_moment_methods},
     {"var_samp", KIND_VAR, &float_moment_methods},
     {"variance", KIND_VAR, &float_moment_methods},
@@ -79,16 +79,19 @@ static const AggregateDefinition *definition_named(const Aggref *call, unsigned 
     return NULL;
 }
 
-/* An order that the user gave may decide a float's rounding, or which of equal values is shown. */
-static bool carries_modifiers(const AggregateDefinition *definition, const Aggref *call)
+/*
+ * Whether the call's DISTINCT, ORDER BY and direct arguments are supported. An ORDER BY is not just
+ * ignored: it may decide a float's rounding, or which of equal values is returned.
+ */
+static bool supports_modifiers(const AggregateDefinition *definition, const Aggref *call)
 {
-    bool is_edge = definition->methods == &edge_methods;
+    bool is_first_or_last = definition->methods == &first_last_methods;
 
     if (call->aggdistinct)
-        return !is_edge && !call->aggorder && list_length(call->args) == 1;
+        return !is_first_or_last && !call->aggorder && list_length(call->args) == 1;
     if (definition->kind == KIND_MEDIAN)
         return expression_sides(call->aggdirectargs) == 0;
-    return !call->aggorder || is_edge;
+    return !call->aggorder || is_first_or_last;
 }
 
 const AggregateDefinition *aggregate_definition(const Aggref *call)
@@ -97,7 +100,7 @@ const AggregateDefinition *aggregate_definition(const Aggref *call)
         call->aggargtypes ? type_class(getBaseType(llast_oid(call->aggargtypes))) : CLASS_OTHER;
     const AggregateDefinition *definition = definition_named(call, CLASS_BIT(class));
 
-    return definition && carries_modifiers(definition, call) ? definition : NULL;
+    return definition && supports_modifiers(definition, call) ? definition : NULL;
 }
 
 SplitAggregate describe_aggregate(const Aggref *call, const char *output)
@@ -173,7 +176,10 @@ static bool needs_number_of_rows(AggregateKind kind)
     return !(KIND_SET(kind) & (KIND_SET(KIND_SUM) | KIND_SET(KIND_BITWISE) | BOUNDARY_STATS));
 }
 
-/* Another accumulator passes on an input's faults, except where there is only the count. */
+/*
+ * Adds a row count if one is needed, then the aggregate's own accumulators. Those pass on the
+ * input's faults; count(x) has none, so its row count must read any input that may fault.
+ */
 void aggregate_accumulate(Builder *builder, Aggregate *aggregate)
 {
     AggregateKind kind = aggregate->definition->kind;
@@ -204,7 +210,7 @@ Operand aggregate_recompute(Builder *builder, const Aggregate *aggregate)
     const AggregateDefinition *definition = aggregate->definition;
 
     if (!definition->methods->recompute)
-        return LACKING;
+        return UNSUPPORTED;
     builder->record_base = aggregate->base;
 
     Operand result = definition->methods->recompute(builder, aggregate);

@@ -1,4 +1,7 @@
-/* Adding steps: sharing, folding, and tracking the states that each may have. */
+/*
+ * Adds steps to a program, with constant folding, algebraic simplification and common subexpression
+ * elimination. Also infers which steps may be NULL or have a fault, so that checks can be left out.
+ */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
@@ -129,7 +132,7 @@ bool constant_word(const Builder *builder, StepId step, int64 *word)
     return constant;
 }
 
-/* An earlier step that gives the same value, or NO_STEP. */
+/* A constant or an earlier step that gives the same value, or NO_STEP. */
 static StepId simplify(Builder *builder, const Step *step)
 {
     Operands in = {.step = step, .table = builder}; /* no table is read */
@@ -303,7 +306,7 @@ StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value
                        value);
 }
 
-/* A column that was asked for under fewer of the same guards has the rows that are needed now. */
+/* A column requested under a prefix of the current guards covers all the rows needed now. */
 static bool column_serves(const Builder *builder, const GuardedColumn *have,
                           const ColumnRequest *want)
 {

@@ -1,9 +1,10 @@
 /*
- * Builds programs a step at a time.
+ * The program builder. A program is straight-line code in SSA form, one step for each value, which
+ * both arms interpret (program/program.h).
  *
- * Steps are shared and folded as they are added, and those that nothing uses are dropped at the
- * end, so callers emit freely. A refusal does not unwind: it is noted, a NULL stands in for the
- * value, and the caller looks at the end.
+ * Constant folding and common subexpression elimination happen as steps are added, and dead code
+ * elimination at the end, so callers emit freely. A refusal (the query cannot be compiled) does not
+ * unwind: it is noted, a NULL stands in for the value, and the caller checks at the end.
  */
 #ifndef PLANNER_COMPILE_BUILDER_H
 #define PLANNER_COMPILE_BUILDER_H
@@ -24,15 +25,14 @@ typedef enum TableKind {
     TABLE_ROW_SET       /* a WordMap of the positions that `collector` finds */
 } TableKind;
 
-/* A second reading of a build side, for an expression that only its matched rows may be given to.
- */
+/* A second scan of a build side, to evaluate an expression on its matched rows only. */
 typedef struct LateBuild {
     Builder *builder;
     bool is_read;
     Records rows;
 } LateBuild;
 
-/* How the executor is to make one of a program's tables. */
+/* How the executor is to make one of a program's lookup tables (executor/tables.c). */
 typedef struct TableSource {
     TableKind kind;
     ProgramTable table;
@@ -40,24 +40,25 @@ typedef struct TableSource {
     int side;
     LateBuild *late; /* if set, the words are of its records */
     int low_word, high_word, state_word;
-    Builder *collector; /* NULL to rank the text in a build side's word instead */
+    Builder *collector; /* a pass that finds the values; NULL to rank a build side's word */
     Oid type, ordering, collation;
 } TableSource;
 
 /* What the programs of one execution share. */
 typedef struct Compilation {
     const SplitPlan *plan;
-    bool wide;            /* numerics are decimals, and float sums span every exponent */
+    bool wide;            /* numerics take 128 bits, and float sums span every exponent */
     const bool *not_null; /* for each input; may be NULL */
     int awaited;          /* the deferred constant whose use gives FAULT_PENDING */
     char *refusal;
     List *tables; /* of TableSource */
-    List *zones;
+    List *time_zones;
     List *rankings;
     List *late_builds;
     Builder *builds[MAX_SIDES];
 } Compilation;
 
+/* An input column, and the guards under which the backend computes it, if it does. */
 typedef struct GuardedColumn {
     ColumnRequest request;
     List *guards;
@@ -73,11 +74,11 @@ struct Builder {
     List *columns;             /* of GuardedColumn */
     List *guards;              /* see guard.c */
     List *known;               /* of KnownOperand */
-    List *parts;               /* those of the present expression that are already compiled */
-    int depth;                 /* within that expression */
+    List *parts;               /* memo of the current expression's compiled subexpressions */
+    int depth;                 /* of nesting within that expression */
     int record_base;           /* added to the numbers of input records' words */
-    uint8_t states[MAX_STEPS]; /* those that each step may have */
-    Program program;           /* its tables count in the compilation's */
+    uint8_t states[MAX_STEPS]; /* for each step, whether it may be NULL or have each fault */
+    Program program;           /* its table numbers index the compilation's tables */
 };
 
 /* A finished program, with what it needs. */
@@ -89,6 +90,7 @@ typedef struct Pass {
 
 Builder *builder_create(Compilation *compilation, int side);
 Builder *builder_clone(const Builder *builder);
+/* Copies out the steps, columns and tables that are used. The builder stays usable. */
 Pass builder_finish(const Builder *builder);
 
 void refuse(Builder *builder, const char *format, ...) pg_attribute_printf(2, 3);
@@ -109,11 +111,12 @@ StepId emit_select(Builder *builder, StepId condition, StepId if_true, StepId ot
 StepId emit_not(Builder *builder, StepId a);
 StepId emit_word(Builder *builder, int64 word);
 StepId emit_value(Builder *builder, Shape shape, Value value);
+/* emit_within gives `a`, or `fault` outside [low, high]; emit_unless, `fault` where `is_bad`. */
 StepId emit_within(Builder *builder, StepId a, int64 low, int64 high, unsigned fault);
 StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value);
 StepId emit_column(Builder *builder, ColumnRequest request, unsigned states);
 
-/* guard.c: what holds of a step wherever the present expression matters. */
+/* guard.c: what is known of a step in the rows for which the current expression is evaluated. */
 typedef enum GuardKind {
     GUARD_TRUE,
     GUARD_NOT_FALSE,
@@ -125,7 +128,7 @@ typedef enum GuardKind {
 void push_guard(Builder *builder, GuardKind kind, StepId step);
 void pop_guards(Builder *builder, int remaining);
 bool guards_begin_with(const List *guards, const List *first);
-RowGuard emit_guard(Builder *builder); /* builder_finish adds the stages */
+RowGuard emit_guard(Builder *builder); /* their conjunction; builder_finish adds the stages */
 
 /* An operation on `a` and a constant. */
 StepId emit_with(Builder *builder, Operation operation, StepId a, int64 word);
@@ -151,7 +154,7 @@ TableSource *table_source(const Compilation *compilation, int table);
 void add_stage(Builder *builder, Stage stage);
 void add_filter(Builder *builder, StepId condition);
 
-/* Adds a join with no residual, and returns its number. */
+/* Adds a hash join's probe stage, with no residual condition yet, and returns its number. */
 int add_join(Builder *builder, HashJoinKind kind, int table, const StepId *keys, int key_count);
 
 /* These return where the word, or the accumulator's first, lies in a record. */
@@ -159,7 +162,7 @@ int add_sink_word(Builder *builder, StepId word, bool interned);
 int add_accumulator(Builder *builder, Accumulator accumulator);
 int append_accumulator(Builder *builder, Accumulator accumulator); /* even if it has one like it */
 
-/* The sink's words so far are its key. */
+/* Marks the sink's words so far as its key. */
 void end_sink_key(Builder *builder);
 
 #endif

@@ -1,4 +1,7 @@
-/* Compiles the reading of a side's columns, and of expressions that the backend computes as one. */
+/*
+ * Compiles column reads. An expression that the arms cannot evaluate becomes a computed column,
+ * which the backend evaluates with PostgreSQL's own executor.
+ */
 #include "postgres.h"
 
 #include "access/transam.h"
@@ -44,7 +47,7 @@ StepId emit_match(Builder *builder, int side)
     return match;
 }
 
-/* The deferred constants in an expression. */
+/* A search of an expression for deferred constants (executor/constants.h). */
 typedef struct DeferredSearch {
     int awaited;
     bool is_conditional; /* the walk is in a part that some rows may skip, such as a CASE's arm */
@@ -81,8 +84,9 @@ bool may_evaluate_needlessly(Expr *expression)
 }
 
 /*
- * A row that is sure to need a deferred constant gets a fault, and the next attempt the value,
- * which may let the arms or the cache do the work. Otherwise the backend finds out if the row needs
+ * The fault that stands for an expression with a deferred constant, or 0. A row that is sure to
+ * need the constant faults, and the next attempt has its value, which may let the arms or the cache
+ * do the work. Otherwise the backend finds out, as it computes the column, whether the row needs
  * it.
  */
 static unsigned deferred_fault(const Builder *builder, Expr *expression, unsigned sides)
@@ -158,7 +162,7 @@ Operand compile_column(Builder *builder, Expr *expression)
 
     if (fault)
         return operand_absent(builder, operand, fault);
-    /* What is left without columns needs the subject of a CASE around it. */
+    /* Constants are already bound, so this depends on the subject of an enclosing CASE. */
     if (sides == 0 && builder->side != RECORD_SIDE)
         return operand_absent(builder, operand, FAULT_ERROR);
     check_computable(builder, expression, sides);

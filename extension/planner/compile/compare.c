@@ -1,4 +1,8 @@
-/* Comparisons and lists. Most types are compared as words that order as they do. */
+/*
+ * Compiles comparisons, IN lists and ANY or ALL. Most types are compared by their normalized keys:
+ * words that order as the values do. A long list of numbers becomes a binary search, and a list of
+ * text a hash look-up.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_enum.h"
@@ -16,8 +20,8 @@
 #include "program/scalar.h"
 
 /* A longer list of numbers is looked up, and a longer list of anything else left to the backend. */
-#define LONGEST_COMPARED_LIST 8
-#define LONGEST_UNSEARCHABLE_LIST 64
+#define MAX_COMPARED_LIST 8
+#define MAX_UNSEARCHABLE_LIST 64
 
 static bool is_instant(TypeClass class)
 {
@@ -187,7 +191,7 @@ Operand compile_comparison(Builder *builder, const Call *call)
                        {">", OP_LESS, true, false},   {"<=", OP_LESS, true, true}};
 
     if (argument_class(call, 0) == CLASS_OTHER || argument_class(call, 1) == CLASS_OTHER)
-        return LACKING;
+        return UNSUPPORTED;
     for (size_t i = 0; i < lengthof(comparisons); i++) {
         if (strcmp(call->name, comparisons[i].name) != 0)
             continue;
@@ -199,7 +203,7 @@ Operand compile_comparison(Builder *builder, const Call *call)
         if (result != NO_STEP)
             return operand_of(BOOLOID, comparisons[i].negated ? emit_not(builder, result) : result);
     }
-    return LACKING;
+    return UNSUPPORTED;
 }
 
 /* False unless the elements are known before the scan. */
@@ -230,7 +234,7 @@ static bool array_elements(Expr *array, List **elements)
     return true;
 }
 
-/* The element as `probe` would store it; NULL if it equals no such value, a fault if unknown. */
+/* The element in `probe`'s encoding; NULL if no such value equals it, a fault if unknown. */
 static Value element_like(Operand probe, const Const *element)
 {
     bool is_numeric = probe.class == CLASS_NUMERIC;
@@ -267,7 +271,7 @@ static StepId emit_membership(Builder *builder, Operand probe, List *elements, O
     ListCell *cell;
 
     if (is_text ? !collation_equates_bytes(collation)
-                : list_length(elements) <= LONGEST_COMPARED_LIST || probe.class == CLASS_FLOAT ||
+                : list_length(elements) <= MAX_COMPARED_LIST || probe.class == CLASS_FLOAT ||
                       encoding_shape(probe.encoding) != SHAPE_WORD)
         return NO_STEP;
     foreach (cell, elements) {
@@ -312,14 +316,14 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
     Call call;
 
     if (!read_call((Expr *)each, &call) || argument_class(&call, 0) == CLASS_OTHER)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand operand = compile_expression(builder, probe);
 
     if (IsA(array, Const) && ((Const *)array)->constisnull)
         return operand_absent(builder, operand_of(BOOLOID, NO_STEP), STATE_NULL);
     if (!array_elements(array, &elements))
-        return LACKING;
+        return UNSUPPORTED;
 
     StepId result = NO_STEP;
 
@@ -327,8 +331,8 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
         result = emit_membership(builder, operand, elements, call.collation);
     if (result != NO_STEP)
         return operand_of(BOOLOID, comparison->useOr ? result : emit_not(builder, result));
-    if (list_length(elements) > LONGEST_UNSEARCHABLE_LIST)
-        return LACKING;
+    if (list_length(elements) > MAX_UNSEARCHABLE_LIST)
+        return UNSUPPORTED;
 
     ListCell *cell;
 
@@ -340,12 +344,11 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
         if (next == NO_STEP)
             next = compile_text_call(builder, &call).step;
         if (next == NO_STEP)
-            return LACKING;
+            return UNSUPPORTED;
         result = result == NO_STEP
                      ? next
                      : emit_binary(builder, comparison->useOr ? OP_OR : OP_AND, result, next);
-        /* Stock builds the whole array first, so even an element after the deciding one may fail.
-         */
+        /* PostgreSQL builds the whole array first, so an element past the deciding one may fail. */
         if (builder->states[next] & FAULT_ANY)
             result =
                 emit_unless(builder,

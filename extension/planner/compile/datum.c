@@ -1,4 +1,4 @@
-/* The inverse of each encoding. */
+/* Decodes words into Datums: the inverse of each encoding in storage/encoding.c. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -13,7 +13,7 @@
 #include "storage/numeric.h"
 
 #define MAX_LIMBS (WIDE_MAX_DIGITS / NUMERIC_BASE_DIGITS + 3)
-#define LONGEST_SHORT_SCALE (NUMERIC_SHORT_SCALE_MASK >> NUMERIC_SHORT_SCALE_SHIFT)
+#define MAX_SHORT_SCALE (NUMERIC_SHORT_SCALE_MASK >> NUMERIC_SHORT_SCALE_SHIFT)
 
 static uint16 take_digits(UnsignedWide *magnitude, unsigned unit)
 {
@@ -29,7 +29,7 @@ Datum numeric_datum(Decimal decimal)
     UnsignedWide magnitude = wide_magnitude(decimal.digits);
     int padding = -decimal.scale & (NUMERIC_BASE_DIGITS - 1);
     unsigned padded = (unsigned)power_of_ten(padding);
-    uint16 limbs[MAX_LIMBS]; /* the least first */
+    uint16 limbs[MAX_LIMBS]; /* least significant first */
     int count = 0;
     int least = 0;
 
@@ -44,7 +44,7 @@ Datum numeric_datum(Decimal decimal)
     char *numeric = palloc(VARHDRSZ + (2 + count) * sizeof(uint16));
     uint16 *word = (uint16 *)(numeric + VARHDRSZ);
 
-    if (decimal.scale <= LONGEST_SHORT_SCALE) {
+    if (decimal.scale <= MAX_SHORT_SCALE) {
         *word++ = NUMERIC_FORM_SHORT | (decimal.digits < 0 ? NUMERIC_SHORT_NEGATIVE : 0) |
                   decimal.scale << NUMERIC_SHORT_SCALE_SHIFT |
                   (weight & (NUMERIC_SHORT_WEIGHT_SIGN | NUMERIC_SHORT_WEIGHT_MASK));
@@ -58,9 +58,9 @@ Datum numeric_datum(Decimal decimal)
     return PointerGetDatum(numeric);
 }
 
-Decimal shown_decimal(Wide digits, int scale, int shown)
+Decimal decimal_with_dscale(Wide digits, int scale, int dscale)
 {
-    return decimal_make(shown == scale ? digits : digits / power_of_ten(scale - shown), shown);
+    return decimal_make(dscale == scale ? digits : digits / power_of_ten(scale - dscale), dscale);
 }
 
 Datum bytes_datum(Value bytes, int16 type_length, int padding)
@@ -112,9 +112,9 @@ static Datum words_datum(const Carried *carried, const int64 *record)
 
     switch (operand->encoding) {
     case ENCODING_FIXED:
-        return numeric_datum(shown_decimal(
+        return numeric_datum(decimal_with_dscale(
             value.low, operand->scale,
-            carried->shown == NO_WORD ? operand->scale : (int)record[carried->shown]));
+            carried->dscale == NO_WORD ? operand->scale : (int)record[carried->dscale]));
     case ENCODING_DECIMAL:
         return numeric_datum(decimal_from_value(value));
     case ENCODING_FLOAT:

@@ -1,11 +1,11 @@
-/* Turns a record's words back into PostgreSQL's values, in the current memory context. */
+/* Decodes a record's words into Datums, in the current memory context. */
 #ifndef PLANNER_COMPILE_DATUM_H
 #define PLANNER_COMPILE_DATUM_H
 
 #include "host/string_pool.h"
 #include "planner/compile/words.h"
 
-/* What a record's words refer to. */
+/* Resolves the words that are references: string numbers and row positions. */
 typedef struct RecordReader {
     const StringPool *interned;
     const StringPool *shared;
@@ -26,7 +26,7 @@ NullableDatum carried_datum(const Carried *carried, const int64 *record,
 Datum numeric_datum(Decimal decimal);
 Datum bytes_datum(Value bytes, int16 type_length, int padding);
 
-/* A fixed-scale number, without the trailing zeros that it does not show. */
-Decimal shown_decimal(Wide digits, int scale, int shown);
+/* Reduces a fixed-point number to its display scale, which drops only trailing zeros. */
+Decimal decimal_with_dscale(Wide digits, int scale, int dscale);
 
 #endif

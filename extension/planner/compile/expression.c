@@ -1,6 +1,7 @@
 /*
- * Compiles expression trees. Each kind of node is compiled to steps if the arms have it; if not,
- * the backend computes it as a column. By now parameters and stable expressions are constants.
+ * The expression compiler: turns PostgreSQL's expression trees into steps. CASE, COALESCE and the
+ * like become branch-free selects. A node that the arms do not support becomes a column that the
+ * backend computes. By now parameters and stable expressions are constants.
  */
 #include "postgres.h"
 
@@ -21,7 +22,7 @@
 
 static Operand boolean(StepId step)
 {
-    return step == NO_STEP ? LACKING : operand_of(BOOLOID, step);
+    return step == NO_STEP ? UNSUPPORTED : operand_of(BOOLOID, step);
 }
 
 /* Built-in objects have fixed OIDs below this bound, so their names can be trusted. */
@@ -57,11 +58,11 @@ static Operand compile_call(Builder *builder, Expr *expression)
 {
     static Operand (*const families[])(Builder *, const Call *) = {
         compile_comparison, compile_number_call, compile_text_call, compile_time_call};
-    Operand result = LACKING;
+    Operand result = UNSUPPORTED;
     Call call;
 
     if (!read_call(expression, &call) || has_unfit_constant(builder, &call))
-        return LACKING;
+        return UNSUPPORTED;
     for (size_t i = 0; i < lengthof(families) && result.step == NO_STEP; i++)
         result = families[i](builder, &call);
     return result;
@@ -97,7 +98,7 @@ StepId emit_presence(Builder *builder, StepId step)
     }
 }
 
-/* A column's own value is not decoded for this: it may be wide, or a NaN. */
+/* Only a column's NULL flag is read for this: its value may be wide, or a NaN. */
 StepId compile_presence(Builder *builder, Expr *expression)
 {
     Operand operand = compile_expression(builder, expression);
@@ -113,7 +114,7 @@ StepId compile_presence(Builder *builder, Expr *expression)
 static Operand compile_null_test(Builder *builder, const NullTest *test)
 {
     if (test->argisrow)
-        return LACKING;
+        return UNSUPPORTED;
 
     StepId is_null = emit_unary(builder, OP_IS_NULL, compile_presence(builder, test->arg));
 
@@ -154,7 +155,7 @@ static Node *put_case_subject(Node *node, CaseSubject *context)
 static Operand select_first(Builder *builder, const StepId *conditions, Operand *results, int count)
 {
     if (!unify_operands(builder, results, count))
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand result = results[count - 1];
 
@@ -176,7 +177,7 @@ static Operand compile_case(Builder *builder, const CaseExpr *choice)
             choice->arg ? (Expr *)put_case_subject((Node *)arm->expr, &subject) : arm->expr;
 
         if (subject.failed)
-            return LACKING;
+            return UNSUPPORTED;
         conditions[i] = compile_expression(builder, condition).step;
         push_guard(builder, GUARD_TRUE, conditions[i]);
         results[i] = compile_expression(builder, arm->result);
@@ -221,7 +222,7 @@ static Operand compile_extreme(Builder *builder, const MinMaxExpr *extreme)
         StepId better = emit_less(builder, pair[least], pair[!least], extreme->inputcollid);
 
         if (better == NO_STEP || !unify_operands(builder, pair, 2))
-            return LACKING;
+            return UNSUPPORTED;
         better = emit_binary(builder, OP_OR, emit_unary(builder, OP_IS_NULL, pair[0].step), better);
         pair[0] = select_operand(builder, better, pair[1], pair[0]);
     }
@@ -234,14 +235,14 @@ static Operand compile_equality_form(Builder *builder, Expr *expression)
     Call call;
 
     if (!read_call(expression, &call) || strcmp(call.name, "=") != 0)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand left = compile_argument(builder, &call, 0);
     Operand right = compile_argument(builder, &call, 1);
     StepId equal = emit_equal(builder, left, right, call.collation);
 
     if (equal == NO_STEP)
-        return LACKING;
+        return UNSUPPORTED;
     if (IsA(expression, NullIfExpr))
         return operand_with_step(
             left,
@@ -263,7 +264,7 @@ static Operand compile_relabel(Builder *builder, const RelabelType *relabel)
 
     if (type != operand.type &&
         (operand.class != CLASS_TEXT || (class != CLASS_TEXT && class != CLASS_BPCHAR)))
-        return LACKING;
+        return UNSUPPORTED;
     operand.type = type;
     operand.class = class;
     return operand;
@@ -295,7 +296,7 @@ static Operand compile_in_arms(Builder *builder, Expr *expression)
     case T_RelabelType:
         return compile_relabel(builder, (RelabelType *)expression);
     default:
-        return LACKING;
+        return UNSUPPORTED;
     }
 }
 
@@ -339,15 +340,15 @@ typedef struct CompiledPart {
     Operand operand;
 } CompiledPart;
 
-/* Guards only grow, so what was compiled under fewer of the same ones serves too. */
+/* More guards only select fewer rows, so what was compiled under a prefix of them serves too. */
 static bool part_serves(const CompiledPart *part, const Builder *builder, const Expr *expression)
 {
     return part->expression == expression && guards_begin_with(builder->guards, part->guards);
 }
 
 /*
- * A part may be asked for several times, as a CASE's subject is by each WHEN. Compiling it again
- * would take time exponential in the depth, so parts are remembered until the whole is done.
+ * A subexpression may be asked for several times, as a CASE's subject is by each WHEN. Compiling it
+ * again would take time exponential in the depth, so each is memoized until the whole is done.
  */
 Operand compile_expression(Builder *builder, Expr *expression)
 {

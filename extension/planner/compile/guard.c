@@ -1,6 +1,7 @@
 /*
- * Guards are the conditions under which stock PostgreSQL gets to the part of an expression that is
- * being compiled: earlier arms of a CASE, earlier operands of an AND, an aggregate's FILTER.
+ * Guards preserve short-circuit evaluation. They are the conditions under which stock PostgreSQL
+ * reaches the subexpression being compiled: earlier branches of a CASE, earlier operands of an AND,
+ * an aggregate's FILTER. A computed column is needed only in the rows that meet them.
  */
 #include "postgres.h"
 

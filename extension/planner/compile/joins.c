@@ -1,6 +1,7 @@
 /*
- * Compiles filters and hash joins. Each build side has a program of its own, whose records become
- * the join's hash table and the columns that its matches index.
+ * Compiles filters and broadcast hash joins: each build side is read whole before the scan, and
+ * both arms probe its hash table. A build side has a program of its own, whose records become that
+ * table and the payload columns, which a match indexes by its build row number.
  */
 #include "postgres.h"
 
@@ -34,7 +35,7 @@ static int build_column_table(Builder *builder, TableSource wanted)
     return add_table(builder, wanted);
 }
 
-/* Makes a step of the side's program, or of `late`'s, a column that the matches index. */
+/* Makes a step of the build side's program, or `late`'s, a payload column, and reads it. */
 static StepId import_step(Builder *builder, int side, LateBuild *late, StepId step)
 {
     Builder *build = late ? late->builder : builder->compilation->builds[side];
@@ -84,7 +85,10 @@ static Builder *create_build(Compilation *compilation, int side)
     return build;
 }
 
-/* A pass that finds the positions of the side's rows that get as far as `builder` has come. */
+/*
+ * A pass that finds the positions of the build rows that are matched and meet `builder`'s filters
+ * and guards so far.
+ */
 static Builder *create_match_collector(const Builder *builder, int side)
 {
     Builder *collector = builder_clone(builder);
@@ -129,8 +133,8 @@ Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
         compile_expression(late ? late->builder : builder->compilation->builds[side], expression);
 
     operand.step = import_step(builder, side, late, operand.step);
-    if (operand.shown != NO_STEP)
-        operand.shown = import_step(builder, side, late, operand.shown);
+    if (operand.dscale != NO_STEP)
+        operand.dscale = import_step(builder, side, late, operand.dscale);
     /* Later uses get no rows that this one did not, so they need no passes of their own. */
     if (late && builder->guards == NIL) {
         KnownOperand *known = palloc(sizeof *known);

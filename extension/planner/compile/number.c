@@ -1,8 +1,9 @@
 /*
  * Arithmetic, rounding and casts among integers, floats and numerics.
  *
- * A numeric is fixed where it can be: a 64-bit integer at a scale known here, which costs what an
- * integer does. If one overflows, the query is compiled again with decimals throughout.
+ * A numeric is fixed-point where it can be: a 64-bit integer at a scale known at compile time,
+ * which costs what an integer does. If one overflows (FAULT_NARROW), the query is compiled again in
+ * its wide form, with 128-bit decimals throughout.
  */
 #include "postgres.h"
 
@@ -38,16 +39,17 @@ Operand numeric_operand(Builder *builder, StepId step, int scale)
     return builder->compilation->wide ? to_decimal(builder, fixed) : fixed;
 }
 
-StepId emit_shown_scale(Builder *builder, Operand fixed)
+StepId emit_dscale(Builder *builder, Operand fixed)
 {
-    return fixed.shown != NO_STEP ? fixed.shown : emit_word(builder, fixed.scale);
+    return fixed.dscale != NO_STEP ? fixed.dscale : emit_word(builder, fixed.scale);
 }
 
-static Operand shown_at(Builder *builder, Operand fixed, StepId shown)
+static Operand with_dscale(Builder *builder, Operand fixed, StepId dscale)
 {
     int64 scale;
 
-    fixed.shown = constant_word(builder, shown, &scale) && scale == fixed.scale ? NO_STEP : shown;
+    fixed.dscale =
+        constant_word(builder, dscale, &scale) && scale == fixed.scale ? NO_STEP : dscale;
     return fixed;
 }
 
@@ -56,7 +58,7 @@ Operand rescale(Builder *builder, Operand fixed, int scale)
     StepId factor = emit_power_of_ten(builder, scale - fixed.scale);
     StepId scaled = emit_checked(builder, OP_MULTIPLY, FAULT_NARROW, fixed.step, factor);
 
-    return shown_at(builder, fixed_operand(scaled, scale), emit_shown_scale(builder, fixed));
+    return with_dscale(builder, fixed_operand(scaled, scale), emit_dscale(builder, fixed));
 }
 
 /* Takes integers too. */
@@ -66,7 +68,7 @@ Operand to_decimal(Builder *builder, Operand operand)
         return operand;
 
     Step step =
-        step_of(OP_DECIMAL_FROM_FIXED, operand.step, emit_shown_scale(builder, operand), NO_STEP);
+        step_of(OP_DECIMAL_FROM_FIXED, operand.step, emit_dscale(builder, operand), NO_STEP);
 
     step.x = operand.scale;
     return operand_of(NUMERICOID, emit_step(builder, step));
@@ -74,9 +76,9 @@ Operand to_decimal(Builder *builder, Operand operand)
 
 static Operand integer_result(Builder *builder, Oid type, StepId step)
 {
-    int64 most = type == INT2OID ? INT16_MAX : type == INT4OID ? INT32_MAX : INT64_MAX;
+    int64 max = type == INT2OID ? INT16_MAX : type == INT4OID ? INT32_MAX : INT64_MAX;
 
-    return operand_of(type, emit_within(builder, step, -most - 1, most, FAULT_ERROR));
+    return operand_of(type, emit_within(builder, step, -max - 1, max, FAULT_ERROR));
 }
 
 static Operand to_float(Builder *builder, Operand operand, Oid type)
@@ -140,9 +142,9 @@ Operand numeric_product(Builder *builder, Operand left, Operand right)
 
     StepId product = emit_checked(builder, OP_MULTIPLY, FAULT_NARROW, left.step, right.step);
 
-    return shown_at(builder, fixed_operand(product, left.scale + right.scale),
-                    emit_binary(builder, OP_ADD, emit_shown_scale(builder, left),
-                                emit_shown_scale(builder, right)));
+    return with_dscale(
+        builder, fixed_operand(product, left.scale + right.scale),
+        emit_binary(builder, OP_ADD, emit_dscale(builder, left), emit_dscale(builder, right)));
 }
 
 static Operand numeric_arithmetic(Builder *builder, Operation operation, Operand left,
@@ -160,15 +162,16 @@ static Operand numeric_arithmetic(Builder *builder, Operation operation, Operand
     }
 
     int scale = Max(left.scale, right.scale);
-    StepId left_shown = emit_shown_scale(builder, left);
-    StepId right_shown = emit_shown_scale(builder, right);
+    StepId left_dscale = emit_dscale(builder, left);
+    StepId right_dscale = emit_dscale(builder, right);
     StepId result =
         emit_checked(builder, operation, FAULT_NARROW, rescale(builder, left, scale).step,
                      rescale(builder, right, scale).step);
 
-    return shown_at(builder, fixed_operand(result, scale),
-                    emit_select(builder, emit_binary(builder, OP_LESS, left_shown, right_shown),
-                                right_shown, left_shown));
+    return with_dscale(builder, fixed_operand(result, scale),
+                       emit_select(builder,
+                                   emit_binary(builder, OP_LESS, left_dscale, right_dscale),
+                                   right_dscale, left_dscale));
 }
 
 static Operand float_arithmetic(Builder *builder, Operation operation, Oid type, Operand left,
@@ -190,7 +193,7 @@ static Operand compile_arithmetic(Builder *builder, const Call *call, int operat
     if (list_length(call->arguments) == 1 && operation == OP_SUBTRACT)
         return negate(builder, compile_argument(builder, call, 0));
     if (argument_class(call, 1) != class)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand left = compile_argument(builder, call, 0);
     Operand right = compile_argument(builder, call, 1);
@@ -226,14 +229,14 @@ static Operand round_quotient(Builder *builder, Expr *expression, Rounding mode)
 
     if (mode == ROUND_NEAREST || !IsA(expression, OpExpr) || !read_call(expression, &call) ||
         strcmp(call.name, "/") != 0 || argument_class(&call, 0) != CLASS_NUMERIC)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand dividend = compile_argument(builder, &call, 0);
     Operand divisor = compile_argument(builder, &call, 1);
     int scale = Max(dividend.scale, divisor.scale);
 
     if (dividend.encoding != ENCODING_FIXED || divisor.encoding != ENCODING_FIXED)
-        return LACKING;
+        return UNSUPPORTED;
 
     StepId safe = emit_within(builder, rescale(builder, dividend, scale).step, -SAFE_DIVIDEND,
                               SAFE_DIVIDEND, FAULT_NARROW);
@@ -254,10 +257,11 @@ static Operand compile_rounding(Builder *builder, const Call *call, int mode)
 
         scale = places ? DatumGetInt32(places->constvalue) : INT32_MAX;
         if (scale < -DECIMAL_MAX_DIGITS || scale > DECIMAL_MAX_DIGITS)
-            return LACKING;
+            return UNSUPPORTED;
     }
 
-    Operand whole = scale == 0 ? round_quotient(builder, linitial(call->arguments), mode) : LACKING;
+    Operand whole =
+        scale == 0 ? round_quotient(builder, linitial(call->arguments), mode) : UNSUPPORTED;
 
     if (whole.step != NO_STEP)
         return whole;
@@ -271,20 +275,20 @@ static Operand apply_typmod(Builder *builder, Operand operand, int32 typmod)
     int scale = (typmod - VARHDRSZ) & 0xFFFF;
 
     if (typmod < VARHDRSZ || scale > DECIMAL_MAX_DIGITS)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand rounded = round_numeric(builder, operand, scale, ROUND_NEAREST);
 
     if (precision > (rounded.encoding == ENCODING_FIXED ? WORD_MAX_DIGITS : DECIMAL_MAX_DIGITS))
         return rounded;
 
-    Wide most = power_of_ten(precision) - 1;
+    Wide max = power_of_ten(precision) - 1;
 
     if (rounded.encoding == ENCODING_FIXED)
         return operand_with_step(
-            rounded, emit_within(builder, rounded.step, -(int64)most, (int64)most, FAULT_ERROR));
+            rounded, emit_within(builder, rounded.step, -(int64)max, (int64)max, FAULT_ERROR));
 
-    StepId limit = emit_value(builder, SHAPE_PAIR, decimal_to_value(decimal_make(most, scale)));
+    StepId limit = emit_value(builder, SHAPE_PAIR, decimal_to_value(decimal_make(max, scale)));
     StepId too_large =
         emit_less(builder, operand_of(NUMERICOID, limit), absolute(builder, rounded), InvalidOid);
 
@@ -305,7 +309,7 @@ static Operand to_integer(Builder *builder, Operand operand, Oid type)
 static Operand compile_cast(Builder *builder, const Call *call, int class)
 {
     if (class == CLASS_NUMERIC && argument_class(call, 0) == CLASS_FLOAT)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand operand = compile_argument(builder, call, 0);
 
@@ -318,7 +322,7 @@ static Operand compile_cast(Builder *builder, const Call *call, int class)
 
     const Const *typmod = constant_argument(call, 1);
 
-    return typmod ? apply_typmod(builder, operand, DatumGetInt32(typmod->constvalue)) : LACKING;
+    return typmod ? apply_typmod(builder, operand, DatumGetInt32(typmod->constvalue)) : UNSUPPORTED;
 }
 
 static Operand compile_absolute(Builder *builder, const Call *call, int unused)
@@ -355,6 +359,6 @@ Operand compile_number_call(Builder *builder, const Call *call)
     if (class == CLASS_BOOLEAN && strcmp(call->name, "int4") == 0)
         return operand_of(INT4OID, compile_argument(builder, call, 0).step);
     if (!is_number(class) || !is_number(type_class(call->type)))
-        return LACKING;
+        return UNSUPPORTED;
     return compile_by_name(builder, call, functions, lengthof(functions));
 }

@@ -1,4 +1,4 @@
-/* Types, constants, and choosing between operands. */
+/* Operands: classes of SQL types, constants, and the common encoding of a CASE's branches. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -82,7 +82,7 @@ Operand operand_with_step(Operand operand, StepId step)
 Operand operand_absent(Builder *builder, Operand like, unsigned state)
 {
     like.step = emit_value(builder, encoding_shape(like.encoding), value_absent(state));
-    like.shown = NO_STEP;
+    like.dscale = NO_STEP;
     return like;
 }
 
@@ -141,7 +141,7 @@ Operand compile_by_name(Builder *builder, const Call *call, const CallCompiler *
         if (strcmp(call->name, table[i].name) == 0)
             return table[i].compile(builder, call, table[i].variant);
     }
-    return LACKING;
+    return UNSUPPORTED;
 }
 
 static bool is_absent(const Builder *builder, Operand operand)
@@ -183,8 +183,8 @@ Operand select_operand(Builder *builder, StepId condition, Operand if_true, Oper
     Operand result =
         operand_with_step(if_true, emit_select(builder, condition, if_true.step, otherwise.step));
 
-    if (if_true.shown != otherwise.shown)
-        result.shown = emit_select(builder, condition, emit_shown_scale(builder, if_true),
-                                   emit_shown_scale(builder, otherwise));
+    if (if_true.dscale != otherwise.dscale)
+        result.dscale = emit_select(builder, condition, emit_dscale(builder, if_true),
+                                    emit_dscale(builder, otherwise));
     return result;
 }

@@ -1,4 +1,7 @@
-/* A compiled expression: its step, and how that stands for a value of its SQL type. */
+/*
+ * The expression compiler's interface. An Operand is a compiled expression: its step, and how that
+ * step's value encodes the SQL type.
+ */
 #ifndef PLANNER_COMPILE_OPERAND_H
 #define PLANNER_COMPILE_OPERAND_H
 
@@ -23,12 +26,12 @@ typedef enum TypeClass {
 } TypeClass;
 
 typedef struct Operand {
-    StepId step; /* NO_STEP: the arms lack this */
+    StepId step; /* NO_STEP if the arms cannot compute it */
     Oid type;    /* never a domain */
     TypeClass class;
     Encoding encoding;
-    int scale;    /* FIXED: the stored scale. TRIMMED: the length that it is padded to */
-    StepId shown; /* FIXED: the display scale, where it varies by row; else NO_STEP */
+    int scale;     /* FIXED: the stored scale. TRIMMED: the length that it is padded to */
+    StepId dscale; /* FIXED: the display scale, where it varies by row; else NO_STEP */
 } Operand;
 
 /* Lets an expression over records name a group's key or aggregate. */
@@ -37,7 +40,7 @@ typedef struct KnownOperand {
     Operand operand;
 } KnownOperand;
 
-#define LACKING ((Operand){.step = NO_STEP, .shown = NO_STEP})
+#define UNSUPPORTED ((Operand){.step = NO_STEP, .dscale = NO_STEP})
 
 /* A call of a built-in function or operator. */
 typedef struct Call {
@@ -47,7 +50,7 @@ typedef struct Call {
     Oid collation;
 } Call;
 
-/* An entry in a table of calls. Its function gives LACKING for arguments that it cannot take. */
+/* An entry in a table of built-in functions. `compile` may return UNSUPPORTED. */
 typedef struct CallCompiler {
     const char *name;
     Operand (*compile)(Builder *builder, const Call *call, int variant);
@@ -67,13 +70,13 @@ Operand compile_argument(Builder *builder, const Call *call, int index);
 Operand compile_by_name(Builder *builder, const Call *call, const CallCompiler *table,
                         size_t count);
 
-/* Gives operands of one type one form, so that a row can take any of them. False if it cannot. */
+/* Converts operands of one type to one encoding and scale, as CASE needs. False if it cannot. */
 bool unify_operands(Builder *builder, Operand *operands, int count);
 Operand select_operand(Builder *builder, StepId condition, Operand if_true, Operand otherwise);
 
-/* expression.c: never LACKING; what the backend cannot compute either is refused. */
+/* expression.c: never UNSUPPORTED; what the backend cannot compute either is refused. */
 Operand compile_expression(Builder *builder, Expr *expression);
-StepId compile_presence(Builder *builder, Expr *expression); /* a word with the same state */
+StepId compile_presence(Builder *builder, Expr *expression); /* keeps only NULL and faults */
 StepId emit_presence(Builder *builder, StepId step);
 bool read_call(Expr *expression, Call *call);
 
@@ -95,7 +98,10 @@ StepId emit_less(Builder *builder, Operand left, Operand right, Oid collation);
 Operand compile_comparison(Builder *builder, const Call *call);
 Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comparison);
 
-/* Words that order, and are equal, as the value is. Returns their number; 0 for text and such. */
+/*
+ * Emits a normalized key: words that compare as the value does. Returns their number, or 0 for text
+ * and other types that have none.
+ */
 #define MAX_KEY_WORDS 2
 int emit_order_words(Builder *builder, Operand operand, StepId *words);
 
@@ -105,7 +111,7 @@ Operand numeric_operand(Builder *builder, StepId step, int scale);
 Operand to_decimal(Builder *builder, Operand operand);
 Operand to_double(Builder *builder, Operand operand);
 Operand rescale(Builder *builder, Operand fixed, int scale);
-StepId emit_shown_scale(Builder *builder, Operand fixed);
+StepId emit_dscale(Builder *builder, Operand fixed);
 Operand numeric_product(Builder *builder, Operand left, Operand right);
 Operand compile_number_call(Builder *builder, const Call *call);
 

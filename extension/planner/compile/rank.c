@@ -1,6 +1,7 @@
 /*
- * The arms know no collation, and nothing of types that they hold as bytes. To order such values, a
- * first pass collects the distinct ones, the backend sorts them, and the arms look up their ranks.
+ * Order-preserving dictionary encoding. The arms know no collation, and nothing of types that they
+ * hold as bytes. To order such values, a first pass collects the distinct ones, the backend sorts
+ * them, and the arms look up each value's rank.
  */
 #include "postgres.h"
 

@@ -1,4 +1,7 @@
-/* Adding stages and the sink, and finishing a program. */
+/*
+ * Adds a program's stages (filters, range predicates and hash join probes) and its sink, and
+ * finishes it with dead code elimination.
+ */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -63,7 +66,10 @@ static int64 date_bound(int64 timestamp, bool upper)
     return timestamp / DAY_MICROSECONDS + (upper ? -(rest < 0) : rest > 0);
 }
 
-/* A range on a column is tested on its narrow form, and rules out whole segments. */
+/*
+ * Adds a range predicate, or intersects it with an earlier one. A range on a column is tested on
+ * the packed values, and lets zone maps rule out whole segments.
+ */
 static void add_range(Builder *builder, Stage range)
 {
     Program *program = &builder->program;

@@ -1,4 +1,7 @@
-/* Text functions. The arms know UTF-8 and single-byte encodings, and no collation but bytes. */
+/*
+ * Compiles text functions and LIKE. The arms know UTF-8 and single-byte encodings, and compare only
+ * bytewise.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
@@ -26,7 +29,7 @@ static bool in_utf8(void)
 }
 
 /* A final backslash is an error, which only the backend can raise at the right row. */
-static bool pattern_is_whole(const char *pattern)
+static bool pattern_is_valid(const char *pattern)
 {
     for (; *pattern; pattern++) {
         if (*pattern == '\\' && !*++pattern)
@@ -52,16 +55,16 @@ static Operand compile_like(Builder *builder, const Call *call, int negated)
 
     if (!IsA(constant, Const) || argument_class(call, 1) != CLASS_TEXT ||
         !collation_equates_bytes(call->collation))
-        return LACKING;
+        return UNSUPPORTED;
 
     const char *pattern = constant->constisnull ? "" : TextDatumGetCString(constant->constvalue);
     Operand text = compile_argument(builder, call, 0);
 
     if (constant->constisnull)
         return operand_absent(builder, operand_of(BOOLOID, NO_STEP), STATE_NULL);
-    if (!pattern_is_whole(pattern) ||
+    if (!pattern_is_valid(pattern) ||
         (text.encoding == ENCODING_TRIMMED && !pattern_ignores_padding(pattern)))
-        return LACKING;
+        return UNSUPPORTED;
 
     Step step = step_of(OP_TEXT_LIKE, text.step, NO_STEP, NO_STEP);
 
@@ -86,7 +89,7 @@ static Operand compile_length(Builder *builder, const Call *call, int in_charact
 {
     /* A char(n) counts its padding in bytes, and may be stored here without it. */
     if (!in_characters && argument_class(call, 0) == CLASS_BPCHAR)
-        return LACKING;
+        return UNSUPPORTED;
     return operand_of(INT4OID, emit_mode(builder, OP_TEXT_LENGTH, in_characters && in_utf8(),
                                          compile_unpadded(builder, call), NO_STEP));
 }
@@ -97,7 +100,7 @@ static Operand compile_substring(Builder *builder, const Call *call, int unused)
 
     if (argument_class(call, 0) != CLASS_TEXT || argument_class(call, 1) != CLASS_INTEGER ||
         (has_length && argument_class(call, 2) != CLASS_INTEGER))
-        return LACKING;
+        return UNSUPPORTED;
 
     StepId text = compile_argument(builder, call, 0).step;
     StepId start = compile_argument(builder, call, 1).step;
@@ -118,7 +121,7 @@ static Operand compile_text_cast(Builder *builder, const Call *call, int unused)
 {
     return argument_class(call, 0) == CLASS_BPCHAR
                ? operand_of(TEXTOID, compile_unpadded(builder, call))
-               : LACKING;
+               : UNSUPPORTED;
 }
 
 Operand compile_text_call(Builder *builder, const Call *call)
@@ -136,6 +139,6 @@ Operand compile_text_call(Builder *builder, const Call *call)
 
     if ((class != CLASS_TEXT && class != CLASS_BPCHAR) ||
         (!in_utf8() && pg_database_encoding_max_length() > 1))
-        return LACKING;
+        return UNSUPPORTED;
     return compile_by_name(builder, call, functions, lengthof(functions));
 }

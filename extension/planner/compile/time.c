@@ -1,4 +1,4 @@
-/* Date and time functions, from integer steps and a few calendar ones. */
+/* Compiles date and time functions into integer arithmetic and a few calendar steps. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -150,7 +150,7 @@ static Operand add_interval(Builder *builder, const Call *call, int instant_at, 
     const Const *constant = list_nth(call->arguments, !instant_at);
 
     if (!IsA(constant, Const))
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand instant = to_instant_class(builder, compile_argument(builder, call, instant_at),
                                        type_class(call->type));
@@ -162,7 +162,7 @@ static Operand add_interval(Builder *builder, const Call *call, int instant_at, 
 
     if (span->month == INT32_MIN || span->month == INT32_MAX || span->day == INT32_MIN ||
         span->time == INT64_MIN)
-        return LACKING;
+        return UNSUPPORTED;
     instant = add_calendar(builder, instant, OP_DATE_ADD_MONTHS, (int64)sign * span->month);
     instant = add_calendar(builder, instant, OP_ADD, (int64)sign * span->day);
     return operand_with_step(
@@ -217,7 +217,7 @@ static Operand compile_addition(Builder *builder, const Call *call, int sign)
         if (other == CLASS_INTEGER)
             return add_days(builder, call, at, sign);
     }
-    return LACKING;
+    return UNSUPPORTED;
 }
 
 static Operand compile_truncation(Builder *builder, const Call *call, int unused)
@@ -227,7 +227,7 @@ static Operand compile_truncation(Builder *builder, const Call *call, int unused
                                                     : session_timezone;
 
     if (!field || field->unit > UNIT_YEAR || !zone || !is_timestamp(argument_class(call, 1)))
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand instant = compile_argument(builder, call, 1);
     StepId local = emit_local(builder, instant, zone);
@@ -254,13 +254,13 @@ static Operand compile_bin(Builder *builder, const Call *call, int unused)
     const Const *origin = constant_argument(call, 2);
 
     if (!stride || !origin || timestamp_is_infinite(DatumGetInt64(origin->constvalue)))
-        return LACKING;
+        return UNSUPPORTED;
 
     const Interval *span = DatumGetIntervalP(stride->constvalue);
     Wide length = (Wide)span->day * USECS_PER_DAY + span->time;
 
     if (span->month != 0 || span->day < 0 || length <= 0 || length > INT64_MAX)
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand instant = compile_argument(builder, call, 1);
     StepId since = emit_with(builder, OP_SUBTRACT, instant.step, DatumGetInt64(origin->constvalue));
@@ -306,7 +306,7 @@ static Operand extract_epoch(Builder *builder, Operand source)
 static Operand extract_field(Builder *builder, Operand source, const Field *field)
 {
     if (!field || source.class == CLASS_INTERVAL || (source.class == CLASS_DATE && field->length))
-        return LACKING;
+        return UNSUPPORTED;
     if (!field->length)
         return fixed_operand(emit_mode(builder, OP_DATE_PART, field->unit,
                                        to_instant_class(builder, source, CLASS_DATE).step, NO_STEP),
@@ -328,22 +328,22 @@ static Operand compile_extraction(Builder *builder, const Call *call, int unused
     bool is_epoch = pg_strcasecmp(field_name(call), "epoch") == 0;
 
     if (class != CLASS_DATE && class != CLASS_INTERVAL && !is_timestamp(class))
-        return LACKING;
+        return UNSUPPORTED;
 
     Operand source = compile_argument(builder, call, 1);
     Operand part = is_epoch ? extract_epoch(builder, source)
                             : extract_field(builder, source, field_named(field_name(call)));
 
     if (part.step == NO_STEP || call->type == NUMERICOID)
-        return part.step == NO_STEP ? LACKING : numeric_operand(builder, part.step, part.scale);
+        return part.step == NO_STEP ? UNSUPPORTED : numeric_operand(builder, part.step, part.scale);
 
     StepId whole = to_double(builder, operand_of(INT8OID, part.step)).step;
 
     if (part.scale == 0)
         return operand_of(FLOAT8OID, whole);
-    /* The other fractions are summed from floats, each with its rounding. */
+    /* PostgreSQL sums the other fractional results from floats, each with its own rounding. */
     if (!is_epoch || class == CLASS_INTERVAL)
-        return LACKING;
+        return UNSUPPORTED;
     return operand_of(FLOAT8OID,
                       emit_with(builder, OP_FLOAT_DIVIDE, whole, bits_of(USECS_PER_SEC)));
 }
@@ -356,7 +356,7 @@ static Operand compile_at_time_zone(Builder *builder, const Call *call, int unus
                       : NULL;
 
     if (!zone)
-        return LACKING;
+        return UNSUPPORTED;
     return from_local(builder, emit_local(builder, compile_argument(builder, call, 1), zone),
                       type_class(call->type), zone);
 }
@@ -366,7 +366,7 @@ static Operand compile_instant_cast(Builder *builder, const Call *call, int clas
     TypeClass from = argument_class(call, 0);
 
     if (list_length(call->arguments) != 1 || (from != CLASS_DATE && !is_timestamp(from)))
-        return LACKING;
+        return UNSUPPORTED;
     return to_instant_class(builder, compile_argument(builder, call, 0), class);
 }
 

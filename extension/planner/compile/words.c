@@ -1,4 +1,7 @@
-/* Values as the words of a record. A sink's words are never NULL, so NULL is a word of its own. */
+/*
+ * Encodes values as a record's words: payloads, group keys and normalized sort keys. A sink's words
+ * are never NULL, so a nullable value gets a flag word. A descending key has its bits inverted.
+ */
 #include "postgres.h"
 
 #include "access/transam.h"
@@ -62,7 +65,7 @@ WordList sink_key(const Builder *builder)
 Carried carried_in(CarriedForm form, Operand operand)
 {
     Carried carried = {
-        .form = form, .operand = operand, .high = NO_WORD, .shown = NO_WORD, .null = NO_WORD};
+        .form = form, .operand = operand, .high = NO_WORD, .dscale = NO_WORD, .null = NO_WORD};
 
     get_typlenbyval(operand.type, &carried.type_length, &carried.by_value);
     return carried;
@@ -95,13 +98,13 @@ Carried carry(Builder *builder, WordList *words, Operand operand)
         carried.high = add_word_or(builder, words, emit_unary(builder, OP_HIGH, low), 0);
         low = emit_unary(builder, OP_LOW, low);
     } else if (step_at(builder, low)->operation == OP_DATE_TO_TIMESTAMP) {
-        /* Days span a range small enough to index groups by. */
+        /* Unlike microseconds, days span a range small enough for a perfect-hash table. */
         carried.form = CARRIED_DATE;
         low = emit_date_of(builder, low);
     }
     carried.low = add_word_or(builder, words, low, 0);
-    if (operand.shown != NO_STEP)
-        carried.shown = add_word_or(builder, words, operand.shown, 0);
+    if (operand.dscale != NO_STEP)
+        carried.dscale = add_word_or(builder, words, operand.dscale, 0);
     return carried;
 }
 
@@ -128,15 +131,15 @@ Operand carried_operand(Builder *builder, const Carried *carried)
     Operand operand = carried->operand;
 
     if (carried->form != CARRIED_WORDS && carried->form != CARRIED_DATE)
-        return LACKING;
+        return UNSUPPORTED;
     operand.step = emit_record_word(builder, carried->low);
     if (carried->form == CARRIED_DATE)
         operand.step = emit_unary(builder, OP_DATE_TO_TIMESTAMP, operand.step);
     if (carried->high != NO_WORD)
         operand.step =
             emit_binary(builder, OP_PAIR, operand.step, emit_record_word(builder, carried->high));
-    if (carried->shown != NO_WORD)
-        operand.shown = emit_record_word(builder, carried->shown);
+    if (carried->dscale != NO_WORD)
+        operand.dscale = emit_record_word(builder, carried->dscale);
     if (carried->null != NO_WORD)
         operand.step = emit_unless(builder, emit_record_word(builder, carried->null), STATE_NULL,
                                    operand.step);
@@ -157,14 +160,14 @@ static bool equality_is_known(Operand operand, const SortGroupClause *clause, Oi
 
 bool equal_means_same(Operand operand, const SortGroupClause *clause, Oid collation)
 {
-    return equality_is_known(operand, clause, collation) && operand.shown == NO_STEP &&
+    return equality_is_known(operand, clause, collation) && operand.dscale == NO_STEP &&
            operand.encoding != ENCODING_FLOAT && operand.encoding != ENCODING_DECIMAL &&
            operand.encoding != ENCODING_INTERVAL &&
            (operand.class != CLASS_BPCHAR || operand.encoding == ENCODING_TRIMMED);
 }
 
-void add_identity(Builder *builder, WordList *words, Operand operand, const SortGroupClause *clause,
-                  Oid collation)
+void add_group_key(Builder *builder, WordList *words, Operand operand,
+                   const SortGroupClause *clause, Oid collation)
 {
     StepId steps[MAX_KEY_WORDS];
     bool known = equality_is_known(operand, clause, collation);
@@ -213,7 +216,7 @@ int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *s
     return 1;
 }
 
-/* The leading word ranks NULL too, so that a top-k's boundary can go by that word alone. */
+/* The leading word orders NULL too, so that the top-k boundary can test that word alone. */
 void add_order(Builder *builder, WordList *words, Operand operand, Ordering ordering)
 {
     StepId steps[MAX_KEY_WORDS];
@@ -249,12 +252,12 @@ void add_heap_order(Builder *builder, WordList *words, bool backward)
 int add_arg_min(Builder *builder, StepId present, const WordList *words, int order_words)
 {
     Sink *sink = &builder->program.sink;
-    Accumulator pick = {.kind = ACCUMULATE_ARG_MIN,
-                        .value = present,
-                        .words = words->count,
-                        .first = sink->word_count,
-                        .order_words = order_words};
-    int offset = add_accumulator(builder, pick);
+    Accumulator arg_min = {.kind = ACCUMULATE_ARG_MIN,
+                           .value = present,
+                           .words = words->count,
+                           .first = sink->word_count,
+                           .order_words = order_words};
+    int offset = add_accumulator(builder, arg_min);
 
     for (int i = 0; i < words->count; i++) {
         add_sink_word(builder, words->steps[i], false);
@@ -265,20 +268,20 @@ int add_arg_min(Builder *builder, StepId present, const WordList *words, int ord
 
 Carried carried_at(Carried carried, int offset)
 {
-    int *places[] = {&carried.low, &carried.high, &carried.shown, &carried.null};
+    int *places[] = {&carried.low, &carried.high, &carried.dscale, &carried.null};
 
     for (size_t i = 0; i < lengthof(places); i++)
         *places[i] += *places[i] == NO_WORD ? 0 : offset;
     return carried;
 }
 
-/* Not the group tables' hash: keys that share its top bits would crowd into few slots. */
-#define SLICE_HASH_SEED 0x2545F4914F6CDD1D
+/* Differs from the group tables' seed, or one partition's keys would crowd into few slots. */
+#define PARTITION_HASH_SEED 0x2545F4914F6CDD1D
 
 StepId emit_key_hash(Builder *builder, int key_words)
 {
     const Sink *sink = &builder->program.sink;
-    StepId hash = emit_word(builder, SLICE_HASH_SEED);
+    StepId hash = emit_word(builder, PARTITION_HASH_SEED);
 
     for (int i = 0; i < key_words; i++) {
         StepId word = sink->words[i];

@@ -1,4 +1,10 @@
-/* Lays values out as a record's words: to carry them, to tell them apart, or to order them. */
+/*
+ * The row layout of records. A value becomes 64-bit words in one of three roles:
+ *
+ *   payload    (carry)          words from which the value can be rebuilt
+ *   group key  (add_group_key)  words that are equal where the values are equal
+ *   sort key   (add_order)      a normalized key: words that compare as the values do
+ */
 #ifndef PLANNER_COMPILE_WORDS_H
 #define PLANNER_COMPILE_WORDS_H
 
@@ -7,7 +13,7 @@
 #include "planner/compile/operand.h"
 #include "program/tables.h"
 
-/* Words on their way into a sink. None occurs twice. */
+/* The steps that will be a sink's words. add_word keeps them free of duplicates. */
 typedef struct WordList {
     int count;
     StepId steps[MAX_SINK_WORDS];
@@ -17,19 +23,19 @@ typedef struct WordList {
 typedef enum CarriedForm {
     CARRIED_WORDS,
     CARRIED_DATE,     /* a timestamp, as the date that it was made from */
-    CARRIED_INTERNED, /* text, as its number in the pass's pool; negative for NULL */
+    CARRIED_INTERNED, /* text, as its number in the pass's string pool; negative for NULL */
     CARRIED_SHARED,   /* the same, in the pool of the build sides */
     CARRIED_FETCHED   /* a column of the split table, as its row's position; negative for NULL */
 } CarriedForm;
 
-/* Where a value lies in a record. Words that it does not need are NO_WORD. */
+/* Where a payload value lies in a record. Words that it does not need are NO_WORD. */
 typedef struct Carried {
     CarriedForm form;
     Operand operand;
     int16 type_length;
     bool by_value;
-    int input; /* what is fetched */
-    int low, high, shown, null;
+    int input; /* FETCHED: the column's number among the plan's inputs */
+    int low, high, dscale, null;
 } Carried;
 
 /* How values are ordered. */
@@ -41,11 +47,15 @@ typedef struct Ordering {
 
 Ordering ordering_of(const SortGroupClause *clause, Expr *expression);
 
+/*
+ * These return the word's place. add_null_word adds a NULL flag, or returns NO_WORD if none is
+ * needed.
+ */
 int add_word(Builder *builder, WordList *words, StepId step);
 int add_word_or(Builder *builder, WordList *words, StepId step, int64 if_null);
 int add_null_word(Builder *builder, WordList *words, StepId value);
 
-/* Makes the words the sink's, in place of all it had; its key is the leading ones. */
+/* Replaces the sink by one with these words, of which the first `key_words` are its key. */
 void start_sink(Builder *builder, Terminal terminal, const WordList *words, int key_words);
 WordList sink_key(const Builder *builder);
 
@@ -53,33 +63,37 @@ Carried carried_in(CarriedForm form, Operand operand);
 Carried carry(Builder *builder, WordList *words, Operand operand);
 Carried carry_position(Builder *builder, WordList *words, const Var *column);
 
-/* For a value of which few rows' are wanted: a wide column is fetched for those alone. */
+/* Like carry, for an arg-min's payload: a text column is fetched late, for the kept row only. */
 Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Operand operand);
 
-/* The value as a program over such records sees it. Text is LACKING. */
+/* Reads the value back in a program over such records. Text is UNSUPPORTED. */
 Operand carried_operand(Builder *builder, const Carried *carried);
 
 /* Whether values that the clause holds equal are carried as the same words. */
 bool equal_means_same(Operand operand, const SortGroupClause *clause, Oid collation);
 
-/* Words that are equal exactly where the clause holds the values equal, or both are NULL. */
-void add_identity(Builder *builder, WordList *words, Operand operand, const SortGroupClause *clause,
-                  Oid collation);
+/* Adds words that are equal exactly where the clause holds the values equal, or both are NULL. */
+void add_group_key(Builder *builder, WordList *words, Operand operand,
+                   const SortGroupClause *clause, Oid collation);
 
-/* Words that ascend as the values do, and are NULL where they are. Returns their number. */
+/* Emits a normalized key, which is NULL where the value is. Returns the number of its words. */
 int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *steps);
 StepId emit_reversed(Builder *builder, StepId word);
 void add_order(Builder *builder, WordList *words, Operand operand, Ordering ordering);
+/* Adds the row's position and its join matches as a tie-breaker, so that no two keys are equal. */
 void add_heap_order(Builder *builder, WordList *words, bool backward);
 
 /*
- * Keeps `words` of the row whose leading `order_words` are least, among those where `present` is
- * not NULL. Returns where they lie in the record.
+ * Adds an arg-min accumulator. It keeps `words` of the row whose leading `order_words` are least,
+ * among those where `present` is not NULL. Returns where they lie in the record.
  */
 int add_arg_min(Builder *builder, StepId present, const WordList *words, int order_words);
 Carried carried_at(Carried carried, int offset);
 
-/* A word that is equal for equal leading key words, whatever numbers their text is given. */
+/*
+ * Hashes the leading key words, for hash partitioning. Text is hashed by its bytes, since its
+ * number in the string pool differs between passes.
+ */
 StepId emit_key_hash(Builder *builder, int key_words);
 
 /* rank.c */

@@ -1,4 +1,4 @@
-/* Time zones, as tables of their changes of offset. */
+/* Time zone conversion, by binary search in a table of the zone's UTC offset transitions. */
 #include "postgres.h"
 
 #include "pgtime.h"
@@ -9,7 +9,7 @@
 #include "planner/compile/operand.h"
 #include "program/scalar_time.h"
 
-/* A zone with daylight saving changes for ever. Rows outside the years 2 to 2200 get the rerun. */
+/* Daylight saving's transitions never end. A row outside the years 2 to 2200 causes the rerun. */
 #define FIRST_COVERED_DATE (FIRST_DATE_OF_YEAR_ONE + 365)
 #define LAST_COVERED_DATE (200 * 365)
 
@@ -65,7 +65,7 @@ static int zone_table(Builder *builder, pg_tz *zone)
     Compilation *compilation = builder->compilation;
     ListCell *cell;
 
-    foreach (cell, compilation->zones) {
+    foreach (cell, compilation->time_zones) {
         if (((KnownZone *)lfirst(cell))->zone == zone)
             return ((KnownZone *)lfirst(cell))->table;
     }
@@ -73,7 +73,7 @@ static int zone_table(Builder *builder, pg_tz *zone)
     KnownZone *known = palloc(sizeof *known);
 
     *known = (KnownZone){zone, add_zone_table(builder, zone)};
-    compilation->zones = lappend(compilation->zones, known);
+    compilation->time_zones = lappend(compilation->time_zones, known);
     return known->table;
 }
 
