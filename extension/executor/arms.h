@@ -1,4 +1,8 @@
-/* The two arms as execute_split drives them, and the feed that brings each its pages. */
+/*
+ * The two arms that share a scan: the host arm on CPU threads and the device arm on the GPU. Each
+ * claims ranges of pages, reads them as morsels through a feed, and ends with a partial: its result
+ * for those pages, which is merged with the other's. execute_split (split/execute.h) drives them.
+ */
 #ifndef EXECUTOR_ARMS_H
 #define EXECUTOR_ARMS_H
 
@@ -12,16 +16,18 @@ typedef struct PassContext {
     Execution *execution;
     const Program *program;
     const Workspace *workspace;
-    int tasks; /* with the team */
+    int tasks; /* submitted to the team of threads and not yet retired */
 } PassContext;
 
-/* Reads claimed pages as morsels and has the team decode them. Threads reach it: never on the
- * stack.
+/*
+ * An arm's queue of morsels: the backend reads claimed pages and the team decodes them. Other
+ * threads point into it, so it must not be on the stack. Call its functions only from the backend's
+ * thread.
  */
 typedef struct Feed {
     PassContext *pass;
     HostJob *job;       /* runs each morsel once decoded; without one, they wait for feed_take */
-    RowSource unread;   /* claimed */
+    RowSource unread;   /* pages that are claimed but not yet read */
     dlist_head morsels; /* in the order read */
     dlist_head spare;
     int morsel_count;
@@ -32,15 +38,16 @@ typedef struct Feed {
 void feed_start(Feed *feed, PassContext *pass, HostJob *job);
 bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
-void feed_read(Feed *feed); /* the next morsel of `unread` */
+void feed_read(Feed *feed); /* reads the next morsel of `unread` and submits it to the team */
 
-/* Does the backend's part of decoding for one morsel that waits for it; false if none may go on. */
+/* Decodes the columns that need the backend, for one waiting morsel. False if none may go on. */
 bool feed_resume(Feed *feed);
 
 /* The earliest morsel, if it is decoded. Once its spans are taken, it may come back with more. */
 const Morsel *feed_peek(const Feed *feed);
 void feed_take(Feed *feed);
 
+/* Abandons all morsels. Those that the team still has are released as they retire. */
 void feed_drop(Feed *feed);
 
 typedef struct HostArm {
@@ -59,11 +66,11 @@ typedef struct DeviceArm {
     List *offered_stops; /* the page after each offered segment */
     List *batch_stops;   /* and after each submitted batch */
     bool finishing;
-    const char *breakage;
+    const char *breakage; /* why the device failed, or NULL */
 } DeviceArm;
 
 HostArm *host_arm_create(PassContext *pass);
-void host_arm_end(HostArm *host); /* once the team has no task of it */
+void host_arm_end(HostArm *host); /* call only once its tasks have retired */
 DeviceArm *device_arm_create(PassContext *pass);
 
 #endif

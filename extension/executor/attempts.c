@@ -1,6 +1,7 @@
 /*
- * Tries the arms until one attempt answers. A failed attempt says what another would need: a
- * deferred constant, wider numbers, or a hash table. Failing all that, the stock plan answers.
+ * The retry loop. The arms run optimistically, and a failed attempt says what the next one needs: a
+ * deferred constant's value, 128-bit numerics, or hash aggregation for a heap that proved unsorted.
+ * If none of those would help, the node falls back to the stock plan.
  */
 #include "postgres.h"
 
@@ -12,7 +13,7 @@
 
 typedef struct Attempt {
     RetryMode retry;
-    int awaited; /* which of the pending constants this attempt would report the need of */
+    int awaited; /* the pending constant whose use gives FAULT_PENDING, not FAULT_UNFIT */
     List *pending;
     const char *refusal;
 } Attempt;
@@ -42,7 +43,7 @@ static unsigned try_arms(SplitScan *scan, Attempt *attempt)
     SplitPlan *bound = bind_plan(scan, &attempt->pending);
     Execution *execution = scan->execution;
 
-    /* A backend expression may have evaluated some of them since the last attempt. */
+    /* A computed column may have evaluated some pending constants since the last attempt. */
     if (attempt->awaited >= list_length(attempt->pending))
         attempt->awaited = 0;
     if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)

@@ -1,4 +1,4 @@
-/* Evaluates constant parts with PostgreSQL's executor, and remembers the deferred ones' values. */
+/* Evaluates run-time constants with PostgreSQL's executor, and memoizes the deferred ones. */
 #include "postgres.h"
 
 #include "executor/executor.h"
@@ -54,7 +54,7 @@ static void run_evaluation(void *argument)
                                    : datumCopy(value, constant->constbyval, constant->constlen);
 }
 
-/* Raises its errors. */
+/* Unlike bind_constant, this does not catch the expression's errors. */
 static Const *evaluate_now(const Constants *constants, Expr *expression)
 {
     MemoryContext caller = MemoryContextSwitchTo(constants->memory);

@@ -1,6 +1,6 @@
 /*
- * A constraint holds for the rows that were live when it was added. An older snapshot may still see
- * others, so these say whether the query's own can rely on it.
+ * Whether a snapshot can rely on a NOT NULL constraint or a partition's bounds. A constraint holds
+ * for the rows that were live when it was added, and an older snapshot may still see others.
  */
 #ifndef EXECUTOR_CONSTRAINTS_H
 #define EXECUTOR_CONSTRAINTS_H

@@ -1,6 +1,10 @@
 /*
- * The device arm. With a pinned share it sends whatever pages it is given. Otherwise it claims only
- * what is resident already, since rows that must be sent are done sooner by the host.
+ * The device (GPU) arm: claims pages from the front of the table and submits them to the GPU
+ * service.
+ *
+ * With split_exec.device_share set, it sends whatever pages it is given. Otherwise it claims only
+ * segments that are already in GPU memory, since the host finishes rows sooner than they can be
+ * sent.
  */
 #include "postgres.h"
 
@@ -43,7 +47,7 @@ static void launch(SplitArm *arm, const ArmInput *input)
         offer_cached_segments(device);
 }
 
-/* Where the first `count` of some key_runs of pages end. */
+/* The page after the first `count` of the page ranges that end at `stops`. */
 static int64 stop_after(const DeviceArm *device, const List *stops, int64 count)
 {
     count = Min(count, list_length(stops));
@@ -73,7 +77,10 @@ static bool has_pages(DeviceArm *device)
     return true;
 }
 
-/* It may yet want more while it has pages left to claim and is busy with earlier ones. */
+/*
+ * True while unclaimed pages remain and the device has yet to report what is resident, or to finish
+ * its batches.
+ */
 static bool may_claim_more(const DeviceArm *device)
 {
     const DeviceJob *job = device->feed.pass->execution->device_job;

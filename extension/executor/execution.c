@@ -1,4 +1,6 @@
-/* An execution's threads and memory. Whatever ends it, the threads stop before anything is freed.
+/*
+ * An execution's resources: its team from the thread pool, its memory budget, and partitioning when
+ * the work outgrows that. However it ends, the threads stop before anything is freed.
  */
 #include "postgres.h"
 
@@ -18,10 +20,10 @@
 #include "settings.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
-#define PAGES_FOR_A_THREAD 16
-#define MAX_SLICE_BITS 12
+#define MIN_PAGES_PER_THREAD 16
+#define MAX_PARTITION_BITS 12
 /* A signal that comes just before a wait does not end it. */
-#define LONGEST_WAIT_SECONDS 0.02
+#define MAX_WAIT_SECONDS 0.02
 
 double clock_seconds(void)
 {
@@ -57,7 +59,7 @@ void workspaces_close(Execution *execution, WorkspaceUse from)
     }
 }
 
-/* Each has what those before it have left of the budget. */
+/* A workspace gets what those before it have left of the budget. NULL if that is too little. */
 Workspace *workspace_open(Execution *execution, WorkspaceUse use)
 {
     Workspace *workspace = &execution->workspaces[use];
@@ -97,19 +99,20 @@ JobResources job_resources(const Execution *execution, const Workspace *workspac
                           workspace->strings, split_settings.batch_rows};
 }
 
-unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, void *context),
-                   void *context, bool divisible)
+unsigned run_partitioned(Execution *execution,
+                         unsigned (*work)(Execution *, SpillPartition, void *context),
+                         void *context, bool divisible)
 {
-    for (Slice slice = {0}; slice.number < (int64)1 << slice.bits;) {
-        unsigned failure = work(execution, slice, context);
+    for (SpillPartition partition = {0}; partition.number < (int64)1 << partition.bits;) {
+        unsigned failure = work(execution, partition, context);
 
-        if (failure == FAILURE_MEMORY && divisible && slice.bits < MAX_SLICE_BITS)
-            slice = (Slice){slice.bits + 1, 2 * slice.number};
+        if (failure == FAILURE_MEMORY && divisible && partition.bits < MAX_PARTITION_BITS)
+            partition = (SpillPartition){partition.bits + 1, 2 * partition.number};
         else if (failure)
             return failure;
         else
-            slice.number++;
-        execution->report->spilled |= slice.bits > 0;
+            partition.number++;
+        execution->report->spilled |= partition.bits > 0;
     }
     return 0;
 }
@@ -117,7 +120,7 @@ unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, vo
 void wait_for_arms(int threads, int device, double seconds)
 {
     struct pollfd descriptors[] = {{threads, POLLIN}, {device, POLLIN}};
-    struct timespec timeout = {0, (long)(fmin(seconds, LONGEST_WAIT_SECONDS) * 1e9)};
+    struct timespec timeout = {0, (long)(fmin(seconds, MAX_WAIT_SECONDS) * 1e9)};
     static uint32 threads_event;
 
     CHECK_FOR_INTERRUPTS();
@@ -207,7 +210,7 @@ static int threads_wanted(const Sources *sources)
 
     for (int side = 0; side < list_length(sources->plan->sides); side++)
         pages = Max(pages, sources->sides[side].pages);
-    return (int)Min(most_threads(), 1 + pages / PAGES_FOR_A_THREAD);
+    return (int)Min(most_threads(), 1 + pages / MIN_PAGES_PER_THREAD);
 }
 
 static unsigned work(Execution *execution)

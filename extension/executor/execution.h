@@ -1,4 +1,9 @@
-/* One attempt to answer a split plan in the arms, and all that it holds. */
+/*
+ * An Execution is one attempt to answer a split plan in the arms (the GPU and the CPU threads),
+ * with its threads, memory and result. It builds the lookup tables (tables.c), runs passes over the
+ * table (pass.c) to aggregate (groups.c) or to sort (rows.c), and leaves records for result.c to
+ * decode.
+ */
 #ifndef EXECUTOR_EXECUTION_H
 #define EXECUTOR_EXECUTION_H
 
@@ -11,21 +16,22 @@
 #include "host/job.h"
 #include "planner/query.h"
 
-/* Memory for records, with the strings that they name. Dropping it whole undoes a failed pass. */
+/* An arena for records and the string pool that they refer to. Dropping it undoes a failed pass. */
 typedef struct Workspace {
     Memory *memory;
     StringPool *strings;
     MemoryContext datums; /* that records point to */
 } Workspace;
 
+/* Workspaces form a stack, in this order, and share one memory budget. */
 typedef enum WorkspaceUse {
     WORK_TABLES, /* build sides and ranks, and the text that they share */
     WORK_RESULT,
-    WORK_PAIRS, /* a DISTINCT aggregate's */
+    WORK_PAIRS, /* a DISTINCT aggregate's pairs of group key and value */
     WORKSPACE_COUNT
 } WorkspaceUse;
 
-/* Records, or the addresses of records in their last word, and a place among them. */
+/* An iterator over records. If `indirect`, each one's last word points to the record to return. */
 typedef struct RecordCursor {
     Records records;
     bool indirect;
@@ -54,14 +60,14 @@ typedef struct Execution {
     Memory *scratch;
     Workspace workspaces[WORKSPACE_COUNT];
     Records builds[MAX_SIDES];
-    bool prepared; /* the tables that programs carry are made */
+    bool prepared; /* prepare_tables has run */
 
     /* The answer is in `store` if there is one; otherwise in the result workspace. */
     RecordCursor cursor;
     Tuplestorestate *store;
 } Execution;
 
-/* execution.c. Like most functions here, this returns faults and failures, or 0. */
+/* execution.c. An `unsigned` result in this file is a mask of FAULT_ and FAILURE_ bits, or 0. */
 unsigned execution_run(Execution *execution);
 Workspace *workspace_open(Execution *execution, WorkspaceUse use); /* closes those from `use` on */
 void workspaces_close(Execution *execution, WorkspaceUse from);
@@ -69,33 +75,42 @@ JobResources job_resources(const Execution *execution, const Workspace *workspac
 double clock_seconds(void);
 __attribute__((noreturn)) void raise_out_of_memory(void);
 
-/* Either descriptor may be -1. It may return early, and checks for interrupts. */
+/*
+ * Polls the team's and the device's descriptors, either of which may be -1. It may return early,
+ * and checks for interrupts.
+ */
 void wait_for_arms(int threads, int device, double seconds);
 
-/* Replaces the numbers of interned text by those that `strings` gives it. False for want of memory.
+/*
+ * Re-encodes the records' text from another dictionary, `from`, into the pool `strings`. False if
+ * memory runs out.
  */
 bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
                       const void *from, StringPool *strings);
 
-/* One of 2^bits equal parts of some range. */
-typedef struct Slice {
+/* One of 2^bits equal parts of the input: a hash partition of the keys, or a range of pages. */
+typedef struct SpillPartition {
     int bits;
     int64 number;
-} Slice;
+} SpillPartition;
 
-/* Does the work for the whole range or, as far as memory requires, for ever smaller parts of it. */
-unsigned in_slices(Execution *execution, unsigned (*work)(Execution *, Slice, void *context),
-                   void *context, bool divisible);
+/*
+ * Runs `work` on the whole input. If `divisible`, each time that runs out of memory the partitions
+ * still to be done are halved.
+ */
+unsigned run_partitioned(Execution *execution,
+                         unsigned (*work)(Execution *, SpillPartition, void *context),
+                         void *context, bool divisible);
 
 /* tables.c */
 unsigned prepare_tables(Execution *execution);
-Pass finish_pass(Execution *execution, const Builder *builder); /* with its tables in place */
+Pass finish_pass(Execution *execution, const Builder *builder); /* builder_finish, plus tables */
 
-/* pass.c */
+/* pass.c. A Partial is a pass's result: its records, or a failure. */
 ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *workspace);
 Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace);
-Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
-                            const Workspace *workspace, Slice pages);
+Partial scan_page_range(Execution *execution, const Builder *builder, const Workspace *workspace,
+                        SpillPartition pages);
 Partial scan_records(Execution *execution, const Builder *builder, const Workspace *workspace,
                      const Records *records);
 Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
@@ -104,7 +119,7 @@ Partial combine_two(Execution *execution, const Program *program, Memory *memory
 /* groups.c */
 unsigned answer_groups(Execution *execution);
 
-/* percentiles.c: gives the set's part of the groups' records. */
+/* percentiles.c: computes the set's part of each group's record. */
 Partial find_percentiles(Execution *execution, const PercentileSet *set, const Builder *main,
                          const Records *groups);
 
@@ -116,6 +131,7 @@ const int64 *cursor_next(RecordCursor *cursor);
 RecordReader record_reader(const Execution *execution);
 void read_record(const Execution *execution, const int64 *record, Datum *values, bool *nulls);
 Tuplestorestate *result_store(Execution *execution);
+/* Decodes each remaining record and calls `put`. The values last only for that call. */
 void drain_cursor(Execution *execution,
                   void (*put)(const int64 *record, Datum *values, bool *nulls, void *context),
                   void *context);

@@ -1,13 +1,17 @@
-/* The backend pins pages and decides visibility; the team decodes and computes. */
+/*
+ * The morsel-driven scan. The backend pins a morsel's pages and checks visibility; a thread of the
+ * team decodes it and, for the host arm, runs the program on it. Columns that need PostgreSQL, to
+ * detoast or to compute them, send the morsel back to the backend in between (feed_resume).
+ */
 #include "postgres.h"
 
 #include "executor/arms.h"
 
 /* Enough that no thread runs dry while the backend works on a morsel itself. */
-#define MORSELS_FOR_A_THREAD 2
+#define MORSELS_PER_THREAD 2
 #define SPARE_MORSELS 4
-/* A morsel may come in as many steps as it has rows. */
-#define STEP_BITS 20
+/* The low bits of `order`, which number a morsel's installments: at worst one for each row. */
+#define INSTALLMENT_BITS 20
 
 typedef struct MorselTask {
     Task task;
@@ -29,7 +33,7 @@ void feed_start(Feed *feed, PassContext *pass, HostJob *job)
 bool feed_has_room(const Feed *feed)
 {
     return feed->morsel_count <
-           MORSELS_FOR_A_THREAD * team_size(feed->pass->execution->team) + SPARE_MORSELS;
+           MORSELS_PER_THREAD * team_size(feed->pass->execution->team) + SPARE_MORSELS;
 }
 
 bool feed_is_empty(const Feed *feed)
@@ -98,7 +102,7 @@ static MorselTask *earliest(const Feed *feed)
     return dlist_container(MorselTask, link, feed->morsels.head.next);
 }
 
-/* The earliest morsel may always go on, so that some morsel frees its text. */
+/* The earliest morsel may go on even when text memory is full, so that some of it gets freed. */
 bool feed_resume(Feed *feed)
 {
     dlist_iter each;
@@ -128,7 +132,7 @@ void feed_read(Feed *feed)
     *task = (MorselTask){.task = {run_morsel, retire_morsel}, .feed = feed};
     task->morsel =
         page_scan_read(feed->pass->execution->scan, feed->unread.start, feed->unread.stop);
-    task->order = task->morsel->first_page << STEP_BITS;
+    task->order = task->morsel->first_page << INSTALLMENT_BITS;
     feed->unread.start = task->morsel->stop_page;
     feed->morsel_count++;
     dlist_push_tail(&feed->morsels, &task->link);

@@ -1,6 +1,10 @@
 /*
- * Answers totals and groups. Groups that outgrow the budget are done a slice of their keys' hashes
- * at a time, and so are the values of a DISTINCT aggregate.
+ * Runs aggregation, with or without GROUP BY.
+ *
+ * Groups that outgrow the memory budget are hash-partitioned: the table is scanned again for each
+ * partition, and the results collect in a tuplestore. A DISTINCT aggregate's values are partitioned
+ * in the same way. DISTINCT aggregates and percentiles take passes of their own, whose records are
+ * joined on the group key by merging them as partials.
  */
 #include "postgres.h"
 
@@ -10,14 +14,15 @@
 /* For fewer groups, making every one a tuple costs less than a program to drop some. */
 #define GROUPS_WORTH_FILTERING 256
 
-static const Builder *restrict_to_slice(const Builder *builder, int key_words, Slice slice)
+static const Builder *restrict_to_partition(const Builder *builder, int key_words,
+                                            SpillPartition partition)
 {
-    if (slice.bits == 0)
+    if (partition.bits == 0)
         return builder;
 
     Builder *restricted = builder_clone(builder);
-    uint64 width = (uint64)1 << (64 - slice.bits);
-    int64 low = (int64)((uint64)INT64_MIN + width * slice.number);
+    uint64 width = (uint64)1 << (64 - partition.bits);
+    int64 low = (int64)((uint64)INT64_MIN + width * partition.number);
 
     add_stage(restricted, (Stage){.kind = STAGE_RANGE,
                                   .value = emit_key_hash(restricted, key_words),
@@ -48,6 +53,7 @@ static RecordRun widen(const Sink *joined, const Records *part, int base, Memory
     return (RecordRun){words, count, words};
 }
 
+/* The groups so far, while the parts from several passes are joined. */
 typedef struct Joining {
     Program *program;
     Partial groups;
@@ -81,14 +87,14 @@ static Value pooled_string(const void *pool, int64 number)
     return string_pool_at(pool, number);
 }
 
-/* As a failure: the groups, not a distinct set's values, are too many for their slice. */
+/* Out of memory for groups, not DISTINCT values: it is the groups' partition that must shrink. */
 #define FAILURE_GROUP_MEMORY (FAILURE_UNSORTED << 1)
 
-static unsigned total_distinct_values(Execution *execution, Slice slice, void *context)
+static unsigned total_distinct_values(Execution *execution, SpillPartition partition, void *context)
 {
     Joining *joining = context;
     const Builder *pairs =
-        restrict_to_slice(joining->pairs, joining->pairs->program.sink.key_words, slice);
+        restrict_to_partition(joining->pairs, joining->pairs->program.sink.key_words, partition);
     const Workspace *workspace = workspace_open(execution, WORK_PAIRS);
     const Workspace *result = &execution->workspaces[WORK_RESULT];
     Partial found =
@@ -116,7 +122,8 @@ static unsigned total_distinct_values(Execution *execution, Slice slice, void *c
     return failure == FAILURE_MEMORY ? FAILURE_GROUP_MEMORY : failure;
 }
 
-static Partial find_groups_in_parts(Execution *execution, const Builder *main, Slice slice)
+static Partial find_groups_in_parts(Execution *execution, const Builder *main,
+                                    SpillPartition partition)
 {
     const SplitQuery *query = execution->query;
     const Workspace *workspace = &execution->workspaces[WORK_RESULT];
@@ -149,9 +156,9 @@ static Partial find_groups_in_parts(Execution *execution, const Builder *main, S
     }
     foreach (cell, query->distinct_sets) {
         joining.set = lfirst(cell);
-        joining.pairs = restrict_to_slice(joining.set->pairs, sink->key_words, slice);
+        joining.pairs = restrict_to_partition(joining.set->pairs, sink->key_words, partition);
         if (!failure)
-            failure = in_slices(execution, total_distinct_values, &joining, true);
+            failure = run_partitioned(execution, total_distinct_values, &joining, true);
     }
     joining.groups.failure = failure == FAILURE_GROUP_MEMORY ? FAILURE_MEMORY : failure;
     return joining.groups;
@@ -192,31 +199,32 @@ static RecordCursor wanted_groups(Execution *execution, const Records *groups)
     return (RecordCursor){*groups};
 }
 
-static unsigned answer_slice(Execution *execution, Slice slice, void *context)
+static unsigned answer_partition(Execution *execution, SpillPartition partition, void *context)
 {
     const SplitQuery *query = execution->query;
     const Builder *main =
-        restrict_to_slice(query->main, query->main->program.sink.key_words, slice);
+        restrict_to_partition(query->main, query->main->program.sink.key_words, partition);
     const Workspace *workspace = workspace_open(execution, WORK_RESULT);
 
     if (!workspace)
         return FAILURE_MEMORY;
 
-    Partial groups = query->joined == query->main ? scan_side(execution, main, workspace)
-                                                  : find_groups_in_parts(execution, main, slice);
+    Partial groups = query->joined == query->main
+                         ? scan_side(execution, main, workspace)
+                         : find_groups_in_parts(execution, main, partition);
 
     if (groups.failure)
         return groups.failure;
     if (!results_fit(query, &groups.records))
         return FAULT_ERROR;
     execution->cursor = wanted_groups(execution, &groups.records);
-    if (slice.bits > 0)
+    if (partition.bits > 0)
         store_cursor(execution);
     return 0;
 }
 
 unsigned answer_groups(Execution *execution)
 {
-    return in_slices(execution, answer_slice, NULL,
-                     execution->query->main->program.sink.key_words > 0);
+    return run_partitioned(execution, answer_partition, NULL,
+                           execution->query->main->program.sink.key_words > 0);
 }

@@ -1,6 +1,7 @@
 /*
- * Remembers, in each backend, the statements whose first attempt keeps failing. Such a statement
- * starts with what it needed last time, and tries afresh at ever longer intervals.
+ * Exponential backoff for statements whose first attempt keeps failing, in a direct-mapped table in
+ * each backend. Such a statement starts in the retry mode that it needed last time, and tries
+ * afresh at doubling intervals.
  */
 #include "postgres.h"
 

@@ -1,4 +1,6 @@
-/* The host arm: claims a cache segment at a time, and works on one itself when all are handed out.
+/*
+ * The host (CPU) arm: claims pages a cache segment at a time and hands them to the team as morsels.
+ * When the feed is full or no pages are left, the backend's thread runs morsels too.
  */
 #include "postgres.h"
 

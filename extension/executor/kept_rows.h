@@ -1,6 +1,7 @@
 /*
- * A child plan runs once for each scan of the node. Its rows are kept in a tuplestore, from which
- * every attempt in the arms and the rerun read them.
+ * Materialized child plans. A child runs once for each scan of the node, and its rows are kept in a
+ * tuplestore. Every attempt in the arms reads them from there, and so does the stock fallback plan
+ * (the rerun).
  */
 #ifndef EXECUTOR_KEPT_ROWS_H
 #define EXECUTOR_KEPT_ROWS_H
@@ -16,14 +17,16 @@ const CustomScanMethods *kept_rows_install(void);
 KeptRows *kept_rows_begin(PlanState *child);
 void kept_rows_end(KeptRows *rows);
 
-/* Runs the child to its end, unless it has been. */
+/* Runs the child to its end, if it is not there yet. */
 void kept_rows_fill(KeptRows *rows);
 
-/* The arms' place among the rows. A row lasts until the next call; NULL follows the last. */
+/* Iterates over the rows for the arms. A row lasts until the next call; NULL follows the last. */
 void kept_rows_rewind(KeptRows *rows);
 TupleTableSlot *kept_rows_next(KeptRows *rows);
 
-/* Gives each of a newly started rerun's scans its rows, from a list with one entry a child. */
+/*
+ * Connects a newly started rerun's scans to their rows. `children` has a KeptRows for each child.
+ */
 void kept_rows_connect(PlanState *rerun, List *children);
 
 /* Drops the rows if the child's parameters have changed. `rerun` may be NULL. */

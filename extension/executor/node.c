@@ -1,4 +1,8 @@
-/* The node blocks: it has its whole answer, from the arms or the rerun, before its first tuple. */
+/*
+ * The SplitExec custom scan's callbacks. It is a blocking operator: the arms have their whole
+ * answer, or have given way to the stock plan (the rerun), before its first tuple. HAVING and the
+ * projection are applied here to the rows of either.
+ */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -47,7 +51,10 @@ static bool calls_forbidden_function(Node *node, void *context)
                     expression_tree_walker(node, calls_forbidden_function, context));
 }
 
-/* Stock nodes check these as they start. If one fails, starting them gives the very same error. */
+/*
+ * Makes the checks that stock nodes make as they start. If one fails, the caller starts the rerun,
+ * which raises the very same error.
+ */
 static bool may_start(const SplitScan *scan)
 {
     ListCell *cell;

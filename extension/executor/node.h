@@ -1,4 +1,4 @@
-/* The custom scan node. */
+/* The state of the SplitExec custom scan node. */
 #ifndef EXECUTOR_NODE_H
 #define EXECUTOR_NODE_H
 
@@ -13,7 +13,7 @@ typedef struct SplitScan {
     int flags;
     Identity starter; /* who started the executor */
     List *children;   /* the KeptRows of the plans that feed sides */
-    PlanState *rerun; /* made on first use */
+    PlanState *rerun; /* the stock fallback plan, started on first use */
     Sources *sources;
     TupleDesc outputs;
     TupleTableSlot *stored_row;
@@ -27,23 +27,26 @@ typedef struct SplitScan {
     int64 rerun_rows_wanted; /* counts down; negative for all */
     Execution *execution;
     Report report;
-    char last_rerun[REPORT_TEXT_SIZE]; /* of any loop */
+    char last_rerun[REPORT_TEXT_SIZE]; /* why the latest rerun happened, over all rescans */
 } SplitScan;
 
 const CustomScanMethods *executor_install(void);
 
-/* attempts.c: false if the stock plan must answer. */
+/* attempts.c: computes the node's whole result. False if the stock plan must do that instead. */
 bool answer_in_arms(SplitScan *scan);
 void discard_answer(SplitScan *scan);
 
-/* history.c: what a statement that keeps needing them starts with. */
+/* history.c: how an attempt differs from the plain first one. */
 typedef struct RetryMode {
-    bool wide;
-    bool keyed;
-    bool stock;
+    bool wide;  /* 128-bit numerics, and float sums over every exponent */
+    bool keyed; /* hash aggregation, although the heap was expected to be sorted */
+    bool stock; /* skip the arms and run the stock plan */
 } RetryMode;
 
 uint64 history_key(const PlanState *node);
+/*
+ * True, with the mode to start in, if the statement is to skip its plain first attempt this time.
+ */
 bool history_recall(uint64 key, RetryMode *retry);
 void history_note(uint64 key, RetryMode needed);
 

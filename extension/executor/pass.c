@@ -1,4 +1,7 @@
-/* A pass runs one program: over a side's pages through execute_split, or over records. */
+/*
+ * A pass runs one program to its end: over a side's pages, divided between the arms by
+ * execute_split, or over an earlier pass's records, on the CPU threads alone.
+ */
 #include "postgres.h"
 
 #include <math.h>
@@ -7,9 +10,8 @@
 #include "host/combine.h"
 #include "settings.h"
 
-#define RECORDS_IN_A_TASK 16384
-/* The backend's text may take one such part of what is left of the budget, and its memos another.
- */
+#define RECORDS_PER_TASK 16384
+/* The backend's text, and its memoized results, may each take a quarter of the budget left. */
 #define BACKEND_SHARES_OF_BUDGET 4
 
 Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
@@ -43,7 +45,7 @@ static double now(void *context)
     return clock_seconds();
 }
 
-static void wait_for_news(void *context, double seconds)
+static void wait_for_progress(void *context, double seconds)
 {
     const PassContext *pass = context;
     const DeviceJob *job = pass->execution->device_job;
@@ -58,11 +60,11 @@ static void await_tasks(PassContext *pass)
 {
     while (pass->tasks) {
         if (!team_retire(pass->execution->team) && !team_help(pass->execution->team))
-            wait_for_news(pass, INFINITY);
+            wait_for_progress(pass, INFINITY);
     }
 }
 
-/* Left to itself, the device works only on what it can keep. */
+/* Unless its share is set, the device works only on cached segments, which it can keep. */
 static bool device_is_wanted(Execution *execution, const Builder *builder, RowSource pages)
 {
     double share = split_settings.device_share;
@@ -129,7 +131,7 @@ static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pag
                             .host = &host->arm,
                             .takeover = &takeover->arm,
                             .build_rows = &tables,
-                            .environment = {now, wait_for_news, pass}};
+                            .environment = {now, wait_for_progress, pass}};
     SplitExecution split;
     SplitError error;
 
@@ -191,10 +193,10 @@ ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *wo
                        .parameters = execution->parameters};
 }
 
-Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
-                            const Workspace *workspace, Slice pages)
+Partial scan_page_range(Execution *execution, const Builder *builder, const Workspace *workspace,
+                        SpillPartition pages)
 {
-    /* A builder that had no room for a further pass's steps has made a refusal. */
+    /* Adding this pass's own steps may have overflowed the program, which is a refusal. */
     if (builder->compilation->refusal)
         return (Partial){.failure = FAULT_UNFIT};
 
@@ -233,7 +235,7 @@ Partial scan_slice_of_pages(Execution *execution, const Builder *builder,
 
 Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace)
 {
-    return scan_slice_of_pages(execution, builder, workspace, (Slice){0});
+    return scan_page_range(execution, builder, workspace, (SpillPartition){0});
 }
 
 typedef struct RecordTasks {
@@ -252,8 +254,8 @@ static void run_records(void *context, size_t index, int thread)
 Partial scan_records(Execution *execution, const Builder *builder, const Workspace *workspace,
                      const Records *records)
 {
-    size_t most = records->run_count + records_count(records) / RECORDS_IN_A_TASK;
-    RecordTasks *tasks = palloc(sizeof *tasks + most * sizeof(RecordRun));
+    size_t max_tasks = records->run_count + records_count(records) / RECORDS_PER_TASK;
+    RecordTasks *tasks = palloc(sizeof *tasks + max_tasks * sizeof(RecordRun));
     Program *program = finish_pass(execution, builder).program;
     size_t count = 0;
 
@@ -262,9 +264,9 @@ Partial scan_records(Execution *execution, const Builder *builder, const Workspa
     if (!tasks->job)
         return (Partial){.failure = FAILURE_MEMORY};
     for (const RecordRun *run = records->runs; run < records->runs + records->run_count; run++) {
-        for (size_t done = 0; done < run->count; done += RECORDS_IN_A_TASK)
+        for (size_t done = 0; done < run->count; done += RECORDS_PER_TASK)
             tasks->runs[count++] = (RecordRun){run_record(*run, done, records->width),
-                                               Min(run->count - done, RECORDS_IN_A_TASK)};
+                                               Min(run->count - done, RECORDS_PER_TASK)};
     }
     team_for_each(execution->team, count, run_records, tasks);
 

@@ -1,8 +1,13 @@
 /*
- * Finds percentiles by counting. A histogram of each group shows which buckets hold the wanted
- * ranks, a last pass counts the values in those, and the other buckets stand in by their counts.
+ * Exact percentiles by histogram-based selection, without holding all the values:
  *
- * Every record here is a group's key, an order word, maybe more, and last a count.
+ *   1. A pass builds each group's equi-width histogram, to find the buckets of the wanted ranks.
+ *   2. While those hold too many rows, further passes zoom in on them.
+ *   3. A last pass counts each value in them. Every other bucket is one record with its count.
+ *   4. The records are sorted, and each rank is found by binary search in the running counts.
+ *
+ * With few rows or a narrow range of values, steps 1 and 2 are skipped. Every record here is a
+ * group's key, a bucket or a value's normalized key and payload, and last a count.
  */
 #include "postgres.h"
 
@@ -15,10 +20,9 @@
 #define BUCKET_BITS 12
 #define BUCKETS (1 << BUCKET_BITS)
 /* A histogram must have fewer records than rows by far, or it saves nothing. */
-#define MIN_ROWS_IN_A_BUCKET 4
-/* Narrowing to the wanted buckets repays another pass if they hold more than this part of the rows.
- */
-#define CROWDED_PART 0.125
+#define MIN_ROWS_PER_BUCKET 4
+/* Zooming in repays another pass if the wanted buckets hold more than this share of the rows. */
+#define ZOOM_THRESHOLD 0.125
 
 /* Buckets from `low` to `high`, with one more at each end for the rest. */
 typedef struct Histogram {
@@ -79,7 +83,7 @@ static const int64 *record_at_rank(const CountedGroup *group, int64 rank)
     return group->records + low * group->width;
 }
 
-/* False for want of memory. */
+/* Sorts the records, and sets `group` up for next_group. False if memory runs out. */
 static bool first_group(Execution *execution, Records *records, int key_words, CountedGroup *group)
 {
     Memory *memory = execution->workspaces[WORK_RESULT].memory;
@@ -96,7 +100,7 @@ static bool first_group(Execution *execution, Records *records, int key_words, C
     return group->rows_through != NULL;
 }
 
-/* The main program, for the rows that have a value. */
+/* A copy of the main program that drops the rows whose value is NULL. */
 static Builder *create_counter(const Builder *main, const PercentileSet *set)
 {
     Builder *counter = builder_clone(main);
@@ -209,7 +213,7 @@ static unsigned find_buckets(Execution *execution, const PercentileSet *set, con
     unsigned failure = take_histogram(execution, set, main, histogram, true);
 
     while (!failure && histogram->shift > BUCKET_BITS &&
-           (double)histogram->wanted_rows > CROWDED_PART * (double)rows &&
+           (double)histogram->wanted_rows > ZOOM_THRESHOLD * (double)rows &&
            histogram->last_wanted - histogram->first_wanted < BUCKETS / 4) {
         histogram->high = bucket_end(histogram, histogram->last_wanted);
         histogram->low = bucket_start(histogram, histogram->first_wanted);
@@ -267,13 +271,13 @@ static Datum value_at_rank(int64 rank, void *context)
 }
 
 static Partial make_results(Execution *execution, const PercentileSet *set, Records *values,
-                            const Carried *value, size_t most_groups)
+                            const Carried *value, size_t max_groups)
 {
     const Workspace *workspace = &execution->workspaces[WORK_RESULT];
     int key_words = execution->query->main->program.sink.key_words;
     Partial part = {.records.width = key_words + list_length(set->aggregates)};
     int64 *words =
-        memory_alloc(workspace->memory, (most_groups * part.records.width + 1) * sizeof(int64));
+        memory_alloc(workspace->memory, (max_groups * part.records.width + 1) * sizeof(int64));
     RecordRun run = {words, 0, words};
     RecordReader reader = record_reader(execution);
     CountedGroup group;
@@ -318,12 +322,12 @@ Partial find_percentiles(Execution *execution, const PercentileSet *set, const B
     histogram->high = INT64_MIN;
     for (const int64 *record; (record = cursor_next(&cursor));) {
         rows += record[set->count];
-        histogram->low = Min(histogram->low, record[set->least]);
-        histogram->high = Max(histogram->high, record[set->most]);
+        histogram->low = Min(histogram->low, record[set->min]);
+        histogram->high = Max(histogram->high, record[set->max]);
     }
 
     Builder *counter = create_counter(main, set);
-    bool narrows = rows >= (int64)Max(group_count, 1) * BUCKETS * MIN_ROWS_IN_A_BUCKET &&
+    bool narrows = rows >= (int64)Max(group_count, 1) * BUCKETS * MIN_ROWS_PER_BUCKET &&
                    (uint64)histogram->high - (uint64)histogram->low >= BUCKETS;
     unsigned failure = narrows ? find_buckets(execution, set, main, histogram, rows) : 0;
 

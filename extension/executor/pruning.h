@@ -1,4 +1,4 @@
-/* Run-time pruning: partitions that the filters rule out once their parameters have values. */
+/* Run-time partition pruning: skips what the filters rule out once parameters have values. */
 #ifndef EXECUTOR_PRUNING_H
 #define EXECUTOR_PRUNING_H
 

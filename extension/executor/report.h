@@ -37,6 +37,7 @@ typedef struct Report {
     char rerun[REPORT_TEXT_SIZE];
 } Report;
 
+/* Notes that `what` was run again because of `why`. Only the first note for each cause is kept. */
 void report_rerun(Report *report, RerunCause cause, const char *what, const char *why);
 
 /* stats.c */

@@ -1,4 +1,4 @@
-/* Turns records into the node's tuples: one at a time, or all into a store. */
+/* Decodes result records into the node's tuples: one at a time, or all into a tuplestore. */
 #include "postgres.h"
 
 #include "miscadmin.h"

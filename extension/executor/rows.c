@@ -1,6 +1,6 @@
 /*
- * Answers top-k and sorted runs. Rows that outgrow the budget are sorted a slice of the pages at a
- * time, and the runs are merged from a temporary file.
+ * Runs top-k and full sorts. Rows that outgrow the memory budget get an external merge sort: each
+ * range of pages is sorted into a run on a logical tape, and a binary heap merges the runs.
  */
 #include "postgres.h"
 
@@ -13,7 +13,7 @@
 #include "compat.h"
 #include "executor/execution.h"
 
-/* Each of a run's rows is its key words, then a minimal tuple. */
+/* On tape, each row is its normalized key, then a minimal tuple. */
 typedef struct SpilledRun {
     LogicalTape *tape;
     int64 rows;
@@ -39,7 +39,7 @@ static void write_row(const int64 *record, Datum *values, bool *nulls, void *con
     pfree(tuple);
 }
 
-static unsigned sort_slice(Execution *execution, Slice pages, void *context)
+static unsigned sort_page_range(Execution *execution, SpillPartition pages, void *context)
 {
     Spill *spill = context;
     const Workspace *workspace = workspace_open(execution, WORK_RESULT);
@@ -47,7 +47,7 @@ static unsigned sort_slice(Execution *execution, Slice pages, void *context)
     if (!workspace)
         return FAILURE_MEMORY;
 
-    Partial sorted = scan_slice_of_pages(execution, execution->query->main, workspace, pages);
+    Partial sorted = scan_page_range(execution, execution->query->main, workspace, pages);
 
     if (sorted.failure)
         return sorted.failure;
@@ -94,7 +94,7 @@ static MinimalTuple read_tuple(const SpilledRun *run)
     return tuple;
 }
 
-/* The heap gives its greatest first. Keys end in the rows' positions, so none are equal. */
+/* Reversed, since binaryheap is a max-heap. Keys end in the rows' positions, so none are equal. */
 static int compare_runs(Datum left, Datum right, void *spill)
 {
     return record_compare(((SpilledRun *)DatumGetPointer(right))->key,
@@ -129,8 +129,8 @@ unsigned answer_rows(Execution *execution)
 {
     Spill spill = {execution, .key_words = execution->query->main->program.sink.key_words};
     /* A right join's unmatched rows are known only for the whole table. */
-    unsigned failure =
-        in_slices(execution, sort_slice, &spill, !has_right_join(execution->sources->plan));
+    unsigned failure = run_partitioned(execution, sort_page_range, &spill,
+                                       !has_right_join(execution->sources->plan));
 
     if (!spill.tapes)
         return failure;

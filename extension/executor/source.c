@@ -77,14 +77,14 @@ void sources_measure(Sources *sources, const SplitPlan *bound)
     sources->fetched_member = NULL;
     for (int number = 0; number < list_length(bound->sides); number++) {
         List *filters = plan_side(bound, number)->filters;
-        bool is_news = !equal(filters, plan_side(sources->plan, number)->filters);
+        bool has_new_values = !equal(filters, plan_side(sources->plan, number)->filters);
         Source *source = &sources->sides[number];
 
         source->pages = 0;
         source->counted_pages = -1;
         for (int i = 0; i < source->member_count; i++) {
             ScanMember *member = &source->members[i];
-            bool pruned = is_news && member_is_pruned(sources, member, filters);
+            bool pruned = has_new_values && member_is_pruned(sources, member, filters);
 
             /* The lock comes first, or a row added on a new page in between would escape both. */
             if (!pruned)

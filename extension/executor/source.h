@@ -1,4 +1,7 @@
-/* Where each side's rows come from: heaps, or a child plan. */
+/*
+ * The row sources of the probe side and the build sides: heap tables, or a child plan. A source's
+ * "members" are its heaps, several if it is partitioned or inherited from.
+ */
 #ifndef EXECUTOR_SOURCE_H
 #define EXECUTOR_SOURCE_H
 
@@ -9,7 +12,7 @@
 #include "split/row_source.h"
 #include "storage/scan.h"
 
-/* What the statistics are to show of a heap. */
+/* What the cumulative statistics (pg_stat_user_tables) are to show of one heap's scan. */
 typedef struct MemberCount {
     bool is_pruned;
     int64 rows;
@@ -42,23 +45,22 @@ typedef struct Sources {
 Sources *sources_open(const SplitPlan *plan, List *children, Snapshot snapshot);
 void sources_close(Sources *sources);
 
-/* Sizes and predicate-locks the heaps. Those that the bound plan's filters rule out get no pages.
- */
+/* Sizes and predicate-locks the heaps. Those that `bound`'s filters prune get no pages. */
 void sources_measure(Sources *sources, const SplitPlan *bound);
 
 /* Notes the rows that a scan of these pages gave, unless an earlier pass has had them. */
 void source_count_rows(Source *source, const PageScan *scan, RowSource pages);
 
-/* Tells the statistics of one sequential scan of each heap, however many passes there were. */
+/* Counts one sequential scan of each heap in the statistics, however many passes there were. */
 void sources_report_scans(const Sources *sources);
 
-/* Like a stock join, the node reads no build side for a table that has no rows. */
+/* False if the probe side is empty and no join is a right join. Stock reads no build side then. */
 bool sources_need_build_sides(const Sources *sources);
 
 /* Runs the child plans, which may be split plans themselves, before the node takes any thread. */
 void sources_run_children(Sources *sources);
 
-/* A RecordReader's fetch; the context is the Sources. */
+/* Late materialization: fetches a column by row position. The context is the Sources. */
 NullableDatum sources_fetch(void *context, int64 position, int input);
 
 #endif

@@ -1,4 +1,4 @@
-/* The cluster's totals of what executions report. */
+/* Cluster-wide statistics: atomic counters in shared memory that total the executions' reports. */
 #include "postgres.h"
 
 #include "funcapi.h"

@@ -1,4 +1,7 @@
-/* Makes the tables that programs carry: text lists, build sides and ranks. */
+/*
+ * Builds the lookup tables that programs carry, before the main pass: the build phase of hash joins
+ * (hash tables and payload columns), string dictionaries, and the collation ranks of strings.
+ */
 #include "postgres.h"
 
 #include "executor/executor.h"
@@ -215,7 +218,7 @@ static unsigned make_row_set(Execution *execution, TableSource *source)
     return 0;
 }
 
-/* Its rows are those of the side's first reading, in the same order. */
+/* Scans a build side again. The rows must be those of its first scan, in the same order. */
 static unsigned read_late(Execution *execution, LateBuild *late)
 {
     if (late->is_read)

@@ -1,6 +1,7 @@
 /*
- * Keeps the working extra threads of all backends within split_exec.max_threads, and the idle ones
- * too: each of those lets its backend keep memory.
+ * Admission control for worker threads, by counters in shared memory. It keeps the working threads
+ * of all backends within split_exec.max_threads, and the idle ones too: each of those lets its
+ * backend keep memory.
  */
 #include "postgres.h"
 
@@ -12,7 +13,7 @@
 #include "settings.h"
 #include "shared_state.h"
 
-/* C's atomics, because threads count themselves out. */
+/* C11 atomics rather than PostgreSQL's, because exiting threads decrement `alive` themselves. */
 typedef struct ThreadCounts {
     atomic_int reserved;
     atomic_int alive;
@@ -33,37 +34,37 @@ void threads_install(void)
     shared_state_request(&shared);
 }
 
-static int most_threads(void)
+static int cluster_thread_limit(void)
 {
     return split_settings.max_threads ? split_settings.max_threads : usable_cores();
 }
 
-static void leave_count(int code, Datum argument)
+static void unregister_thread_count(int code, Datum argument)
 {
     thread_pool_count_in(NULL);
 }
 
-static void join_count(ThreadCounts *counts)
+static void register_thread_count(ThreadCounts *counts)
 {
-    static bool joined;
+    static bool registered;
 
-    if (joined)
+    if (registered)
         return;
-    on_shmem_exit(leave_count, 0);
+    on_shmem_exit(unregister_thread_count, 0);
     thread_pool_count_in(&counts->alive);
-    joined = true;
+    registered = true;
 }
 
 int threads_reserve(int wanted)
 {
     ThreadCounts *counts = shared.address;
-    int most = most_threads();
+    int max = cluster_thread_limit();
     int used = counts->reserved;
     int granted;
 
-    join_count(counts);
+    register_thread_count(counts);
     do {
-        granted = Min(wanted, most - used);
+        granted = Min(wanted, max - used);
     } while (granted > 0 &&
              !atomic_compare_exchange_weak(&counts->reserved, &used, used + granted));
     return Max(granted, 0);
@@ -80,6 +81,6 @@ void threads_limit_idle(void)
 {
     ThreadCounts *counts = shared.address;
 
-    if (counts->alive > most_threads())
+    if (counts->alive > cluster_thread_limit())
         thread_pool_dismiss();
 }
