@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -270,6 +272,7 @@ bool choose_sides(Candidate *candidate)
         return refuse_candidate(candidate, why_no_chain(candidate));
     candidate->stock_join = find_stock_join(candidate);
     add_sides(candidate, chain);
+    assert(list_length(candidate->draft->sides) <= MAX_SIDES);
     candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
     candidate->eligibility->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
     return true;

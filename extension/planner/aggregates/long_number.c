@@ -1,6 +1,7 @@
 /* Multiple-precision integers with deferred carries: only what rounding exact float sums needs. */
 #include "postgres.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "planner/aggregates/long_number.h"
@@ -18,6 +19,7 @@ void long_number_add(LongNumber *number, int digit, Wide amount)
 {
     if (amount == 0)
         return;
+    assert(digit >= 0 && digit < LONG_NUMBER_DIGITS);
     if (number->start == number->stop)
         number->start = number->stop = digit;
     while (number->start > digit)

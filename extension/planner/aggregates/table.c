@@ -1,6 +1,8 @@
 /* The table of supported aggregates, and what they share: look-up, FILTER and NULL inputs. */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
@@ -143,6 +145,7 @@ Aggregate *aggregate_create(Builder *builder, const Aggref *call)
     aggregate->call = call;
     aggregate->wide = builder->compilation->wide;
     aggregate->input_count = list_length(call->aggargtypes) - list_length(call->aggdirectargs);
+    assert(aggregate->definition && aggregate->input_count <= MAX_AGGREGATE_ARGUMENTS);
     if (call->aggfilter) {
         passes = compile_expression(builder, call->aggfilter).step;
         push_guard(builder, GUARD_TRUE, passes);

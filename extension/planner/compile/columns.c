@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
@@ -43,6 +45,7 @@ StepId emit_match(Builder *builder, int side)
 {
     StepId match = emit_input(builder, OP_MATCH, side - 1);
 
+    assert(side > PROBE_SIDE && side < MAX_SIDES);
     builder->states[match] = missing_state(builder, side);
     return match;
 }

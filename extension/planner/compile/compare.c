@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -132,10 +134,10 @@ int emit_order_words(Builder *builder, Operand operand, StepId *words)
     return 1;
 }
 
-/* `test` is OP_EQUAL or OP_LESS. */
 static StepId emit_comparison(Builder *builder, Operation test, Operand left, Operand right,
                               Oid collation)
 {
+    assert(test == OP_EQUAL || test == OP_LESS);
     if (!comparable(left, right))
         return NO_STEP;
 

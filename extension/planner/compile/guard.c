@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "planner/compile/builder.h"
 
 /* In the list, a guard is one integer: its step above its kind. */
@@ -17,6 +19,7 @@ void push_guard(Builder *builder, GuardKind kind, StepId step)
 
 void pop_guards(Builder *builder, int remaining)
 {
+    assert(remaining >= 0 && remaining <= list_length(builder->guards));
     builder->guards = list_truncate(builder->guards, remaining);
 }
 

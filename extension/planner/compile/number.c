@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 
@@ -55,6 +57,8 @@ static Operand with_dscale(Builder *builder, Operand fixed, StepId dscale)
 
 Operand rescale(Builder *builder, Operand fixed, int scale)
 {
+    assert(scale >= fixed.scale);
+
     StepId factor = emit_power_of_ten(builder, scale - fixed.scale);
     StepId scaled = emit_checked(builder, OP_MULTIPLY, FAULT_NARROW, fixed.step, factor);
 

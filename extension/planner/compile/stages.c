@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "miscadmin.h"
 
 #include "planner/compile/builder.h"
@@ -110,6 +112,7 @@ int add_join(Builder *builder, HashJoinKind kind, int table, const StepId *keys,
     Program *program = &builder->program;
     HashJoinSpec *join = &program->joins[program->join_count];
 
+    assert(program->join_count < MAX_JOINS && key_count >= 1 && key_count <= MAX_JOIN_KEYS);
     *join =
         (HashJoinSpec){.kind = kind, .key_count = key_count, .table = table, .residual = NO_STEP};
     memcpy(join->keys, keys, key_count * sizeof *keys);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/transam.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -47,6 +49,7 @@ void start_sink(Builder *builder, Terminal terminal, const WordList *words, int 
 {
     Sink *sink = &builder->program.sink;
 
+    assert(key_words <= words->count);
     *sink = (Sink){.terminal = terminal, .key_words = key_words, .record_words = key_words};
     for (int i = 0; i < words->count; i++)
         add_sink_word(builder, words->steps[i], words->interned[i]);
@@ -283,6 +286,7 @@ StepId emit_key_hash(Builder *builder, int key_words)
     const Sink *sink = &builder->program.sink;
     StepId hash = emit_word(builder, PARTITION_HASH_SEED);
 
+    assert(key_words <= sink->key_words);
     for (int i = 0; i < key_words; i++) {
         StepId word = sink->words[i];
 
