@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
 #include <math.h>
 #include <poll.h>
 
@@ -64,6 +65,7 @@ Workspace *workspace_open(Execution *execution, WorkspaceUse use)
 {
     Workspace *workspace = &execution->workspaces[use];
 
+    assert(use == WORK_TABLES || workspace[-1].memory);
     workspaces_close(execution, use);
     workspace->datums =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec results", ALLOCSET_SMALL_SIZES);
@@ -138,6 +140,7 @@ static void wait_for_threads(int descriptor)
 
 static void keep_reserved(Execution *execution, int extra_threads)
 {
+    assert(extra_threads >= 0 && extra_threads <= execution->reserved_threads);
     threads_release(execution->reserved_threads - extra_threads);
     execution->reserved_threads = extra_threads;
 }
@@ -256,6 +259,7 @@ unsigned execution_run(Execution *execution)
     }
     PG_FINALLY();
     {
+        assert(innermost == execution);
         stop_innermost();
         if (!innermost)
             cancel_before_shmem_exit(stop_all, 0);

@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "executor/arms.h"
 
 /* Enough that no thread runs dry while the backend works on a morsel itself. */
@@ -45,6 +47,7 @@ static void release(MorselTask *task)
 {
     Feed *feed = task->feed;
 
+    assert(!task->with_team);
     feed->rows += task->morsel->rows;
     feed->pages += task->morsel->stop_page - task->morsel->first_page;
     feed->cached_pages += task->morsel->cached_pages;
@@ -71,6 +74,7 @@ static void run_morsel(Task *running, int thread)
 
 static void submit(MorselTask *task)
 {
+    assert(!task->with_team);
     task->with_team = true;
     task->feed->pass->tasks++;
     team_submit(task->feed->pass->execution->team, &task->task);
@@ -129,6 +133,7 @@ void feed_read(Feed *feed)
                            ? palloc(sizeof *task)
                            : dlist_container(MorselTask, link, dlist_pop_head_node(&feed->spare));
 
+    assert(!feed->dropped && row_source_len(feed->unread) > 0);
     *task = (MorselTask){.task = {run_morsel, retire_morsel}, .feed = feed};
     task->morsel =
         page_scan_read(feed->pass->execution->scan, feed->unread.start, feed->unread.stop);
@@ -148,6 +153,7 @@ const Morsel *feed_peek(const Feed *feed)
 
 void feed_take(Feed *feed)
 {
+    assert(feed_peek(feed));
     move_past_spans(earliest(feed));
 }
 

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "executor/execution.h"
 #include "program/accumulator.h"
 
@@ -40,6 +42,7 @@ static RecordRun widen(const Sink *joined, const Records *part, int base, Memory
     RecordCursor cursor = {*part};
     int keys = joined->key_words;
 
+    assert(base + part->width <= joined->record_words);
     reset_accumulators(joined, empty);
     for (size_t i = 0; words && i < count; i++) {
         const int64 *record = cursor_next(&cursor);

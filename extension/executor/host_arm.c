@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "miscadmin.h"
 
 #include "executor/arms.h"
@@ -79,6 +81,7 @@ HostArm *host_arm_create(PassContext *pass)
 
 void host_arm_end(HostArm *host)
 {
+    assert(host->feed.pass->tasks == 0);
     if (host->feed.job)
         host_job_finish(host->feed.job);
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "executor/arms.h"
@@ -215,6 +216,7 @@ Partial scan_page_range(Execution *execution, const Builder *builder, const Work
                              .in_page_order =
                                  terminal == TERMINAL_ORDERED_GROUPS || terminal == TERMINAL_ROWS,
                              .threads = team_size(execution->team)};
+    assert(!execution->scan);
     execution->scan = page_scan_begin(request);
 
     RowSource range = row_range(source->pages * pages.number >> pages.bits,

@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
@@ -72,6 +74,7 @@ static const int64 *record_at_rank(const CountedGroup *group, int64 rank)
     size_t low = 0;
     size_t high = group->count - 1;
 
+    assert(rank >= 0 && rank < group_rows(group));
     while (low < high) {
         size_t middle = (low + high) / 2;
 

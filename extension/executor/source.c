@@ -1,6 +1,8 @@
 /* Opens and sizes a plan's heaps, counts their scans, and fetches rows by position. */
 #include "postgres.h"
 
+#include <assert.h>
+
 #include "access/heapam.h"
 #include "access/table.h"
 #include "executor/executor.h"
@@ -42,6 +44,7 @@ Sources *sources_open(const SplitPlan *plan, List *children, Snapshot snapshot)
     Sources *sources = palloc0(sizeof *sources);
     ListCell *cell;
 
+    assert(list_length(plan->sides) <= MAX_SIDES);
     sources->plan = plan;
     sources->snapshot = snapshot;
     sources->context = CurrentMemoryContext;
