@@ -1,8 +1,10 @@
 /*
- * What the scan kernel runs, and over what.
+ * The bytecode that the scan kernel interprets, and the kernel's arguments.
  *
- * A warp takes a tile of rows through a list of instructions, each thread with a few consecutive
- * rows. Values lie in slots: a word for each of a thread's rows, then a word with their states.
+ * Execution is vectorized: a warp takes a tile of TILE_ROWS rows through the instructions, each
+ * thread with THREAD_ROWS consecutive rows. A row is live until a filter or a join drops it. Values
+ * lie in slots, the interpreter's registers: a word for each of a thread's rows, then a word with
+ * their states (NULL and fault bits).
  */
 #ifndef KERNELS_CODE_H
 #define KERNELS_CODE_H
@@ -21,7 +23,7 @@ constexpr int32_t NO_SLOT = -1;
 /* The type of CUDA's 64-bit atomics. */
 using Counter = unsigned long long;
 
-/* Without slots it is a constant. */
+/* An operand: the slots that hold it or, with NO_SLOT, a constant. */
 struct SlotOperand {
     int32_t low_slot = NO_SLOT;
     int32_t high_slot = NO_SLOT;
@@ -41,15 +43,15 @@ enum class Code : uint8_t {
     LeaveDictionary,
     Filter,
     Range,       /* from step.x to step.y */
-    ColumnRange, /* the same, on a column's narrow form */
-    Lookup,      /* a whole join, for one that needs a single match */
-    Probe,       /* starts the cursors of a join's loop */
+    ColumnRange, /* the same, directly on a column's frame-of-reference encoding */
+    Lookup,      /* a whole hash join probe, if one match per row is enough */
+    Probe,       /* starts a loop over matches: puts each row's cursor on its first */
     NextMatch,   /* the loop's head; a is the cursors */
     Accept,      /* the matches b of the live rows have passed the residual */
-    Checkpoint,  /* skips the rounds that an earlier launch finished */
+    Checkpoint,  /* on resuming a tile, skips the join rounds that are already done */
     FindGroups,
     Accumulate, /* value a, in groups b */
-    DropLosers, /* top-k: compares the listed leading key words with the last winner's */
+    TopKFilter, /* drops rows whose listed leading key words are past the top-k boundary */
     Append,
     Continue
 };
@@ -58,7 +60,7 @@ struct Instruction {
     Code code;
     uint8_t join_kind;
     uint16_t column;
-    uint32_t when_empty; /* where a warp without live rows goes on */
+    uint32_t when_empty; /* the jump target for a warp that has no live rows */
     uint32_t loop_exit;
     uint32_t list_start; /* further operands: keys, or a record's words */
     uint32_t list_count;
@@ -84,12 +86,16 @@ BOTH_ARMS uint32_t first_tiled_row(uint32_t span_start)
     return span_start / THREAD_ROWS * THREAD_ROWS;
 }
 
-/* Gives dense numbers to distinct keys. A slot is 0, or a hash's high half above number + 1. */
+/*
+ * A linear-probing hash table that gives dense numbers to distinct keys, which are stored
+ * elsewhere. A slot is 0 if empty; otherwise its high half is the hash's high half (the tag) and
+ * its low half is the number plus 1.
+ */
 struct HashIndex {
     Counter *slots;
     uint32_t slot_mask;
     uint32_t capacity;
-    uint32_t settled; /* the numbers below this were given by earlier launches */
+    uint32_t stable_count; /* the numbers below this were given by earlier launches */
 };
 
 struct StringPlace {
@@ -109,17 +115,20 @@ struct RecordView {
     int64_t *words;
     uint32_t stride;
     uint32_t lock_word;
-    const int64_t *last_winner; /* top-k, once there are enough rows */
+    const int64_t *boundary; /* top-k: the k-th record at the last sort; NULL before that */
     const int64_t *empty_record;
     const Accumulator *accumulators;
     uint32_t accumulator_count;
-    /* Each block keeps this many copies of the first groups in shared memory. */
+    /*
+     * Each block pre-aggregates the first local_groups groups in shared memory, with local_copies
+     * copies of each.
+     */
     uint32_t local_groups;
     uint32_t local_copies;
     uint32_t local_stride;
 };
 
-/* Counts run past their capacity when there was no room. */
+/* What a launch reports. A count above its table's capacity means that the table was full. */
 struct ScanStatus {
     Counter faults;
     Counter paused;  /* some warp has tiles left */
@@ -130,7 +139,7 @@ struct ScanStatus {
     Counter string_bytes;
 };
 
-/* Where a warp goes on after a pause. */
+/* Where a paused warp resumes. */
 struct WarpProgress {
     uint32_t tile;
     uint32_t rounds;

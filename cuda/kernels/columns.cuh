@@ -1,4 +1,7 @@
-/* Reading columns: a thread's rows come in one aligned load, or a few of 16 bytes. */
+/*
+ * Decoding frame-of-reference and dictionary-encoded columns, and filtering them in encoded form. A
+ * thread's rows come in one aligned vector load, or in a few of 16 bytes.
+ */
 #ifndef KERNELS_COLUMNS_CUH
 #define KERNELS_COLUMNS_CUH
 
@@ -98,6 +101,7 @@ DEVICE void load_column(const Tile &tile, const Instruction &instruction, uint64
     }
 }
 
+/* A range filter on the encoded distances. It reads none of them if the zone map decides. */
 DEVICE void keep_column_range(Tile &tile, const Instruction &instruction)
 {
     const Column *column = column_of(tile, instruction);

@@ -1,13 +1,15 @@
 /*
- * Accumulating, in three levels. A thread folds consecutive rows of one group in registers. The
- * first groups have several copies in each block's shared memory, so that lanes seldom meet on a
- * word; they are folded together at the block's end. Only then, or for a later group, does an
- * atomic operation reach global memory.
+ * Updating aggregate states, with two levels of pre-aggregation to spare global atomics:
+ *
+ *   1. A thread folds each run of consecutive rows of one group in registers.
+ *   2. The lowest-numbered groups have several copies in each block's shared memory, so that lanes
+ *      seldom contend for a word. A tree reduction merges the copies when the block ends.
+ *   3. Only then, or for a higher-numbered group, does an atomic operation reach global memory.
  */
 #ifndef KERNELS_GROUPS_CUH
 #define KERNELS_GROUPS_CUH
 
-#include "kernels/numbering.cuh"
+#include "kernels/hash_index.cuh"
 #include "program/accumulator.h"
 
 DEVICE int64_t *local_record(const RecordView &records, const Tile &tile, uint32_t group,
@@ -34,7 +36,7 @@ DEVICE int64_t peek_word(int64_t *word)
     return __nv_atomic_load_n(word, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
 }
 
-/* For the kinds that the card has no one instruction for. */
+/* A compare-and-swap loop, for the kinds that have no atomic instruction. */
 DEVICE void fold_by_exchange(unsigned kind, int64_t *into, int64_t word)
 {
     for (int64_t held = peek_word(into), folded; (folded = word_fold(kind, held, word)) != held;) {
@@ -79,7 +81,10 @@ DEVICE void fold_atomically(unsigned kind, int64_t *words, int64_t first, int64_
     }
 }
 
-/* Lanes may wait for each other here, because from sm_70 on each makes progress by itself. */
+/*
+ * A spinlock per record. Lanes of one warp cannot deadlock on it, because from sm_70 on they are
+ * scheduled independently.
+ */
 template <typename Update>
 DEVICE void update_locked(const RecordView &records, int64_t *record, Update update)
 {
@@ -98,7 +103,10 @@ DEVICE void add_decimal(const RecordView &records, Tile &tile, int64_t *record,
                   [&] { tile.faults |= decimal_sum_add(record + accumulator.offset, addend); });
 }
 
-/* offered(i) is word i of the candidate. The first word only falls, so most lose without a lock. */
+/*
+ * offered(i) is word i of the candidate. The stored first word only decreases, so most candidates
+ * are rejected without the lock.
+ */
 template <typename Offered>
 DEVICE void offer_arg_min(const RecordView &records, int64_t *record,
                           const Accumulator &accumulator, Offered offered)
@@ -180,9 +188,9 @@ DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &i
                               RowMask rows)
 {
     const Accumulator &accumulator = instruction.accumulator;
-    OperandList picked = list_of(scan, instruction);
+    OperandList candidate = list_of(scan, instruction);
 
-    FOR_EACH_ROW(row, rows_without_faults(tile, rows, picked))
+    FOR_EACH_ROW(row, rows_without_faults(tile, rows, candidate))
     {
         int64_t *record =
             record_to_update(scan.records, tile, (uint32_t)low_word(tile, instruction.b, row));
@@ -194,7 +202,7 @@ DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &i
             add_decimal(scan.records, tile, record, accumulator, decimal_from_value(value));
         else
             offer_arg_min(scan.records, record, accumulator,
-                          [&](int word) { return low_word(tile, picked.operands[word], row); });
+                          [&](int word) { return low_word(tile, candidate.operands[word], row); });
     }
 }
 

@@ -1,6 +1,9 @@
 /*
- * HashJoinSpec joins. One that may need several matches for a row is a loop: in each round every
- * row takes its next match through the instructions that follow.
+ * The probe side of hash joins, on the JoinTables that the host built (program/tables.h).
+ *
+ * A join that needs at most one match per row is a single lookup. Any other is a loop over the
+ * chains of matches: in each round, every row takes its next match through the instructions that
+ * follow.
  */
 #ifndef KERNELS_JOINS_CUH
 #define KERNELS_JOINS_CUH
@@ -26,6 +29,7 @@ DEVICE bool keys_equal(const Tile &tile, OperandList keys, int row, const int64_
     return true;
 }
 
+/* Returns the first build row with this row's key, by perfect hash or linear probing. */
 DEVICE int32_t first_match(const Tile &tile, const JoinTable *table, OperandList keys, int row)
 {
     const int32_t *slots = join_table_slots(table);

@@ -1,4 +1,4 @@
-/* The kernels, as the service starts them. Each call queues its work on a stream. */
+/* The host's entry points to the kernels. Each launch_ function only queues work on a stream. */
 #ifndef KERNELS_LAUNCH_H
 #define KERNELS_LAUNCH_H
 

@@ -1,4 +1,4 @@
-/* The small kernels that grow tables, and that put records in order around the sort. */
+/* Small grid-stride kernels: filling and rehashing tables, and the steps around the radix sort. */
 #include "kernels/launch.h"
 #include "kernels/tile.cuh"
 
@@ -37,7 +37,7 @@ cudaError_t launch_fill_records(RecordList records, const int64_t *model, cudaSt
     return LAUNCH(fill_records, blocks_for(word_count(records)), 0, stream, records, model);
 }
 
-/* A slot's high half says where it belongs, so the keys are not read. */
+/* A slot's hash tag gives its position, so the keys are not read. */
 static __global__ void rehash(HashIndex from, HashIndex into)
 {
     FOR_EACH_ITEM(i, (uint64_t)from.slot_mask + 1)

@@ -1,29 +1,35 @@
-/* The sinks that keep rows. They append in any order, and the service sorts. */
+/* The sinks for sorts and top-k. They append rows in any order, and the service sorts them. */
 #ifndef KERNELS_ROWS_CUH
 #define KERNELS_ROWS_CUH
 
-#include "kernels/numbering.cuh"
+#include "kernels/hash_index.cuh"
 
-/* A row with a fault in its key stays, so that the fault is not lost to chance. */
-DEVICE void drop_losers(const Scan &scan, Tile &tile, const Instruction &instruction)
+/*
+ * Drops the rows whose key is past the top-k boundary. A row with a fault in its key stays, since
+ * its key words mean nothing and the fault must be reported.
+ */
+DEVICE void filter_by_boundary(const Scan &scan, Tile &tile, const Instruction &instruction)
 {
-    const int64_t *winner = scan.records.last_winner;
+    const int64_t *boundary = scan.records.boundary;
     OperandList keys = list_of(scan, instruction);
 
-    if (!winner)
+    if (!boundary)
         return;
     FOR_EACH_ROW(row, tile.live & ~rows_with(states_of(tile, keys)))
     {
         uint32_t i = 0;
 
-        while (i < keys.count && low_word(tile, keys.operands[i], row) == winner[i])
+        while (i < keys.count && low_word(tile, keys.operands[i], row) == boundary[i])
             i++;
-        if (i < keys.count && low_word(tile, keys.operands[i], row) > winner[i])
+        if (i < keys.count && low_word(tile, keys.operands[i], row) > boundary[i])
             tile.live &= ~(1U << row);
     }
 }
 
-/* One atomic operation reserves the warp's records. Returns false if they do not all fit. */
+/*
+ * A prefix sum over the warp lets one atomic operation reserve all its records. Returns false if
+ * they do not all fit.
+ */
 DEVICE bool append_rows(const Scan &scan, Tile &tile, const Instruction &instruction)
 {
     OperandList words = list_of(scan, instruction);

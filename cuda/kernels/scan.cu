@@ -1,8 +1,9 @@
 /*
- * The scan kernel: each warp interprets the instructions over its own run of tiles.
+ * The scan kernel: a bytecode interpreter for the whole pipeline, from columns to the sink. Each
+ * warp runs the instructions (see code.h) over its own range of tiles.
  *
  * All lanes of a warp are at the same instruction. A warp that finds a table full, or has used its
- * share of work, notes its place and pauses; the service makes room and launches again.
+ * share of work, saves its position and pauses; the service makes room and launches again.
  */
 #include "kernels/columns.cuh"
 #include "kernels/groups.cuh"
@@ -17,14 +18,20 @@ constexpr uint32_t MAX_ROUNDS_FOR_A_TILE = 1 << 17;
 
 extern __shared__ int64_t shared_words[];
 
-/* A round is one pass from the Checkpoint to the sink. */
+/*
+ * A round is one pass from the Checkpoint to the sink, with one join match for each row. A resumed
+ * tile starts over, and skips the rounds that it had finished.
+ */
 struct Rounds {
     uint32_t begun;
     uint32_t finished; /* by this launch or an earlier one */
     uint32_t of_all_loops;
 };
 
-/* Returns false to pause. Nothing that can pause comes after a round's first lasting effect. */
+/*
+ * Returns false to pause. A paused round is repeated, so whatever can pause comes before the
+ * round's first effect that must not be repeated.
+ */
 DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
 {
     RowMask live_outside_dictionary = 0;
@@ -98,8 +105,8 @@ DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
         case Code::Accumulate:
             accumulate(scan, tile, instruction);
             continue;
-        case Code::DropLosers:
-            drop_losers(scan, tile, instruction);
+        case Code::TopKFilter:
+            filter_by_boundary(scan, tile, instruction);
             break;
         case Code::Append:
             if (!append_rows(scan, tile, instruction))

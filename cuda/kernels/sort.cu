@@ -1,4 +1,4 @@
-/* The one call to CUB, by itself because it is slow to compile. */
+/* CUB's radix sort, in a file of its own because it is slow to compile. */
 #include <cub/device/device_radix_sort.cuh>
 
 #include "kernels/launch.h"

@@ -1,11 +1,14 @@
-/* Scalar steps and filters on values in slots. A result may share its slots with an operand. */
+/* Expression evaluation and filters, on values in slots. A result may share an operand's slots. */
 #ifndef KERNELS_STEPS_CUH
 #define KERNELS_STEPS_CUH
 
 #include "kernels/tile.cuh"
 #include "program/scalar.h"
 
-/* Strict, from words to a word, short and harmless on any input: done on all rows, unrolled. */
+/*
+ * Cheap strict operations on single words that are safe on any input. They run unrolled on all of a
+ * thread's rows, live or not.
+ */
 #define SHORT_OPERATIONS(X)                                                                        \
     X(ADD)                                                                                         \
     X(SUBTRACT) X(MULTIPLY) X(CHECK) X(EQUAL) X(LESS) X(BIT_XOR) X(FLOAT_ADD) X(FLOAT_MULTIPLY)

@@ -1,4 +1,4 @@
-/* A thread's share of a tile: its rows, which of them are live, and its values' slots. */
+/* A thread's share of a tile: its rows, their selection mask (`live`), and its values' slots. */
 #ifndef KERNELS_TILE_CUH
 #define KERNELS_TILE_CUH
 
@@ -16,7 +16,7 @@ constexpr unsigned SPIN_NANOSECONDS = 32;
 using RowMask = unsigned;
 constexpr RowMask ALL_ROWS = (1 << THREAD_ROWS) - 1;
 
-/* A byte for each of a thread's rows. */
+/* A state byte (NULL and fault bits) for each of a thread's rows. */
 using States = uint64_t;
 
 #define FOR_EACH_ROW(row, mask)                                                                    \
@@ -102,7 +102,7 @@ DEVICE States nulls_in(RowMask rows)
     return flag_states(rows * EACH_BYTE & 0x8040201008040201) * STATE_NULL;
 }
 
-/* Those of `rows` that have no state. The others' faults fail the job. */
+/* Those of `rows` that are neither NULL nor faulted. A fault in any of `rows` fails the job. */
 DEVICE RowMask present_rows(Tile &tile, RowMask rows, States states)
 {
     if (!states)

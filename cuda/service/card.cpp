@@ -1,4 +1,4 @@
-/* Opening the card, and counting its memory against the limit. */
+/* Opening the GPU, and allocating from CUDA's stream-ordered memory pool within our own limit. */
 #include "service/card.h"
 
 #include <algorithm>
@@ -83,7 +83,7 @@ void open_card()
     if (!properties.memoryPoolsSupported)
         throw CardError(card.name + " offers no memory pools: on a virtual GPU, turn on unified "
                                     "memory");
-    /* A thread that spun while it waited would take a core from the host arm. */
+    /* A thread that spun while it waited would take a core from the queries' CPU threads. */
     check_cuda(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "starting");
     check_cuda(cudaMemGetInfo(&free, &total), "starting");
     check_cuda(allow_scan_shared_bytes((int)properties.sharedMemPerBlockOptin), "loading kernels");

@@ -1,4 +1,4 @@
-/* The card, and owners of what CUDA allocates on it. */
+/* The GPU (the card), and RAII buffers of device memory and of pinned host memory. */
 #ifndef SERVICE_CARD_H
 #define SERVICE_CARD_H
 
@@ -14,7 +14,7 @@
 
 void check_cuda(cudaError_t error, const char *doing);
 
-/* Tells the supervisor why. */
+/* Sends the reason to the supervisor, and exits. */
 [[noreturn]] void end_process(const char *reason);
 
 /* Whatever lies in a buffer starts at a multiple of this. */
@@ -39,11 +39,11 @@ struct Card {
 
 extern Card card;
 
-/* Its CardError names the cause and the remedy. */
+/* Throws a CardError that says what is wrong and how to fix it. */
 void open_card();
 void set_memory_limit(int64_t bytes); /* negative for the default */
 
-/* It lasts as long as the process, since buffers are freed on the stream that made them. */
+/* A stream is never destroyed, since buffers are freed on the stream that allocated them. */
 cudaStream_t create_stream();
 cudaEvent_t create_event();
 
@@ -53,7 +53,7 @@ class DeviceBuffer
   public:
     DeviceBuffer() = default;
     DeviceBuffer(size_t size, cudaStream_t stream);
-    /* Takes nothing from resident columns, and is empty if there is no room. */
+    /* Unlike the constructor, it evicts no resident column, and is empty if there is no room. */
     static DeviceBuffer if_room(size_t size, cudaStream_t stream);
 
     DeviceBuffer(DeviceBuffer &&other) noexcept;

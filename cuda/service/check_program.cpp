@@ -1,4 +1,4 @@
-/* The checks of a program's steps, stages and sink. */
+/* The bytecode verifier: checks the types and bounds of a program's steps, stages and sink. */
 #include <set>
 #include <tuple>
 #include <vector>
@@ -35,7 +35,7 @@ class ProgramChecker
 };
 } // namespace
 
-/* A constant that has a state has no words, and so fits any shape. */
+/* A constant that is NULL or a fault has no words, and so fits any shape. */
 static bool is_absent(const Step &step)
 {
     return step.operation == OP_CONSTANT && step.fault;

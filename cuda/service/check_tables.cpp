@@ -1,11 +1,11 @@
-/* The checks of columns and of a program's tables. */
+/* Bounds checks of the columns and lookup tables that a backend sends. */
 #include <algorithm>
 
 #include "program/tables.h"
 #include "service/checks.h"
 #include "service/errors.h"
 
-/* Kernels read whole threads' rows, so the padding must be there too. */
+/* A thread loads THREAD_ROWS rows at once, so the padding must be there too. */
 static void check_part(const Column *column, uint32_t offset, uint64_t bytes)
 {
     uint64_t padded = (bytes + COLUMN_ALIGNMENT - 1) / COLUMN_ALIGNMENT * COLUMN_ALIGNMENT;

@@ -1,6 +1,6 @@
 /*
- * What passes these checks cannot make a kernel leave its buffers or loop for ever. They throw
- * JobError.
+ * Validation of a backend's input. What passes cannot make a kernel access memory out of bounds or
+ * loop for ever. The checks throw JobError.
  */
 #ifndef SERVICE_CHECKS_H
 #define SERVICE_CHECKS_H

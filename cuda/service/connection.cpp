@@ -1,4 +1,4 @@
-/* Follows one connection's requests, and turns whatever ends its job into a reply. */
+/* A connection's request loop. It turns a job's result, or its exception, into a reply. */
 #include "service/connection.h"
 
 #include "service/job.h"
@@ -20,7 +20,7 @@ void send_report(int channel)
     send_reply(channel, REPLY_REPORT, reply, card.name);
 }
 
-/* Nothing means that the backend left before it asked for the result. */
+/* Returns nullopt if the backend disconnected before it asked for the result. */
 static std::optional<ResultSummary> run_job(int channel, int staging)
 {
     uint64_t scan = residency.begin_scan();

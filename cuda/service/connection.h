@@ -1,4 +1,4 @@
-/* One backend's connection, which carries one job or one question. */
+/* One backend's connection, which carries one job or one request for a status report. */
 #ifndef SERVICE_CONNECTION_H
 #define SERVICE_CONNECTION_H
 

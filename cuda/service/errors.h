@@ -1,11 +1,11 @@
-/* The ways in which work ends early. */
+/* The service's exceptions. */
 #ifndef SERVICE_ERRORS_H
 #define SERVICE_ERRORS_H
 
 #include <stdexcept>
 #include <string>
 
-/* Ends one job. The backend gets the text, and does the job's rows itself. */
+/* Ends one job. The backend gets the text, and the CPU takes over the job's rows. */
 struct JobError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };

@@ -1,6 +1,10 @@
 /*
- * While the card runs one launch_batch, the thread fills the other and the copy stream moves it.
- * Whatever batches are waiting share a launch, so resident columns need very few.
+ * Drives the scan kernel, with double buffering: while the card runs one launch batch, the thread
+ * fills the other and the copy stream uploads it. All the backend's batches that are waiting share
+ * a launch, so resident columns need very few launches.
+ *
+ * After each launch the thread grows any table that filled, and launches again until no warp is
+ * paused.
  */
 #include "service/job.h"
 
@@ -8,20 +12,20 @@
 
 #include "program/tables.h"
 
-/* In tiles and join rounds for a warp. A launch this long still ends in some milliseconds. */
+/* A warp's tiles and join rounds per launch. A launch this long still ends in milliseconds. */
 constexpr uint32_t WORK_LIMIT = 1024;
 constexpr uint32_t WARP_LIMIT_GROWTH = 16;
 /* With fewer blocks than this on a processor, slots are better off in global memory. */
 constexpr int MIN_RESIDENT_BLOCKS = 2;
-/* Slots in global memory take at most this part of the limit, unless one block needs more. */
+/* Slots in global memory take at most the memory limit over this, unless one block needs more. */
 constexpr int64_t GLOBAL_SLOTS_IN_MEMORY_LIMIT = 16;
 
 Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
     : channel_(channel), staging_(staging), budget_(request.limit), rank_{scan_number, 0},
       received_(read_program({staging, request.offset}, card.memory_limit)),
-      program_(*received_.program), column_shapes_(program_.column_count), workspace_(*lease_),
-      records_(workspace_, program_.sink, lowered_.layout),
-      strings_(workspace_), launch_batches_{{workspace_, 0}, {workspace_, 1}}
+      program_(*received_.program), column_shapes_(program_.column_count), streams_(*lease_),
+      records_(streams_, program_.sink, lowered_.layout),
+      strings_(streams_), launch_batches_{{streams_, 0}, {streams_, 1}}
 {
     for (int i = 0; i < program_.step_count; i++) {
         const Step &step = program_.steps[i];
@@ -44,8 +48,8 @@ static size_t append_all(PinnedBuffer &pinned, const std::vector<Item> &items)
 /* One copy takes the tables, and one the instructions, which hold the tables' addresses. */
 void Job::place_program()
 {
-    cudaStream_t stream = workspace_.compute;
-    PinnedBuffer &pinned = workspace_.setup;
+    cudaStream_t stream = streams_.compute;
+    PinnedBuffer &pinned = streams_.setup;
     std::vector<size_t> offsets(program_.table_count);
     Placement placement;
 
@@ -94,29 +98,30 @@ static int blocks_per_processor(size_t shared_bytes)
     return blocks;
 }
 
+/* Puts the slots in shared memory if occupancy allows, else in global, and sizes the grid. */
 void Job::size_grid()
 {
     size_t slot_bytes = (size_t)scan_.slot_count * SLOT_WORDS * sizeof(int64_t);
-    int blocks = blocks_per_processor(slot_bytes + records_.most_local_bytes());
+    int blocks = blocks_per_processor(slot_bytes + records_.max_local_bytes());
 
     if (blocks >= MIN_RESIDENT_BLOCKS || slot_bytes == 0) {
         slot_bytes_ = slot_bytes;
-        most_blocks_ = blocks * card.processors;
+        max_blocks_ = blocks * card.processors;
     } else {
         size_t affordable = card.memory_limit / GLOBAL_SLOTS_IN_MEMORY_LIMIT / slot_bytes;
         size_t resident =
-            (size_t)blocks_per_processor(records_.most_local_bytes()) * card.processors;
+            (size_t)blocks_per_processor(records_.max_local_bytes()) * card.processors;
 
-        most_blocks_ = std::max<size_t>(1, std::min(affordable, resident));
-        global_slots_ = DeviceBuffer(most_blocks_ * slot_bytes, workspace_.compute);
+        max_blocks_ = std::max<size_t>(1, std::min(affordable, resident));
+        global_slots_ = DeviceBuffer(max_blocks_ * slot_bytes, streams_.compute);
         scan_.global_slots = global_slots_.as<int64_t>();
     }
     progress_ =
-        DeviceBuffer((size_t)most_blocks_ * BLOCK_WARPS * sizeof(WarpProgress), workspace_.compute);
+        DeviceBuffer((size_t)max_blocks_ * BLOCK_WARPS * sizeof(WarpProgress), streams_.compute);
     scan_.progress = progress_.as<WarpProgress>();
 }
 
-/* Whether the leading ranges on columns leave none of the segment's rows. */
+/* Zone map pruning: whether the leading range filters on columns exclude the whole segment. */
 static bool is_ruled_out(const Program &program, const std::vector<Column> &headers)
 {
     for (int i = 0; i < program.stage_count && program.stages[i].kind == STAGE_RANGE; i++) {
@@ -131,7 +136,10 @@ static bool is_ruled_out(const Program &program, const std::vector<Column> &head
     return false;
 }
 
-/* Returns where its columns start in the launch_batch, unless the segment can be skipped. */
+/*
+ * Adds a segment's columns to the launch batch. Returns the first's index, or nullopt if the
+ * segment is pruned.
+ */
 std::optional<size_t> Job::list_segment(const ReceivedBatch &batch, uint32_t segment)
 {
     size_t first_column = filling_->listed_columns();
@@ -157,9 +165,9 @@ void Job::add(const ReceivedBatch &batch)
     for (const WireSpan &span : batch.spans) {
         if (span.start == span.stop)
             continue;
-        /* A segment's spans stay together if they can, since shipping forgets its columns. */
-        if (filling_->is_full() && (!listed.count(span.segment) || filling_->has_most_spans())) {
-            ship();
+        /* Keep a segment's spans in one launch if possible: a flush drops its listed columns. */
+        if (filling_->is_full() && (!listed.count(span.segment) || filling_->has_max_spans())) {
+            flush();
             listed.clear();
         }
 
@@ -177,15 +185,15 @@ void Job::add(const ReceivedBatch &batch)
 
 void Job::launch(bool resuming)
 {
-    PinnedBuffer &pinned = workspace_.status;
-    /* The first groups show how to use shared memory, so the first launch is a short one. */
-    bool explores = !resuming && status_.records == 0 && records_.most_local_bytes() > 0;
+    PinnedBuffer &pinned = streams_.status;
+    /* The number of groups decides the layout of shared memory, so the first launch is short. */
+    bool explores = !resuming && status_.records == 0 && records_.max_local_bytes() > 0;
 
-    /* Until a top-k's boundary is tight, each row computes its payload, so few warps start. */
+    /* Until the top-k boundary is tight, every row computes its payload, so start few warps. */
     scan_.warp_limit = program_.sink.terminal != TERMINAL_TOP_K
-                           ? most_blocks_ * BLOCK_WARPS
+                           ? max_blocks_ * BLOCK_WARPS
                            : std::clamp(scan_.warp_limit * WARP_LIMIT_GROWTH, 1U * BLOCK_WARPS,
-                                        most_blocks_ * BLOCK_WARPS);
+                                        max_blocks_ * BLOCK_WARPS);
     scan_.work_limit = explores || scan_.warp_limit < blocks_ * BLOCK_WARPS ? 1 : WORK_LIMIT;
     scan_.resuming = resuming;
     scan_.records = records_.view();
@@ -193,9 +201,9 @@ void Job::launch(bool resuming)
     status_.paused = 0;
     pinned.clear();
     pinned.append(&status_, sizeof status_);
-    copy_to_device(scan_.status, pinned.at(0), sizeof status_, workspace_.compute);
+    copy_to_device(scan_.status, pinned.at(0), sizeof status_, streams_.compute);
     check_cuda(
-        launch_scan(scan_, blocks_, slot_bytes_ + records_.most_local_bytes(), workspace_.compute),
+        launch_scan(scan_, blocks_, slot_bytes_ + records_.max_local_bytes(), streams_.compute),
         "launching a kernel");
 }
 
@@ -209,13 +217,13 @@ void Job::report_progress()
     send_reply(channel_, REPLY_PROGRESS, reply);
 }
 
-/* Sees the running launch_batch through. */
+/* Waits for the running launch batch, growing tables and relaunching until it is done. */
 void Job::finish_launch()
 {
     if (!running_)
         return;
     for (;;) {
-        status_ = *workspace_.download(scan_.status, 1);
+        status_ = *streams_.download(scan_.status, 1);
         if (status_.faults)
             throw PartialFailed{(unsigned)status_.faults};
         if (status_.runaway)
@@ -233,18 +241,19 @@ void Job::finish_launch()
     batches_done_ = batches_in_running_;
 }
 
-void Job::ship()
+/* Starts uploading the filled launch batch, finishes the running one, and launches the new one. */
+void Job::flush()
 {
     if (filling_->has_spans()) {
         filling_->send();
         finish_launch();
         running_ = std::exchange(filling_, launch_batches_ + (filling_ == launch_batches_));
         batches_in_running_ = batches_added_;
-        running_->hand_to(scan_);
-        blocks_ = std::min(most_blocks_, (scan_.tile_count + BLOCK_WARPS - 1) / BLOCK_WARPS);
+        running_->bind_to(scan_);
+        blocks_ = std::min(max_blocks_, (scan_.tile_count + BLOCK_WARPS - 1) / BLOCK_WARPS);
         launch(false);
     } else {
-        filling_->deliver();
+        filling_->send_and_wait();
         finish_launch();
         batches_done_ = batches_added_;
     }
@@ -253,7 +262,7 @@ void Job::ship()
 
 void Job::drain()
 {
-    ship();
+    flush();
     if (running_) {
         finish_launch();
         report_progress();
@@ -267,8 +276,8 @@ ResultSummary Job::finish(uint64_t result_offset)
     if (has_work())
         drain();
 
-    ResultSummary summary = write_result(workspace_, program_.sink, records_.finish(),
-                                         strings_.view(), status_, output);
+    ResultSummary summary =
+        write_result(streams_, program_.sink, records_.finish(), strings_.view(), status_, output);
 
     if (summary.record_count * program_.sink.record_words * sizeof(int64_t) + summary.string_bytes >
         budget_)
@@ -277,7 +286,7 @@ ResultSummary Job::finish(uint64_t result_offset)
         size_t rows = join_table_of(&program_, i)->rows;
 
         if (program_.joins[i].kind == HASH_JOIN_RIGHT)
-            output.write(workspace_.download(matched_[i].as(), rows), rows);
+            output.write(streams_.download(matched_[i].as(), rows), rows);
     }
     return summary;
 }

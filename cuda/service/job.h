@@ -1,4 +1,4 @@
-/* One program's run on the card. */
+/* A job: one program's run on the GPU, over the batches of rows that a backend sends. */
 #ifndef SERVICE_JOB_H
 #define SERVICE_JOB_H
 
@@ -7,7 +7,10 @@
 #include "service/launch_batch.h"
 #include "service/tables.h"
 
-/* Thrown when the data or the budget fails the partial. That is an answer, not a fault of ours. */
+/*
+ * Thrown when a fault in the data, or the memory budget, fails the job's partial result. The
+ * backend gets that as a result, not as an error of the service.
+ */
 struct PartialFailed {
     unsigned failure;
 };
@@ -15,12 +18,12 @@ struct PartialFailed {
 class Job
 {
   public:
-    /* It tells `channel` of its progress. */
+    /* Reads the program from `staging`. Progress is reported on `channel`. */
     Job(int channel, int staging, const Request &request, uint64_t scan_number);
     Job(const Job &) = delete;
     Job &operator=(const Job &) = delete;
 
-    /* Batches gather until a launch_batch is full or `drain` is called. */
+    /* The backend's batches gather until a launch batch is full or `drain` is called. */
     void add(const ReceivedBatch &batch);
     bool has_work() const
     {
@@ -33,7 +36,7 @@ class Job
     void place_program();
     void size_grid();
     std::optional<size_t> list_segment(const ReceivedBatch &batch, uint32_t segment);
-    void ship();
+    void flush();
     void launch(bool resuming);
     void finish_launch();
     void report_progress();
@@ -47,8 +50,8 @@ class Job
     std::vector<uint8_t> column_shapes_;
     std::vector<Column> headers_; /* of the segment being listed */
 
-    WorkspaceLease lease_;
-    StreamSet &workspace_;
+    StreamSetLease lease_;
+    StreamSet &streams_;
     DeviceBuffer tables_, code_, progress_, global_slots_;
     DeviceBuffer matched_[MAX_JOINS];
     Lowered lowered_;
@@ -57,7 +60,7 @@ class Job
     Scan scan_ = {};
     ScanStatus status_ = {};
     size_t slot_bytes_ = 0; /* of shared memory */
-    unsigned most_blocks_ = 0;
+    unsigned max_blocks_ = 0;
     unsigned blocks_ = 0;
 
     LaunchBatch launch_batches_[LAUNCH_BATCHES];
@@ -68,8 +71,8 @@ class Job
     int64_t batches_done_ = 0;
 };
 
-/* Writes records, and the strings that they name, which it numbers afresh. */
-ResultSummary write_result(StreamSet &workspace, const Sink &sink, RecordList records,
+/* Writes the records, and the strings that they refer to, renumbered from 0. */
+ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList records,
                            const StringView &strings, const ScanStatus &status,
                            StagingCursor &output);
 

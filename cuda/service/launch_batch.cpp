@@ -1,33 +1,33 @@
-/* Columns and spans gather in pinned memory, and cross to the card in a few large copies. */
+/* Columns and spans gather in a pinned staging buffer, and are uploaded in a few large copies. */
 #include "service/launch_batch.h"
 
 #include <algorithm>
 
 constexpr int64_t MAX_LAUNCH_BATCH_BYTES = 4 << 20;
-/* A small memory limit makes for small launch_batches. */
+/* A small memory limit makes for small launch batches. */
 constexpr int64_t LAUNCH_BATCHES_IN_MEMORY_LIMIT = 32;
 constexpr uint32_t MAX_LAUNCH_BATCH_TILES = 1 << 30;
 
-LaunchBatch::LaunchBatch(StreamSet &workspace, int staging_buffer)
-    : workspace_(workspace), staging_buffer_(workspace.staging_buffers[staging_buffer])
+LaunchBatch::LaunchBatch(StreamSet &streams, int buffer_index)
+    : streams_(streams), staging_buffer_(streams.staging_buffers[buffer_index])
 {
 }
 
 LaunchBatch::~LaunchBatch()
 {
-    workspace_.quiesce();
+    streams_.quiesce();
 }
 
 ColumnHold LaunchBatch::add_resident(const WireColumn &column, Rank rank)
 {
-    ColumnHold hold = residency.allocate(column, rank, workspace_.copy);
+    ColumnHold hold = residency.allocate(column, rank, streams_.copy);
 
     if (hold) {
-        size_t offset = staging_buffer_.staying.extend(column.size);
+        size_t offset = staging_buffer_.resident.extend(column.size);
 
-        read_column(column, -1, staging_buffer_.staying.at<Column>(offset));
-        hold->header = *staging_buffer_.staying.at<Column>(offset);
-        arrivals_.push_back({hold, rank, offset});
+        read_column(column, -1, staging_buffer_.resident.at<Column>(offset));
+        hold->header = *staging_buffer_.resident.at<Column>(offset);
+        uploads_.push_back({hold, rank, offset});
         residency.uploaded_bytes += (int64_t)column.size;
     }
     return hold;
@@ -46,12 +46,12 @@ Column LaunchBatch::add_column(const WireColumn &column, int staging, Rank rank)
     if (column.size > (uint64_t)card.memory_limit)
         throw OutOfDeviceMemory();
 
-    size_t offset = staging_buffer_.passing.extend(column.size);
+    size_t offset = staging_buffer_.transient.extend(column.size);
 
-    read_column(column, staging, staging_buffer_.passing.at<Column>(offset));
+    read_column(column, staging, staging_buffer_.transient.at<Column>(offset));
     columns_.push_back({nullptr, offset});
     residency.uploaded_bytes += (int64_t)column.size;
-    return *staging_buffer_.passing.at<Column>(offset);
+    return *staging_buffer_.transient.at<Column>(offset);
 }
 
 void LaunchBatch::add_span(size_t first_column, int64_t position_base, uint32_t start,
@@ -66,15 +66,15 @@ void LaunchBatch::add_span(size_t first_column, int64_t position_base, uint32_t 
 
 bool LaunchBatch::is_full() const
 {
-    size_t bytes = staging_buffer_.passing.size() + staging_buffer_.staying.size() +
+    size_t bytes = staging_buffer_.transient.size() + staging_buffer_.resident.size() +
                    columns_.size() * sizeof(const Column *) + spans_.size() * sizeof(DeviceSpan);
 
     return (int64_t)bytes > std::min(MAX_LAUNCH_BATCH_BYTES,
                                      card.memory_limit / LAUNCH_BATCHES_IN_MEMORY_LIMIT) ||
-           has_most_spans();
+           has_max_spans();
 }
 
-bool LaunchBatch::has_most_spans() const
+bool LaunchBatch::has_max_spans() const
 {
     return tile_count_ > MAX_LAUNCH_BATCH_TILES ||
            spans_.size() > MAX_LAUNCH_BATCH_BYTES / sizeof(DeviceSpan);
@@ -83,56 +83,56 @@ bool LaunchBatch::has_most_spans() const
 void LaunchBatch::send()
 {
     if (!spans_.empty()) {
-        PinnedBuffer &pinned = staging_buffer_.passing;
+        PinnedBuffer &pinned = staging_buffer_.transient;
         size_t columns_offset = pinned.extend(columns_.size() * sizeof(const Column *));
 
         spans_offset_ = pinned.extend(spans_.size() * sizeof(DeviceSpan));
-        passing_ = DeviceBuffer(pinned.size(), workspace_.copy);
+        transient_ = DeviceBuffer(pinned.size(), streams_.copy);
 
         auto address = pinned.at<const void *>(columns_offset);
         auto span = pinned.at<DeviceSpan>(spans_offset_);
-        auto listed = reinterpret_cast<const Column *const *>(passing_.as() + columns_offset);
+        auto listed = reinterpret_cast<const Column *const *>(transient_.as() + columns_offset);
 
         for (ListedColumn column : columns_)
             *address++ =
-                column.address ? (const void *)column.address : passing_.as() + column.offset;
+                column.address ? (const void *)column.address : transient_.as() + column.offset;
         for (const auto &[described, first_column] : spans_) {
             *span = described;
             span++->columns = listed + first_column;
         }
-        copy_to_device(passing_.as(), pinned.at(0), pinned.size(), workspace_.copy);
+        copy_to_device(transient_.as(), pinned.at(0), pinned.size(), streams_.copy);
     }
-    for (const Arrival &arrival : arrivals_)
-        copy_to_device(arrival.column->buffer.as(), staging_buffer_.staying.at(arrival.offset),
-                       arrival.column->source.size, workspace_.copy);
-    check_cuda(cudaEventRecord(staging_buffer_.copied, workspace_.copy), "copying");
+    for (const Upload &upload : uploads_)
+        copy_to_device(upload.column->buffer.as(), staging_buffer_.resident.at(upload.offset),
+                       upload.column->source.size, streams_.copy);
+    check_cuda(cudaEventRecord(staging_buffer_.copied, streams_.copy), "copying");
 }
 
-void LaunchBatch::hand_to(Scan &scan) const
+void LaunchBatch::bind_to(Scan &scan) const
 {
-    check_cuda(cudaStreamWaitEvent(workspace_.compute, staging_buffer_.copied, 0), "copying");
-    scan.spans = reinterpret_cast<const DeviceSpan *>(passing_.as() + spans_offset_);
+    check_cuda(cudaStreamWaitEvent(streams_.compute, staging_buffer_.copied, 0), "copying");
+    scan.spans = reinterpret_cast<const DeviceSpan *>(transient_.as() + spans_offset_);
     scan.span_count = spans_.size();
     scan.tile_count = tile_count_;
 }
 
 void LaunchBatch::clear()
 {
-    for (const Arrival &arrival : arrivals_)
-        residency.publish(arrival.column, arrival.rank);
-    arrivals_.clear();
+    for (const Upload &upload : uploads_)
+        residency.publish(upload.column, upload.rank);
+    uploads_.clear();
     holds_.clear();
     columns_.clear();
     spans_.clear();
     tile_count_ = 0;
-    passing_ = {};
-    staging_buffer_.passing.clear();
-    staging_buffer_.staying.clear();
+    transient_ = {};
+    staging_buffer_.transient.clear();
+    staging_buffer_.resident.clear();
 }
 
-void LaunchBatch::deliver()
+void LaunchBatch::send_and_wait()
 {
     send();
-    workspace_.wait_for(workspace_.copy);
+    streams_.wait_for(streams_.copy);
     clear();
 }

@@ -1,6 +1,7 @@
 /*
- * A step becomes an instruction where it is first needed, so that earlier filters spare it rows and
- * its slot is soon free again. Until assign_slots, operands name values, each written only once.
+ * Code generation for the scan kernel. A step is emitted where its value is first needed, so that
+ * it runs only on rows that passed the earlier filters, and its live range is short. The code is in
+ * SSA form until assign_slots: operands name values, each written only once.
  */
 #include "service/lowering.h"
 
@@ -132,6 +133,7 @@ StepId Lowerer::dictionary_under(StepId id) const
     }
 }
 
+/* Computes a step once per dictionary entry of a text column, rather than once per row. */
 SlotOperand Lowerer::compute_by_entry(StepId id, StepId column)
 {
     auto outside = std::exchange(values_, decltype(values_)(values_.size()));
@@ -268,14 +270,17 @@ void Lowerer::lower_join(int number)
                                 : END_OF_TILE});
 }
 
-/* The boundary moves between launches, and must not change how a tile's rounds are counted. */
+/*
+ * The top-k boundary tightens between launches, but a resumed tile must count the same join rounds
+ * as before. So it is applied only past the Checkpoint, where `rounds_are_counted`.
+ */
 void Lowerer::lower_stage(const Stage &stage, bool rounds_are_counted)
 {
     if (stage.kind == STAGE_JOIN)
         return lower_join(stage.join);
     if (stage.kind == STAGE_BOUNDARY) {
         if (rounds_are_counted && sink_.terminal == TERMINAL_TOP_K && sink_.key_words > 0)
-            add(Code::DropLosers, {value_of(stage.value)});
+            add(Code::TopKFilter, {value_of(stage.value)});
         return;
     }
 
@@ -313,7 +318,9 @@ void Lowerer::lay_out_records()
         layout.accumulators.push_back({ACCUMULATE_MIN, NO_STEP, (uint16_t)empty.size(), 1, 0, 0});
         empty.push_back(INT64_MAX);
     }
-    /* Groups tie on their first row only if a join gave it to several. */
+    /*
+     * Rows sort on their key. Groups need it only to break ties, if a join gave one row to several.
+     */
     if (!terminal_has_groups(sink_.terminal) ||
         (sink_.terminal == TERMINAL_ORDERED_GROUPS && innermost_loop_ != END_OF_TILE)) {
         for (uint32_t word = 0; word < sink_.key_words; word++)
@@ -372,7 +379,7 @@ void Lowerer::lower_groups()
 void Lowerer::lower_rows()
 {
     if (sink_.terminal == TERMINAL_TOP_K)
-        add(Code::DropLosers, values_of(sink_.words, sink_.key_words));
+        add(Code::TopKFilter, values_of(sink_.words, sink_.key_words));
     add(Code::Append, values_of(sink_.words, sink_.word_count));
 }
 

@@ -1,4 +1,4 @@
-/* Turns a checked program into the scan kernel's instructions. */
+/* Lowering: compiles a validated program into the scan kernel's bytecode. */
 #ifndef SERVICE_LOWERING_H
 #define SERVICE_LOWERING_H
 
@@ -6,13 +6,13 @@
 
 #include "kernels/code.h"
 
-/* Where a program's tables, and its right joins' marks, lie on the device. */
+/* The device addresses of a program's tables, and of its right joins' match flags. */
 struct Placement {
     std::vector<const void *> tables;
     uint8_t *matched[MAX_JOINS] = {};
 };
 
-/* On the device, a record has words of the service's own after the sink's. */
+/* On the device, a record may have extra words after the sink's: its first row, and a lock. */
 struct RecordLayout {
     uint32_t stride = 0;
     uint32_t lock_word = 0;
@@ -37,7 +37,7 @@ struct LoopRange {
     uint32_t end;
 };
 
-/* Replaces the numbers of `value_count` values by slots, of which it uses few. */
+/* Register allocation: maps the `value_count` values to slots, reusing them where it can. */
 void assign_slots(Lowered &lowered, const std::vector<LoopRange> &loops, int32_t value_count);
 
 #endif

@@ -1,8 +1,8 @@
 /*
- * split_exec_device: the one process that uses the GPU, for all of a cluster's connections.
+ * split_exec_device: the GPU service, the one process that uses the GPU for a whole cluster.
  *
  * The main thread answers the supervisor on standard input, and ends the process when that closes.
- * Each connection has a thread, and one more makes offered columns resident.
+ * Each connection has a thread, and a loader thread uploads offered columns in the background.
  */
 #include <chrono>
 #include <cstdio>
@@ -39,7 +39,7 @@ static void accept_connections(int listener)
                     serve_connection(own.number());
                 }).detach();
         } catch (const std::system_error &) {
-            /* No thread was to be had. The backend sees its connection end, and goes on alone. */
+            /* No thread could start. The backend sees the connection close, and uses the CPU. */
             continue;
         }
     }

@@ -1,4 +1,10 @@
-/* A job's records: growing them, sorting them, and cutting them to a top-k's limit. */
+/*
+ * A job's output records: the groups of a hash aggregation, or the rows of a sort or a top-k.
+ *
+ * Sorting is an LSD radix sort of record numbers on the normalized key, then a gather. A top-k
+ * keeps no heap: between launches its rows are sorted and cut to the limit, and the k-th becomes
+ * the boundary by which the kernel drops later rows.
+ */
 #include <algorithm>
 
 #include "service/tables.h"
@@ -10,7 +16,7 @@ constexpr uint32_t MAX_LOCAL_WORDS = 2048;
 
 void RecordStore::resize(uint64_t capacity)
 {
-    cudaStream_t stream = workspace_.compute;
+    cudaStream_t stream = streams_.compute;
     DeviceBuffer more(capacity * view_.stride * sizeof(int64_t), stream);
     size_t used = (size_t)count_ * view_.stride;
     RecordList fresh = {more.as<int64_t>() + used, view_.stride, (uint32_t)(capacity - count_)};
@@ -45,7 +51,7 @@ void RecordStore::create(const int64_t *empty_record, const Accumulator *accumul
     status.first_refused_record = UINT64_MAX;
 }
 
-size_t RecordStore::most_local_bytes() const
+size_t RecordStore::max_local_bytes() const
 {
     uint32_t for_totals = std::min(MAX_LOCAL_WORDS, BLOCK_THREADS * view_.local_stride);
 
@@ -54,11 +60,11 @@ size_t RecordStore::most_local_bytes() const
     return (sink_.terminal == TERMINAL_TOTALS ? for_totals : MAX_LOCAL_WORDS) * sizeof(int64_t);
 }
 
-/* If the groups are too many, the first ones get the room: a frequent key tends to come early. */
+/* If shared memory cannot hold all groups, the first get it: frequent keys tend to come early. */
 RecordView RecordStore::view() const
 {
     RecordView view = view_;
-    uint32_t room = most_local_bytes() / sizeof(int64_t) / view.local_stride;
+    uint32_t room = max_local_bytes() / sizeof(int64_t) / view.local_stride;
 
     view.local_groups = std::min({room, view.index.capacity, count_ ? count_ : room});
     view.local_copies = 1;
@@ -74,11 +80,14 @@ uint64_t RecordStore::result_count() const
     return sink_.terminal == TERMINAL_TOP_K ? std::min<uint64_t>(count_, sink_.limit) : count_;
 }
 
-/* A stable pass for each word, from the last to the first, over only the bits that differ. */
+/*
+ * Returns the record numbers in sorted order, or an empty buffer if the records need no sorting. It
+ * makes a stable pass for each key word, last to first, over only the bits that vary.
+ */
 DeviceBuffer RecordStore::sorted_order()
 {
     const std::vector<uint32_t> &words = layout_.sort_words;
-    cudaStream_t stream = workspace_.compute;
+    cudaStream_t stream = streams_.compute;
     RecordList records = {view_.words, view_.stride, count_};
     DeviceBuffer order;
 
@@ -90,7 +99,7 @@ DeviceBuffer RecordStore::sorted_order()
 
     check_cuda(launch_find_varying_bits(records, examined, bits.as<Counter>(), stream), "sorting");
 
-    const Counter *varying = workspace_.download(bits.as<Counter>(), examined);
+    const Counter *varying = streams_.download(bits.as<Counter>(), examined);
     DeviceBuffer keys(2 * (size_t)count_ * sizeof(uint64_t), stream);
     DeviceBuffer numbers(count_ * sizeof(uint32_t), stream);
     SortPairs from = {keys.as<uint64_t>(), numbers.as<uint32_t>()};
@@ -125,11 +134,11 @@ DeviceBuffer RecordStore::sorted_order()
 void RecordStore::rewrite(uint32_t stride, uint64_t capacity)
 {
     DeviceBuffer order = sorted_order();
-    DeviceBuffer rewritten(capacity * stride * sizeof(int64_t), workspace_.compute);
+    DeviceBuffer rewritten(capacity * stride * sizeof(int64_t), streams_.compute);
     RecordList into = {rewritten.as<int64_t>(), stride, (uint32_t)result_count()};
 
     check_cuda(launch_gather({view_.words, view_.stride, count_}, order.as<uint32_t>(), into,
-                             workspace_.compute),
+                             streams_.compute),
                "sorting");
     count_ = into.count;
     view_.words = into.words;
@@ -146,17 +155,17 @@ bool RecordStore::grow_if_full(ScanStatus &status, uint64_t budget)
     if (result_count() * sink_.record_words * sizeof(int64_t) > budget)
         return false;
 
-    /* Until there is a last winner every row is kept, so the first cut comes as soon as it can. */
+    /* Until there is a top-k boundary every row is kept, so the first cut comes at once. */
     bool cuts =
-        result_count() < count_ && (full || !view_.last_winner || count_ >= 2 * result_count());
+        result_count() < count_ && (full || !view_.boundary || count_ >= 2 * result_count());
 
     if (cuts)
         rewrite(view_.stride, capacity);
     if (full && count_ > capacity / 2)
         resize(grown_capacity(capacity));
-    if (cuts || view_.last_winner)
-        view_.last_winner = view_.words + (sink_.limit - 1) * view_.stride;
-    status.records = view_.index.settled = count_;
+    if (cuts || view_.boundary)
+        view_.boundary = view_.words + (sink_.limit - 1) * view_.stride;
+    status.records = view_.index.stable_count = count_;
     status.first_refused_record = UINT64_MAX;
     return true;
 }

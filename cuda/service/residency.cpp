@@ -1,11 +1,11 @@
-/* One lock guards the entries; columns are copied to the card without it. */
+/* The GPU's column cache: see residency.h. One mutex guards it, and is not held during uploads. */
 #include "service/residency.h"
 
 #include <algorithm>
 #include <chrono>
 
 #include "service/launch_batch.h"
-#include "service/workspace.h"
+#include "service/stream_set.h"
 
 /* The rest of the limit is kept for jobs, so that they seldom have to evict. */
 constexpr int64_t RESIDENT_PERCENT = 75;
@@ -52,7 +52,10 @@ Residency::Entries::iterator Residency::drop(Entries::iterator entry)
     return entries_.erase(entry);
 }
 
-/* Ranks only rise, and every query raises many, so they are sorted only when victims are needed. */
+/*
+ * Evicts the lowest-ranked column if it is below `rank`. Ranks only rise, and every query raises
+ * many, so they are sorted only when victims are needed.
+ */
 bool Residency::evict_below(Rank rank)
 {
     while (!entries_.empty()) {
@@ -160,8 +163,8 @@ void Residency::describe(ServiceReport &report)
 
 void Residency::load(const Offer &offer)
 {
-    WorkspaceLease workspace;
-    LaunchBatch launch_batch(*workspace, 0);
+    StreamSetLease streams;
+    LaunchBatch launch_batch(*streams, 0);
 
     for (size_t i = 0; i < offer.batch.columns.size(); i++) {
         const WireColumn &column = offer.batch.columns[i];
@@ -172,9 +175,9 @@ void Residency::load(const Offer &offer)
         if (!launch_batch.add_resident(column, rank))
             break;
         if (launch_batch.is_full())
-            launch_batch.deliver();
+            launch_batch.send_and_wait();
     }
-    launch_batch.deliver();
+    launch_batch.send_and_wait();
 }
 
 void Residency::run_loader()

@@ -1,8 +1,9 @@
 /*
- * The cached columns that stay on the card, by generation.
+ * The GPU's column cache: copies of columns of the shared cache, keyed by their generation. A
+ * column that has a copy here is resident.
  *
- * When they do not all fit, those of the latest scan win, and of those the leading ones: the device
- * takes a table's leading range, and a scan larger than the card must not flush itself out.
+ * Eviction is LRU by scan, and takes a scan's trailing segments first: the GPU works on a table's
+ * leading pages, and a scan larger than the card must not evict its own start.
  */
 #ifndef SERVICE_RESIDENCY_H
 #define SERVICE_RESIDENCY_H
@@ -23,10 +24,10 @@ struct ResidentColumn {
     DeviceBuffer buffer;
 };
 
-/* A job holds these while the card may read them, whether or not they are still resident. */
+/* A reference that keeps a column's memory alive while the card may read it, even if evicted. */
 using ColumnHold = std::shared_ptr<ResidentColumn>;
 
-/* A column's claim to stay. */
+/* Eviction priority, lowest first: the last scan to use a column, and its place in that scan. */
 struct Rank {
     uint64_t scan;
     uint64_t segment;

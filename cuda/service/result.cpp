@@ -1,4 +1,4 @@
-/* Moving a result to the staging memfd. */
+/* Downloads a job's result from the card, and writes it to the staging memfd. */
 #include <algorithm>
 
 #include "service/job.h"
@@ -7,7 +7,10 @@ constexpr size_t CHUNK_BYTES = 4 << 20;
 
 namespace
 {
-/* Many strings belong to rows that lost, or to dictionary entries that no row used. */
+/*
+ * Renumbers the strings that the result uses. Many others belong to rows that a top-k dropped, or
+ * to dictionary entries that no row used.
+ */
 class UsedStrings
 {
   public:
@@ -34,7 +37,7 @@ class UsedStrings
 };
 } // namespace
 
-static void write_records(StreamSet &workspace, const Sink &sink, RecordList records,
+static void write_records(StreamSet &streams, const Sink &sink, RecordList records,
                           UsedStrings &used, StagingCursor &output)
 {
     size_t width = records.stride;
@@ -42,7 +45,7 @@ static void write_records(StreamSet &workspace, const Sink &sink, RecordList rec
 
     for (size_t start = 0; start < records.count; start += chunk) {
         size_t size = std::min(chunk, records.count - start) * width;
-        int64_t *words = workspace.download(records.words + start * width, size);
+        int64_t *words = streams.download(records.words + start * width, size);
 
         for (size_t word = 0; word < width; word++) {
             for (size_t i = word; sink.interned[word] && i < size; i += width)
@@ -52,17 +55,17 @@ static void write_records(StreamSet &workspace, const Sink &sink, RecordList rec
     }
 }
 
-ResultSummary write_result(StreamSet &workspace, const Sink &sink, RecordList records,
+ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList records,
                            const StringView &strings, const ScanStatus &status,
                            StagingCursor &output)
 {
     UsedStrings used(status.strings);
 
-    write_records(workspace, sink, records, used, output);
+    write_records(streams, sink, records, used, output);
     if (used.old_numbers.empty())
         return {0, records.count, 0, 0};
 
-    const StringPlace *places = workspace.download(strings.places, status.strings);
+    const StringPlace *places = streams.download(strings.places, status.strings);
     std::vector<WireString> wire;
     std::string kept;
 
@@ -70,7 +73,7 @@ ResultSummary write_result(StreamSet &workspace, const Sink &sink, RecordList re
     for (uint32_t number : used.old_numbers)
         wire.push_back({places[number].start, places[number].length});
 
-    const uint8_t *bytes = workspace.download(strings.bytes, status.string_bytes);
+    const uint8_t *bytes = streams.download(strings.bytes, status.string_bytes);
 
     for (WireString &string : wire) {
         kept.append(reinterpret_cast<const char *>(bytes) + string.start, string.length);

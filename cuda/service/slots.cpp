@@ -1,4 +1,7 @@
-/* Slot assignment, by one pass over the instructions. */
+/*
+ * Linear-scan register allocation of the interpreter's slots. A value that is defined before a loop
+ * and read inside it stays live to the loop's end.
+ */
 #include <algorithm>
 #include <utility>
 

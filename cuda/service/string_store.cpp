@@ -1,4 +1,4 @@
-/* The interned strings, and the hash index that they share with groups. */
+/* Storage for interned strings, and the resizing of a HashIndex, which groups use too. */
 #include "service/tables.h"
 
 constexpr uint64_t FIRST_STRINGS = 256;
@@ -19,7 +19,7 @@ void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cuda
 {
     DeviceBuffer more = zeroed_buffer(capacity * SLOTS_FOR_A_KEY * sizeof(Counter), stream);
     HashIndex resized = {more.as<Counter>(), (uint32_t)(capacity * SLOTS_FOR_A_KEY - 1),
-                         (uint32_t)capacity, index.settled};
+                         (uint32_t)capacity, index.stable_count};
 
     if (index.slots)
         check_cuda(launch_rehash(index, resized, stream), "growing a table");
@@ -37,14 +37,14 @@ static void enlarge(DeviceBuffer &buffer, size_t size, cudaStream_t stream)
 
 void StringStore::resize_places(uint64_t capacity)
 {
-    resize_index(view_.index, slots_, capacity, workspace_.compute);
-    enlarge(places_, capacity * sizeof(StringPlace), workspace_.compute);
+    resize_index(view_.index, slots_, capacity, streams_.compute);
+    enlarge(places_, capacity * sizeof(StringPlace), streams_.compute);
     view_.places = places_.as<StringPlace>();
 }
 
 void StringStore::resize_bytes(uint64_t capacity)
 {
-    enlarge(bytes_, capacity, workspace_.compute);
+    enlarge(bytes_, capacity, streams_.compute);
     view_.bytes = bytes_.as();
     view_.byte_capacity = capacity;
 }
@@ -65,5 +65,5 @@ void StringStore::grow_if_full(ScanStatus &status)
         status.string_bytes = view_.byte_capacity;
         resize_bytes(grown_capacity(status.string_bytes));
     }
-    view_.index.settled = status.strings;
+    view_.index.stable_count = status.strings;
 }

@@ -4,20 +4,20 @@
 
 #include "kernels/launch.h"
 #include "service/lowering.h"
-#include "service/workspace.h"
+#include "service/stream_set.h"
 
-/* Makes `index` hold `capacity` keys, a power of two, with those it has. */
+/* Rehashes `index` into a table for `capacity` keys, a power of two. */
 void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cudaStream_t stream);
 uint64_t grown_capacity(uint64_t capacity);
 
 class StringStore
 {
   public:
-    explicit StringStore(StreamSet &workspace) : workspace_(workspace)
+    explicit StringStore(StreamSet &streams) : streams_(streams)
     {
     }
     void create();
-    /* After a launch: takes back what was refused, and grows what was full. */
+    /* After a launch: grows what was full, and resets the counts that ran past capacity. */
     void grow_if_full(ScanStatus &status);
 
     const StringView &view() const
@@ -29,7 +29,7 @@ class StringStore
     void resize_places(uint64_t capacity);
     void resize_bytes(uint64_t capacity);
 
-    StreamSet &workspace_;
+    StreamSet &streams_;
     StringView view_ = {};
     DeviceBuffer slots_, places_, bytes_;
 };
@@ -37,20 +37,23 @@ class StringStore
 class RecordStore
 {
   public:
-    RecordStore(StreamSet &workspace, const Sink &sink, const RecordLayout &layout)
-        : workspace_(workspace), sink_(sink), layout_(layout)
+    RecordStore(StreamSet &streams, const Sink &sink, const RecordLayout &layout)
+        : streams_(streams), sink_(sink), layout_(layout)
     {
     }
     /* The arguments are the layout's arrays on the device. */
     void create(const int64_t *empty_record, const Accumulator *accumulators, ScanStatus &status);
-    /* After a launch. Returns false if the result cannot fit `budget` bytes. */
+    /*
+     * After a launch: grows a full table, and cuts a top-k to its limit. Returns false if the
+     * result cannot fit `budget` bytes.
+     */
     bool grow_if_full(ScanStatus &status, uint64_t budget);
 
-    size_t most_local_bytes() const;
+    size_t max_local_bytes() const;
     /* With the block-local copies chosen for the groups found so far. */
     RecordView view() const;
 
-    /* The result: the sink's words, in order. It is the store's last use. */
+    /* Returns the result: the sink's words, in order. The store cannot be used afterwards. */
     RecordList finish();
 
   private:
@@ -59,7 +62,7 @@ class RecordStore
     DeviceBuffer sorted_order();
     void rewrite(uint32_t stride, uint64_t capacity);
 
-    StreamSet &workspace_;
+    StreamSet &streams_;
     const Sink &sink_;
     const RecordLayout &layout_;
     RecordView view_ = {};

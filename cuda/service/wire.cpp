@@ -1,4 +1,4 @@
-/* Nothing from a backend is trusted: each message is copied, and the copy checked. */
+/* Deserialization. Nothing from a backend is trusted: each message is copied, then validated. */
 #include "service/wire.h"
 
 #include <algorithm>
@@ -170,7 +170,7 @@ ReceivedBatch read_batch(StagingCursor cursor)
     return batch;
 }
 
-ReceivedProgram read_program(StagingCursor cursor, uint64_t most_table_bytes)
+ReceivedProgram read_program(StagingCursor cursor, uint64_t max_table_bytes)
 {
     ReceivedProgram received = {std::make_unique<Program>(), {}};
     Program &program = *received.program;
@@ -180,9 +180,9 @@ ReceivedProgram read_program(StagingCursor cursor, uint64_t most_table_bytes)
     for (int i = 0; i < program.table_count; i++) {
         ProgramTable &table = program.tables[i];
 
-        if (table.size > most_table_bytes)
+        if (table.size > max_table_bytes)
             throw OutOfDeviceMemory();
-        most_table_bytes -= table.size;
+        max_table_bytes -= table.size;
         table.data =
             received.table_words.emplace_back(read_vector<int64_t>(cursor, table.size)).data();
     }

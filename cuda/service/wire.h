@@ -1,4 +1,4 @@
-/* Reading what backends send: packets, the staging memfd and the cache. */
+/* The service's side of device/protocol.h: packets, the staging memfd and the shared cache. */
 #ifndef SERVICE_WIRE_H
 #define SERVICE_WIRE_H
 
@@ -35,7 +35,7 @@ struct Packet {
     Descriptor descriptors[MAX_PASSED_DESCRIPTORS];
 };
 
-/* Waits for the next packet. Nothing means that the peer has left. */
+/* Waits for the next packet. Returns nullopt if the peer has disconnected. */
 std::optional<Packet> receive_packet(int channel);
 bool packet_is_waiting(int channel);
 bool peer_has_left(int channel);
@@ -71,9 +71,12 @@ struct ReceivedProgram {
 };
 
 /* The program has passed check_program. */
-ReceivedProgram read_program(StagingCursor cursor, uint64_t most_table_bytes);
+ReceivedProgram read_program(StagingCursor cursor, uint64_t max_table_bytes);
 
-/* The cache is read without locks: a column counts only if its generation outlasts the copy. */
+/*
+ * The cache is read optimistically, as with a seqlock: a copy of a column is valid only if its
+ * generation is the same before and after.
+ */
 void map_cache(const Descriptor &file);
 bool is_in_cache(const WireColumn &column);
 

@@ -1,5 +1,5 @@
-/* The pool of workspaces, and the waits for the card that the supervisor watches. */
-#include "service/workspace.h"
+/* The pool of stream sets, and the timing of waits for the card, which reveals a hung GPU. */
+#include "service/stream_set.h"
 
 #include <algorithm>
 #include <chrono>
@@ -7,13 +7,13 @@
 #include <mutex>
 #include <vector>
 
-/* Only this many idle workspaces keep their pinned buffers, and only those up to this size. */
-constexpr size_t MAX_CACHED_WORKSPACES = 4;
+/* Only this many idle stream sets keep their pinned buffers, and only those up to this size. */
+constexpr size_t MAX_CACHED_STREAM_SETS = 4;
 constexpr size_t MAX_CACHED_BYTES = 16 << 20;
 
 static std::mutex mutex;
 /* Never destroyed: CUDA may not be called once the process is exiting. */
-static auto &workspaces = *new std::vector<std::unique_ptr<StreamSet>>;
+static auto &stream_sets = *new std::vector<std::unique_ptr<StreamSet>>;
 static std::vector<StreamSet *> idle;
 
 static int64_t clock_ms()
@@ -52,7 +52,7 @@ void *StreamSet::download_bytes(const void *from, size_t size)
     return transfer.at(0);
 }
 
-WorkspaceLease::WorkspaceLease()
+StreamSetLease::StreamSetLease()
 {
     std::unique_lock lock(mutex);
 
@@ -62,30 +62,30 @@ WorkspaceLease::WorkspaceLease()
         auto created = std::make_unique<StreamSet>();
 
         lock.lock();
-        idle.reserve(workspaces.size() + 1);
-        idle.push_back(workspaces.emplace_back(std::move(created)).get());
+        idle.reserve(stream_sets.size() + 1);
+        idle.push_back(stream_sets.emplace_back(std::move(created)).get());
     }
-    workspace_ = idle.back();
+    streams_ = idle.back();
     idle.pop_back();
 }
 
-WorkspaceLease::~WorkspaceLease()
+StreamSetLease::~StreamSetLease()
 {
-    workspace_->quiesce();
+    streams_->quiesce();
 
     std::unique_lock lock(mutex);
-    size_t kept = idle.size() < MAX_CACHED_WORKSPACES ? MAX_CACHED_BYTES : 0;
+    size_t kept = idle.size() < MAX_CACHED_STREAM_SETS ? MAX_CACHED_BYTES : 0;
 
     lock.unlock();
-    for (StreamSet::StagingBuffer &staging_buffer : workspace_->staging_buffers) {
-        staging_buffer.passing.shrink_to(kept);
-        staging_buffer.staying.shrink_to(kept);
+    for (StreamSet::StagingBuffer &staging_buffer : streams_->staging_buffers) {
+        staging_buffer.transient.shrink_to(kept);
+        staging_buffer.resident.shrink_to(kept);
     }
-    workspace_->setup.shrink_to(kept);
-    workspace_->transfer.shrink_to(kept);
+    streams_->setup.shrink_to(kept);
+    streams_->transfer.shrink_to(kept);
     lock.lock();
-    /* The next job takes the last one, which should be cached. */
-    idle.insert(kept ? idle.end() : idle.begin(), workspace_);
+    /* The next job takes the last one, so those that kept their buffers go there. */
+    idle.insert(kept ? idle.end() : idle.begin(), streams_);
 }
 
 int64_t longest_wait_ms()
@@ -93,8 +93,8 @@ int64_t longest_wait_ms()
     std::lock_guard lock(mutex);
     int64_t longest = 0;
 
-    for (const auto &workspace : workspaces) {
-        if (int64_t since = workspace->waiting_since_ms)
+    for (const auto &streams : stream_sets) {
+        if (int64_t since = streams->waiting_since_ms)
             longest = std::max(longest, clock_ms() - since);
     }
     return longest;

@@ -1,24 +1,26 @@
-/* A job's streams and pinned memory. They are slow to make, so jobs borrow them. */
-#ifndef SERVICE_WORKSPACE_H
-#define SERVICE_WORKSPACE_H
+/*
+ * A job's CUDA streams and pinned buffers. They are slow to create, so jobs lease them from a pool.
+ */
+#ifndef SERVICE_STREAM_SET_H
+#define SERVICE_STREAM_SET_H
 
 #include "service/card.h"
 
-/* One launch_batch is filled while the card works on the other. */
+/* Double buffering: one launch batch is filled while the card works on the other. */
 constexpr int LAUNCH_BATCHES = 2;
 
 class StreamSet
 {
   public:
     struct StagingBuffer {
-        PinnedBuffer passing; /* for one launch */
-        PinnedBuffer staying; /* columns that become resident */
+        PinnedBuffer transient; /* data that only one launch needs */
+        PinnedBuffer resident;  /* columns that become resident */
         cudaEvent_t copied = create_event();
     };
 
     /* Every wait for the card goes through this, so that a hung one is noticed. */
     void wait_for(cudaStream_t stream);
-    /* Before buffers that the card may be using are freed, in a destructor. */
+    /* Waits for both streams. For destructors that free buffers which the card may be using. */
     void quiesce() noexcept;
 
     /* Waits for the compute stream. The copy lasts until the next call. */
@@ -39,23 +41,24 @@ class StreamSet
     void *download_bytes(const void *from, size_t size);
 };
 
-class WorkspaceLease
+class StreamSetLease
 {
   public:
-    WorkspaceLease();
-    WorkspaceLease(const WorkspaceLease &) = delete;
-    WorkspaceLease &operator=(const WorkspaceLease &) = delete;
-    ~WorkspaceLease();
+    StreamSetLease();
+    StreamSetLease(const StreamSetLease &) = delete;
+    StreamSetLease &operator=(const StreamSetLease &) = delete;
+    ~StreamSetLease();
 
     StreamSet &operator*() const
     {
-        return *workspace_;
+        return *streams_;
     }
 
   private:
-    StreamSet *workspace_;
+    StreamSet *streams_;
 };
 
+/* The longest wait for the card that is now in progress, or 0. */
 int64_t longest_wait_ms();
 
 #endif

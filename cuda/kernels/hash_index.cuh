@@ -1,9 +1,12 @@
 /*
- * Giving numbers to group keys and to strings. Asking twice does no harm, so a warp that finds no
- * room can pause, and repeat its round once the service has grown the table.
+ * A concurrent hash table with linear probing, which gives dense numbers to group keys (hash
+ * aggregation) and to strings (interning). A thread claims an empty slot by compare-and-swap.
+ *
+ * Inserting is idempotent, so a warp that finds the table full can pause, and repeat its round once
+ * the service has grown the table.
  */
-#ifndef KERNELS_NUMBERING_CUH
-#define KERNELS_NUMBERING_CUH
+#ifndef KERNELS_HASH_INDEX_CUH
+#define KERNELS_HASH_INDEX_CUH
 
 #include "kernels/joins.cuh"
 
@@ -20,10 +23,10 @@ DEVICE uint32_t find_or_add(const HashIndex &index, uint64_t hash, Equals equals
 
     for (uint32_t place = tag;; place++) {
         Counter *slot = index.slots + (place & index.slot_mask);
-        /* A settled slot and its key never change, so the processor's own cache may serve them. */
+        /* Slots and keys from earlier launches never change, so the L1 cache may serve them. */
         Counter seen = __ldca(slot);
 
-        while ((uint32_t)seen - 1 >= index.settled) {
+        while ((uint32_t)seen - 1 >= index.stable_count) {
             seen = __nv_atomic_load_n(slot, __NV_ATOMIC_ACQUIRE, __NV_THREAD_SCOPE_DEVICE);
             if (seen == (tagged | BEING_ADDED)) {
                 __nanosleep(SPIN_NANOSECONDS);
@@ -75,7 +78,7 @@ DEVICE uint32_t number_string(const Scan &scan, Value text)
     return find_or_add(strings.index, hash_text(text), equals, add);
 }
 
-/* This and the next return whether the whole warp found room. */
+/* Returns false if any lane of the warp found the table full. */
 DEVICE bool intern_strings(const Scan &scan, const Tile &tile, const Instruction &instruction)
 {
     States states = states_of(tile, instruction.a);
@@ -97,6 +100,7 @@ DEVICE int64_t *record_at(const RecordView &records, uint64_t number)
     return records.words + number * records.stride;
 }
 
+/* Puts each row's group number in the result. Returns false if any lane found the table full. */
 DEVICE bool find_groups(const Scan &scan, Tile &tile, const Instruction &instruction)
 {
     const RecordView &records = scan.records;
