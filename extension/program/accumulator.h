@@ -1,13 +1,15 @@
 /*
- * The accumulators' words and arithmetic. None depends on the order of its rows.
+ * Aggregate states (accumulators): their layout in 64-bit words, and how they are updated and
+ * merged. No result depends on the order of the rows.
  *
  *   COUNT        one word, as for each of WORD_ACCUMULATORS
  *   SUM          low and high, both signed, worth high * 2^64 + low: a plain add, and a rare carry
- *   FLOAT_SUM    FloatClass bits, then signed digits that never carry, so the sum is exact
+ *   FLOAT_SUM    a fixed-point superaccumulator: FloatClass bits, then signed digits that never
+ *                carry, so the sum is exact
  *   DECIMAL_SUM  the low and high halves of 128 bits of digits, then their scale
- *   ARG_MIN         the order words, then the payload
+ *   ARG_MIN      the least normalized key so far (`order_words` words), then that row's payload
  *
- * All but the last two can be updated with one atomic operation a word.
+ * All but the last two can be updated with one atomic operation per word.
  */
 #ifndef PROGRAM_ACCUMULATOR_H
 #define PROGRAM_ACCUMULATOR_H
@@ -152,6 +154,7 @@ BOTH_ARMS void reset_accumulators(const Sink *sink, int64_t *record)
     }
 }
 
+/* Replaces `into` if `from` has the lesser key. A tie keeps `into`. */
 BOTH_ARMS void arg_min_fold(const Accumulator *accumulator, int64_t *into, const int64_t *from)
 {
     int word = 0;
@@ -164,7 +167,7 @@ BOTH_ARMS void arg_min_fold(const Accumulator *accumulator, int64_t *into, const
         into[word] = from[word];
 }
 
-/* Folds one accumulator's words into another's. Returns a fault, or 0. */
+/* Merges the state `from` into `into`. Returns a fault, or 0. */
 BOTH_ARMS unsigned accumulator_fold(const Accumulator *accumulator, int64_t *into,
                                     const int64_t *from)
 {

@@ -1,6 +1,7 @@
 /*
- * Packing takes two passes over each vector: one finds its range, the other stores distances from
- * the minimum. Rows that have a state take part in neither, so they cannot widen a column.
+ * Frame-of-reference encoding, in two passes over each vector: one finds its range, the other
+ * stores each value's distance from the minimum in 0, 1, 2, 4 or 8 bytes. Rows that have a state
+ * (NULL or a fault) take part in neither, so they cannot widen a column.
  */
 #include "program/column_pack.h"
 
@@ -67,7 +68,7 @@ static size_t first_present_row(const uint8_t *states, size_t rows, InterruptChe
     return rows;
 }
 
-/* Leaves the minimum in the rows that have a state. */
+/* Finds the range and the width. Overwrites the rows that have a state with the minimum. */
 static Stream measure_stream(int64_t *words, const uint8_t *states, size_t rows,
                              InterruptCheck *check)
 {

@@ -1,4 +1,4 @@
-/* Packs full-width vectors into the narrowest column that holds them. */
+/* Compresses vectors of 64-bit words into a frame-of-reference Column: see segment.h. */
 #ifndef PROGRAM_COLUMN_PACK_H
 #define PROGRAM_COLUMN_PACK_H
 
@@ -16,7 +16,7 @@ typedef struct ColumnVectors {
     uint32_t entries;
     const uint32_t *entry_starts;
     const uint8_t *entry_bytes;
-    InterruptCheck *check; /* for a column that is far longer than a segment's */
+    InterruptCheck *check; /* polled while packing; for columns far longer than a segment */
 } ColumnVectors;
 
 /* Returns NULL for want of memory, or if the column would pass 4 GB. */

@@ -1,8 +1,9 @@
 /*
- * Numbers with a scale of their own: the wide form of `numeric`.
+ * 128-bit decimal arithmetic: an integer with its own scale, for `numeric` values that do not fit a
+ * 64-bit word at a fixed scale.
  *
- * As a value, a decimal is a pair: 120 bits of digits, with the display scale in the high word's
- * low byte. Small numbers thus have small words, and their columns stay narrow.
+ * As a Value, a decimal is a pair of words: 120 bits of digits, with the display scale in the high
+ * word's low byte. Small numbers thus have small words, and their columns stay narrow.
  */
 #ifndef PROGRAM_DECIMAL_H
 #define PROGRAM_DECIMAL_H

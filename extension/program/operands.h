@@ -1,4 +1,4 @@
-/* What every scalar operation is given. */
+/* The arguments of a scalar operation: its step, its lookup table and up to three values. */
 #ifndef PROGRAM_OPERANDS_H
 #define PROGRAM_OPERANDS_H
 

@@ -1,15 +1,16 @@
 /*
- * The list of operations: name, then the shapes of the result and of operands a, b and c.
+ * The expression interpreter's instruction set, as X macros: each operation's name, then the shapes
+ * (see value.h) of its result and of operands a, b and c.
  *
- * Both arms generate their dispatch from it. Each is defined once, as op_NAME in the headers that
- * scalar.h gathers. x, y, mode, fault and table are fields of the step.
+ * Both arms generate their dispatch from it. Each operation is defined once, as op_NAME in the
+ * headers that scalar.h gathers. x, y, mode, fault and table are fields of the Step.
  */
 #ifndef PROGRAM_OPERATIONS_H
 #define PROGRAM_OPERATIONS_H
 
 /* clang-format off */
 
-/* These reach outside the program, so each arm has its own code for them. */
+/* Inputs. They read or change data outside the program, so each arm has its own code for them. */
 #define INPUT_OPERATIONS(X)                                                                        \
     X(COLUMN, ANY, NONE, NONE, NONE)          /* column x of the segment */                        \
     X(POSITION, WORD, NONE, NONE, NONE)       /* column x plus the segment's position_base */      \
@@ -18,7 +19,7 @@
     X(RECORD_WORD, WORD, NONE, NONE, NONE)    /* host only: word x of an input record */           \
     X(RECORD_ADDRESS, WORD, NONE, NONE, NONE) /* host only: where the input record lies */
 
-/* These see their operands' states. */
+/* Non-strict operations: they run even if an operand has a state (NULL or a fault). */
 #define LENIENT_OPERATIONS(X)                                                                      \
     X(CONSTANT, ANY, NONE, NONE, NONE)   /* words x and y, in state `fault`; no text but NULL */   \
     X(AND, WORD, WORD, WORD, NONE)       /* b counts only if a is not false */                     \
@@ -29,7 +30,7 @@
     X(STATE, WORD, ANY, NONE, NONE)      /* a's state as a word; a may have any shape */           \
     X(RESCUE, ANY, ANY, ANY, NONE)       /* b if a has any state, a fault included */
 
-/* If an operand has a state, the result has all their states and the operation is not applied. */
+/* Strict operations: if an operand has a state, the result is just the union of their states. */
 #define STRICT_OPERATIONS(X)                                                                       \
     X(BUILD_COLUMN, ANY, WORD, NONE, NONE) /* row a of the Column in `table` */                    \
     X(LOW, WORD, PAIR, NONE, NONE)                                                                 \

@@ -1,4 +1,7 @@
-/* What an arm, or one of its threads, has made of its rows. */
+/*
+ * A partial is the result of a program over some of the rows: those of one arm (the GPU or the
+ * CPU), or of one CPU thread. Partials are merged into the final result.
+ */
 #ifndef PROGRAM_PARTIAL_H
 #define PROGRAM_PARTIAL_H
 
@@ -6,13 +9,13 @@
 #include "split/records.h"
 
 typedef struct Partial {
-    unsigned failure; /* faults and failures; if set, nothing else counts */
+    unsigned failure; /* FAULT_ and FAILURE_ bits; if any is set, ignore the other fields */
     /*
      * Groups, each key once, ascending if they are ordered groups; or rows, sorted on the sink's
      * key words and cut to its limit.
      */
     Records records;
-    Records strays; /* ordered groups: those found out of place, each key once in the partial */
+    Records strays; /* ordered groups: the out-of-order groups, each key once in the partial */
     uint8_t *matched[MAX_JOINS]; /* right joins: a byte for each build row, set if it matched */
 } Partial;
 

@@ -1,4 +1,7 @@
-/* What lets the headers of program/ compile as C for the host and as CUDA C++ for the device. */
+/*
+ * Macros that let the headers of program/ compile both as C, for the CPU (the host arm), and as
+ * CUDA C++, for the GPU (the device arm).
+ */
 #ifndef PROGRAM_PORTABLE_H
 #define PROGRAM_PORTABLE_H
 

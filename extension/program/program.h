@@ -1,9 +1,13 @@
 /*
- * A program is what both arms run over their rows: steps, stages and a sink.
+ * A program is a query pipeline in flat form. Both arms run it, each over its share of the rows:
+ * the host arm on CPU threads, and the device arm on the GPU.
  *
- * Each step computes one value from earlier steps and has no other effect, so an arm may compute
- * it late, twice or not at all. Stages filter and join, in order. The sink turns the rows that
- * remain into records. Apart from its tables' addresses, a program holds no pointer.
+ *   steps   expression bytecode in SSA form: each computes one value from earlier steps
+ *   stages  filters and hash join probes, applied in order
+ *   sink    aggregates or collects the rows that remain, as fixed-size records of 64-bit words
+ *
+ * A step has no side effect, so an arm may compute it late, twice or not at all. Apart from its
+ * tables' addresses, a program holds no pointer.
  */
 #ifndef PROGRAM_PROGRAM_H
 #define PROGRAM_PROGRAM_H
@@ -38,7 +42,7 @@ typedef struct Step {
 typedef enum StageKind {
     STAGE_FILTER,   /* keeps rows whose value is true */
     STAGE_RANGE,    /* keeps rows whose value lies from low to high */
-    STAGE_BOUNDARY, /* top-k: may drop rows whose value, the sink's first word, cannot win */
+    STAGE_BOUNDARY, /* top-k: may drop rows whose first key word is past the top-k boundary */
     STAGE_JOIN
 } StageKind;
 
@@ -46,7 +50,7 @@ typedef struct Stage {
     uint8_t kind;
     uint8_t join;
     StepId value;
-    StepId step_end; /* it needs no step from here on, a join's residual aside */
+    StepId step_end; /* the stage uses only steps before this one, a join's residual aside */
     int64_t low, high;
 } Stage;
 
@@ -59,9 +63,10 @@ typedef enum HashJoinKind {
 } HashJoinKind;
 
 /*
- * A row matches the build rows that have its key words (none, if one is NULL) and pass the residual
- * condition. Steps from the stage's step_end on may depend on the match, and are computed afresh
- * for each, and for the NULL match of a left join.
+ * The probe of a hash join. A probe-side row matches the build rows that have its key words (none,
+ * if one is NULL) and pass the residual condition. Steps from the stage's step_end on may depend on
+ * the match, so they are computed afresh for each match, and for the NULL-extended row of a left
+ * join.
  */
 typedef struct HashJoinSpec {
     uint8_t kind;
@@ -71,13 +76,14 @@ typedef struct HashJoinSpec {
     StepId keys[MAX_JOIN_KEYS];
 } HashJoinSpec;
 
+/* A terminal is the operator that ends the pipeline. It decides how partial results merge. */
 typedef enum Terminal {
-    TERMINAL_TOTALS,
-    TERMINAL_KEYED_GROUPS,
-    TERMINAL_ORDERED_GROUPS,
-    TERMINAL_TOP_K,
-    TERMINAL_SORTED_RUNS,
-    TERMINAL_ROWS /* host only: every row, in the source's order */
+    TERMINAL_TOTALS,         /* aggregates without GROUP BY */
+    TERMINAL_KEYED_GROUPS,   /* GROUP BY, merged by hash */
+    TERMINAL_ORDERED_GROUPS, /* GROUP BY over rows that come in key order, merged in order */
+    TERMINAL_TOP_K,          /* ORDER BY with LIMIT */
+    TERMINAL_SORTED_RUNS,    /* a full sort */
+    TERMINAL_ROWS            /* host only: every row, in the source's order */
 } Terminal;
 
 /* clang-format off */
@@ -104,29 +110,34 @@ typedef enum AccumulatorKind {
 
 /* clang-format on */
 
-/* An accumulator skips the rows whose value is NULL. */
+/* An aggregate's state within a group's record. It skips the rows whose value is NULL. */
 typedef struct Accumulator {
     uint8_t kind;
     StepId value;
     uint16_t offset; /* of its words in a record */
     uint16_t words;
     /*
-     * ARG_MIN keeps the sink's words from `first` on, of the row whose leading `order_words` of
-     * them are least; it does not read them for a skipped row. FLOAT_SUM's window starts at digit
-     * `first`.
+     * ARG_MIN: its key and payload are the sink's words from `first` on, and the leading
+     * `order_words` of them are the key. They are not read for a skipped row.
+     * FLOAT_SUM: it stores only a window of the digits, which starts at digit `first`.
      */
     uint16_t first;
     uint16_t order_words;
 } Accumulator;
 
 /*
- * A group's record is its key words, then its accumulators' words; totals are one group with no
- * key, which exists even without rows. A row's record is all the sink's words, the sort key first.
- * Sink words are single words and never NULL.
+ * The layout of the result's records:
+ *
+ *   a group  its key words, then its accumulators' words
+ *   a row    all the sink's words, the sort key first
+ *
+ * The key words form a normalized key, compared word by word as signed integers. Totals are one
+ * group with no key, which exists even without rows. Each of `words` is a step that gives a single
+ * word and is never NULL.
  */
 typedef struct Sink {
     uint8_t terminal;
-    bool keep_ties; /* top-k, host only: also keep what equals the last winner's key */
+    bool keep_ties; /* top-k, host only: also keep the rows that tie with the k-th */
     uint16_t key_words;
     uint16_t word_count;
     uint16_t accumulator_count;
@@ -134,7 +145,7 @@ typedef struct Sink {
     int64_t limit; /* top-k: at least 1 */
     StepId words[MAX_SINK_WORDS];
     Accumulator accumulators[MAX_ACCUMULATORS];
-    /* Record words that hold an OP_INTERN number, or a negative for none. Never sort keys. */
+    /* Record words that hold a string's OP_INTERN number (negative for none). Never sort keys. */
     bool interned[MAX_RECORD_WORDS];
 } Sink;
 
@@ -162,7 +173,7 @@ BOTH_ARMS bool terminal_has_groups(unsigned terminal)
     return terminal <= TERMINAL_ORDERED_GROUPS;
 }
 
-/* Such a join needs only a row's first match. */
+/* Semi and anti joins need only a row's first match. */
 BOTH_ARMS bool hash_join_tests_existence(unsigned kind)
 {
     return kind == HASH_JOIN_SEMI || kind == HASH_JOIN_ANTI;

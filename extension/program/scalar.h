@@ -1,4 +1,4 @@
-/* All the scalar operations, and their dispatch by number. */
+/* The scalar expression interpreter: all the operations, and a switch that applies one step. */
 #ifndef PROGRAM_SCALAR_H
 #define PROGRAM_SCALAR_H
 

@@ -9,7 +9,7 @@
 /* `numeric` gives a quotient at least this many digits. */
 #define QUOTIENT_DIGITS 16
 
-/* A key is the exponent, above the digits padded to DECIMAL_MAX_DIGITS. */
+/* A decimal's normalized key is its exponent, above its digits padded to DECIMAL_MAX_DIGITS. */
 #define DECIMAL_KEY_DIGIT_BITS 117
 #define DECIMAL_KEY_BIAS (DECIMAL_MAX_SCALE + 1)
 
@@ -63,6 +63,7 @@ BOTH_ARMS Value op_DECIMAL_MULTIPLY(Operands in)
     return decimal_to_value(decimal_product(left.digits, right.digits, left.scale + right.scale));
 }
 
+/* The first base-10000 digit of a `numeric`, and its power of 10000. */
 typedef struct LeadingLimb {
     int weight;
     int limb;

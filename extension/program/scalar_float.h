@@ -85,7 +85,7 @@ BOTH_ARMS Value op_FLOAT_PRODUCT_REST(Operands in)
     return value_word(bits_of(fma(left, right, -(left * right))));
 }
 
-/* All NaNs are one value, above infinity, and the zeros are equal. */
+/* A float's normalized key. All NaNs are one value, above infinity, and the zeros are equal. */
 BOTH_ARMS Value op_FLOAT_KEY(Operands in)
 {
     if (float_is_nan(in.a.low))

@@ -1,4 +1,7 @@
-/* Text operations, on bytes. With mode 1, characters are UTF-8's; otherwise they are bytes. */
+/*
+ * Text operations, such as comparison, LIKE and substring, without collation. If the step's mode is
+ * 1, characters are UTF-8; otherwise they are single bytes.
+ */
 #ifndef PROGRAM_SCALAR_TEXT_H
 #define PROGRAM_SCALAR_TEXT_H
 
@@ -68,9 +71,9 @@ typedef struct LikeCursor {
 #define LIKE_NEVER_PAUSE INT64_MAX
 
 /*
- * On a mismatch only the latest % need take one more character, so this does not recurse. Even so
- * it may take text length times pattern length, so it can pause: at the first retry that starts
- * past byte `pause_after` of the text.
+ * LIKE by iterative backtracking: on a mismatch only the latest % need take one more character.
+ * That may still cost text length times pattern length, so the match can pause for the caller to
+ * poll for a cancel: at the first retry that starts past byte `pause_after` of the text.
  */
 BOTH_ARMS LikeOutcome like_match(Operands in, LikeCursor *cursor, int64_t pause_after)
 {

@@ -1,4 +1,4 @@
-/* Operations on states, integers and bits. Fixed-scale numerics use the integer ones. */
+/* Operations on NULLs, booleans, integers and bits. Fixed-scale numerics use the integer ones. */
 #ifndef PROGRAM_SCALAR_WORD_H
 #define PROGRAM_SCALAR_WORD_H
 
@@ -11,7 +11,10 @@ BOTH_ARMS Value op_CONSTANT(Operands in)
     return value_make(in.step->x, in.step->y, in.step->fault);
 }
 
-/* AND and OR: the first operand that equals `decisive` settles it, unless a fault comes earlier. */
+/*
+ * Three-valued AND and OR: the first operand equal to `decisive` is the result, unless a fault
+ * comes earlier.
+ */
 BOTH_ARMS Value short_circuit(Value a, Value b, int64_t decisive)
 {
     if ((a.state & FAULT_ANY) || (!a.state && a.low == decisive))

@@ -1,8 +1,11 @@
 /*
- * A segment is a run of heap pages decoded into columns.
+ * The columnar format. A segment is a run of heap pages decoded into columns, with
+ * frame-of-reference encoding for numbers and dictionary encoding for text.
  *
- * A column is one block with offsets in place of pointers, so the same bytes serve in a thread's
- * memory, in the shared cache and on the device.
+ *   header | low stream | high stream (pairs) | NULL bitmap | faults | dictionary (text)
+ *
+ * Parts that a column does not need are left out. A column is one block with offsets in place of
+ * pointers, so the same bytes serve in a thread's memory, in the shared cache and on the device.
  */
 #ifndef PROGRAM_SEGMENT_H
 #define PROGRAM_SEGMENT_H
@@ -15,12 +18,15 @@
 /* A row's position is its page's offset in the row source, then its line pointer. */
 #define POSITION_LINE_BITS 11
 
-/* Words stored as unsigned distances from `min`. Rows that have a state store 0. */
+/*
+ * A frame-of-reference vector: words stored as unsigned distances from `min`. Rows that have a
+ * state (NULL or a fault) store 0. `min` and `max` also serve as the segment's zone map.
+ */
 typedef struct Stream {
     int64_t min;
     int64_t max;
     uint32_t offset;
-    uint32_t width; /* bytes a row: 0 (all are `min`), 1, 2, 4 or 8 */
+    uint32_t width; /* bytes per row: 0 (all are `min`), 1, 2, 4 or 8 */
 } Stream;
 
 typedef struct Column {
@@ -28,9 +34,9 @@ typedef struct Column {
     uint32_t size;       /* bytes, this header included */
     uint32_t rows;
     uint32_t shape;
-    uint32_t nulls;  /* offset of a bit a row, set for NULL, low bit first; 0 if there is none */
-    uint32_t faults; /* offset of a byte of faults a row; 0 if there is none */
-    /* Text: `low` holds entry numbers. There is always an entry, and entries may repeat. */
+    uint32_t nulls;  /* offset of the bitmap (set for NULL, low bit first); 0 if there is none */
+    uint32_t faults; /* offset of the FAULT_ bits, a byte per row; 0 if there are none */
+    /* Text: `low` holds dictionary codes. There is at least one entry, and entries may repeat. */
     uint32_t entries;
     uint32_t entry_starts; /* offset of entries + 1 ascending uint32 offsets into entry_bytes */
     uint32_t entry_bytes;

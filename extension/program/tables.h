@@ -1,5 +1,9 @@
 /*
- * The read-only tables that a program carries, and how both arms look things up in them.
+ * The read-only lookup tables that a program carries, and the hash functions that both arms share.
+ *
+ *   WordMap      a sorted array, for binary search
+ *   StringTable  a string dictionary: a hash table with linear probing
+ *   JoinTable    a hash join's build side: linear probing, or a perfect hash on a small key range
  *
  * Each is a header followed by arrays. The host builds them.
  */
@@ -82,8 +86,8 @@ BOTH_ARMS int64_t word_map_rank(const WordMap *map, int64_t key)
 }
 
 /*
- * From each instant on, a zone's offset from UTC in microseconds. The first and last entries only
- * bound the time that is covered.
+ * A time zone's transitions: each key is an instant, and its value the offset from UTC from then
+ * on, in microseconds. The first and last entries only bound the time that is covered.
  */
 typedef WordMap ZoneTable;
 
@@ -122,13 +126,16 @@ BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
 }
 
 /*
- * A join's build rows by key. Followed by int64 keys[rows][key_count] (left out if `direct`),
- * int32 slots[slot_count] and int32 next[rows].
+ * A hash join's table, from keys to build rows. Followed by int64 keys[rows][key_count] (left out
+ * if `direct`), int32 slots[slot_count] and int32 next[rows].
  *
- * A slot holds the first row with some key, and `next` the following one with the same key, in
- * ascending order; both end in NOT_FOUND. A direct table has one key word and is indexed by its
- * distance from `min`. Otherwise slot_count is a power of two, some slot is empty, and probing is
- * linear from hash_mix over the key words, starting from 0. A row with a NULL key is in no slot.
+ * Rows with equal keys form a chain in ascending order: a slot holds the first, and `next` the
+ * following one. NOT_FOUND marks an empty slot or a chain's end. A row with a NULL key is in no
+ * chain.
+ *
+ * A `direct` table is a perfect hash: it has one key word, and the slot is the key minus `min`.
+ * Otherwise slot_count is a power of two, some slot is empty, and linear probing starts at hash_mix
+ * over the key words, with seed 0.
  */
 typedef struct JoinTable {
     int64_t min;

@@ -1,9 +1,11 @@
 /*
- * A value in the arms: one or two 64-bit words and a state.
+ * A scalar value in a program: one or two 64-bit words, and a state, which is 0 for an ordinary
+ * value and otherwise holds the NULL and fault bits.
  *
- * An operation that cannot give PostgreSQL's answer does not stop anything: it puts a fault in its
- * result's state, and faults travel as NULLs do. Only a fault that reaches a stage or the sink on a
- * live row fails the partial. So a CASE arm or a filtered row may be computed without harm.
+ * Errors are deferred. An operation that cannot give PostgreSQL's answer sets a fault in its
+ * result's state, and faults propagate as NULLs do. Only a fault that reaches a stage or the sink,
+ * in a row that no earlier stage has dropped, fails the partial result. So an untaken CASE branch
+ * or a filtered row may be computed without harm.
  */
 #ifndef PROGRAM_VALUE_H
 #define PROGRAM_VALUE_H
@@ -13,15 +15,16 @@
 enum {
     STATE_NULL = 1,
     FAULT_ERROR = 2,    /* PostgreSQL may raise an error here */
-    FAULT_NARROW = 4,   /* the program's wide form could hold this */
-    FAULT_UNFIT = 8,    /* the arms have no form for this: a NaN numeric, a far-off date */
+    FAULT_NARROW = 4,   /* a retry with wider numbers could hold this */
+    FAULT_UNFIT = 8,    /* the arms cannot represent this: a NaN numeric, a far-off date */
     FAULT_PENDING = 16, /* a subquery's result that has not been computed yet */
     FAULT_ANY = FAULT_ERROR | FAULT_NARROW | FAULT_UNFIT | FAULT_PENDING,
-    /* Partials fail for these too. */
+    /* Not states of a value, but further reasons for which a partial result fails. */
     FAILURE_MEMORY = 32,
     FAILURE_UNSORTED = 64
 };
 
+/* A value's physical type. */
 typedef enum Shape {
     SHAPE_NONE,
     SHAPE_WORD, /* low */
