@@ -1,4 +1,7 @@
-/* Each message is one packet on a Unix socket, so none is ever read in part. */
+/*
+ * IPC with the GPU service over SOCK_SEQPACKET Unix sockets: each message is one packet, so none is
+ * ever read in part. File descriptors are passed by SCM_RIGHTS.
+ */
 #include "device/channel.h"
 
 #include <errno.h>
@@ -115,7 +118,7 @@ Receipt channel_receive(int channel, Reply *reply)
 {
     ssize_t size;
 
-    /* A reset is reported once, ahead of the peer's last words. */
+    /* ECONNRESET is reported once, ahead of any messages that the peer sent before it closed. */
     do
         size = recv(channel, reply, sizeof *reply, MSG_DONTWAIT | MSG_TRUNC);
     while (size < 0 && (errno == EINTR || errno == ECONNRESET));

@@ -1,6 +1,6 @@
 /*
- * The system calls with which the service is started and spoken to. Nothing here blocks or calls
- * PostgreSQL, so the device's tests use it too. A failure returns -1 or false and sets errno.
+ * The system calls that start the GPU service and exchange messages with it. Nothing here blocks or
+ * calls PostgreSQL, so the device's tests use it too. A failure returns -1 or false and sets errno.
  */
 #ifndef DEVICE_CHANNEL_H
 #define DEVICE_CHANNEL_H
@@ -15,7 +15,7 @@ typedef enum Receipt {
     RECEIPT_END /* the reply's text says why */
 } Receipt;
 
-/* Only this user may connect. It replaces what is at `path`. */
+/* Returns a listening socket that only this user may connect to. It replaces what is at `path`. */
 int channel_listen(const char *path);
 int channel_connect(const char *path);
 

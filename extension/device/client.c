@@ -1,9 +1,11 @@
 /*
- * One job's connection to the service.
+ * The GPU service's asynchronous client: one job's connection.
  *
- * The staging memfd is sparse and divided into regions. Batches fill one of two while the service
- * reads the other, which bounds the memory that a job takes. The program and its tables are sent
- * only once rows follow, so that a job that merely offers segments is cheap.
+ * Bulk data goes through the staging memfd, a sparse file that is divided into regions. Batches are
+ * double-buffered: they fill one region while the service reads the other, which bounds the memory
+ * that a job takes. Cached columns are not copied, since the service maps the cache. The program
+ * and its tables are sent only once rows follow, so that a job that merely offers segments is
+ * cheap.
  */
 #include "device/client.h"
 
@@ -19,9 +21,12 @@
 #define REGION_SPACING ((uint64_t)1 << 40)
 /* A region takes no further batch once it holds this much. */
 #define REGION_FULL_BYTES ((uint64_t)8 << 20)
-/* The service joins waiting batches into one launch. This many messages fit a socket's buffer. */
+/* The service merges waiting batches into one launch. This many messages fit a socket's buffer. */
 #define MAX_WAITING_BATCHES 128
-/* Spans alternate among a few segments. One that comes back later than this is listed again. */
+/*
+ * Spans alternate among a few segments, so number_segments looks back only this far. A segment that
+ * recurs later is listed twice.
+ */
 #define RECENT_SEGMENTS 8
 
 typedef enum Region {
@@ -89,7 +94,7 @@ static void send_request(DeviceJob *job, RequestKind kind, uint64_t offset)
         break_job(job, "could not write to the GPU service", errno);
 }
 
-/* Returns where the bytes went. What is staged in a row lies end to end. */
+/* Appends bytes to a region, with no padding, and returns their offset in the staging memfd. */
 static uint64_t stage(DeviceJob *job, Region region, const void *data, size_t size)
 {
     uint64_t offset = region * REGION_SPACING + job->used[region];
@@ -307,7 +312,10 @@ const char *device_job_breakage(const DeviceJob *job)
     return job->breakage;
 }
 
-/* Reads the result's next bytes. Returns a failure, or 0. A malformed result gets the rerun. */
+/*
+ * Reads the result's next bytes. Returns a failure, or 0. A short result gives FAULT_UNFIT, so that
+ * the query is rerun with the stock plan.
+ */
 static unsigned read_result(DeviceJob *job, void *into, size_t size)
 {
     if (!into)
@@ -327,7 +335,7 @@ static unsigned read_result(DeviceJob *job, void *into, size_t size)
     return 0;
 }
 
-/* The backend indexes by interned words, so a faulty card must not be able to crash it. */
+/* The backend uses string numbers as array indexes, and a faulty card must not crash it. */
 static bool names_only_known_strings(const DeviceJob *job, RecordRun run)
 {
     const Sink *sink = &job->program->sink;

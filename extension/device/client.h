@@ -1,4 +1,7 @@
-/* How a job reaches a service. With this, client.c implements job.h without calling PostgreSQL. */
+/*
+ * Connects a job to the GPU service at a given address, without calling PostgreSQL, so that tests
+ * can use client.c too. The rest of the interface is in job.h.
+ */
 #ifndef DEVICE_CLIENT_H
 #define DEVICE_CLIENT_H
 

@@ -1,7 +1,10 @@
 /*
- * The backend's side of one program's run on the device service.
+ * The backend's interface to a job: one program's run on the GPU service, for the device arm (the
+ * GPU's share of a query). The calls come in this order, with polls between:
  *
- * Nothing here blocks on the service, except device_job_open when asked to, and a fault of the
+ *   open, offer (optional), submit for each batch, finish, result, close
+ *
+ * Nothing here blocks on the service, except device_available when asked to, and a fault of the
  * service never raises an error: the job becomes DEVICE_BROKEN. Sending the program's tables and
  * reading the result can take long, so submit, finish and result check for interrupts.
  */
@@ -13,7 +16,7 @@
 #include "program/tables.h"
 #include "split/records.h"
 
-/* Pages to which a pinned share snaps. */
+/* A fixed split_exec.device_share is rounded to a multiple of this many pages. */
 #define DEVICE_GRANULARITY 4
 
 typedef struct DeviceJob DeviceJob;
@@ -25,7 +28,7 @@ typedef enum DeviceJobState {
 } DeviceJobState;
 
 typedef struct DeviceResult {
-    unsigned failure; /* faults of the data, FAILURE_UNSORTED, or FAILURE_MEMORY past the budget */
+    unsigned failure; /* the data's FAULT_ bits, or FAILURE_MEMORY past the budget */
     /*
      * As in Partial, but ordered groups come in the order in which their keys first appeared, so
      * they ascend only if the rows did.
@@ -55,8 +58,9 @@ uint32_t device_wait_event(void); /* for pg_stat_activity */
 DeviceJob *device_job_open(const Program *program, size_t budget);
 
 /*
- * Asks how many of these cached segments, from the first on, are resident. The service makes more
- * of them so in the background, for later jobs, even if this one is closed at once.
+ * Asks how many of these cached segments, from the first on, are resident in GPU memory. The
+ * service uploads more of them in the background, for later jobs, even if this one is closed at
+ * once.
  */
 void device_job_offer(DeviceJob *job, const Segment *const *segments, int count);
 int device_job_resident(const DeviceJob *job); /* -1 until the answer has come */
@@ -76,13 +80,13 @@ void device_job_finish(DeviceJob *job); /* no more spans follow */
  * split_exec.device_timeout without a sign of progress is broken.
  */
 DeviceJobState device_job_poll(DeviceJob *job);
-int device_job_socket(const DeviceJob *job); /* readable when there is news */
-const char *device_job_breakage(const DeviceJob *job);
+int device_job_socket(const DeviceJob *job);           /* readable when a reply is waiting */
+const char *device_job_breakage(const DeviceJob *job); /* why it is DEVICE_BROKEN */
 
 /* Copies a finished job's result into `memory`; its strings last until the job is closed. */
 DeviceResult device_job_result(DeviceJob *job, Memory *memory);
 
-/* At any time, error cleanup included: it does not wait, lock or raise. */
+/* Cancels the job and frees it. Safe in error cleanup: it does not wait, lock or raise. */
 void device_job_close(DeviceJob *job);
 
 #endif

@@ -1,10 +1,10 @@
 /*
- * What backends and the supervisor say to the device service.
+ * The wire protocol between the GPU service and its clients: the backends and the supervisor.
  *
  * Every message has a fixed size and is one packet on a Unix socket. Anything larger lies in the
  * job's staging memfd, which both sides read and write by offset and neither maps: so either may
- * leave at any moment, and what the service has checked cannot change under it. A connection
- * carries one job, and closing it is the cancel.
+ * exit at any moment, and what the service has validated cannot change under it. A connection
+ * carries one job, and closing it cancels the job.
  */
 #ifndef DEVICE_PROTOCOL_H
 #define DEVICE_PROTOCOL_H
@@ -97,7 +97,7 @@ typedef struct ServiceReport {
 typedef enum ReplyKind {
     REPLY_BROKEN,   /* `text` says why; nothing follows */
     REPLY_REPORT,   /* `text` is the card's name */
-    REPLY_RESIDENT, /* `count` leading segments of the offer */
+    REPLY_RESIDENT, /* the offer's first `count` segments are in GPU memory */
     REPLY_PROGRESS, /* `count` batches are done */
     REPLY_RESULT
 } ReplyKind;

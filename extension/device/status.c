@@ -1,4 +1,4 @@
-/* The service's status in shared memory, and the parts of job.h that depend on the server. */
+/* The GPU service's status in shared memory, and the parts of job.h that call PostgreSQL. */
 #include "postgres.h"
 
 #include "miscadmin.h"

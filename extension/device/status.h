@@ -1,4 +1,4 @@
-/* What the supervisor tells every backend about the service. */
+/* The GPU service's status, which its supervisor publishes for every backend. */
 #ifndef DEVICE_STATUS_H
 #define DEVICE_STATUS_H
 

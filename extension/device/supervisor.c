@@ -1,9 +1,10 @@
 /*
- * The background worker that starts the service, watches it and starts it again.
+ * The GPU service's watchdog: a background worker that starts it, checks its health and restarts it
+ * with exponential back-off.
  *
  * The service is this worker's child and not the postmaster's, so its death restarts nothing else.
- * It is asked for a report at intervals, and killed if it does not answer or admits that a job has
- * waited too long for the card: only the end of its process stops a kernel.
+ * It is asked for a report at intervals (a heartbeat), and killed if it does not answer or reports
+ * that a job has waited too long for the card: only the end of its process stops a kernel.
  */
 #include "postgres.h"
 
@@ -69,7 +70,7 @@ static void stop_supervising(int code, Datum argument)
     publish(SERVICE_NONE, "the GPU service's supervisor has stopped");
 }
 
-/* Returns early on a signal, or if `socket` is one and becomes readable. */
+/* Sleeps until the timeout, a signal, or input on `socket` (-1 for none). */
 static void wait_a_while(int socket, int64 milliseconds)
 {
     int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
@@ -85,7 +86,7 @@ static void wait_a_while(int socket, int64 milliseconds)
     }
 }
 
-/* If this fails, the silence that follows is noticed. */
+/* A failure to send is ignored: await_report notices the missing reply. */
 static void ask(RequestKind kind, int listener, int cache)
 {
     int64 kilobytes = split_settings.device_memory;
@@ -138,7 +139,7 @@ static bool await_report(Reply *reply, int timeout_ms)
     return false;
 }
 
-/* Returns when the service is of no more use: true if it had been steady. */
+/* Returns once the service has died or hung: true if it had been ready for STEADY_MS. */
 static bool watch_service(void)
 {
     Reply reply;
@@ -190,7 +191,7 @@ void split_exec_supervise_device(Datum argument)
                 back_off = FIRST_BACK_OFF_MS;
             end_service();
         }
-        /* A reload of the configuration cuts this short, for whoever has just mended the cause. */
+        /* A configuration reload ends this wait, so that a fix takes effect at once. */
         wait_a_while(-1, back_off);
     }
 }
