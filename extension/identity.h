@@ -1,6 +1,7 @@
 /*
- * Stock nodes check the right to call their functions when the executor starts. We prepare
- * expressions later, perhaps in another user's FETCH, and so take on the first user meanwhile.
+ * Permission checks under the right user ID. PostgreSQL's own nodes check EXECUTE on their
+ * functions when the executor starts. We prepare expressions later, perhaps in another user's
+ * FETCH, so we switch to the user who started the executor while we do.
  */
 #ifndef SPLIT_EXEC_IDENTITY_H
 #define SPLIT_EXEC_IDENTITY_H
@@ -21,7 +22,7 @@ static inline Identity current_identity(void)
     return identity;
 }
 
-/* Returns the one before. After an error, the transaction's abort restores that. */
+/* Returns the previous identity. After an error, the transaction's abort restores it. */
 static inline Identity switch_identity(Identity identity)
 {
     Identity before = current_identity();

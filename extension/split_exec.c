@@ -1,4 +1,4 @@
-/* The library's entry point and its settings. */
+/* The library's entry point, _PG_init, and its settings (GUCs). */
 #include "postgres.h"
 
 #include <limits.h>
@@ -107,7 +107,7 @@ static void define_server_settings(void)
                             PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 }
 
-/* Other sessions would take "SET split_exec.enabled = on" in silence, and split nothing. */
+/* Other sessions would silently accept "SET split_exec.enabled = on", and split nothing. */
 static void warn_of_missing_preload(void)
 {
     ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
