@@ -1,4 +1,7 @@
-/* Faults that a test asks for while the emulator runs. docs/device.md lists them. */
+/*
+ * Fault injection: a test names a fault in a file while the emulator runs. The names are the
+ * arguments of has_fault, here and in runtime.cpp.
+ */
 #include <cstring>
 
 #include <fcntl.h>

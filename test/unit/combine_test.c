@@ -189,7 +189,7 @@ static void ordered_groups_equal_unsplit(void **state)
     check_terminal(TERMINAL_ORDERED_GROUPS, INT64_MAX);
 }
 
-static void ordered_groups_with_strays_equal_unsplit(void **state)
+static void out_of_order_groups_equal_unsplit(void **state)
 {
     check_terminal(TERMINAL_ORDERED_GROUPS, 1500);
     check_terminal(TERMINAL_ORDERED_GROUPS, 50);
@@ -354,7 +354,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(keyed_groups_equal_unsplit, begin, end),
         cmocka_unit_test_setup_teardown(ordered_groups_equal_unsplit, begin, end),
-        cmocka_unit_test_setup_teardown(ordered_groups_with_strays_equal_unsplit, begin, end),
+        cmocka_unit_test_setup_teardown(out_of_order_groups_equal_unsplit, begin, end),
         cmocka_unit_test_setup_teardown(top_k_equals_unsplit, begin, end),
         cmocka_unit_test_setup_teardown(sorted_runs_equal_unsplit, begin, end),
         cmocka_unit_test_setup_teardown(rows_keep_their_order, begin, end),

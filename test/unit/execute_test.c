@@ -10,12 +10,12 @@
 #define TOLERANCE 1e-6
 
 /* Sums over the offsets of the rows: a row that is missed or counted twice changes them. */
-typedef struct Tally {
+typedef struct Totals {
     int64_t rows;
     int64_t sum;
     int64_t first;
     bool failed;
-} Tally;
+} Totals;
 
 typedef struct Claim {
     RowSource rows;
@@ -26,10 +26,10 @@ typedef struct TimedArm {
     SplitArm arm;
     double speed;   /* rows a second */
     double latency; /* from a claim until work on it can start */
-    int64_t piece;
+    int64_t morsel;
     bool advised;
     bool cold; /* claims nothing, and never says so */
-    int64_t most_rows;
+    int64_t max_rows;
     double stalls_at;
     double breaks_at;
     double fails_at;
@@ -43,14 +43,14 @@ typedef struct TimedArm {
     int claim_count;
     int done_count;
     int64_t claimed;
-    Tally tally;
+    Totals totals;
 } TimedArm;
 
 static double clock_seconds;
 static TimedArm device;
 static TimedArm host;
 static TimedArm takeover;
-static Tally combined;
+static Totals combined;
 static int combines;
 static double combine_cost;
 static MergeRule rule;
@@ -63,33 +63,33 @@ static void launch(SplitArm *arm, const ArmInput *input)
     timed->input = *input;
     timed->launches++;
     timed->running = true;
-    timed->tally.first = INT64_MAX;
+    timed->totals.first = INT64_MAX;
 }
 
 static int64_t rows_wanted(const TimedArm *arm)
 {
     if (arm->advised && arm->input.shared)
-        return claims_advise(arm->input.claims, arm->input.end, arm->tally.rows, arm->piece);
-    return arm->advised ? INT64_MAX : arm->done_count == arm->claim_count ? arm->piece : 0;
+        return claims_advise(arm->input.claims, arm->input.end, arm->totals.rows, arm->morsel);
+    return arm->advised ? INT64_MAX : arm->done_count == arm->claim_count ? arm->morsel : 0;
 }
 
-/* Like the real arms, it works through a large claim a piece at a time. */
+/* Like the real arms, it works through a large claim a morsel at a time. */
 static void claim(TimedArm *arm, int64_t wanted)
 {
-    wanted = wanted < arm->most_rows - arm->claimed ? wanted : arm->most_rows - arm->claimed;
+    wanted = wanted < arm->max_rows - arm->claimed ? wanted : arm->max_rows - arm->claimed;
     RowSource rows = claims_take(arm->input.claims, arm->input.end, wanted);
 
     arm->exhausted = row_source_len(rows) == 0;
     arm->claimed += row_source_len(rows);
-    for (int64_t start = 0; start < row_source_len(rows); start += arm->piece) {
-        RowSource piece = row_source_slice(rows, start, start + arm->piece);
+    for (int64_t start = 0; start < row_source_len(rows); start += arm->morsel) {
+        RowSource morsel = row_source_slice(rows, start, start + arm->morsel);
         double free_at = arm->claim_count ? arm->claims[arm->claim_count - 1].done_at : 0;
         double done_at = fmax(free_at, clock_seconds + arm->latency) +
-                         (double)row_source_len(piece) / arm->speed;
+                         (double)row_source_len(morsel) / arm->speed;
 
         assert_true(arm->claim_count < MAX_CLAIMS);
         arm->claims[arm->claim_count++] =
-            (Claim){piece, done_at > arm->stalls_at ? INFINITY : done_at};
+            (Claim){morsel, done_at > arm->stalls_at ? INFINITY : done_at};
     }
 }
 
@@ -105,14 +105,14 @@ static ArmProgress advance(SplitArm *base)
          arm->done_count++) {
         RowSource rows = arm->claims[arm->done_count].rows;
 
-        arm->tally.rows += row_source_len(rows);
-        arm->tally.sum += (rows.start + rows.stop - 1) * row_source_len(rows) / 2;
-        arm->tally.first = rows.start < arm->tally.first ? rows.start : arm->tally.first;
+        arm->totals.rows += row_source_len(rows);
+        arm->totals.sum += (rows.start + rows.stop - 1) * row_source_len(rows) / 2;
+        arm->totals.first = rows.start < arm->totals.first ? rows.start : arm->totals.first;
     }
-    arm->tally.failed = clock_seconds >= arm->fails_at;
-    if (arm->tally.failed || (arm->exhausted && arm->done_count == arm->claim_count)) {
+    arm->totals.failed = clock_seconds >= arm->fails_at;
+    if (arm->totals.failed || (arm->exhausted && arm->done_count == arm->claim_count)) {
         arm->running = false;
-        base->partial = &arm->tally;
+        base->partial = &arm->totals;
         return ARM_DONE;
     }
     int64_t wanted = arm->cold || arm->exhausted ? 0 : rows_wanted(arm);
@@ -154,31 +154,31 @@ static void pass_time(void *context, double seconds)
     assert_true(clock_seconds < 1e100); /* or it would wait for good */
 }
 
-static void *add_tallies(void *context, void **partials, int count)
+static void *add_totals(void *context, void **partials, int count)
 {
-    const Tally *leading = partials[0];
-    const Tally *tail = partials[1];
+    const Totals *leading = partials[0];
+    const Totals *tail = partials[1];
 
     assert_int_equal(count, 2);
     assert_int_equal(leading->first + leading->rows, tail->first);
     combines++;
     clock_seconds += combine_cost;
-    combined = (Tally){leading->rows + tail->rows, leading->sum + tail->sum, leading->first};
+    combined = (Totals){leading->rows + tail->rows, leading->sum + tail->sum, leading->first};
     return &combined;
 }
 
-static bool tally_failed(const void *partial)
+static bool totals_failed(const void *partial)
 {
-    return ((const Tally *)partial)->failed;
+    return ((const Totals *)partial)->failed;
 }
 
 static void set_arm(TimedArm *arm, double speed, bool advised)
 {
     *arm = (TimedArm){.arm = {.launch = launch, .advance = advance, .abandon = abandon},
                       .speed = speed,
-                      .piece = 10,
+                      .morsel = 10,
                       .advised = advised,
-                      .most_rows = INT64_MAX,
+                      .max_rows = INT64_MAX,
                       .stalls_at = INFINITY,
                       .breaks_at = INFINITY,
                       .fails_at = INFINITY};
@@ -192,7 +192,7 @@ static void prepare(int64_t rows, double share, double device_speed, double host
     clock_seconds = 0;
     combines = 0;
     combine_cost = 0;
-    rule = (MergeRule){"totals", add_tallies, ADDITIVE, tally_failed};
+    rule = (MergeRule){"totals", add_totals, ADDITIVE, totals_failed};
     request = (SplitRequest){.rows = row_range(1000, 1000 + rows),
                              .share = share,
                              .merge = &rule,
@@ -216,12 +216,12 @@ static SplitExecution execute(void)
 static SplitExecution answer(void)
 {
     SplitExecution execution = execute();
-    const Tally *tally = execution.result;
+    const Totals *totals = execution.result;
     int64_t rows = row_source_len(request.rows);
 
-    assert_false(tally->failed);
-    assert_int_equal(tally->rows, rows);
-    assert_int_equal(tally->sum, (request.rows.start + request.rows.stop - 1) * rows / 2);
+    assert_false(totals->failed);
+    assert_int_equal(totals->rows, rows);
+    assert_int_equal(totals->sum, (request.rows.start + request.rows.stop - 1) * rows / 2);
     assert_int_equal(execution.device_rows + execution.host_rows, rows);
     return execution;
 }
@@ -248,8 +248,8 @@ static void the_device_gets_the_leading_rows_and_the_host_the_tail(void **state)
     SplitExecution execution = answer();
 
     assert_int_equal(execution.device_rows, 30);
-    assert_int_equal(device.tally.first, 1000);
-    assert_int_equal(host.tally.first, 1030);
+    assert_int_equal(device.totals.first, 1000);
+    assert_int_equal(host.totals.first, 1030);
     assert_int_equal(execution.device_granularity, 1);
     assert_int_equal(execution.takeover, TAKEOVER_NONE);
     assert_int_equal(combines, 1);
@@ -282,13 +282,13 @@ static void an_arm_with_no_rows_is_not_launched(void **state)
     prepare(100, 0, 1, 1);
     SplitExecution execution = answer();
 
-    assert_ptr_equal(execution.result, &host.tally);
+    assert_ptr_equal(execution.result, &host.totals);
     assert_int_equal(device.launches, 0);
     assert_seconds(execution.device_seconds + execution.overlap_seconds, 0);
 
     prepare(100, 1, 1, 1);
     execution = answer();
-    assert_ptr_equal(execution.result, &device.tally);
+    assert_ptr_equal(execution.result, &device.totals);
     assert_int_equal(host.launches + takeover.launches, 0);
     assert_seconds(execution.host_seconds + execution.overlap_seconds, 0);
 }
@@ -299,7 +299,7 @@ static void an_empty_table_answers_from_the_host(void **state)
 
     for (size_t i = 0; i < COUNT_OF(shares); i++) {
         prepare(0, shares[i], 1, 1);
-        assert_ptr_equal(answer().result, &host.tally);
+        assert_ptr_equal(answer().result, &host.totals);
         assert_int_equal(device.launches, 0);
     }
 }
@@ -328,7 +328,7 @@ static void a_pinned_share_snaps_to_the_devices_granularity(void **state)
         SplitExecution execution = answer();
 
         assert_int_equal(execution.device_rows, cases[i].device_rows);
-        assert_int_equal(device.tally.rows, cases[i].device_rows);
+        assert_int_equal(device.totals.rows, cases[i].device_rows);
         assert_int_equal(execution.device_granularity, cases[i].granularity > 1 ? 8 : 1);
     }
 }
@@ -380,7 +380,7 @@ static void a_failed_partial_is_the_result_and_stops_the_other_arm(void **state)
             failing->fails_at = 15;
             SplitExecution execution = execute();
 
-            assert_ptr_equal(execution.result, &failing->tally);
+            assert_ptr_equal(execution.result, &failing->totals);
             assert_seconds(execution.wall_seconds, 15);
             assert_int_equal((on_device ? host : device).abandons, 1);
         }
@@ -411,7 +411,7 @@ static void the_takeover_arm_redoes_a_broken_devices_range(void **state)
 
         assert_int_equal(execution.takeover, TAKEOVER_DEVICE_BROKEN);
         assert_int_equal(execution.host_rows, 100);
-        assert_int_equal(takeover.tally.rows, device.claimed);
+        assert_int_equal(takeover.totals.rows, device.claimed);
         assert_int_equal(device.abandons, 1);
         assert_seconds(execution.host_seconds, 100);
     }
@@ -447,7 +447,7 @@ static void unpinned_arms_reach_nine_tenths_of_their_summed_speed(void **state)
                 if (speed < 0.9 * (device_speeds[i] + 1) || speed < fmax(device_speeds[i], 1) / 1.1)
                     fail_msg("%g rows a second with a device of %g, %d rows", speed,
                              device_speeds[i], (int)rows);
-                assert_int_equal(device.tally.first, 1000);
+                assert_int_equal(device.totals.first, 1000);
             }
         }
     }
@@ -489,11 +489,11 @@ static void a_device_that_claims_nothing_costs_nothing(void **state)
     for (int manner = 0; manner < 3; manner++) {
         prepare(100, SHARE_UNPINNED, 1, 1);
         device.cold = manner == 0;
-        device.most_rows = 0;
+        device.max_rows = 0;
         device.breaks_at = manner == 2 ? 0 : INFINITY;
         SplitExecution execution = answer();
 
-        assert_ptr_equal(execution.result, &host.tally);
+        assert_ptr_equal(execution.result, &host.totals);
         assert_seconds(execution.wall_seconds, 100);
         assert_seconds(execution.device_seconds, 0);
         assert_int_equal(takeover.launches, 0);
@@ -504,7 +504,7 @@ static void a_device_that_claims_nothing_costs_nothing(void **state)
 static void a_device_may_stop_claiming_early(void **state)
 {
     prepare(1000, SHARE_UNPINNED, 10, 1);
-    device.most_rows = 250;
+    device.max_rows = 250;
     assert_int_equal(answer().device_rows, 250);
 }
 
@@ -514,7 +514,7 @@ static void every_row_counts_once_whatever_befalls_the_device(void **state)
         double share = draw_below(2) ? SHARE_UNPINNED : (double)draw_below(101) / 100;
 
         prepare(draw_below(300), share, (double)(1 + draw_below(100)) / 10, 1);
-        device.piece = 1 + draw_below(40);
+        device.morsel = 1 + draw_below(40);
         device.latency = (double)draw_below(30);
         device.arm.row_granularity = draw_below(9);
         if (draw_below(3) == 0)

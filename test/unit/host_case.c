@@ -14,7 +14,7 @@ int64_t case_draw(HostCase *test, uint64_t bound)
     return (int64_t)(bound ? bits % bound : bits);
 }
 
-#define ARG_MIN(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
+#define PICK(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
 
 /* A column's words are start + drift * segment + stride * (a number below span), wrapping. */
 typedef struct Profile {
@@ -37,18 +37,17 @@ static Profile draw_profile(HostCase *test)
     static const uint64_t drifts[] = {0, 0, 0, 1, 40, -700};
     static const int null_percents[] = {0, 0, 0, 0, 1, 30, 100};
 
-    return (Profile){ARG_MIN(test, starts),        ARG_MIN(test, drifts),
-                     ARG_MIN(test, strides),       ARG_MIN(test, spans),
-                     ARG_MIN(test, null_percents), case_draw(test, 16) ? 0 : 3};
+    return (Profile){PICK(test, starts), PICK(test, drifts),        PICK(test, strides),
+                     PICK(test, spans),  PICK(test, null_percents), case_draw(test, 16) ? 0 : 3};
 }
 
-Value case_text(HostCase *test, uint8_t *room, int most_pieces)
+Value case_text(HostCase *test, uint8_t *room, int max_pieces)
 {
     static const char *const pieces[] = {"a", "b", "ab", " ", "\xC3\xA9", "%", "abaabbab"};
     size_t length = 0;
 
-    for (int64_t left = case_draw(test, most_pieces + 1); left > 0; left--) {
-        for (const char *piece = ARG_MIN(test, pieces); *piece; piece++)
+    for (int64_t left = case_draw(test, max_pieces + 1); left > 0; left--) {
+        for (const char *piece = PICK(test, pieces); *piece; piece++)
             room[length++] = *piece;
     }
     return value_text(room, (int64_t)length);
@@ -61,10 +60,9 @@ static void draw_dictionary(HostCase *test, ColumnVectors *vectors, bool is_long
     uint8_t *bytes = memory_alloc(test->memory, (size_t)entries * CASE_TEXT_ROOM);
 
     for (uint32_t entry = 0; entry < entries; entry++) {
-        int most_pieces = !is_long ? 2 : case_draw(test, 20) ? 8 : 60;
+        int max_pieces = !is_long ? 2 : case_draw(test, 20) ? 8 : 60;
 
-        starts[entry + 1] =
-            starts[entry] + case_text(test, bytes + starts[entry], most_pieces).high;
+        starts[entry + 1] = starts[entry] + case_text(test, bytes + starts[entry], max_pieces).high;
     }
     for (uint32_t row = 0; row < vectors->rows; row++)
         vectors->low[row] = case_draw(test, entries);
@@ -120,7 +118,7 @@ static RecordRun copy_as_records(HostCase *test, const Segment *segment)
     return (RecordRun){words, segment->rows, NULL};
 }
 
-HostCase *host_case_create(uint64_t seed, uint32_t most_segment_rows)
+HostCase *host_case_create(uint64_t seed, uint32_t max_segment_rows)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
     HostCase *test = memory_alloc_zero(memory, sizeof *test);
@@ -131,7 +129,7 @@ HostCase *host_case_create(uint64_t seed, uint32_t most_segment_rows)
     test->random = seed << 32;
     test->program.column_count = CASE_COLUMNS;
     for (int i = 0; i < CASE_SEGMENTS; i++) {
-        uint32_t rows = case_draw(test, 10) ? case_draw(test, most_segment_rows + 1) : 0;
+        uint32_t rows = case_draw(test, 10) ? case_draw(test, max_segment_rows + 1) : 0;
 
         test->segments[i] = (Segment){test->columns[i], rows, (int64_t)i << 24};
     }

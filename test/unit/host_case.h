@@ -46,12 +46,12 @@ typedef struct CaseRow {
 #define NO_SEGMENT (-1)
 
 /* A case with data and an empty program. */
-HostCase *host_case_create(uint64_t seed, uint32_t most_segment_rows);
+HostCase *host_case_create(uint64_t seed, uint32_t max_segment_rows);
 void host_case_destroy(HostCase *test);
 void host_case_draw_program(HostCase *test, Terminal terminal);
 
 int64_t case_draw(HostCase *test, uint64_t bound);
-Value case_text(HostCase *test, uint8_t *room, int most_pieces);
+Value case_text(HostCase *test, uint8_t *room, int max_pieces);
 #define CASE_TEXT_ROOM 512
 
 /* Computes the steps before `end`, a value at a time. */

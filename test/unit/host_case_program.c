@@ -6,7 +6,7 @@
 #include "program/scalar.h"
 #include "split_fixture.h"
 
-#define ARG_MIN(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
+#define PICK(test, choices) (choices)[case_draw(test, COUNT_OF(choices))]
 #define CASE_JOINS 3
 
 static bool one_in(HostCase *test, int odds)
@@ -111,7 +111,7 @@ static StepId draw_leaf(HostCase *test, Shape shape)
     const Program *program = &test->program;
 
     if (one_in(test, 25))
-        return add_leaf(test, OP_CONSTANT, shape, 0, ARG_MIN(test, states));
+        return add_leaf(test, OP_CONSTANT, shape, 0, PICK(test, states));
     if (shape == SHAPE_TEXT && (test->reads_records || one_in(test, 6)))
         return draw_text_constant(test);
     if (shape == SHAPE_TEXT)
@@ -132,7 +132,7 @@ static StepId draw_constant(HostCase *test, StepId like)
     static const int64_t words[] = {0,  1,   2,   3,    7,         10,        100,
                                     -1, -10, 255, 1000, INT64_MIN, INT64_MAX, DAY_MICROSECONDS};
 
-    return add_word(test, one_in(test, 3) ? sample(test, like) : ARG_MIN(test, words));
+    return add_word(test, one_in(test, 3) ? sample(test, like) : PICK(test, words));
 }
 
 static StepId draw_arithmetic(HostCase *test, int depth)
@@ -143,7 +143,7 @@ static StepId draw_arithmetic(HostCase *test, int depth)
     StepId a = draw_value(test, SHAPE_WORD, depth);
     StepId b = one_in(test, 3) ? draw_value(test, SHAPE_WORD, depth) : draw_constant(test, a);
     bool swapped = one_in(test, 5);
-    Step step = step_of(ARG_MIN(test, operations), swapped ? b : a, swapped ? a : b);
+    Step step = step_of(PICK(test, operations), swapped ? b : a, swapped ? a : b);
 
     step.fault = FAULT_NARROW;
     step.mode = case_draw(test, ROUND_NEAREST + 1);
@@ -164,7 +164,7 @@ static StepId draw_calendar(HostCase *test, int depth)
 {
     static const Operation operations[] = {OP_DATE_TO_TIMESTAMP, OP_TIMESTAMP_TO_DATE,
                                            OP_DATE_TRUNCATE, OP_DATE_PART};
-    Step step = step_of(ARG_MIN(test, operations), draw_value(test, SHAPE_WORD, depth), NO_STEP);
+    Step step = step_of(PICK(test, operations), draw_value(test, SHAPE_WORD, depth), NO_STEP);
 
     step.mode = case_draw(test, 1 + (step.operation == OP_DATE_PART ? UNIT_ISO_YEAR : UNIT_YEAR));
     return add(test, step);
@@ -175,7 +175,7 @@ static StepId draw_float(HostCase *test, int depth)
     static const Operation operations[] = {OP_FLOAT_ADD, OP_FLOAT_MULTIPLY, OP_FLOAT_DIVIDE};
     StepId a = add_plain(test, OP_FLOAT_FROM_INTEGER, draw_value(test, SHAPE_WORD, depth), NO_STEP);
     StepId b = add_plain(test, OP_FLOAT_FROM_INTEGER, draw_leaf(test, SHAPE_WORD), NO_STEP);
-    Step step = step_of(ARG_MIN(test, operations), a, b);
+    Step step = step_of(PICK(test, operations), a, b);
 
     step.mode = one_in(test, 4);
     return one_in(test, 3) ? a : add(test, step);
@@ -184,7 +184,7 @@ static StepId draw_float(HostCase *test, int depth)
 static StepId draw_choice(HostCase *test, Shape shape, int depth)
 {
     static const Operation operations[] = {OP_SELECT, OP_SELECT, OP_COALESCE, OP_RESCUE};
-    Step step = step_of(ARG_MIN(test, operations), NO_STEP, NO_STEP);
+    Step step = step_of(PICK(test, operations), NO_STEP, NO_STEP);
 
     step.shape = shape;
     if (step.operation != OP_SELECT)
@@ -205,7 +205,7 @@ static StepId draw_like(HostCase *test, int depth)
         "%a%", "%ab%",     "%bab%",  "%abaabbab%", "%abaabbaba%", "%a_b%",
         "%b",  "a%",       "%\\%%",  "%a%b%",      "%\xC3\xA9 %", "%",
         "",    "%_a\\%b%", "%aabb%", "%baabb%"};
-    const char *pattern = ARG_MIN(test, patterns);
+    const char *pattern = PICK(test, patterns);
     Step step = step_of(OP_TEXT_LIKE, draw_value(test, SHAPE_TEXT, depth / 2), NO_STEP);
 
     step.x = (int64_t)strlen(pattern);
@@ -267,10 +267,10 @@ static StepId draw_word(HostCase *test, int depth)
         return add_plain(test, OP_FLOAT_KEY, draw_float(test, depth), NO_STEP);
     case 4:
     case 5:
-        operation = ARG_MIN(test, of_text);
+        operation = PICK(test, of_text);
         return add_plain(test, operation, draw_value(test, SHAPE_TEXT, depth), NO_STEP);
     case 6:
-        operation = ARG_MIN(test, of_pair);
+        operation = PICK(test, of_pair);
         return add_plain(test, operation, draw_value(test, SHAPE_PAIR, depth), NO_STEP);
     case 7:
         return draw_truth(test, depth);
@@ -355,8 +355,8 @@ static Records draw_build_rows(HostCase *test, const HashJoinSpec *join)
     static const size_t counts[] = {0, 1, 3, 8, 40, 200};
     int keys = join->key_count;
     int width = keys + 3;
-    size_t count = ARG_MIN(test, counts);
-    int64_t most_repeats = one_in(test, 2) ? 0 : 3;
+    size_t count = PICK(test, counts);
+    int64_t max_repeats = one_in(test, 2) ? 0 : 3;
     int64_t *words = memory_alloc(test->memory, count * width * sizeof *words);
     Records rows = {.width = width};
 
@@ -369,7 +369,7 @@ static Records draw_build_rows(HostCase *test, const HashJoinSpec *join)
             record[word] = values[join->keys[word]].low;
         for (size_t other = 0; other < row; other++)
             repeats += record_compare(record, words + other * width, keys) == 0;
-        record[keys] = repeats > most_repeats || one_in(test, 12);
+        record[keys] = repeats > max_repeats || one_in(test, 12);
         record[keys + 1] = case_draw(test, 2 + count);
         record[keys + 2] = one_in(test, 6) ? STATE_NULL : 0;
     }
@@ -467,7 +467,7 @@ static void draw_sink(HostCase *test, Terminal terminal)
         sink->record_words = sink->word_count;
     if (terminal != TERMINAL_TOP_K)
         return;
-    sink->limit = ARG_MIN(test, limits);
+    sink->limit = PICK(test, limits);
     sink->keep_ties = one_in(test, 2);
     if (!one_in(test, 3))
         add_stage(test, (Stage){.kind = STAGE_BOUNDARY, .value = sink->words[0]});

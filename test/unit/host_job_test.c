@@ -61,7 +61,7 @@ typedef struct Outcome {
     unsigned failure;
     int64_t *words;
     size_t count;
-    size_t in_order; /* the strays come after these */
+    size_t in_order; /* the out-of-order groups come after these */
     uint8_t matched[MAX_JOINS][256];
 } Outcome;
 
@@ -105,7 +105,7 @@ static Outcome run_trial(Trial *trial)
     return outcome;
 }
 
-static size_t winner_count(const Sink *sink, const Outcome *all)
+static size_t kept_count(const Sink *sink, const Outcome *all)
 {
     size_t width = sink->record_words;
     size_t count = sink->limit;
@@ -134,7 +134,7 @@ static void check_records(const Sink *sink, Outcome *actual, const Outcome *expe
     size_t width = sink->record_words;
     bool ascends = sink->terminal != TERMINAL_KEYED_GROUPS && sink->terminal != TERMINAL_ROWS;
 
-    check(actual->count == winner_count(sink, expected));
+    check(actual->count == kept_count(sink, expected));
     for (size_t i = 1; ascends && i < actual->in_order; i++)
         check(record_compare(actual->words + (i - 1) * width, actual->words + i * width,
                              sink->key_words) <= 0);

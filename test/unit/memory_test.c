@@ -1,4 +1,4 @@
-/* Counted memory, and the cache of blocks behind it. */
+/* Counted memory, and the block cache behind it. */
 #include "split_fixture.h"
 
 #include <dlfcn.h>
@@ -125,7 +125,7 @@ static void a_block_keeps_its_bytes_at_any_new_size(void **state)
     destroy_emptied(memory, AMPLE_MEMORY);
 }
 
-static void the_cache_is_bounded_and_serves_the_next_query(void **state)
+static void the_block_cache_is_bounded_and_serves_the_next_query(void **state)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
 
@@ -144,7 +144,7 @@ static void the_cache_is_bounded_and_serves_the_next_query(void **state)
     memory_destroy(memory);
 }
 
-static void the_cache_gives_way_to_a_budget(void **state)
+static void the_block_cache_gives_way_to_a_budget(void **state)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
 
@@ -194,8 +194,8 @@ int main(void)
         cmocka_unit_test(blocks_are_aligned_and_may_be_read_past_their_end),
         cmocka_unit_test(a_zeroed_block_is_zero_even_if_it_was_used_before),
         cmocka_unit_test(a_block_keeps_its_bytes_at_any_new_size),
-        cmocka_unit_test(the_cache_is_bounded_and_serves_the_next_query),
-        cmocka_unit_test(the_cache_gives_way_to_a_budget),
+        cmocka_unit_test(the_block_cache_is_bounded_and_serves_the_next_query),
+        cmocka_unit_test(the_block_cache_gives_way_to_a_budget),
         cmocka_unit_test(threads_share_one_limit),
     };
 

@@ -175,19 +175,19 @@ static Column *random_column(Maker *maker, Type type, uint32_t rows)
 
 static void make_rows(Maker *maker, RandomJob *job)
 {
-    int most_rows = one_in(maker, 8) ? 6000 : one_in(maker, 4) ? 20 : 700;
+    int max_rows = one_in(maker, 8) ? 6000 : one_in(maker, 4) ? 20 : 700;
 
     job->segment_count = (int)below(maker, MAX_SEGMENTS + 1);
     job->segments = zeroed(maker, MAX_SEGMENTS, sizeof(Segment));
     job->spans = zeroed(maker, MAX_SEGMENTS * MAX_SPANS_IN_A_SEGMENT, sizeof(Span));
     for (int i = 0; i < job->segment_count; i++) {
         const Column **columns = zeroed(maker, LENGTH(column_types), sizeof *columns);
-        uint32_t rows = below(maker, most_rows);
+        uint32_t rows = below(maker, max_rows);
         uint32_t start = 0;
 
         for (int column = 0; column < LENGTH(column_types); column++)
             columns[column] = random_column(maker, column_types[column], rows);
-        job->segments[i] = (Segment){columns, rows, (int64_t)i * most_rows};
+        job->segments[i] = (Segment){columns, rows, (int64_t)i * max_rows};
         for (int64_t left = below(maker, MAX_SPANS_IN_A_SEGMENT); left >= 0; left--) {
             uint32_t stop = left ? start + below(maker, rows - start + 1) : rows;
 

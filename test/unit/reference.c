@@ -1,4 +1,5 @@
-/* See reference.h. Each row that reaches the sink becomes a record; groups are sorted and folded.
+/*
+ * See reference.h. Each row that reaches the sink becomes a record; groups are sorted and folded.
  */
 #include "reference.h"
 

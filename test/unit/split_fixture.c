@@ -27,11 +27,11 @@ TeamLeader patient_leader(void)
     return (TeamLeader){NULL, wait_readable};
 }
 
-Records records_of(const int64_t *words, size_t count, int width, int most_runs, Memory *memory)
+Records records_of(const int64_t *words, size_t count, int width, int max_runs, Memory *memory)
 {
     Records records = {.width = width};
 
-    for (int runs = 1 + (int)draw_below(most_runs); runs > 0; runs--) {
+    for (int runs = 1 + (int)draw_below(max_runs); runs > 0; runs--) {
         size_t taken = runs == 1 ? count : (size_t)draw_below((int64_t)count + 1);
         size_t size = taken * width * sizeof *words;
         int64_t *block = memory_alloc(memory, size);

@@ -19,11 +19,11 @@
 uint64_t draw_bits(void);
 int64_t draw_below(int64_t bound);
 
-/* An owner that is never interrupted. */
+/* A team leader that is never interrupted. */
 TeamLeader patient_leader(void);
 
-/* A copy of `count` records, cut at random into up to `most_runs` runs. */
-Records records_of(const int64_t *words, size_t count, int width, int most_runs, Memory *memory);
+/* A copy of `count` records, cut at random into up to `max_runs` runs. */
+Records records_of(const int64_t *words, size_t count, int width, int max_runs, Memory *memory);
 
 /* All the words, in a block for free(). */
 int64_t *words_of(const Records *records);
