@@ -9,6 +9,7 @@
  */
 #include "device/client.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -232,6 +233,7 @@ static int number_segments(const Span *spans, int count, const Segment **segment
 
 void device_job_submit(DeviceJob *job, const Span *spans, int count)
 {
+    assert(!job->finishing);
     /* This may be cancelled, so it comes before the allocations. */
     send_program(job);
 
@@ -264,6 +266,7 @@ int64_t device_job_batches_done(const DeviceJob *job)
 
 void device_job_finish(DeviceJob *job)
 {
+    assert(!job->finishing);
     send_program(job);
     send_request(job, REQUEST_FINISH, REGION_RESULT * REGION_SPACING);
     job->finishing = true;
@@ -405,6 +408,7 @@ DeviceResult device_job_result(DeviceJob *job, Memory *memory)
     DeviceResult result = {0};
     unsigned failure = (unsigned)job->summary.failure;
 
+    assert(job->state == DEVICE_FINISHED);
     job->used[REGION_RESULT] = 0;
     if (!failure)
         failure = read_records(job, &result, memory);

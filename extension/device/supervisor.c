@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -164,6 +165,7 @@ static void end_service(void)
 {
     int exit_status = 0;
 
+    assert(service > 0); /* kill() takes 0 and -1 for whole groups of processes */
     kill(service, SIGKILL);
     close(control);
     /* A process inside a driver may be slow to die, and must not hold up a shutdown. */

@@ -5,6 +5,7 @@
  */
 #include "program/column_pack.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "program/dispatch.h"
@@ -142,6 +143,7 @@ static uint32_t add_part(Layout *layout, uint64_t bytes)
 {
     uint64_t offset = layout->size;
 
+    assert(layout->part_count < MAX_PARTS);
     layout->size += (bytes + COLUMN_ALIGNMENT - 1) / COLUMN_ALIGNMENT * COLUMN_ALIGNMENT;
     layout->part_ends[layout->part_count++] = layout->size;
     return (uint32_t)offset;
@@ -190,6 +192,7 @@ static void store_rows(uint8_t *block, const Column *header, const ColumnVectors
     Stream low = header->low;
     Stream high = header->high;
 
+    assert(start % 8 == 0);
     if (low.width)
         store_stream(block + low.offset + start * low.width, low, vectors->low + start, count);
     if (high.width)
