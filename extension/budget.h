@@ -10,7 +10,7 @@
 /* Set aside from each thread's budget for its vectors, decoded pages and block rounding. */
 #define UNCOUNTED_BYTES_PER_THREAD ((size_t)3 << 20)
 
-static inline int most_threads(void)
+static inline int max_query_threads(void)
 {
     return split_settings.threads ? split_settings.threads : usable_cores();
 }

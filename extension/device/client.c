@@ -310,7 +310,7 @@ int device_job_socket(const DeviceJob *job)
     return job->channel;
 }
 
-const char *device_job_breakage(const DeviceJob *job)
+const char *device_job_error(const DeviceJob *job)
 {
     return job->breakage;
 }

@@ -80,8 +80,8 @@ void device_job_finish(DeviceJob *job); /* no more spans follow */
  * split_exec.device_timeout without a sign of progress is broken.
  */
 DeviceJobState device_job_poll(DeviceJob *job);
-int device_job_socket(const DeviceJob *job);           /* readable when a reply is waiting */
-const char *device_job_breakage(const DeviceJob *job); /* why it is DEVICE_BROKEN */
+int device_job_socket(const DeviceJob *job);        /* readable when a reply is waiting */
+const char *device_job_error(const DeviceJob *job); /* why it is DEVICE_BROKEN */
 
 /* Copies a finished job's result into `memory`; its strings last until the job is closed. */
 DeviceResult device_job_result(DeviceJob *job, Memory *memory);

@@ -8,7 +8,7 @@
 
 #include "executor/constants.h"
 #include "planner/query.h"
-#include "storage/attempt.h"
+#include "storage/speculate.h"
 
 typedef struct Deferred {
     Expr *expression;
@@ -153,12 +153,12 @@ static Expr *bind_constant(Expr *expression, void *argument)
 
     if (number)
         return value_or_parameter(constants, number);
-    if (needs_subquery((Node *)expression, constants->context) || !may_attempt(expression))
+    if (needs_subquery((Node *)expression, constants->context) || !may_speculate(expression))
         return value_or_parameter(constants, defer(constants, expression, false));
 
     Evaluation evaluation = prepare_evaluation(constants, expression);
 
-    if (attempt(run_evaluation, &evaluation))
+    if (speculate(run_evaluation, &evaluation))
         return (Expr *)evaluation.value;
     return value_or_parameter(constants, defer(constants, expression, true));
 }

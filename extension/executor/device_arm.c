@@ -144,7 +144,7 @@ static ArmProgress advance(SplitArm *arm)
     if (state == DEVICE_FINISHED)
         return end_with(device, take_result(feed->pass));
     if (state == DEVICE_BROKEN) {
-        device->breakage = pstrdup(device_job_breakage(job));
+        device->breakage = pstrdup(device_job_error(job));
         return ARM_BROKEN;
     }
 
@@ -169,7 +169,8 @@ static ArmProgress advance(SplitArm *arm)
         device_job_finish(job);
         device->finishing = true;
     }
-    return (feed->morsel_count && team_help(execution->team)) || busy ? ARM_BUSY : ARM_WAITING;
+    return (feed->morsel_count && team_run_queued_task(execution->team)) || busy ? ARM_BUSY
+                                                                                 : ARM_WAITING;
 }
 
 DeviceArm *device_arm_create(PassContext *pass)

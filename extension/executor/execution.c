@@ -213,7 +213,7 @@ static int threads_wanted(const Sources *sources)
 
     for (int side = 0; side < list_length(sources->plan->sides); side++)
         pages = Max(pages, sources->sides[side].pages);
-    return (int)Min(most_threads(), 1 + pages / MIN_PAGES_PER_THREAD);
+    return (int)Min(max_query_threads(), 1 + pages / MIN_PAGES_PER_THREAD);
 }
 
 static unsigned work(Execution *execution)

@@ -56,7 +56,7 @@ static ArmProgress advance(SplitArm *arm)
     while (feed_has_room(feed) && has_pages(host))
         feed_read(feed);
     if (!feed_is_empty(feed))
-        return feed_resume(feed) || team_help(team) || busy ? ARM_BUSY : ARM_WAITING;
+        return feed_resume(feed) || team_run_queued_task(team) || busy ? ARM_BUSY : ARM_WAITING;
     host->partial = host_job_finish(feed->job);
     feed->job = NULL;
     return ARM_DONE;

@@ -60,7 +60,7 @@ static void wait_for_progress(void *context, double seconds)
 static void await_tasks(PassContext *pass)
 {
     while (pass->tasks) {
-        if (!team_retire(pass->execution->team) && !team_help(pass->execution->team))
+        if (!team_retire(pass->execution->team) && !team_run_queued_task(pass->execution->team))
             wait_for_progress(pass, INFINITY);
     }
 }
@@ -229,7 +229,7 @@ Partial scan_page_range(Execution *execution, const Builder *builder, const Work
     execution->scan = NULL;
     partial = add_unmatched(context, partial);
     if (!partial.failure &&
-        !records_move_runs(&partial.records, &partial.strays, workspace->memory))
+        !records_move_runs(&partial.records, &partial.out_of_order, workspace->memory))
         partial.failure = FAILURE_MEMORY;
     pfree(pass.program);
     return partial;

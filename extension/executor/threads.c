@@ -41,7 +41,7 @@ static int cluster_thread_limit(void)
 
 static void unregister_thread_count(int code, Datum argument)
 {
-    thread_pool_count_in(NULL);
+    thread_pool_set_counter(NULL);
 }
 
 static void register_thread_count(ThreadCounts *counts)
@@ -51,7 +51,7 @@ static void register_thread_count(ThreadCounts *counts)
     if (registered)
         return;
     on_shmem_exit(unregister_thread_count, 0);
-    thread_pool_count_in(&counts->alive);
+    thread_pool_set_counter(&counts->alive);
     registered = true;
 }
 

@@ -94,11 +94,12 @@ static unsigned concatenate(const Merge *merge, Records *all)
 }
 
 /* Updated rows gather at a table's end, so disorder is judged over all partials, not within one. */
-static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *result)
+static unsigned combine_ordered(const Merge *merge, bool partials_are_sorted, Partial *result)
 {
     size_t groups = merge_record_count(merge);
-    size_t set_aside = records_count(&result->strays);
-    size_t allowance = edges_only ? FEW_OUT_OF_ORDER + groups / GROUPS_PER_OUT_OF_ORDER : groups;
+    size_t set_aside = records_count(&result->out_of_order);
+    size_t allowance =
+        partials_are_sorted ? FEW_OUT_OF_ORDER + groups / GROUPS_PER_OUT_OF_ORDER : groups;
 
     if (set_aside > allowance) {
         for (size_t i = 0; i < merge->count; i++)
@@ -106,11 +107,12 @@ static unsigned combine_ordered(const Merge *merge, bool edges_only, Partial *re
         return FAILURE_UNSORTED;
     }
 
-    Strays strays = {allowance - set_aside, edges_only, result->strays};
+    OutOfOrderGroups out_of_order = {allowance - set_aside, partials_are_sorted,
+                                     result->out_of_order};
     SplitError error;
-    bool merged = merge_ordered_groups(merge, &strays, &result->records, &error);
+    bool merged = merge_ordered_groups(merge, &out_of_order, &result->records, &error);
 
-    result->strays = strays.groups;
+    result->out_of_order = out_of_order.groups;
     return merged ? 0 : failure_for(&error);
 }
 
@@ -164,7 +166,7 @@ static unsigned combine_valid_partials(const Program *program, Partial *partials
 
     for (size_t i = 0; i < count; i++) {
         combine_matches(program, result, &partials[i], team);
-        if (!records_move_runs(&result->strays, &partials[i].strays, memory))
+        if (!records_move_runs(&result->out_of_order, &partials[i].out_of_order, memory))
             return FAILURE_MEMORY;
     }
     merge.workers = team_workers(team);
@@ -177,7 +179,7 @@ static unsigned combine_valid_partials(const Program *program, Partial *partials
             partials[i].records = (Records){.width = sink->record_words};
         }
     }
-    if (merge.count == 1 && records_count(&result->strays) == 0)
+    if (merge.count == 1 && records_count(&result->out_of_order) == 0)
         result->records = merge.partials[0];
     else if (merge.count == 0 && sink->terminal == TERMINAL_TOTALS)
         failure = add_initial_totals(sink, &result->records, memory);

@@ -295,7 +295,7 @@ static void attach_workers(Team *team, int wanted)
         pthread_cond_broadcast(&pool.work);
 }
 
-void thread_pool_count_in(atomic_int *total)
+void thread_pool_set_counter(atomic_int *total)
 {
     lock();
     if (pool.total)
@@ -394,7 +394,7 @@ bool team_retire(Team *team)
     return due > 0;
 }
 
-bool team_help(Team *team)
+bool team_run_queued_task(Team *team)
 {
     Task *task = leader_pop(team, &team->queued);
 

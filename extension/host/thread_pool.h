@@ -42,7 +42,8 @@ bool team_stopping(Team *team, int thread);
 
 void team_submit(Team *team, Task *task);
 bool team_retire(Team *team); /* retires the finished tasks; false if there was none */
-bool team_help(Team *team);   /* runs one queued task on the leader's thread; false if none */
+bool team_run_queued_task(
+    Team *team); /* runs one queued task on the leader's thread; false if none */
 
 /*
  * Spins briefly for a task to finish. Returns -1 if one has; otherwise a descriptor that becomes
@@ -64,7 +65,7 @@ void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t 
  * Keeps the pool's threads counted in `total`, which processes may share, and no longer in the
  * previous one. NULL for none.
  */
-void thread_pool_count_in(atomic_int *total);
+void thread_pool_set_counter(atomic_int *total);
 
 /* Makes idle threads exit now, instead of waiting a while for the next team. */
 void thread_pool_dismiss(void);

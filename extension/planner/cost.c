@@ -48,7 +48,7 @@ static double hash_budget(void)
 /* Assumes all threads' memory: a sort that fits gains far more than one that spills loses. */
 static bool sort_fits(double bytes)
 {
-    return bytes * SORT_OVERHEAD <= (double)memory_budget(most_threads());
+    return bytes * SORT_OVERHEAD <= (double)memory_budget(max_query_threads());
 }
 
 static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
@@ -170,7 +170,7 @@ static Cost spill_cost(const Candidate *candidate, const SplitQuery *query)
     double rows = candidate->input->rows;
     /* Each thread of a top-k gathers twice the limit. One that is not yet known counts as small. */
     double held = query->compilation.plan->limit
-                      ? Min(rows, 2 * Max(candidate->root->limit_tuples, 0) * most_threads())
+                      ? Min(rows, 2 * Max(candidate->root->limit_tuples, 0) * max_query_threads())
                       : rows;
 
     return sort_fits(held * query->main->program.sink.word_count * sizeof(int64))

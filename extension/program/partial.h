@@ -15,7 +15,8 @@ typedef struct Partial {
      * key words and cut to its limit.
      */
     Records records;
-    Records strays; /* ordered groups: the out-of-order groups, each key once in the partial */
+    Records
+        out_of_order; /* ordered groups: the out-of-order groups, each key once in the partial */
     uint8_t *matched[MAX_JOINS]; /* right joins: a byte for each build row, set if it matched */
 } Partial;
 
@@ -27,7 +28,7 @@ static inline Partial partial_empty(const Sink *sink, unsigned failure)
 static inline void partial_discard(Partial *partial, Memory *memory)
 {
     records_free(&partial->records, memory);
-    records_free(&partial->strays, memory);
+    records_free(&partial->out_of_order, memory);
     for (int join = 0; join < MAX_JOINS; join++) {
         memory_free(memory, partial->matched[join]);
         partial->matched[join] = NULL;

@@ -45,22 +45,22 @@ typedef enum KeyOrder {
 /* Merges the groups of a GROUP BY, which may come in any order. */
 bool merge_keyed_groups(const Merge *merge, KeyOrder order, Records *merged, SplitError *error);
 
-/* Lets an ordered merge accept a few out-of-order groups ("strays"), by setting them aside. */
-typedef struct Strays {
-    size_t allowance; /* how many groups it may set aside */
-    bool edges_only;  /* check only between partials: each is known to ascend strictly */
+/* Lets an ordered merge accept a few out-of-order groups, by setting them aside. */
+typedef struct OutOfOrderGroups {
+    size_t allowance;         /* how many groups it may set aside */
+    bool partials_are_sorted; /* check only between partials: each is known to ascend strictly */
     /*
      * In: groups that were set aside earlier. Out: the out-of-order groups whose keys are not in
      * the result, ascending. Out-of-order groups are folded in no particular order.
      */
     Records groups;
-} Strays;
+} OutOfOrderGroups;
 
 /*
  * Merges groups whose input was sorted on the key. If `out_of_order` is NULL, a key that is less
  * than the one before fails the merge with SPLIT_UNSORTED.
  */
-bool merge_ordered_groups(const Merge *merge, Strays *out_of_order, Records *merged,
+bool merge_ordered_groups(const Merge *merge, OutOfOrderGroups *out_of_order, Records *merged,
                           SplitError *error);
 
 typedef enum Direction {

@@ -33,7 +33,7 @@ typedef struct OrderedMerge {
     Records *kept; /* the result so far; none of its runs is empty */
     Records *out_of_order;
     size_t allowance;
-    bool edges_only;
+    bool partials_are_sorted;
     unsigned status;
 } OrderedMerge;
 
@@ -187,11 +187,11 @@ static void keep_ascending_run(OrderedMerge *ordered)
     do {
         RecordRun run = run_from(merge, ordered->next);
 
-        if (!ordered->edges_only)
+        if (!ordered->partials_are_sorted)
             run.count = ascending_count(run, merge->width, merge->key_words);
         append(ordered, ordered->kept, run);
         ordered->next = advanced(merge, ordered->next, run.count);
-    } while (ordered->edges_only && ordered->next.partial == partial);
+    } while (ordered->partials_are_sorted && ordered->next.partial == partial);
 }
 
 static void concatenate(OrderedMerge *ordered)
@@ -336,10 +336,10 @@ static unsigned sort_and_fold(const Merge *merge, Records *out_of_order)
     return status;
 }
 
-bool merge_ordered_groups(const Merge *merge, Strays *out_of_order, Records *merged,
+bool merge_ordered_groups(const Merge *merge, OutOfOrderGroups *out_of_order, Records *merged,
                           SplitError *error)
 {
-    Strays none = {0};
+    OutOfOrderGroups none = {0};
 
     out_of_order = out_of_order ? out_of_order : &none;
     out_of_order->groups.width = merge->width;
@@ -349,7 +349,7 @@ bool merge_ordered_groups(const Merge *merge, Strays *out_of_order, Records *mer
                             merged,
                             &out_of_order->groups,
                             out_of_order->allowance,
-                            out_of_order->edges_only};
+                            out_of_order->partials_are_sorted};
 
     concatenate(&ordered);
     unsigned status = ordered.status;

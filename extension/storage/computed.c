@@ -1,7 +1,7 @@
 /*
  * Row-at-a-time expression evaluation, with memoization.
  *
- * A built-in expression is evaluated for many rows in one PG_TRY (see attempt.h). After an error,
+ * A built-in expression is evaluated for many rows in one PG_TRY (see speculate.h). After an error,
  * the next starts at the following row. An expression of a single column memoizes its results in a
  * hash table, keyed by the input's bytes, for as long as that pays.
  */
@@ -21,8 +21,8 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "storage/attempt.h"
 #include "storage/computed.h"
+#include "storage/speculate.h"
 
 /*
  * Errors are slow, and after this many the query will probably fall back to its stock plan. So the
@@ -127,7 +127,7 @@ ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc in
     column->state_context =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec expression", ALLOCSET_SMALL_SIZES);
     /* Any parameter not yet replaced by a constant stands for a subquery or a user's function. */
-    column->can_speculate = may_attempt(request->expression) && !has_parameter(expression, NULL);
+    column->can_speculate = may_speculate(request->expression) && !has_parameter(expression, NULL);
     get_typlenbyval(exprType(expression), &column->type_length, &column->by_value);
     column->context = CreateStandaloneExprContext();
     column->context->ecxt_scantuple = ExecStoreAllNullTuple(slot);
@@ -321,7 +321,7 @@ bool computed_column_run(ComputedColumn *column, const TupleList *tuples, RowWin
         prepare_state(column);
         if (!column->can_speculate) {
             evaluate_rows(&loop);
-        } else if (!attempt(evaluate_rows, &loop)) {
+        } else if (!speculate(evaluate_rows, &loop)) {
             drop_state(column);
             column_builder_set(builder, loop.row++, value_absent(FAULT_ERROR));
             errors++;

@@ -35,7 +35,7 @@ static void random_programs_match_the_reference(void **state)
             DeviceJob *device = served_run(&served, job, SIZE_MAX);
 
             if (served.memory_limit == SMALL_MEMORY &&
-                strstr(device_job_breakage(device), "out of memory")) {
+                strstr(device_job_error(device), "out of memory")) {
                 out_of_memory++;
                 device_job_close(device);
             } else if (!expect_reference_outcome(device, job, memory)) {

@@ -158,7 +158,7 @@ unsigned expect_reference_outcome(DeviceJob *device, RandomJob job, Memory *memo
     const Sink *sink = &program->sink;
 
     if (device_job_poll(device) != DEVICE_FINISHED)
-        fail_msg("the job broke: %s", device_job_breakage(device));
+        fail_msg("the job broke: %s", device_job_error(device));
 
     Outcome expected = reference_run(program, job.spans, job.span_count, memory);
     DeviceResult result = device_job_result(device, memory);

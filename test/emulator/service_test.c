@@ -111,7 +111,7 @@ static void expect_breakage(RandomJob job, const char *reason)
     DeviceJob *device = served_run(&served, job, SIZE_MAX);
 
     assert_int_equal(device_job_poll(device), DEVICE_BROKEN);
-    expect_text(device_job_breakage(device), reason);
+    expect_text(device_job_error(device), reason);
     device_job_close(device);
 }
 
@@ -226,7 +226,7 @@ static void a_column_that_left_the_cache_is_dropped_and_never_read(void **state)
     first->generation = 0;
     kill(served.pid, SIGCONT);
     eventually(device_job_poll(device) == DEVICE_BROKEN);
-    expect_text(device_job_breakage(device), "left the cache");
+    expect_text(device_job_error(device), "left the cache");
     device_job_close(device);
 }
 

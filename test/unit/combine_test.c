@@ -39,7 +39,7 @@ static int end(void **state)
 static void release(Partial *partial)
 {
     records_free(&partial->records, memory);
-    records_free(&partial->strays, memory);
+    records_free(&partial->out_of_order, memory);
 }
 
 static size_t fold_neighbours(Record *rows, size_t count)
@@ -146,9 +146,9 @@ static void assert_answer(Partial result, Record *expected, size_t count)
     assert_int_equal(result.failure, 0);
     if (program.sink.terminal == TERMINAL_ORDERED_GROUPS) {
         assert_ascends(&result.records);
-        assert_ascends(&result.strays);
+        assert_ascends(&result.out_of_order);
     }
-    assert_true(records_move_runs(&result.records, &result.strays, memory));
+    assert_true(records_move_runs(&result.records, &result.out_of_order, memory));
     assert_true(records_flatten(&result.records, &(Workers){0}, memory));
     if (terminal_has_groups(program.sink.terminal))
         plain_sort(result.records.runs[0].words, result.records.runs[0].count, WIDTH, KEY_WORDS);

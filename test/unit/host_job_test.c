@@ -69,11 +69,11 @@ static Outcome outcome_of(const HostCase *test, Partial *partial, Memory *memory
 {
     Outcome outcome = {.failure = partial->failure, .in_order = records_count(&partial->records)};
 
-    assert_true(records_move_runs(&partial->records, &partial->strays, memory));
+    assert_true(records_move_runs(&partial->records, &partial->out_of_order, memory));
     outcome.count = records_count(&partial->records);
     outcome.words = words_of(&partial->records);
     records_free(&partial->records, memory);
-    records_free(&partial->strays, memory);
+    records_free(&partial->out_of_order, memory);
     for (int join = 0; join < MAX_JOINS; join++) {
         if (partial->matched[join])
             memcpy(outcome.matched[join], partial->matched[join],

@@ -97,15 +97,15 @@ static void ordered_groups_refuse_unsorted_input(void **state)
 
 static void ordered_groups_set_aside_whichever_are_fewer(void **state)
 {
-    Strays strays = {.allowance = 4};
+    OutOfOrderGroups out_of_order = {.allowance = 4};
 
     merge.width = 2;
     merge.fold = NULL;
     add_partial(WORDS(1, 1, 2, 1, 7, 1, 50, 1, 3, 1, 4, 1, 5, 1, 6, 1));
     add_partial(WORDS(7, 1, 0, 1, 2, 1, 8, 1));
-    assert_true(merge_ordered_groups(&merge, &strays, &merged, &error));
+    assert_true(merge_ordered_groups(&merge, &out_of_order, &merged, &error));
     expect(WORDS(1, 1, 2, 2, 3, 1, 4, 1, 5, 1, 6, 1, 7, 2, 8, 1));
-    merged = strays.groups;
+    merged = out_of_order.groups;
     expect(WORDS(0, 1, 50, 1));
 }
 

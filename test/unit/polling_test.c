@@ -176,17 +176,17 @@ static void an_ordered_merge_stops_at_any_poll(void **state)
                        1,
                        .memory = own,
                        .workers = {.stopping = stop_at_zero, .context = &left}};
-        Strays strays = {2 * groups};
+        OutOfOrderGroups out_of_order = {2 * groups};
         Records result;
         SplitError error;
 
-        merged = merge_ordered_groups(&merge, &strays, &result, &error);
+        merged = merge_ordered_groups(&merge, &out_of_order, &result, &error);
         if (merged)
-            assert_int_equal(records_count(&result) + records_count(&strays.groups), groups);
+            assert_int_equal(records_count(&result) + records_count(&out_of_order.groups), groups);
         else
             assert_int_equal(error.code, SPLIT_STOPPED);
         records_free(&result, own);
-        records_free(&strays.groups, own);
+        records_free(&out_of_order.groups, own);
         destroy_emptied(own, AMPLE_MEMORY);
     }
     free(words);

@@ -125,7 +125,7 @@ static void a_dismissed_pool_ends_and_serves_the_next_team(void **state)
 {
     static atomic_int total;
 
-    thread_pool_count_in(&total);
+    thread_pool_set_counter(&total);
     for (int round = 1; round <= TASKS; round++) {
         team = team_create(THREADS - 1, patient_leader());
         assert_true(total >= THREADS - 1);
@@ -140,7 +140,7 @@ static void a_dismissed_pool_ends_and_serves_the_next_team(void **state)
     for (int thread = 0; thread < THREADS; thread++)
         assert_int_equal(runs[thread], TASKS);
     team = team_create(THREADS - 1, patient_leader());
-    thread_pool_count_in(NULL);
+    thread_pool_set_counter(NULL);
     assert_int_equal(total, 0);
 }
 
@@ -178,7 +178,7 @@ static void run_tasks(int extra_threads, bool leader_helps)
         team_submit(team, &tasks[i]);
     }
     while (retired < 2 * TASKS) {
-        if (team_retire(team) || (leader_helps && team_help(team)))
+        if (team_retire(team) || (leader_helps && team_run_queued_task(team)))
             continue;
         int descriptor = team_prepare_wait(team);
 
@@ -187,7 +187,7 @@ static void run_tasks(int extra_threads, bool leader_helps)
     }
     assert_each_ran(2);
     assert_int_equal(wrongs, 0);
-    assert_false(team_retire(team) || team_help(team));
+    assert_false(team_retire(team) || team_run_queued_task(team));
 }
 
 static void tasks_run_anywhere_and_retire_on_the_leader(void **state)

@@ -15,7 +15,7 @@
 #include "compat.h"
 #include "planner/compile/operand.h"
 #include "planner/node_kinds.h"
-#include "storage/attempt.h"
+#include "storage/speculate.h"
 
 /* Whether a row that reaches the sink may have NULL in place of this side. */
 static bool side_may_be_missing(const SplitPlan *plan, int side)
@@ -83,7 +83,7 @@ bool may_evaluate_needlessly(Expr *expression)
     DeferredSearch search = {0};
 
     find_deferred((Node *)expression, &search);
-    return !search.faults[true] && may_attempt(expression);
+    return !search.faults[true] && may_speculate(expression);
 }
 
 /*

@@ -17,7 +17,7 @@
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
-#include "storage/attempt.h"
+#include "storage/speculate.h"
 
 /*
  * Whether a built-in function can handle this type without running a user's code, which it would
@@ -103,7 +103,7 @@ static bool may_run_other_code(Node *node, void *unused)
     return expression_tree_walker(node, may_run_other_code, NULL);
 }
 
-bool may_attempt(Expr *expression)
+bool may_speculate(Expr *expression)
 {
     return !may_run_other_code((Node *)expression, NULL);
 }
@@ -121,11 +121,11 @@ static bool is_about_a_value(int sqlstate)
            class == ERRCODE_INVALID_SCHEMA_NAME || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
-bool attempt(void (*work)(void *context), void *context)
+bool speculate(void (*work)(void *context), void *context)
 {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner outer = CurrentResourceOwner;
-    ResourceOwner own = ResourceOwnerCreate(outer, "split_exec attempt");
+    ResourceOwner own = ResourceOwnerCreate(outer, "split_exec speculation");
     volatile bool succeeded = true;
 
     CurrentResourceOwner = own;
