@@ -8,6 +8,9 @@
  *
  * With few rows or a narrow range of values, steps 1 and 2 are skipped. Every record here is a
  * group's key, a bucket or a value's normalized key and payload, and last a count.
+ *
+ * A function that is wrongly marked immutable may give a later pass other values or groups. Where
+ * those would fall outside an array, the stock plan answers.
  */
 #include "postgres.h"
 
@@ -34,6 +37,7 @@ typedef struct Histogram {
     int64 wanted[BUCKETS];
     int64 first_wanted, last_wanted;
     int64 wanted_rows;
+    bool misses_rank;
 } Histogram;
 
 /* One group's sorted records. */
@@ -157,6 +161,10 @@ static void want_rank(int64 rank, void *context)
     Histogram *histogram = group->histogram;
     int64 bucket = record_at_rank(group, rank)[group->key_words];
 
+    if (bucket < 0 || bucket >= BUCKETS) {
+        histogram->misses_rank = true;
+        return;
+    }
     histogram->wanted[bucket] = true;
     histogram->first_wanted = Min(histogram->first_wanted, bucket);
     histogram->last_wanted = Max(histogram->last_wanted, bucket);
@@ -207,7 +215,7 @@ static unsigned take_histogram(Execution *execution, const PercentileSet *set, c
     for (const int64 *record; (record = cursor_next(&cursor));)
         histogram->wanted_rows +=
             is_wanted(histogram, record[key_words]) ? record[key_words + 1] : 0;
-    return 0;
+    return histogram->misses_rank ? FAULT_UNFIT : 0;
 }
 
 static unsigned find_buckets(Execution *execution, const PercentileSet *set, const Builder *main,
@@ -257,7 +265,7 @@ static bool add_other_buckets(Records *values, const Histogram *histogram, int k
         if (is_wanted(histogram, bucket[key_words]))
             continue;
 
-        int64 *record = run_record(run, run.count++, values->width);
+        int64 *record = words + run.count++ * values->width;
 
         memcpy(record, bucket, key_words * sizeof *record);
         record[key_words] = bucket_start(histogram, bucket[key_words]);
@@ -293,8 +301,8 @@ static Partial make_results(Execution *execution, const PercentileSet *set, Reco
 
     MemoryContext caller = MemoryContextSwitchTo(workspace->datums);
 
-    while (next_group(&group, values)) {
-        int64 *record = run_record(run, run.count++, part.records.width);
+    while (next_group(&group, values) && run.count < max_groups) {
+        int64 *record = words + run.count++ * part.records.width;
 
         memcpy(record, group.records, key_words * sizeof *record);
         foreach (cell, set->aggregates) {
@@ -305,6 +313,8 @@ static Partial make_results(Execution *execution, const PercentileSet *set, Reco
         }
     }
     MemoryContextSwitchTo(caller);
+    if (group.count > 0)
+        return (Partial){.failure = FAULT_UNFIT};
     memory_free(workspace->memory, group.rows_through);
     records_free(values, workspace->memory);
     if (!records_append_run(&part.records, run, workspace->memory))

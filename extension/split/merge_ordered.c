@@ -303,7 +303,7 @@ static unsigned fold_into_kept(const Merge *merge, const Records *kept, RecordRu
                 break;
             }
             if (!lookups->folded[i])
-                memmove(run_record(*out_of_order, out_of_order->count++, merge->width),
+                memmove(out_of_order->words + out_of_order->count++ * merge->width,
                         run_record(*out_of_order, i, merge->width), merge->width * sizeof(int64_t));
         }
     }
@@ -330,7 +330,7 @@ static unsigned sort_and_fold(const Merge *merge, Records *out_of_order)
         if (record_compare(last_of(groups, width), record, merge->key_words) == 0)
             status |= merge_fold(merge, last_of(groups, width), record);
         else
-            memmove(run_record(groups, groups.count++, width), record, width * sizeof *record);
+            memmove(groups.words + groups.count++ * width, record, width * sizeof *record);
     }
     out_of_order->runs[0] = groups;
     return status;

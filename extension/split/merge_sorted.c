@@ -282,7 +282,7 @@ static void write_merged(SortedMerge *sorted, LoserTree tree, size_t records, si
             if (!run)
                 return;
         }
-        last = run_record(*run, run->count++, width);
+        last = run->words + run->count++ * width;
         record_copy(last, record, width);
         room--;
     }

@@ -151,3 +151,23 @@ def test_text_leaves_room_for_the_groups_beside_a_ranking(documents):
     ) as connection:
         (node,) = plans.split_nodes(plans.explain(connection, query))
     assert node["Passes"] < 100 and "Rerun" not in node
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY drifting(i, j) * 1000) FROM many",
+        "SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY i) FROM many GROUP BY drifting(i, j) * (drifting(j, i) > 40000)::int",
+    ],
+    ids=["values", "groups"],
+)
+def test_a_function_that_is_wrongly_immutable_overruns_nothing(connection, query):
+    """It gives a percentile's second pass other values than its first."""
+    connection.execute(
+        """CREATE TABLE many AS SELECT i, i AS j FROM generate_series(1, 20000) i;
+        CREATE SEQUENCE calls;
+        CREATE FUNCTION drifting(int, int) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+            AS $$ BEGIN RETURN nextval('calls'); END $$"""
+    )
+    db.configure(connection, {**db.FORCED, "split_exec.device_share": 0})
+    assert plans.reruns(plans.explain(connection, query))
