@@ -64,11 +64,11 @@ DEVICE RowMask find_first_matches(const Scan &scan, Tile &tile, const Instructio
 }
 
 DEVICE void mark_matched(const Tile &tile, const Instruction &instruction,
-                         const SlotOperand &matches)
+                         const SlotOperand &matches, RowMask rows)
 {
-    if (instruction.join_kind != HASH_JOIN_RIGHT)
+    if (!hash_join_marks_matches(instruction.join_kind))
         return;
-    FOR_EACH_ROW(row, tile.live)
+    FOR_EACH_ROW(row, rows)
     __nv_atomic_store_n(instruction.matched + low_word(tile, matches, row), uint8_t{1},
                         __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE);
 }
@@ -78,9 +78,11 @@ DEVICE void join_once(const Scan &scan, Tile &tile, const Instruction &instructi
     RowMask found = find_first_matches(scan, tile, instruction);
 
     set_states(tile, instruction.result, nulls_in(tile.live & ~found));
-    if (instruction.join_kind != HASH_JOIN_LEFT)
-        tile.live &= instruction.join_kind == HASH_JOIN_ANTI ? ~found : found;
-    mark_matched(tile, instruction, instruction.result);
+    if (instruction.join_kind == HASH_JOIN_ANTI)
+        tile.live &= ~found;
+    else if (!hash_join_keeps_unmatched(instruction.join_kind))
+        tile.live &= found;
+    mark_matched(tile, instruction, instruction.result, found);
 }
 
 /* A loop keeps this in the state word of its cursors' slot. */
@@ -130,7 +132,7 @@ DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
     if (!more) {
         if (kind == HASH_JOIN_SEMI)
             tile.live = rows.accepted;
-        else if (kind == HASH_JOIN_LEFT || kind == HASH_JOIN_ANTI)
+        else if (hash_join_keeps_unmatched(kind))
             tile.live = rows.entered & ~rows.accepted;
         rows.entered = 0;
     }
@@ -147,7 +149,7 @@ DEVICE void accept_matches(const Tile &tile, const Instruction &instruction)
     if (hash_join_tests_existence(instruction.join_kind))
         rows.searching &= ~tile.live;
     set_loop_rows(tile, instruction.a, rows);
-    mark_matched(tile, instruction, instruction.b);
+    mark_matched(tile, instruction, instruction.b, tile.live);
 }
 
 #endif

@@ -135,7 +135,7 @@ void ProgramChecker::check_stage(const Stage &stage, int &joins) const
 
     const HashJoinSpec &join = program_.joins[stage.join];
 
-    require(join.kind <= HASH_JOIN_ANTI && join.key_count <= MAX_JOIN_KEYS, "join");
+    require(join.kind <= HASH_JOIN_FULL && join.key_count <= MAX_JOIN_KEYS, "join");
     for (int i = 0; i < join.key_count; i++)
         check_word(join.keys[i]);
     if (join.residual != NO_STEP)

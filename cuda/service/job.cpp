@@ -62,7 +62,7 @@ void Job::place_program()
     for (size_t offset : offsets)
         placement.tables.push_back(tables_.as() + offset);
     for (int i = 0; i < program_.join_count; i++) {
-        if (program_.joins[i].kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(program_.joins[i].kind))
             matched_[i] = zeroed_buffer(join_table_of(&program_, i)->rows, stream);
         placement.matched[i] = matched_[i].as();
     }
@@ -285,7 +285,7 @@ ResultSummary Job::finish(uint64_t result_offset)
     for (int i = 0; i < program_.join_count; i++) {
         size_t rows = join_table_of(&program_, i)->rows;
 
-        if (program_.joins[i].kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(program_.joins[i].kind))
             output.write(streams_.download(matched_[i].as(), rows), rows);
     }
     return summary;

@@ -6,7 +6,7 @@
 
 #include "kernels/code.h"
 
-/* The device addresses of a program's tables, and of its right joins' match flags. */
+/* The device addresses of a program's tables, and of its right and full joins' match flags. */
 struct Placement {
     std::vector<const void *> tables;
     uint8_t *matched[MAX_JOINS] = {};

@@ -417,7 +417,7 @@ DeviceResult device_job_result(DeviceJob *job, Memory *memory)
     for (int i = 0; i < program->join_count && !failure; i++) {
         const JoinTable *table = join_table_of(program, i);
 
-        if (program->joins[i].kind != HASH_JOIN_RIGHT)
+        if (!hash_join_marks_matches(program->joins[i].kind))
             continue;
         result.matched[i] = memory_alloc(memory, (size_t)table->rows + 1);
         failure = read_result(job, result.matched[i], table->rows);

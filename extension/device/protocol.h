@@ -73,7 +73,7 @@ typedef struct WireString {
 
 /*
  * The result is its records, its WireStrings, their bytes, and then a byte for each build row of
- * each right join.
+ * each right or full join.
  */
 typedef struct ResultSummary {
     uint64_t failure;

@@ -157,7 +157,7 @@ static Partial add_unmatched(const PassContext *pass, Partial partial)
     const Program *program = pass->program;
 
     for (int join = 0; join < program->join_count && !partial.failure; join++) {
-        if (program->joins[join].kind != HASH_JOIN_RIGHT)
+        if (!hash_join_marks_matches(program->joins[join].kind))
             continue;
 
         HostJob *job = host_job_create(program, job_resources(pass->execution, pass->workspace));

@@ -82,7 +82,7 @@ HostJob *host_job_create(const Program *program, JobResources resources)
     if (has_dense_groups(&program->sink))
         dense_groups_start(&job->dense, &job->shared, job->initial);
     for (int join = 0; join < program->join_count; join++) {
-        if (program->joins[join].kind != HASH_JOIN_RIGHT)
+        if (!hash_join_marks_matches(program->joins[join].kind))
             continue;
         job->shared.matched[join] =
             memory_alloc_zero(resources.budget, join_table_of(program, join)->rows + 1);
@@ -195,7 +195,7 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
     size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
-    assert(join < program->join_count && program->joins[join].kind == HASH_JOIN_RIGHT);
+    assert(join < program->join_count && hash_join_marks_matches(program->joins[join].kind));
     if (!executor)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)

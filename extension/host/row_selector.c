@@ -72,11 +72,13 @@ void row_selector_start(RowSelector *selector, RowGuard guard, const Segment *se
     assert(guard.stages <= selector->whole->stage_count);
     assert(!guard.within_join ||
            (guard.stages > 0 && program->stages[guard.stages - 1].kind == STAGE_JOIN));
-    /* A right join's unmatched build rows are no rows of the segment. */
+    /* A right or full join's unmatched build rows are no rows of the segment. */
     for (int join = 0; join < program->join_count; join++) {
         program->joins[join] = selector->whole->joins[join];
         if (program->joins[join].kind == HASH_JOIN_RIGHT)
             program->joins[join].kind = HASH_JOIN_INNER;
+        else if (program->joins[join].kind == HASH_JOIN_FULL)
+            program->joins[join].kind = HASH_JOIN_LEFT;
     }
     if (guard.within_join) {
         HashJoinSpec *last = &program->joins[program->stages[guard.stages - 1].join];

@@ -17,7 +17,8 @@ typedef struct Partial {
     Records records;
     Records
         out_of_order; /* ordered groups: the out-of-order groups, each key once in the partial */
-    uint8_t *matched[MAX_JOINS]; /* right joins: a byte for each build row, set if it matched */
+    /* For right and full joins: a byte for each build row, set if it matched. */
+    uint8_t *matched[MAX_JOINS];
 } Partial;
 
 static inline Partial partial_empty(const Sink *sink, unsigned failure)

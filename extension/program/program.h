@@ -59,14 +59,15 @@ typedef enum HashJoinKind {
     HASH_JOIN_LEFT,
     HASH_JOIN_RIGHT, /* an inner join that also marks the build rows that matched */
     HASH_JOIN_SEMI,
-    HASH_JOIN_ANTI
+    HASH_JOIN_ANTI,
+    HASH_JOIN_FULL /* a left join that also marks the build rows that matched */
 } HashJoinKind;
 
 /*
  * The probe of a hash join. A probe-side row matches the build rows that have its key words (none,
  * if one is NULL) and pass the residual condition. Steps from the stage's step_end on may depend on
- * the match, so they are computed afresh for each match, and for the NULL-extended row of a left
- * join.
+ * the match, so they are computed afresh for each match, and for the NULL-extended row of a left or
+ * full join.
  */
 typedef struct HashJoinSpec {
     uint8_t kind;
@@ -177,6 +178,18 @@ BOTH_ARMS bool terminal_has_groups(unsigned terminal)
 BOTH_ARMS bool hash_join_tests_existence(unsigned kind)
 {
     return kind == HASH_JOIN_SEMI || kind == HASH_JOIN_ANTI;
+}
+
+/* Right and full joins mark the build rows that match, so that the others can be added later. */
+BOTH_ARMS bool hash_join_marks_matches(unsigned kind)
+{
+    return kind == HASH_JOIN_RIGHT || kind == HASH_JOIN_FULL;
+}
+
+/* Whether a probe row without a match goes on, NULL-extended. */
+BOTH_ARMS bool hash_join_keeps_unmatched(unsigned kind)
+{
+    return kind == HASH_JOIN_LEFT || kind == HASH_JOIN_FULL || kind == HASH_JOIN_ANTI;
 }
 
 #endif

@@ -59,7 +59,7 @@ void case_compute(const HostCase *test, CaseRow *row, int end);
 
 /*
  * The partial that the program should give, but with all of a top-k's rows; groups and sorted rows
- * ascend. If `matched` is given, the rows are those of right join `join` that it lacks.
+ * ascend. If `matched` is given, the rows are those of join `join` that it lacks.
  */
 Partial case_expect(const HostCase *test, int join, const uint8_t *matched);
 

@@ -383,7 +383,7 @@ static void draw_join(HostCase *test)
     int number = program->join_count;
     HashJoinSpec *join = &program->joins[number];
 
-    join->kind = case_draw(test, HASH_JOIN_ANTI + 1);
+    join->kind = case_draw(test, HASH_JOIN_FULL + 1);
     join->key_count = one_in(test, 4) ? 2 : 1;
     for (int word = 0; word < join->key_count; word++)
         join->keys[word] = draw_sound_word(test);

@@ -199,7 +199,7 @@ static bool check_case(HostCase *test)
         compared |= check_trial(&trial, &expected);
     }
     for (int join = 0; join < test->program.join_count; join++) {
-        if (test->program.joins[join].kind != HASH_JOIN_RIGHT)
+        if (!hash_join_marks_matches(test->program.joins[join].kind))
             continue;
 
         Trial trial = draw_trial(test, batch_sizes[case_draw(test, 3)]);

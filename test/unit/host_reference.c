@@ -153,14 +153,14 @@ static void run_join(ReferenceRun *run, int stage)
         if (join->residual != NO_STEP && !use_word(run, join->residual))
             continue;
         has_match = true;
-        if (join->kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(join->kind))
             run->partial.matched[number][row] = 1;
         if (join->kind != HASH_JOIN_ANTI)
             run_from(run, stage + 1);
         if (join->kind == HASH_JOIN_SEMI || join->kind == HASH_JOIN_ANTI)
             break;
     }
-    if (!has_match && (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI)) {
+    if (!has_match && hash_join_keeps_unmatched(join->kind)) {
         set_match(run, number, NOT_FOUND);
         run_from(run, stage + 1);
     }
@@ -253,7 +253,7 @@ Partial case_expect(const HostCase *test, int join, const uint8_t *matched)
     run->partial.records.width = program->sink.record_words;
     for (int i = 0; i < program->join_count; i++) {
         run->row.matches[i] = NOT_FOUND;
-        if (program->joins[i].kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(program->joins[i].kind))
             run->partial.matched[i] =
                 memory_alloc_zero(test->memory, records_count(&test->builds[i]));
     }

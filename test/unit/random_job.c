@@ -340,7 +340,7 @@ static void add_join(Maker *maker)
     uint32_t rows = below(maker, 2 * maker->small_range + 2);
     int known_before[TYPE_COUNT];
 
-    *join = (HashJoinSpec){below(maker, HASH_JOIN_ANTI + 1), 1 + one_in(maker, 4), 0, NO_STEP, {0}};
+    *join = (HashJoinSpec){below(maker, HASH_JOIN_FULL + 1), 1 + one_in(maker, 4), 0, NO_STEP, {0}};
     join->table = add_table(maker, random_join_table(maker, join->key_count, rows));
     for (int i = 0; i < join->key_count; i++)
         join->keys[i] =

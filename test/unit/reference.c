@@ -164,7 +164,7 @@ static void run_join(Reference *reference, int number, int next_stage)
         if (join->residual != NO_STEP && !holds(reference, join->residual))
             continue;
         found = true;
-        if (join->kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(join->kind))
             reference->outcome.matched[number][row] = 1;
         if (join->kind != HASH_JOIN_ANTI)
             run_from(reference, next_stage);
@@ -172,7 +172,7 @@ static void run_join(Reference *reference, int number, int next_stage)
             break;
     }
     reference->matches[number] = value_absent(STATE_NULL);
-    if (!found && (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI))
+    if (!found && hash_join_keeps_unmatched(join->kind))
         run_from(reference, next_stage);
 }
 
@@ -239,7 +239,7 @@ Outcome reference_run(const Program *program, const Span *spans, int span_count,
     for (int i = 0; i < program->join_count; i++) {
         const JoinTable *table = program->tables[program->joins[i].table].data;
 
-        if (program->joins[i].kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(program->joins[i].kind))
             outcome->matched[i] = memory_alloc_zero(memory, table->rows + 1);
     }
     if (sink->terminal == TERMINAL_TOTALS)

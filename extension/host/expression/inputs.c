@@ -161,7 +161,7 @@ static void plan_match(ExpressionExecutor *executor, Node *node)
 
     if (node->step->x < executor->batch.first_join || !table->rows)
         return become_constant(node, value_absent(STATE_NULL));
-    if (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI)
+    if (hash_join_keeps_unmatched(join->kind))
         node->zone_map.states = STATE_NULL;
     set_range(node, 0, table->rows - 1, 1);
     use_method(node, compute_match, 0);

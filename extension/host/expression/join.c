@@ -1,5 +1,5 @@
 /*
- * The probe side of a vectorized hash join: inner, left, right, semi and anti.
+ * The probe side of a vectorized hash join: inner, left, right, full, semi and anti.
  *
  * A probe finds each row's first build row, by direct indexing (a perfect hash) or by linear
  * probing; host/build_side.c builds the table. If a row needs at most one match and there is no
@@ -121,19 +121,18 @@ static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads
     return true;
 }
 
-/*
- * Marks a right join's matched build rows. Threads share the marks, so each reads before writing.
- */
+/* Marks the matched build rows. Threads share the marks, so each reads before writing. */
 static void mark_matches(ExpressionExecutor *executor, int join)
 {
     const Batch *batch = &executor->batch;
     uint8_t *matched = executor->shared->matched[join];
 
     EACH_ROW (i, batch->count) {
-        uint8_t *mark = &matched[batch->matches[join][i]];
+        int32_t match = batch->matches[join][i];
 
-        if ((!batch->mask || batch->mask[i]) && !__atomic_load_n(mark, __ATOMIC_RELAXED))
-            __atomic_store_n(mark, 1, __ATOMIC_RELAXED);
+        if (match != NOT_FOUND && (!batch->mask || batch->mask[i]) &&
+            !__atomic_load_n(&matched[match], __ATOMIC_RELAXED))
+            __atomic_store_n(&matched[match], 1, __ATOMIC_RELAXED);
     }
 }
 
@@ -156,18 +155,16 @@ static bool join_in_place(ExpressionExecutor *executor, const Join *join)
         return false;
     batch->matches[join->number] = matches;
     batch->join_count = join->number + 1;
-    if (join->kind == HASH_JOIN_LEFT)
+    if (hash_join_marks_matches(join->kind))
+        mark_matches(executor, join->number);
+    if (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_FULL)
         return true;
     if (join->kind == HASH_JOIN_ANTI)
         packed_test_range(executor->flags, (PackedVector){matches, 0, sizeof *matches}, UINT32_MAX,
                           UINT32_MAX, batch->count);
     else
         flag_matched(executor->flags, matches, batch->count);
-    if (!executor_restrict(executor, executor->flags, NULL))
-        return false;
-    if (join->kind == HASH_JOIN_RIGHT)
-        mark_matches(executor, join->number);
-    return true;
+    return executor_restrict(executor, executor->flags, NULL);
 }
 
 /* A cursor over one probe batch's pairs, which may fill several output batches. */
@@ -188,7 +185,7 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     int32_t *restrict heads = pairing->store->heads;
     int32_t *restrict matches = pairing->store->matches[join->number];
     uint16_t *restrict origins = pairing->store->origins;
-    bool with_null = join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_ANTI;
+    bool with_null = hash_join_keeps_unmatched(join->kind);
     size_t row = pairing->row +
                  (hash_join_tests_existence(join->kind) && pairing->last_passed == pairing->row);
     size_t count = 0;
@@ -241,7 +238,7 @@ static bool filter_pairs(ExpressionExecutor *executor, const Join *join, Pairing
 
         node_flag_true(executor, residual, flags);
         states = residual->vector.states;
-    } else if (join->kind == HASH_JOIN_LEFT) {
+    } else if (hash_join_keeps_unmatched(join->kind)) {
         memset(flags, 1, count);
     } else {
         return true;
@@ -284,7 +281,7 @@ static void join_in_pairs(ExpressionExecutor *executor, const Join *join, int st
         enter_pairs(executor, join, &pairing, count);
         if (!filter_pairs(executor, join, &pairing))
             continue;
-        if (join->kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(join->kind))
             mark_matches(executor, join->number);
         run_stages(executor, stage + 1);
     }
@@ -299,7 +296,7 @@ bool run_join(ExpressionExecutor *executor, int stage)
     unsigned cost = join.table->direct ? COST_GATHER : 4 * COST_SCALAR;
 
     assert(spec->key_count <= MAX_JOIN_KEYS && join.table->key_count <= spec->key_count);
-    executor->stages_have_effects |= join.kind == HASH_JOIN_RIGHT || join.residual != NO_STEP;
+    executor->stages_have_effects |= hash_join_marks_matches(join.kind) || join.residual != NO_STEP;
     for (int word = 0; word < spec->key_count; word++) {
         join.keys[word] = executor_node(executor, spec->keys[word]);
         cost += join.keys[word]->cost;
