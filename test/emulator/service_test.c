@@ -307,6 +307,26 @@ static void a_join_without_end_is_given_back(void **state)
     expect_breakage(job, "too many matches");
 }
 
+/* The residual is (1 / (2 - match)): the second match passes, and the third would fault. */
+static void a_semi_or_anti_join_stops_at_the_first_passing_match(void **state)
+{
+    for (HashJoinKind kind = HASH_JOIN_SEMI; kind <= HASH_JOIN_ANTI; kind++) {
+        RandomJob job = join_job(200000);
+        Program *program = job.program;
+        Step *steps = program->steps;
+
+        steps[2] = (Step){OP_CONSTANT, SHAPE_WORD, 0, 0, NO_STEP, NO_STEP, NO_STEP, NO_TABLE, 2};
+        steps[3] = (Step){OP_CONSTANT, SHAPE_WORD, 0, 0, NO_STEP, NO_STEP, NO_STEP, NO_TABLE, 1};
+        steps[4] = (Step){OP_SUBTRACT, SHAPE_WORD, FAULT_ERROR, 0, 2, 1, NO_STEP, NO_TABLE};
+        steps[5] = (Step){OP_DIVIDE, SHAPE_WORD, FAULT_ERROR, 0, 3, 4, NO_STEP, NO_TABLE};
+        program->step_count = 6;
+        program->joins[0].kind = kind;
+        program->joins[0].residual = 5;
+        program->sink.words[0] = 0;
+        expect_answer(job);
+    }
+}
+
 #define expect_refusal(make, change, what)                                                         \
     do {                                                                                           \
         RandomJob job = make;                                                                      \
@@ -401,6 +421,7 @@ int main(int count, char **arguments)
         TEST(ordered_groups_come_as_they_first_appear),
         TEST(a_table_grows_in_the_middle_of_one_rows_matches),
         TEST(a_join_without_end_is_given_back),
+        TEST(a_semi_or_anti_join_stops_at_the_first_passing_match),
         TEST(malformed_jobs_are_refused),
         TEST(another_version_is_refused_by_either_side),
         TEST(want_of_memory_ends_only_the_job),

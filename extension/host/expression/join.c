@@ -2,9 +2,12 @@
  * The probe side of a vectorized hash join: inner, left, right, full, semi and anti.
  *
  * A probe finds each row's first build row, by direct indexing (a perfect hash) or by linear
- * probing; host/build_side.c builds the table. If a row needs at most one match and there is no
- * residual condition, the batch just gains a list of matches. Otherwise the chains of equal keys
- * are expanded into new batches of (probe row, build row) pairs, in the order of the probe rows.
+ * probing; host/build_side.c builds the table. If a row gives at most one output row, the batch
+ * just gains a list of matches. Otherwise the chains of equal keys are expanded into new batches of
+ * (probe row, build row) pairs, in the order of the probe rows.
+ *
+ * A semi or anti join with a residual condition walks all the batch's chains side by side, and
+ * leaves each at its first passing match.
  */
 #include <assert.h>
 #include <string.h>
@@ -146,25 +149,152 @@ VECTOR_LOOP static void flag_matched(uint8_t *restrict flags, int32_t *restrict 
     }
 }
 
-static bool join_in_place(ExpressionExecutor *executor, const Join *join)
+/* Gives the batch a match, or NOT_FOUND, for each row. False if the join type leaves no row. */
+static bool apply_matches(ExpressionExecutor *executor, const Join *join, int32_t *matches)
 {
     Batch *batch = &executor->batch;
-    int32_t *matches = batch->store->matches[join->number];
 
-    if (!probe(executor, join, matches))
-        return false;
     batch->matches[join->number] = matches;
     batch->join_count = join->number + 1;
     if (hash_join_marks_matches(join->kind))
         mark_matches(executor, join->number);
-    if (join->kind == HASH_JOIN_LEFT || join->kind == HASH_JOIN_FULL)
-        return true;
     if (join->kind == HASH_JOIN_ANTI)
         packed_test_range(executor->flags, (PackedVector){matches, 0, sizeof *matches}, UINT32_MAX,
                           UINT32_MAX, batch->count);
+    else if (hash_join_keeps_unmatched(join->kind))
+        return true;
     else
         flag_matched(executor->flags, matches, batch->count);
     return executor_restrict(executor, executor->flags, NULL);
+}
+
+static bool join_in_place(ExpressionExecutor *executor, const Join *join)
+{
+    int32_t *matches = executor->batch.store->matches[join->number];
+
+    return probe(executor, join, matches) && apply_matches(executor, join, matches);
+}
+
+/* Starts a batch of the `count` pairs in `store`, whose origins are positions in `probing`. */
+static void enter_pairs(ExpressionExecutor *executor, const Join *join, Batch probing,
+                        BatchStore *store, size_t count)
+{
+    batch_select(&probing, store, store->origins, count);
+    probing.matches[join->number] = store->matches[join->number];
+    probing.join_count = join->number + 1;
+    executor_set_batch(executor, probing);
+}
+
+/* The search of one probe batch for each row's first match that passes the residual. */
+typedef struct MatchSearch {
+    BatchStore *store;   /* of the pairs; `heads` has each probe row's next untested match */
+    int32_t *passed;     /* for each probe row, that match or NOT_FOUND */
+    uint16_t *undecided; /* the probe rows that have untested matches and none that passed */
+    size_t undecided_count;
+} MatchSearch;
+
+static void drop_decided_rows(MatchSearch *search)
+{
+    const int32_t *heads = search->store->heads;
+    uint16_t *rows = search->undecided;
+    size_t kept = 0;
+
+    EACH_ROW (i, search->undecided_count) {
+        uint16_t row = rows[i];
+
+        rows[kept] = row;
+        kept += heads[row] != NOT_FOUND;
+    }
+    search->undecided_count = kept;
+}
+
+LOOP_BODY size_t list_next_matches(const Join *join, const MatchSearch *search, size_t per_row)
+{
+    const int32_t *next = join_table_next(join->table);
+    int32_t *restrict heads = search->store->heads;
+    int32_t *restrict matches = search->store->matches[join->number];
+    uint16_t *restrict origins = search->store->origins;
+    size_t count = 0;
+
+    EACH_ROW (i, search->undecided_count) {
+        uint16_t row = search->undecided[i];
+        int32_t match = heads[row];
+        size_t taken = 0;
+
+        do {
+            origins[count] = row;
+            matches[count++] = match;
+            match = next[match];
+        } while (++taken < per_row && match != NOT_FOUND);
+        heads[row] = match;
+    }
+    return count;
+}
+
+/* Tests the batch of pairs. False if one has a fault, unless an earlier match of its row passed. */
+static bool test_matches(ExpressionExecutor *executor, const Join *join, const MatchSearch *search)
+{
+    const int32_t *matches = executor->batch.matches[join->number];
+    Node *residual = executor_node(executor, join->residual);
+    uint8_t *flags = executor->flags;
+    size_t count = executor->batch.count;
+    unsigned seen = 0;
+
+    node_flag_true(executor, residual, flags);
+
+    const uint8_t *states = residual->vector.states;
+    bool has_fault = states && (states_union(states, NULL, count) & ~STATE_NULL);
+
+    if (!has_fault && !states_union(flags, NULL, count))
+        return true;
+    EACH_ROW (i, count) {
+        uint16_t row = search->store->origins[i];
+        unsigned state = states ? states[i] : 0;
+        bool is_open = search->passed[row] == NOT_FOUND;
+        int32_t passes = -(int32_t)(is_open & flags[i] & !state);
+
+        /* No branch, since the outcome is hard to predict. NOT_FOUND has every bit set. */
+        seen |= is_open ? state : 0;
+        search->passed[row] &= matches[i] | ~passes;
+        search->store->heads[row] |= passes;
+    }
+    if (seen & ~STATE_NULL)
+        executor_fail(executor, seen & ~STATE_NULL);
+    return !(seen & ~STATE_NULL);
+}
+
+/*
+ * Each round tests one batch of pairs: the next few matches of every undecided row. The number for
+ * a row at most doubles, so no row tests twice the matches that it needs.
+ */
+static bool join_on_first_passing(ExpressionExecutor *executor, const Join *join)
+{
+    executor_compact(executor);
+
+    Batch probing = executor->batch;
+    MatchSearch search = {&executor->stores[join->number + 1], probing.store->matches[join->number],
+                          executor->positions, probing.count};
+
+    if (!probe(executor, join, search.store->heads))
+        return false;
+    EACH_ROW (row, probing.count) {
+        search.passed[row] = NOT_FOUND;
+        search.undecided[row] = (uint16_t)row;
+    }
+    drop_decided_rows(&search);
+    for (size_t per_row = 1; search.undecided_count; per_row *= 2) {
+        size_t room = executor->shared->batch_rows / search.undecided_count;
+
+        per_row = per_row < room ? per_row : room;
+        enter_pairs(executor, join, probing, search.store,
+                    per_row == 1 ? list_next_matches(join, &search, 1)
+                                 : list_next_matches(join, &search, per_row));
+        if (executor_stopping(executor) || !test_matches(executor, join, &search))
+            return false;
+        drop_decided_rows(&search);
+    }
+    executor_set_batch(executor, probing);
+    return apply_matches(executor, join, search.passed);
 }
 
 /* A cursor over one probe batch's pairs, which may fill several output batches. */
@@ -176,7 +306,7 @@ typedef struct Pairing {
 } Pairing;
 
 /*
- * Lists up to `capacity` more pairs. In a left or anti join, a row's pairs end with a NULL-extended
+ * Lists up to `capacity` more pairs. In a left or full join, a row's pairs end with a NULL-extended
  * one, which filter_pairs keeps only if none of the others passes.
  */
 static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
@@ -186,8 +316,7 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     int32_t *restrict matches = pairing->store->matches[join->number];
     uint16_t *restrict origins = pairing->store->origins;
     bool with_null = hash_join_keeps_unmatched(join->kind);
-    size_t row = pairing->row +
-                 (hash_join_tests_existence(join->kind) && pairing->last_passed == pairing->row);
+    size_t row = pairing->row;
     size_t count = 0;
 
     for (; row < pairing->probing.count; row++) {
@@ -207,18 +336,6 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     }
     pairing->row = row;
     return count;
-}
-
-static void enter_pairs(ExpressionExecutor *executor, const Join *join, const Pairing *pairing,
-                        size_t count)
-{
-    Batch batch = pairing->probing;
-    BatchStore *store = pairing->store;
-
-    batch.matches[join->number] = store->matches[join->number];
-    batch_select(&batch, store, store->origins, count);
-    batch.join_count = join->number + 1;
-    executor_set_batch(executor, batch);
 }
 
 /*
@@ -244,10 +361,8 @@ static bool filter_pairs(ExpressionExecutor *executor, const Join *join, Pairing
         return true;
     }
     EACH_ROW (i, count) {
-        bool has_passed = pairing->last_passed == origins[i];
-
-        if (matches[i] == NOT_FOUND || (has_passed && hash_join_tests_existence(join->kind))) {
-            flags[i] = !has_passed;
+        if (matches[i] == NOT_FOUND) {
+            flags[i] = pairing->last_passed != origins[i];
             continue;
         }
 
@@ -256,7 +371,7 @@ static bool filter_pairs(ExpressionExecutor *executor, const Join *join, Pairing
 
         seen |= state;
         pairing->last_passed = passes ? origins[i] : pairing->last_passed;
-        flags[i] = passes && join->kind != HASH_JOIN_ANTI;
+        flags[i] = passes;
     }
     if (seen & ~STATE_NULL) {
         executor_fail(executor, seen & ~STATE_NULL);
@@ -278,7 +393,7 @@ static void join_in_pairs(ExpressionExecutor *executor, const Join *join, int st
 
         if (!count)
             return;
-        enter_pairs(executor, join, &pairing, count);
+        enter_pairs(executor, join, pairing.probing, pairing.store, count);
         if (!filter_pairs(executor, join, &pairing))
             continue;
         if (hash_join_marks_matches(join->kind))
@@ -302,6 +417,8 @@ bool run_join(ExpressionExecutor *executor, int stage)
         cost += join.keys[word]->cost;
         executor->stages_have_effects |= (join.keys[word]->zone_map.states & FAULT_ANY) != 0;
     }
+    if (join.residual != NO_STEP && hash_join_tests_existence(join.kind))
+        return join_on_first_passing(executor, &join);
     if (join.residual != NO_STEP || !(join.table->unique || hash_join_tests_existence(join.kind))) {
         join_in_pairs(executor, &join, stage);
         return false;
