@@ -3,13 +3,16 @@
  * small range indexes the slots directly (a perfect hash); other keys use open addressing with
  * linear probing. Rows with equal keys are chained, and are inserted from the last to the first so
  * that each chain ascends.
+ *
+ * Threads share the work by partitioning the slots (slot_array.c). A perfect hash of unique keys,
+ * such as a primary key, needs no partitions: no two rows write the same slot.
  */
 #include "host/build_side.h"
 
-#include <assert.h>
-#include <string.h>
+#include <stdatomic.h>
 
-#include "program/column_pack.h"
+#include "host/slot_array.h"
+#include "program/dispatch.h"
 #include "program/tables.h"
 
 /*
@@ -17,181 +20,279 @@
  */
 #define DIRECT_SLOTS_PER_ROW 16
 #define ALWAYS_DIRECT_SLOTS 65536
-#define PREFETCH_ROWS 16
+/* Partitioning a perfect hash's rows is up to three times the work of linking them in order. */
+#define MIN_PARTITIONING_THREADS 4
 
-/* Copies `words` words of each record, from word `first` on. */
-static void copy_words(int64_t *restrict into, const Records *rows, int first, int words,
-                       InterruptCheck *check)
+/* Of the rows that are not skipped. */
+typedef struct KeyRange {
+    int64_t min;
+    int64_t max;
+    size_t rows;
+} KeyRange;
+
+typedef struct JoinBuild {
+    RowBlocks blocks;
+    RecordIndex *records;
+    int skip_word;
+    JoinTable *table;
+    atomic_bool has_duplicates;
+    atomic_size_t filled_slots;
+    KeyRange ranges[]; /* of each block */
+} JoinBuild;
+
+static size_t state_bytes(size_t rows)
 {
-    size_t width = rows->width;
-
-    for (size_t i = 0; i < rows->run_count; i++) {
-        RecordRun run = rows->runs[i];
-
-        EACH_BLOCK (start, count, run.count, WORDS_BETWEEN_POLLS, check) {
-            for (int word = 0; word < words; word++) {
-                for (size_t row = start; row < start + count; row++)
-                    into[row * words + word] = run.words[row * width + first + word];
-            }
-        }
-        into += run.count * words;
-    }
+    return sizeof(JoinBuild) + block_count(rows) * sizeof(KeyRange);
 }
 
-/* Sizes the slot array, and chooses direct indexing if the keys' range is small enough. */
-static void choose_slots(JoinTable *table, const Records *rows, int skip_word,
-                         InterruptCheck *check)
+static size_t max_direct_slots(size_t rows)
 {
-    size_t width = rows->width;
+    size_t slots = ALWAYS_DIRECT_SLOTS + rows * DIRECT_SLOTS_PER_ROW;
+
+    return slots < INT32_MAX ? slots : INT32_MAX;
+}
+
+static size_t table_bytes(size_t rows, size_t stored_keys, size_t slot_count)
+{
+    return sizeof(JoinTable) + rows * stored_keys * sizeof(int64_t) +
+           (slot_count + rows) * sizeof(int32_t);
+}
+
+size_t join_table_bytes(size_t rows, int key_count)
+{
+    size_t hashed = table_bytes(rows, key_count, slot_count_for(rows));
+    size_t direct = key_count == 1 ? table_bytes(rows, 0, max_direct_slots(rows)) : 0;
+
+    return (hashed > direct ? hashed : direct) + state_bytes(rows) + record_index_bytes(rows) +
+           slot_array_fill_bytes(rows);
+}
+
+static void read_skips(const JoinBuild *build, size_t row, size_t count, int64_t *skips)
+{
+    if (build->skip_word == NO_WORD)
+        memset(skips, 0, count * sizeof *skips);
+    else
+        record_index_read(build->records, row, count, build->skip_word, skips, 1);
+}
+
+VECTOR_LOOP static void measure_block(void *state, size_t block, int thread)
+{
+    JoinBuild *build = state;
     int64_t min = INT64_MAX;
     int64_t max = INT64_MIN;
+    size_t rows = 0;
+    int64_t keys[ROWS_PER_VECTOR];
+    int64_t skips[ROWS_PER_VECTOR];
 
-    for (size_t i = 0; table->key_count == 1 && i < rows->run_count; i++) {
-        EACH_BLOCK (start, count, rows->runs[i].count, WORDS_BETWEEN_POLLS, check) {
-            for (size_t row = start; row < start + count; row++) {
-                const int64_t *record = rows->runs[i].words + row * width;
+    EACH_VECTOR (row, count, block, build->blocks.rows) {
+        record_index_read(build->records, row, count, 0, keys, 1);
+        read_skips(build, row, count, skips);
+        for (size_t i = 0; i < count; i++) {
+            int64_t skipped = -(int64_t)(skips[i] != 0);
+            int64_t low = (keys[i] & ~skipped) | (INT64_MAX & skipped);
+            int64_t high = (keys[i] & ~skipped) | (INT64_MIN & skipped);
 
-                if (skip_word == NO_WORD || !record[skip_word]) {
-                    min = record[0] < min ? record[0] : min;
-                    max = record[0] > max ? record[0] : max;
-                }
-            }
+            min = low < min ? low : min;
+            max = high > max ? high : max;
+            rows += 1 + skipped;
         }
     }
-    if (min > max)
-        min = max = 0;
+    build->ranges[block] = (KeyRange){min, max, rows};
+}
 
-    uint64_t span = (uint64_t)max - (uint64_t)min;
+static KeyRange whole_range(const JoinBuild *build)
+{
+    KeyRange whole = {INT64_MAX, INT64_MIN, 0};
 
-    table->direct = table->key_count == 1 && span < INT32_MAX &&
-                    span < ALWAYS_DIRECT_SLOTS + (uint64_t)table->rows * DIRECT_SLOTS_PER_ROW;
-    if (table->direct) {
-        table->min = min;
-        table->slot_count = (uint32_t)span + 1;
-        return;
+    for (size_t block = 0; block < build->blocks.count; block++) {
+        KeyRange range = build->ranges[block];
+
+        whole.min = range.min < whole.min ? range.min : whole.min;
+        whole.max = range.max > whole.max ? range.max : whole.max;
+        whole.rows += range.rows;
     }
-    table->slot_count = 1;
-    while (table->slot_count <= 2 * (uint64_t)table->rows && table->slot_count <= INT32_MAX)
-        table->slot_count *= 2;
+    return whole.rows ? whole : (KeyRange){0};
 }
 
-static uint32_t home_slot(const JoinTable *table, uint32_t row)
+/* Stores the keys, if the table has them, and leaves each row's hash in `next`: see SlotArray. */
+VECTOR_LOOP static void hash_block(void *state, size_t block, int thread)
 {
-    const int64_t *key = join_table_keys(table, row);
-    uint64_t hash = 0;
-
-    for (uint32_t word = 0; word < table->key_count; word++)
-        hash = hash_mix(hash, key[word]);
-    return hash & (table->slot_count - 1);
-}
-
-/* The slot that has this row's key, or the empty one where it belongs. */
-static uint32_t hashed_slot(const JoinTable *table, uint32_t row)
-{
-    const int32_t *slots = join_table_slots(table);
-    uint32_t slot = home_slot(table, row);
-
-    if (row >= PREFETCH_ROWS)
-        __builtin_prefetch(&slots[home_slot(table, row - PREFETCH_ROWS)]);
-    while (slots[slot] != NOT_FOUND &&
-           record_compare(join_table_keys(table, slots[slot]), join_table_keys(table, row),
-                          (int)table->key_count) != 0)
-        slot = (slot + 1) & (table->slot_count - 1);
-    return slot;
-}
-
-static void link_rows(JoinTable *table, const Records *rows, int skip_word, InterruptCheck *check)
-{
-    const JoinTable header = *table;
-    int32_t *slots = (int32_t *)join_table_slots(table);
+    const JoinBuild *build = state;
+    const JoinTable *table = build->table;
+    size_t key_count = table->key_count;
     int32_t *next = (int32_t *)join_table_next(table);
-    size_t width = rows->width;
-    uint32_t row = table->rows;
-    bool unique = true;
+    int64_t hashes[ROWS_PER_VECTOR];
+    int64_t skips[ROWS_PER_VECTOR];
 
-    EACH_BLOCK (start, count, header.slot_count, WORDS_BETWEEN_POLLS, check)
-        memset(slots + start, NOT_FOUND, count * sizeof *slots);
-    for (size_t i = rows->run_count; i-- > 0;) {
-        RecordRun run = rows->runs[i];
+    EACH_VECTOR (row, count, block, build->blocks.rows) {
+        int64_t *keys = (int64_t *)join_table_keys(table, (uint32_t)row);
+        uint64_t min = table->min;
 
-        EACH_BLOCK (linked, count, run.count, WORDS_BETWEEN_POLLS, check) {
-            const int64_t *first = run.words + (run.count - linked - count) * width;
-
-            for (size_t at = count; at-- > 0;) {
-                const int64_t *record = first + at * width;
-
-                next[--row] = NOT_FOUND;
-                if (skip_word != NO_WORD && record[skip_word])
-                    continue;
-
-                uint32_t slot = header.direct ? record[0] - header.min : hashed_slot(table, row);
-
-                unique &= slots[slot] == NOT_FOUND;
-                next[row] = slots[slot];
-                slots[slot] = (int32_t)row;
-            }
+        if (table->direct)
+            record_index_read(build->records, row, count, 0, hashes, 1);
+        else
+            memset(hashes, 0, count * sizeof *hashes);
+        for (size_t word = 0; !table->direct && word < key_count; word++) {
+            record_index_read(build->records, row, count, (int)word, keys + word, key_count);
+            for (size_t i = 0; i < count; i++)
+                hashes[i] = (int64_t)hash_mix(hashes[i], keys[i * key_count + word]);
         }
+        read_skips(build, row, count, skips);
+        for (size_t i = 0; i < count; i++)
+            next[row + i] = (int32_t)((hashes[i] - min) & INT32_MAX) | -(int32_t)(skips[i] != 0);
     }
-    assert(row == 0);
-    table->unique = unique;
 }
 
-ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory,
-                              InterruptCheck *check)
+static FillOutcome link_by_partition(JoinBuild *build, Memory *memory)
 {
-    size_t count = records_count(rows);
-    JoinTable header = {.rows = (uint32_t)count, .key_count = key_count};
+    const JoinTable *table = build->table;
+    int32_t *next = (int32_t *)join_table_next(table);
 
-    if (count > INT32_MAX)
+    if (!row_blocks_run(&build->blocks, build->blocks.count, hash_block, build))
+        return FILL_FAILED;
+    return slot_array_fill((SlotArray){.slots = (int32_t *)join_table_slots(table),
+                                       .slot_count = table->slot_count,
+                                       .direct = table->direct,
+                                       .hashes = next,
+                                       .next = next,
+                                       .keys = join_table_keys(table, 0),
+                                       .key_count = table->direct ? 0 : (int)table->key_count},
+                           &build->blocks, memory);
+}
+
+static void clear_slots(void *state, size_t block, int thread)
+{
+    const JoinTable *table = ((JoinBuild *)state)->table;
+
+    memset((int32_t *)join_table_slots(table) + block_start(block), NOT_FOUND,
+           (block_stop(block, table->slot_count) - block_start(block)) * sizeof(int32_t));
+}
+
+/* Links a block's rows into a perfect hash. Item 0 is the last block. */
+static void link_block(void *state, size_t item, int thread)
+{
+    JoinBuild *build = state;
+    int32_t *slots = (int32_t *)join_table_slots(build->table);
+    int32_t *next = (int32_t *)join_table_next(build->table);
+    size_t block = build->blocks.count - 1 - item;
+    bool has_duplicates = false;
+
+    hash_block(build, block, thread);
+    for (size_t row = block_stop(block, build->blocks.rows); row-- > block_start(block);) {
+        int32_t slot = next[row];
+
+        if (slot == NOT_FOUND)
+            continue;
+        next[row] = __atomic_load_n(&slots[slot], __ATOMIC_RELAXED);
+        has_duplicates |= next[row] != NOT_FOUND;
+        __atomic_store_n(&slots[slot], (int32_t)row, __ATOMIC_RELAXED);
+    }
+    if (has_duplicates)
+        build->has_duplicates = true;
+}
+
+static void link_block_while_unique(void *state, size_t item, int thread)
+{
+    if (!((JoinBuild *)state)->has_duplicates)
+        link_block(state, item, thread);
+}
+
+VECTOR_LOOP static void count_filled_slots(void *state, size_t block, int thread)
+{
+    JoinBuild *build = state;
+    const int32_t *slots = join_table_slots(build->table);
+    size_t stop = block_stop(block, build->table->slot_count);
+    uint32_t filled = 0;
+
+    for (size_t slot = block_start(block); slot < stop; slot++)
+        filled += slots[slot] != NOT_FOUND;
+    build->filled_slots += filled;
+}
+
+/*
+ * Links the blocks in parallel, and returns whether the keys were unique; if not, the chains are
+ * useless. Two threads may both find a slot empty, so only the count of filled slots proves it.
+ */
+static bool link_if_unique(JoinBuild *build, size_t linked_rows)
+{
+    const RowBlocks *blocks = &build->blocks;
+    size_t slot_blocks = block_count(build->table->slot_count);
+
+    return linked_rows <= build->table->slot_count &&
+           row_blocks_run(blocks, slot_blocks, clear_slots, build) &&
+           row_blocks_run(blocks, blocks->count, link_block_while_unique, build) &&
+           !build->has_duplicates &&
+           row_blocks_run(blocks, slot_blocks, count_filled_slots, build) &&
+           build->filled_slots == linked_rows;
+}
+
+static FillOutcome link_direct(JoinBuild *build, size_t linked_rows, Memory *memory)
+{
+    int threads = build->blocks.workers.extra_threads + 1;
+    size_t slot_blocks = block_count(build->table->slot_count);
+    RowBlocks in_order = build->blocks;
+
+    if (threads > 1 && link_if_unique(build, linked_rows))
+        return FILL_UNIQUE;
+    if (threads >= MIN_PARTITIONING_THREADS &&
+        slot_array_partitions(build->table->slot_count) >= MIN_PARTITIONING_THREADS)
+        return link_by_partition(build, memory);
+    in_order.workers.extra_threads = 0;
+    if (!row_blocks_run(&build->blocks, slot_blocks, clear_slots, build) ||
+        !row_blocks_run(&in_order, in_order.count, link_block, build))
+        return FILL_FAILED;
+    return build->has_duplicates ? FILL_DUPLICATES : FILL_UNIQUE;
+}
+
+static ProgramTable make_table(JoinBuild *build, int key_count, Memory *memory)
+{
+    size_t rows = build->blocks.rows;
+
+    if (key_count == 1 &&
+        !row_blocks_run(&build->blocks, build->blocks.count, measure_block, build))
         return (ProgramTable){0};
-    choose_slots(&header, rows, skip_word, check);
 
-    size_t key_bytes = header.direct ? 0 : count * key_count * sizeof(int64_t);
-    size_t size = sizeof header + key_bytes + (header.slot_count + count) * sizeof(int32_t);
-    JoinTable *table = memory_alloc(memory, size);
+    KeyRange range = key_count == 1 ? whole_range(build) : (KeyRange){0};
+    uint64_t span = (uint64_t)range.max - (uint64_t)range.min;
+    bool direct = key_count == 1 && span < max_direct_slots(rows);
+    uint32_t slot_count = direct ? (uint32_t)span + 1 : slot_count_for(rows);
+    size_t size = table_bytes(rows, direct ? 0 : key_count, slot_count);
+    JoinTable *table = build->table = memory_alloc(memory, size);
 
     if (!table)
         return (ProgramTable){0};
-    *table = header;
-    if (!header.direct)
-        copy_words((int64_t *)join_table_keys(table, 0), rows, 0, key_count, check);
-    link_rows(table, rows, skip_word, check);
+    /* The header has padding, which goes to the GPU service too. */
+    memset(table, 0, sizeof *table);
+    table->min = direct ? range.min : 0;
+    table->rows = (uint32_t)rows;
+    table->slot_count = slot_count;
+    table->key_count = key_count;
+    table->direct = direct;
+
+    FillOutcome outcome =
+        direct ? link_direct(build, range.rows, memory) : link_by_partition(build, memory);
+
+    if (outcome == FILL_FAILED) {
+        memory_free(memory, table);
+        return (ProgramTable){0};
+    }
+    table->unique = outcome == FILL_UNIQUE;
     return (ProgramTable){table, size};
 }
 
-ProgramTable build_column(const Records *rows, int low_word, int high_word, int state_word,
-                          Memory *memory, InterruptCheck *check)
+ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory,
+                              const Workers *workers)
 {
     size_t count = records_count(rows);
-    size_t word_count = high_word == NO_WORD ? count : 2 * count;
-    int64_t *words =
-        count <= INT32_MAX ? memory_alloc(memory, word_count * sizeof *words + count) : NULL;
+    JoinBuild *build = count <= INT32_MAX ? memory_alloc(memory, state_bytes(count)) : NULL;
 
-    if (!words)
+    if (!build)
         return (ProgramTable){0};
+    *build = (JoinBuild){row_blocks(count, workers), record_index_create(rows, memory), skip_word};
 
-    ColumnVectors vectors = {
-        .shape = SHAPE_WORD, .rows = (uint32_t)count, .low = words, .check = check};
+    ProgramTable table = build->records ? make_table(build, key_count, memory) : (ProgramTable){0};
 
-    if (state_word != NO_WORD) {
-        uint8_t *states = (uint8_t *)(words + word_count);
-
-        copy_words(words, rows, state_word, 1, check);
-        EACH_BLOCK (start, block, count, WORDS_BETWEEN_POLLS, check) {
-            for (size_t row = start; row < start + block; row++)
-                states[row] = (uint8_t)words[row];
-        }
-        vectors.states = states;
-    }
-    copy_words(vectors.low, rows, low_word, 1, check);
-    if (high_word != NO_WORD) {
-        vectors.shape = SHAPE_PAIR;
-        vectors.high = words + count;
-        copy_words(vectors.high, rows, high_word, 1, check);
-    }
-
-    Column *column = column_pack(&vectors, memory);
-
-    memory_free(memory, words);
-    return (ProgramTable){column, column ? column->size : 0};
+    memory_free(memory, build->records);
+    memory_free(memory, build);
+    return table;
 }

@@ -6,19 +6,27 @@
 #define HOST_BUILD_SIDE_H
 
 #include "program/program.h"
-#include "split/polling.h"
 #include "split/records.h"
 
 #define NO_WORD (-1)
 
-/* For want of memory, or past 2^31 rows, these return a table whose data is NULL. */
+/*
+ * These give the same bytes on any number of threads. The table's data is NULL for want of memory,
+ * past 2^31 rows, or if the workers are stopping.
+ *
+ * Call them from thread 0. With NULL for `workers`, they use only that thread and never poll. With
+ * workers, the records' words must not be on the stack, and neither must an array of several runs.
+ */
 
 /* A JoinTable keyed on the leading words. Rows whose word `skip_word` is not 0 never match. */
 ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory,
-                              InterruptCheck *check);
+                              const Workers *workers);
 
 /* A packed Column of these record words. The last two may be NO_WORD, as may skip_word above. */
 ProgramTable build_column(const Records *rows, int low_word, int high_word, int state_word,
-                          Memory *memory, InterruptCheck *check);
+                          Memory *memory, const Workers *workers);
+
+/* The most that build_join_table allocates, for any keys: the table and its temporaries. */
+size_t join_table_bytes(size_t rows, int key_count);
 
 #endif

@@ -12,7 +12,7 @@
 
 typedef struct StringPool StringPool;
 
-/* For want of memory these return NULL, -1, false, or a table whose data is NULL. */
+/* For want of memory these return NULL, -1 or false. */
 StringPool *string_pool_create(Memory *memory);
 int64_t string_pool_intern(StringPool *pool, Value text);
 bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers);
@@ -20,8 +20,5 @@ bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, 
 /* Only while no thread is interning. */
 int64_t string_pool_count(const StringPool *pool);
 Value string_pool_at(const StringPool *pool, int64_t number);
-
-/* Copies the pool into a read-only StringTable, which a program can carry. */
-ProgramTable string_pool_table(const StringPool *pool, Memory *memory, InterruptCheck *check);
 
 #endif

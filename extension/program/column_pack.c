@@ -36,17 +36,55 @@ VECTOR_LOOP static void fill_absent_rows(int64_t *restrict words, const uint8_t 
     }
 }
 
-VECTOR_LOOP static void extend_range(const int64_t *words, size_t rows, Stream *stream)
+VECTOR_LOOP static WordRange range_of_all(const int64_t *words, size_t rows)
 {
-    int64_t min = stream->min;
-    int64_t max = stream->max;
+    int64_t min = INT64_MAX;
+    int64_t max = INT64_MIN;
 
     for (size_t row = 0; row < rows; row++) {
         min = words[row] < min ? words[row] : min;
         max = words[row] > max ? words[row] : max;
     }
-    stream->min = min;
-    stream->max = max;
+    return (WordRange){min, max};
+}
+
+/* Overwrites the rows that have a state with one that has none. `states` may be NULL. */
+static WordRange range_of_present(int64_t *words, const uint8_t *states, size_t rows)
+{
+    if (states) {
+        const uint8_t *present = memchr(states, 0, rows);
+
+        if (!present)
+            return EMPTY_COLUMN_SUMMARY.low;
+        fill_absent_rows(words, states, rows, words[present - states]);
+    }
+    return range_of_all(words, rows);
+}
+
+ColumnSummary column_measure(const ColumnVectors *part)
+{
+    ColumnSummary summary = EMPTY_COLUMN_SUMMARY;
+
+    summary.states = part->states ? union_of_states(part->states, part->rows) : 0;
+
+    const uint8_t *states = summary.states ? part->states : NULL;
+
+    summary.low = range_of_present(part->low, states, part->rows);
+    if (part->shape == SHAPE_PAIR)
+        summary.high = range_of_present(part->high, states, part->rows);
+    return summary;
+}
+
+static WordRange range_union(WordRange left, WordRange right)
+{
+    return (WordRange){left.min < right.min ? left.min : right.min,
+                       left.max > right.max ? left.max : right.max};
+}
+
+ColumnSummary column_summary_union(ColumnSummary left, ColumnSummary right)
+{
+    return (ColumnSummary){range_union(left.low, right.low), range_union(left.high, right.high),
+                           left.states | right.states};
 }
 
 static uint32_t width_for(uint64_t span)
@@ -58,37 +96,11 @@ static uint32_t width_for(uint64_t span)
     return span <= UINT32_MAX ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
-static size_t first_present_row(const uint8_t *states, size_t rows, InterruptCheck *check)
+static Stream stream_for(WordRange range)
 {
-    EACH_BLOCK (start, count, rows, BYTES_BETWEEN_POLLS, check) {
-        const uint8_t *found = memchr(states + start, 0, count);
-
-        if (found)
-            return found - states;
-    }
-    return rows;
-}
-
-/* Finds the range and the width. Overwrites the rows that have a state with the minimum. */
-static Stream measure_stream(int64_t *words, const uint8_t *states, size_t rows,
-                             InterruptCheck *check)
-{
-    Stream stream = {.min = INT64_MAX, .max = INT64_MIN};
-    size_t present = states ? first_present_row(states, rows, check) : 0;
-
-    if (present == rows)
+    if (range.min > range.max)
         return (Stream){0};
-    EACH_BLOCK (start, count, rows, WORDS_BETWEEN_POLLS, check) {
-        if (states)
-            fill_absent_rows(words + start, states + start, count, words[present]);
-        extend_range(words + start, count, &stream);
-    }
-    if (states && words[present] != stream.min) {
-        EACH_BLOCK (start, count, rows, WORDS_BETWEEN_POLLS, check)
-            fill_absent_rows(words + start, states + start, count, stream.min);
-    }
-    stream.width = width_for((uint64_t)stream.max - (uint64_t)stream.min);
-    return stream;
+    return (Stream){range.min, range.max, 0, width_for((uint64_t)range.max - (uint64_t)range.min)};
 }
 
 #define STORE_DISTANCES(type)                                                                      \
@@ -154,27 +166,21 @@ static uint32_t text_size(const ColumnVectors *vectors)
     return vectors->entries ? vectors->entry_starts[vectors->entries] : 0;
 }
 
-static Column lay_out(const ColumnVectors *vectors, Layout *layout)
+static Column lay_out(const ColumnVectors *vectors, ColumnSummary summary, Layout *layout)
 {
     uint64_t rows = vectors->rows;
-    unsigned all_states = 0;
-
-    EACH_BLOCK (start, count, vectors->states ? rows : 0, BYTES_BETWEEN_POLLS, vectors->check)
-        all_states |= union_of_states(vectors->states + start, count);
-
-    const uint8_t *states = all_states ? vectors->states : NULL;
     Column header = {.rows = vectors->rows, .shape = vectors->shape};
 
     add_part(layout, sizeof(Column));
-    header.low = measure_stream(vectors->low, states, rows, vectors->check);
+    header.low = stream_for(summary.low);
     header.low.offset = add_part(layout, rows * header.low.width);
     if (vectors->shape == SHAPE_PAIR) {
-        header.high = measure_stream(vectors->high, states, rows, vectors->check);
+        header.high = stream_for(summary.high);
         header.high.offset = add_part(layout, rows * header.high.width);
     }
-    if (all_states & STATE_NULL)
+    if (summary.states & STATE_NULL)
         header.nulls = add_part(layout, (rows + 7) / 8);
-    if (all_states & ~(unsigned)STATE_NULL)
+    if (summary.states & ~(unsigned)STATE_NULL)
         header.faults = add_part(layout, rows);
     if (vectors->shape == SHAPE_TEXT) {
         header.entries = vectors->entries ? vectors->entries : 1;
@@ -185,28 +191,32 @@ static Column lay_out(const ColumnVectors *vectors, Layout *layout)
     return header;
 }
 
-/* `start` is a multiple of 8, so that its NULL bits begin a byte. */
-static void store_rows(uint8_t *block, const Column *header, const ColumnVectors *vectors,
-                       size_t start, size_t count)
+static void store_words(Column *column, Stream stream, size_t start, int64_t *words,
+                        const ColumnVectors *part)
 {
-    Stream low = header->low;
-    Stream high = header->high;
-
-    assert(start % 8 == 0);
-    if (low.width)
-        store_stream(block + low.offset + start * low.width, low, vectors->low + start, count);
-    if (high.width)
-        store_stream(block + high.offset + start * high.width, high, vectors->high + start, count);
-    if (header->nulls)
-        store_nulls(block + header->nulls + start / 8, vectors->states + start, count);
-    if (header->faults)
-        store_faults(block + header->faults + start, vectors->states + start, count);
+    if (!stream.width)
+        return;
+    if (column->nulls || column->faults)
+        fill_absent_rows(words, part->states, part->rows, stream.min);
+    store_stream((uint8_t *)column + stream.offset + start * stream.width, stream, words,
+                 part->rows);
 }
 
-Column *column_pack(const ColumnVectors *vectors, Memory *memory)
+void column_store(Column *column, size_t start, const ColumnVectors *part)
+{
+    assert(start % 8 == 0 && start + part->rows <= column->rows);
+    store_words(column, column->low, start, part->low, part);
+    store_words(column, column->high, start, part->high, part);
+    if (column->nulls)
+        store_nulls((uint8_t *)column + column->nulls + start / 8, part->states, part->rows);
+    if (column->faults)
+        store_faults((uint8_t *)column + column->faults + start, part->states, part->rows);
+}
+
+Column *column_create(const ColumnVectors *whole, ColumnSummary summary, Memory *memory)
 {
     Layout layout = {0};
-    Column header = lay_out(vectors, &layout);
+    Column header = lay_out(whole, summary, &layout);
     uint8_t *block = layout.size <= UINT32_MAX ? memory_alloc(memory, layout.size) : NULL;
 
     if (!block)
@@ -215,13 +225,20 @@ Column *column_pack(const ColumnVectors *vectors, Memory *memory)
     for (int part = 0; part < layout.part_count; part++)
         memset(block + layout.part_ends[part] - COLUMN_ALIGNMENT, 0, COLUMN_ALIGNMENT);
     memcpy(block, &header, sizeof header);
-    EACH_BLOCK (start, count, header.rows, WORDS_BETWEEN_POLLS, vectors->check)
-        store_rows(block, &header, vectors, start, count);
-    if (header.entries && vectors->entries) {
-        memcpy(block + header.entry_starts, vectors->entry_starts,
+    if (header.entries && whole->entries) {
+        memcpy(block + header.entry_starts, whole->entry_starts,
                ((size_t)header.entries + 1) * sizeof(uint32_t));
-        if (text_size(vectors))
-            memcpy(block + header.entry_bytes, vectors->entry_bytes, text_size(vectors));
+        if (text_size(whole))
+            memcpy(block + header.entry_bytes, whole->entry_bytes, text_size(whole));
     }
     return (Column *)block;
+}
+
+Column *column_pack(const ColumnVectors *vectors, Memory *memory)
+{
+    Column *column = column_create(vectors, column_measure(vectors), memory);
+
+    if (column)
+        column_store(column, 0, vectors);
+    return column;
 }

@@ -3,6 +3,7 @@
 
 #include "host/build_side.h"
 #include "host/string_pool.h"
+#include "host/string_table.h"
 #include "program/segment.h"
 #include "program/tables.h"
 #include "split_fixture.h"
@@ -53,7 +54,7 @@ static void threads_agree_on_numbers(void **state)
         assert_memory_equal(interning->numbers[0], interning->numbers[i],
                             sizeof *interning->numbers);
 
-    const StringTable *table = string_pool_table(interning->pool, memory, NULL).data;
+    const StringTable *table = build_string_table(interning->pool, memory, NULL).data;
 
     for (int i = 0; i < STRINGS; i++) {
         Value text = numbered_text(room, i);
@@ -74,7 +75,7 @@ static void full_pool_keeps_its_strings(void **state)
     int count = 0;
 
     assert_int_equal(
-        string_table_find(string_pool_table(pool, memory, NULL).data, numbered_text(room, 0)),
+        string_table_find(build_string_table(pool, memory, NULL).data, numbered_text(room, 0)),
         NOT_FOUND);
     while (string_pool_intern(pool, numbered_text(room, count)) == count)
         count++;
@@ -82,7 +83,7 @@ static void full_pool_keeps_its_strings(void **state)
     assert_int_equal(string_pool_count(pool), count);
     for (int i = 0; i < count; i++)
         assert_int_equal(string_pool_intern(pool, numbered_text(room, i)), i);
-    assert_null(string_pool_table(pool, memory, NULL).data);
+    assert_null(build_string_table(pool, memory, NULL).data);
     memory_destroy(memory);
 }
 
@@ -158,6 +159,7 @@ static void build_side_reports_want_of_memory(void **state)
     RecordRun run = {words, BUILD_ROWS, NULL};
     Records rows = {1, &run, 1, 1};
 
+    words[0] = 1; /* equal words would take no room */
     assert_null(build_join_table(&rows, 1, NO_WORD, memory, NULL).data);
     assert_null(build_column(&rows, 0, NO_WORD, NO_WORD, memory, NULL).data);
     destroy_emptied(memory, BUILD_ROWS);

@@ -6,6 +6,7 @@
 
 #include "host/build_side.h"
 #include "host/job.h"
+#include "host/string_table.h"
 #include "program/scalar.h"
 #include "program/segment.h"
 #include "split/merge.h"
@@ -22,6 +23,14 @@ static void count_poll(void)
 {
     polls++;
 }
+
+static bool count_poll_of_workers(void *context, int thread)
+{
+    count_poll();
+    return false;
+}
+
+static const Workers counting_workers = {.stopping = count_poll_of_workers};
 
 static int begin(void **state)
 {
@@ -76,7 +85,7 @@ static void a_long_join_table_keeps_its_chains(void **state)
         polls = 0;
 
         const JoinTable *table =
-            build_join_table(&(Records){1, &run, 1}, 1, NO_WORD, memory, count_poll).data;
+            build_join_table(&(Records){1, &run, 1}, 1, NO_WORD, memory, &counting_workers).data;
 
         assert_int_equal(table->direct, spacing == 1);
         /* A pass finds the range and one links the rows. A hashed table also copies the keys. */
@@ -100,7 +109,8 @@ static void a_long_build_column_keeps_its_values(void **state)
         record[2] |= row == ROWS - 2 ? FAULT_ERROR : 0;
     }
 
-    const Column *column = build_column(&(Records){3, &run, 1}, 0, 1, 2, memory, count_poll).data;
+    const Column *column =
+        build_column(&(Records){3, &run, 1}, 0, 1, 2, memory, &counting_workers).data;
 
     assert_true(polls > BLOCKS);
     for (uint32_t row = 0; row < ROWS; row++) {
@@ -128,7 +138,7 @@ static void no_string_is_lost_in_a_rehash(void **state)
         assert_int_equal(string_pool_intern(pool, text_of(&earlier)), earlier);
     }
 
-    const StringTable *table = string_pool_table(pool, memory, count_poll).data;
+    const StringTable *table = build_string_table(pool, memory, &counting_workers).data;
 
     assert_true(polls >= ROWS * sizeof(int64_t) / WORDS_BETWEEN_POLLS);
     for (int64_t number = 0; number < (int64_t)ROWS; number++) {

@@ -5,6 +5,7 @@
 
 #include "host/build_side.h"
 #include "host/string_pool.h"
+#include "host/string_table.h"
 #include "program/column_pack.h"
 #include "program/scalar.h"
 
@@ -453,7 +454,7 @@ static void add_inputs(Maker *maker)
 
     for (int i = 0; i < 50; i++)
         string_pool_intern(pool, value_text(text, write_text(text, i)));
-    maker->string_table = add_table(maker, string_pool_table(pool, maker->memory, NULL));
+    maker->string_table = add_table(maker, build_string_table(pool, maker->memory, NULL));
     maker->pattern_table = add_table(maker, (ProgramTable){pattern, strlen(pattern)});
     maker->program->column_count = LENGTH(column_types);
     for (int i = 0; i < LENGTH(column_types); i++) {
