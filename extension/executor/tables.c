@@ -11,6 +11,8 @@
 #include "utils/sortsupport.h"
 
 #include "executor/execution.h"
+#include "host/combine.h"
+#include "host/string_table.h"
 #include "interrupts.h"
 #include "storage/row_encoder.h"
 
@@ -31,8 +33,8 @@ static ProgramTable make_text_list(Execution *execution, const List *texts)
             raise_out_of_memory();
     }
 
-    ProgramTable table = pool ? string_pool_table(pool, execution->scratch, check_for_interrupts)
-                              : (ProgramTable){0};
+    ProgramTable table =
+        pool ? build_string_table(pool, execution->scratch, NULL) : (ProgramTable){0};
 
     if (!table.data)
         raise_out_of_memory();
@@ -155,6 +157,7 @@ static void rank_strings(const TableSource *source, const StringPool *pool, Reco
 
 static unsigned make_ranks(Execution *execution, TableSource *source, const Records *rows)
 {
+    Workers workers = team_workers(execution->team);
     Workspace *workspace = table_workspace(execution);
     Partial found = {.records = *rows};
 
@@ -179,8 +182,8 @@ static unsigned make_ranks(Execution *execution, TableSource *source, const Reco
     if (source->collector)
         records_free(&found.records, workspace->memory);
     rank_strings(source, workspace->strings, ranks);
-    source->table = build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory,
-                                 check_for_interrupts);
+    source->table =
+        build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory, &workers);
     memory_free(workspace->memory, ranks.words);
     return 0;
 }
@@ -237,6 +240,7 @@ static unsigned read_late(Execution *execution, LateBuild *late)
 
 static unsigned update_shared_text(Execution *execution)
 {
+    Workers workers = team_workers(execution->team);
     Workspace *workspace = table_workspace(execution);
     ListCell *cell;
 
@@ -248,8 +252,7 @@ static unsigned update_shared_text(Execution *execution)
             (table && table->count == string_pool_count(workspace->strings)))
             continue;
         memory_free(workspace->memory, (void *)table);
-        source->table =
-            string_pool_table(workspace->strings, workspace->memory, check_for_interrupts);
+        source->table = build_string_table(workspace->strings, workspace->memory, &workers);
         return source->table.data ? 0 : FAILURE_MEMORY;
     }
     return 0;
@@ -258,6 +261,7 @@ static unsigned update_shared_text(Execution *execution)
 /* A collector's pass needs only the tables that were added before its own. */
 static unsigned make_table(Execution *execution, TableSource *source)
 {
+    Workers workers = team_workers(execution->team);
     const Records *rows = source->late ? &source->late->rows : &execution->builds[source->side];
     Memory *memory = table_workspace(execution)->memory;
     unsigned failure = source->late ? read_late(execution, source->late) : 0;
@@ -267,10 +271,10 @@ static unsigned make_table(Execution *execution, TableSource *source)
     if (source->kind == TABLE_JOIN)
         source->table = build_join_table(
             rows, execution->query->compilation.builds[source->side]->program.sink.key_words,
-            source->state_word, memory, check_for_interrupts);
+            source->state_word, memory, &workers);
     else if (source->kind == TABLE_BUILD_COLUMN)
         source->table = build_column(rows, source->low_word, source->high_word, source->state_word,
-                                     memory, check_for_interrupts);
+                                     memory, &workers);
     else if (source->kind == TABLE_RANKS)
         failure = make_ranks(execution, source, rows);
     else if (source->kind == TABLE_ROW_SET)
