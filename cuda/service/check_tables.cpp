@@ -91,6 +91,16 @@ static bool probing_ends(const int32_t *slots, uint64_t count)
            std::find(slots, slots + count, NOT_FOUND) != slots + count;
 }
 
+/* Any tag is harmless: a wrong one only hides its string. */
+static bool slots_name_strings(const StringTable *table)
+{
+    const int32_t *slots = string_table_slots(table);
+
+    return std::all_of(slots, slots + table->slot_mask + 1, [=](int32_t slot) {
+        return slot == NOT_FOUND || (slot >= 0 && (slot & table->slot_mask) < table->count);
+    });
+}
+
 void check_string_table(ProgramTable table)
 {
     const StringTable *strings = header_of<StringTable>(table);
@@ -103,8 +113,7 @@ void check_string_table(ProgramTable table)
     const uint32_t *starts = string_table_starts(strings);
 
     require(std::is_sorted(starts, starts + strings->count + 1) &&
-                starts[strings->count] <= table.size - index_bytes &&
-                all_below(string_table_slots(strings), slots, strings->count) &&
+                starts[strings->count] <= table.size - index_bytes && slots_name_strings(strings) &&
                 probing_ends(string_table_slots(strings), slots),
             "string table");
 }

@@ -240,7 +240,7 @@ static FillOutcome run_passes(SlotFill *fill)
 
     FillOutcome outcome = insert_overflow(fill);
 
-    if (outcome == FILL_FAILED || fill->array.direct ||
+    if (outcome == FILL_FAILED || fill->array.direct || fill->array.keeps_tags ||
         row_blocks_run(blocks, block_count(fill->array.slot_count), remove_tags, fill))
         return outcome;
     return FILL_FAILED;

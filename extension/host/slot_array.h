@@ -8,6 +8,7 @@ typedef struct SlotArray {
     int32_t *slots;      /* each gets the first row that has its key, or NOT_FOUND */
     uint32_t slot_count; /* a power of two, and more than the rows, unless `direct` */
     bool direct;         /* each hash is a slot that no other key has */
+    bool keeps_tags;     /* slots keep the hash's bits above the slot mask, as in StringTable */
     /* 31 bits for each row, or NOT_FOUND to leave it out. May be the array `slots` or `next`. */
     const int32_t *hashes;
     /* Gets each row's successor in the ascending chain of its key. NULL if all keys differ. */

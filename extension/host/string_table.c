@@ -74,7 +74,8 @@ static ProgramTable make_table(StringBuild *build, Memory *memory)
     *(uint32_t *)string_table_starts(table) = 0;
 
     int32_t *slots = (int32_t *)string_table_slots(table);
-    SlotArray array = {.slots = slots, .slot_count = slot_count, .hashes = slots};
+    SlotArray array = {
+        .slots = slots, .slot_count = slot_count, .keeps_tags = true, .hashes = slots};
 
     if (row_blocks_run(blocks, blocks->count, copy_block, build) &&
         slot_array_fill(array, blocks, memory) != FILL_FAILED)

@@ -10,6 +10,8 @@
 #ifndef PROGRAM_TABLES_H
 #define PROGRAM_TABLES_H
 
+#include <string.h>
+
 #include "program/program.h"
 
 #define NOT_FOUND (-1)
@@ -22,18 +24,41 @@ BOTH_ARMS uint64_t hash_mix(uint64_t hash, int64_t word)
     return hash ^ (hash >> 32);
 }
 
-BOTH_ARMS uint64_t hash_text(Value text)
+/*
+ * Text is hashed and compared a word at a time. It has any alignment and no padding, so the loads
+ * are by memcpy, and the last one overlaps the one before instead of passing the end.
+ */
+BOTH_ARMS uint64_t text_word(Value text, int64_t at)
+{
+    uint64_t word;
+
+    memcpy(&word, text_bytes(text) + at, sizeof word);
+    return word;
+}
+
+/* A word that holds the text's last 8 bytes, or all of a shorter text's. */
+BOTH_ARMS uint64_t text_last_word(Value text)
 {
     const uint8_t *bytes = text_bytes(text);
-    uint64_t hash = (uint64_t)text.high;
-    uint64_t word = 0;
+    uint32_t first, last;
 
-    for (int64_t i = 0; i < text.high; i++) {
-        word = word << 8 | bytes[i];
-        if (i % 8 == 7)
-            hash = hash_mix(hash, (int64_t)word);
-    }
-    return hash_mix(hash, (int64_t)word);
+    if (text.high >= 8)
+        return text_word(text, text.high - 8);
+    if (text.high < 4)
+        return text.high ? bytes[0] | bytes[text.high / 2] << 8 | bytes[text.high - 1] << 16 : 0;
+    memcpy(&first, bytes, sizeof first);
+    memcpy(&last, bytes + text.high - 4, sizeof last);
+    return (uint64_t)last << 32 | first;
+}
+
+BOTH_ARMS uint64_t hash_text(Value text)
+{
+    /* The length is spread over the word, so that no small change in the text can offset it. */
+    uint64_t hash = (uint64_t)text.high * 0x9E3779B97F4A7C15ULL;
+
+    for (int64_t at = 0; at + 8 < text.high; at += 8)
+        hash = hash_mix(hash, (int64_t)text_word(text, at));
+    return hash_mix(hash, (int64_t)text_last_word(text));
 }
 
 BOTH_ARMS int text_compare(Value left, Value right)
@@ -51,7 +76,13 @@ BOTH_ARMS int text_compare(Value left, Value right)
 
 BOTH_ARMS bool text_equal(Value left, Value right)
 {
-    return left.high == right.high && text_compare(left, right) == 0;
+    if (left.high != right.high)
+        return false;
+    for (int64_t at = 0; at + 8 < left.high; at += 8) {
+        if (text_word(left, at) != text_word(right, at))
+            return false;
+    }
+    return text_last_word(left) == text_last_word(right);
 }
 
 /* Followed by `count` entries, ascending by key. */
@@ -91,7 +122,12 @@ BOTH_ARMS int64_t word_map_rank(const WordMap *map, int64_t key)
  */
 typedef WordMap ZoneTable;
 
-/* Followed by uint32 starts[count + 1], int32 slots[slot_mask + 1] and the bytes. */
+/*
+ * Followed by uint32 starts[count + 1], int32 slots[slot_mask + 1] and the bytes.
+ *
+ * A slot is NOT_FOUND, or has a string's number in the bits of `slot_mask`. Its other bits, but for
+ * the sign, are a tag: the same bits of the string's hash.
+ */
 typedef struct StringTable {
     uint32_t count;
     uint32_t slot_mask; /* linear probing from hash_text; some slot is NOT_FOUND */
@@ -115,10 +151,27 @@ BOTH_ARMS Value string_table_at(const StringTable *table, int64_t number)
     return value_text(bytes + starts[number], starts[number + 1] - starts[number]);
 }
 
+/* Probes from `*slot` on for the next string that has this hash's tag, and steps past it. */
+BOTH_ARMS int32_t string_table_candidate(const StringTable *table, uint64_t hash, uint64_t *slot)
+{
+    uint32_t tag = (uint32_t)hash & INT32_MAX & ~table->slot_mask;
+
+    for (;;) {
+        int32_t held = string_table_slots(table)[(*slot)++ & table->slot_mask];
+
+        if (held == NOT_FOUND)
+            return NOT_FOUND;
+        if (((uint32_t)held & ~table->slot_mask) == tag)
+            return (int32_t)((uint32_t)held & table->slot_mask);
+    }
+}
+
 BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
 {
-    for (uint64_t slot = hash_text(text);; slot++) {
-        int32_t number = string_table_slots(table)[slot & table->slot_mask];
+    uint64_t hash = hash_text(text);
+
+    for (uint64_t slot = hash;;) {
+        int32_t number = string_table_candidate(table, hash, &slot);
 
         if (number == NOT_FOUND || text_equal(string_table_at(table, number), text))
             return number;

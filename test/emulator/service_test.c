@@ -13,6 +13,7 @@
 #include <cmocka.h>
 
 #include "host/build_side.h"
+#include "host/string_table.h"
 #include "program/column_pack.h"
 
 #define FAULT_FILE "split_exec_emulator.fault"
@@ -327,6 +328,25 @@ static void a_semi_or_anti_join_stops_at_the_first_passing_match(void **state)
     }
 }
 
+/* The key of a group is the number of a constant in a table of that one string. */
+static RandomJob text_job(void)
+{
+    static _Alignas(8) const char text[MEMORY_ALIGNMENT] = "eleven long";
+    RandomJob job = table_job(TERMINAL_KEYED_GROUPS, 1, ROWS);
+    Program *program = job.program;
+    StringPool *pool = string_pool_create(memory);
+
+    string_pool_intern(pool, value_text((const uint8_t *)text, 11));
+    program->tables[program->table_count++] = build_string_table(pool, memory, NULL);
+    program->tables[program->table_count++] = (ProgramTable){text, 11};
+    program->steps[program->step_count++] =
+        (Step){OP_TEXT_CONSTANT, SHAPE_TEXT, 0, 0, NO_STEP, NO_STEP, NO_STEP, 1, 11};
+    program->steps[program->step_count] =
+        (Step){OP_TEXT_FIND, SHAPE_WORD, 0, 0, 1, NO_STEP, NO_STEP, 0};
+    program->sink.words[0] = program->step_count++;
+    return job;
+}
+
 #define expect_refusal(make, change, what)                                                         \
     do {                                                                                           \
         RandomJob job = make;                                                                      \
@@ -335,6 +355,7 @@ static void a_semi_or_anti_join_stops_at_the_first_passing_match(void **state)
     } while (0)
 #define FIRST_COLUMN ((Column *)job.segments[0].columns[0])
 #define BUILD_SIDE ((const JoinTable *)job.program->tables[0].data)
+#define STRING_SLOTS ((int32_t *)string_table_slots(job.program->tables[0].data))
 
 static void malformed_jobs_are_refused(void **state)
 {
@@ -351,6 +372,9 @@ static void malformed_jobs_are_refused(void **state)
     expect_refusal(small_job(), FIRST_COLUMN->generation = 1, "place in the cache");
     expect_refusal(join_job(3), ((int32_t *)join_table_next(BUILD_SIDE))[2] = 0, "join table");
     expect_refusal(join_job(3), job.program->tables[0].size = sizeof(JoinTable), "join table");
+    expect_refusal(text_job(), STRING_SLOTS[0] = 0x101, "string table");
+    expect_refusal(text_job(), memset(STRING_SLOTS, 0, 4 * sizeof(int32_t)), "string table");
+    expect_answer(text_job());
     expect_answer(small_job());
 }
 

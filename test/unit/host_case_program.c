@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/build_side.h"
+#include "host/string_table.h"
 #include "host_case.h"
 #include "program/scalar.h"
 #include "split_fixture.h"
@@ -251,6 +252,21 @@ static StepId draw_truth(HostCase *test, int depth)
     }
 }
 
+static StepId draw_text_find(HostCase *test, int depth)
+{
+    Step step = step_of(OP_TEXT_FIND, draw_value(test, SHAPE_TEXT, depth), NO_STEP);
+    StringPool *pool = string_pool_create(test->memory);
+
+    for (int64_t left = case_draw(test, 30); left > 0; left--) {
+        Value text = sample_row(test)[step.a];
+
+        if (!text.state)
+            string_pool_intern(pool, text);
+    }
+    step.table = add_table(test, build_string_table(pool, test->memory, NULL));
+    return add(test, step);
+}
+
 static StepId draw_word(HostCase *test, int depth)
 {
     static const Operation of_text[] = {OP_INTERN, OP_INTERN, OP_TEXT_LENGTH, OP_TEXT_HASH};
@@ -276,6 +292,8 @@ static StepId draw_word(HostCase *test, int depth)
         return draw_truth(test, depth);
     case 8:
         return add_plain(test, OP_STATE, draw_value(test, SHAPE_WORD, depth + 1), NO_STEP);
+    case 9:
+        return draw_text_find(test, depth);
     default:
         return draw_arithmetic(test, depth);
     }

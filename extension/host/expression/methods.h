@@ -21,6 +21,7 @@ void plan_connective(Node *node);
 void plan_state_test(Node *node);
 void plan_choice(Node *node);
 void plan_like(ExpressionExecutor *executor, Node *node);
+void plan_text_find(ExpressionExecutor *executor, Node *node);
 void plan_generic(Node *node);
 
 /* Sets each node's `parent` and `fixed`, which do not depend on the segment. */

@@ -108,6 +108,8 @@ static void choose_method(ExpressionExecutor *executor, Node *node)
         return plan_choice(node);
     case OP_TEXT_LIKE:
         return plan_like(executor, node);
+    case OP_TEXT_FIND:
+        return plan_text_find(executor, node);
     default:
         return;
     }
