@@ -22,6 +22,7 @@
 #define ALWAYS_DIRECT_SLOTS 65536
 /* Partitioning a perfect hash's rows is up to three times the work of linking them in order. */
 #define MIN_PARTITIONING_THREADS 4
+#define PREFETCH_ROWS 32
 
 /* Of the rows that are not skipped. */
 typedef struct KeyRange {
@@ -181,6 +182,8 @@ static void link_block(void *state, size_t item, int thread)
     for (size_t row = block_stop(block, build->blocks.rows); row-- > block_start(block);) {
         int32_t slot = next[row];
 
+        if (row >= block_start(block) + PREFETCH_ROWS)
+            __builtin_prefetch(&slots[next[row - PREFETCH_ROWS]], 1);
         if (slot == NOT_FOUND)
             continue;
         next[row] = __atomic_load_n(&slots[slot], __ATOMIC_RELAXED);
