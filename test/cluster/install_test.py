@@ -52,7 +52,7 @@ def test_every_file_names_the_same_version():
     assert meta["version"] == provided["version"] == VERSION
     assert provided["file"] == f"sql/split_exec--{VERSION}.sql"
     assert (TOP / provided["file"]).exists()
-    assert re.findall(r"^## (.*)", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == VERSION
+    assert re.findall(r"^## (\d.*)", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == VERSION
     assert (TOP / "debian/changelog").read_text().startswith(f"split-exec ({VERSION})")
 
 
