@@ -15,12 +15,22 @@ static inline int max_query_threads(void)
     return split_settings.threads ? split_settings.threads : usable_cores();
 }
 
-/* Each thread may take work_mem times hash_mem_multiplier, less what is set aside. */
-static inline size_t memory_budget(int threads)
+/*
+ * Each thread that a query may have, whether or not it gets it, adds work_mem times
+ * hash_mem_multiplier, less what is set aside.
+ */
+static inline size_t memory_budget(void)
 {
     size_t each = get_hash_memory_limit();
 
-    return (each - Min(each * 3 / 8, UNCOUNTED_BYTES_PER_THREAD)) * threads;
+    return (each - Min(each * 3 / 8, UNCOUNTED_BYTES_PER_THREAD)) * max_query_threads();
+}
+
+/* The size of the cluster's pool, from which queries borrow beyond that. */
+static inline size_t extra_memory_bytes(void)
+{
+    return split_settings.extra_memory < 0 ? (size_t)NBuffers * BLCKSZ / 4
+                                           : (size_t)split_settings.extra_memory * 1024;
 }
 
 #endif

@@ -104,6 +104,22 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define copy_sorted_datum(sort, value, is_null)                                                    \
+    tuplesort_getdatum(sort, true, true, value, is_null, NULL)
+#else
+#define copy_sorted_datum(sort, value, is_null) tuplesort_getdatum(sort, true, value, is_null, NULL)
+#endif
+
+/* The parameters of ExecutorRun, and the arguments that pass them on. */
+#if PG_VERSION_NUM >= 180000
+#define RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define RUN_ARGUMENTS query, direction, count
+#else
+#define RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define RUN_ARGUMENTS query, direction, count, once
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define is_sql_json_query_node(node) (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
 #define is_toast_id_function(function) ((function) == F_PG_COLUMN_TOAST_CHUNK_ID)
@@ -138,14 +154,11 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
     (TupleDescCompactAttr(columns, (number)-1)->attnullability == ATTNULLABLE_VALID)
 #define path_is_disabled(path) ((path)->disabled_nodes > 0)
 #define copy_not_null_row(table, number) findNotNullConstraintAttnum(table, number)
-#define form_minimal_tuple(columns, values, nulls)                                                 \
-    heap_form_minimal_tuple(columns, values, nulls, 0)
 #else
 #define collation_is_c(collation) lc_collate_is_c(collation)
 #define attribute_is_never_null(columns, number) (TupleDescAttr(columns, (number)-1)->attnotnull)
 #define path_is_disabled(path) ((path)->total_cost >= disable_cost)
 #define copy_not_null_row(table, number) SearchSysCacheCopyAttNum(table, number)
-#define form_minimal_tuple(columns, values, nulls) heap_form_minimal_tuple(columns, values, nulls)
 #endif
 
 #endif

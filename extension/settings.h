@@ -15,6 +15,7 @@ typedef struct Settings {
     double device_share;
     int threads;
     int max_threads;
+    int extra_memory; /* kB, or -1 */
     bool use_cache;
     int cache_size; /* kB, or -1 */
     char *device_service;

@@ -91,6 +91,10 @@ static void define_server_settings(void)
     DefineCustomIntVariable("split_exec.max_threads", "The cluster's total of extra threads.",
                             "0 is one per usable core.", &settings->max_threads, 0, 0, MAX_THREADS,
                             PGC_SIGHUP, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable(
+        "split_exec.extra_memory", "The memory that all queries together may use beyond work_mem.",
+        "-1 is a quarter of shared_buffers, 0 is none.", &settings->extra_memory, -1, -1, INT_MAX,
+        PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable("split_exec.cache_size", "The size of the column cache.",
                             "-1 is the size of shared_buffers, 0 is none.", &settings->cache_size,
                             -1, -1, INT_MAX, at_start, GUC_UNIT_KB, NULL, NULL, NULL);

@@ -113,9 +113,7 @@ void ProgramChecker::check_step(int id)
         return require((uint64_t)step.x < program_.column_count, "column number");
     case OP_MATCH:
         return require((uint64_t)step.x < program_.join_count, "join number");
-    case OP_RECORD_WORD:
-    case OP_RECORD_ADDRESS:
-        return require(false, "step");
+
     case OP_CONSTANT:
         return require(step.shape != SHAPE_TEXT || step.fault, "constant");
     case OP_DECIMAL_FROM_FIXED:

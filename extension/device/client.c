@@ -307,7 +307,12 @@ DeviceJobState device_job_poll(DeviceJob *job)
 
 int device_job_socket(const DeviceJob *job)
 {
-    return job->channel;
+    return job->state == DEVICE_RUNNING ? job->channel : -1;
+}
+
+unsigned device_job_failure(const DeviceJob *job)
+{
+    return (unsigned)job->summary.failure;
 }
 
 const char *device_job_error(const DeviceJob *job)

@@ -80,8 +80,10 @@ void device_job_finish(DeviceJob *job); /* no more spans follow */
  * split_exec.device_timeout without a sign of progress is broken.
  */
 DeviceJobState device_job_poll(DeviceJob *job);
-int device_job_socket(const DeviceJob *job);        /* readable when a reply is waiting */
+int device_job_socket(const DeviceJob *job); /* readable when a reply waits; -1 once it has ended */
 const char *device_job_error(const DeviceJob *job); /* why it is DEVICE_BROKEN */
+
+unsigned device_job_failure(const DeviceJob *job); /* the result's; 0 until it has finished */
 
 /* Copies a finished job's result into `memory`; its strings last until the job is closed. */
 DeviceResult device_job_result(DeviceJob *job, Memory *memory);

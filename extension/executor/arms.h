@@ -1,23 +1,36 @@
 /*
  * The two arms that share a scan: the host arm on CPU threads and the device arm on the GPU. Each
- * claims ranges of pages, reads them as morsels through a feed, and ends with a partial: its result
- * for those pages, which is merged with the other's. execute_split (split/execute.h) drives them.
+ * claims ranges of the source, reads them as morsels through a feed, and ends with a partial: its
+ * result for those rows, which is merged with the other's. execute_split (split/execute.h) drives
+ * them.
  */
 #ifndef EXECUTOR_ARMS_H
 #define EXECUTOR_ARMS_H
 
 #include "lib/ilist.h"
 
-#include "executor/execution.h"
+#include "executor/pipeline.h"
 #include "split/execute.h"
 
 /* What the arms of one pass share. */
 typedef struct PassContext {
     Execution *execution;
-    const Program *program;
-    const Workspace *workspace;
+    Pipeline *pipeline;
+    Source *source;
+    Pass pass; /* with a program for each of the pipeline's sinks */
+    const BuildPartition *partition;
     int tasks; /* submitted to the team of threads and not yet retired */
 } PassContext;
+
+/* An arm's partial: a fork of each of the pipeline's sinks. */
+typedef struct ArmPartial {
+    unsigned failure;
+    List *sinks;
+} ArmPartial;
+
+/* pass.c */
+ArmPartial fork_sinks(const PassContext *pass);
+void add_to_fork(PassContext *pass, ArmPartial *arm, int sink, Partial partial);
 
 /*
  * An arm's queue of morsels: the backend reads claimed pages and the team decodes them. Other
@@ -26,7 +39,7 @@ typedef struct PassContext {
  */
 typedef struct Feed {
     PassContext *pass;
-    HostJob *job;       /* runs each morsel once decoded; without one, they wait for feed_take */
+    List *jobs; /* each runs every morsel once decoded; without any, those wait for feed_take */
     RowSource unread;   /* pages that are claimed but not yet read */
     dlist_head morsels; /* in the order read */
     dlist_head spare;
@@ -35,7 +48,7 @@ typedef struct Feed {
     int64 rows, pages, cached_pages;
 } Feed;
 
-void feed_start(Feed *feed, PassContext *pass, HostJob *job);
+void feed_start(Feed *feed, PassContext *pass, List *jobs);
 bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
 void feed_read(Feed *feed); /* reads the next morsel of `unread` and submits it to the team */
@@ -54,14 +67,14 @@ typedef struct HostArm {
     SplitArm arm;
     ArmInput input;
     Feed feed;
-    Partial partial;
+    ArmPartial partial;
 } HostArm;
 
 typedef struct DeviceArm {
     SplitArm arm;
     ArmInput input;
     Feed feed;
-    Partial partial;
+    ArmPartial partial;
     int64 first_page;
     List *offered_stops; /* the page after each offered segment */
     List *batch_stops;   /* and after each submitted batch */

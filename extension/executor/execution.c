@@ -1,6 +1,6 @@
 /*
- * An execution's resources: its team from the thread pool, its memory budget, and partitioning when
- * the work outgrows that. However it ends, the threads stop before anything is freed.
+ * An execution's resources: its team from the thread pool, its memory budget and its temporary
+ * file. However it ends, the threads stop before anything is freed.
  */
 #include "postgres.h"
 
@@ -15,16 +15,19 @@
 
 #include "budget.h"
 #include "compat.h"
-#include "executor/execution.h"
+#include "executor/extra_memory.h"
+#include "executor/pipeline.h"
 #include "executor/threads.h"
-#include "interrupts.h"
 #include "settings.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
 #define MIN_PAGES_PER_THREAD 16
-#define MAX_PARTITION_BITS 12
+#define MIN_ROWS_PER_THREAD 4096
 /* A signal that comes just before a wait does not end it. */
 #define MAX_WAIT_SECONDS 0.02
+
+/* The executions that are running, innermost first. */
+static Execution *innermost;
 
 double clock_seconds(void)
 {
@@ -34,108 +37,65 @@ double clock_seconds(void)
     return INSTR_TIME_GET_DOUBLE(now);
 }
 
-void raise_out_of_memory(void)
+void raise_lack_of_memory(const Execution *execution)
 {
+    temp_file_raise_error(&execution->temp_file);
     ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
                     errdetail("A split plan could not get memory for its threads.")));
 }
 
-void workspaces_close(Execution *execution, WorkspaceUse from)
+SinkState *begin_sink(Execution *execution, const SinkOps *ops, const Sink *layout)
 {
-    size_t held = 0;
+    StoreResources store = {execution->budget, execution->scratch, &execution->temp_file.shared};
+    SinkState *sink =
+        sink_begin(ops, layout, (SinkResources){execution->team, store, split_settings.batch_rows});
 
-    for (int use = 0; use < WORKSPACE_COUNT; use++) {
-        Memory *memory = execution->workspaces[use].memory;
-
-        if (!memory)
-            continue;
-        execution->report->peak_bytes =
-            Max(execution->report->peak_bytes, held + memory_peak(memory));
-        held = execution->budget - memory_available(memory);
-        if (use >= (int)from) {
-            memory_destroy(memory);
-            MemoryContextDelete(execution->workspaces[use].datums);
-            execution->workspaces[use] = (Workspace){0};
-        }
-    }
+    if (!sink)
+        raise_lack_of_memory(execution);
+    return sink;
 }
 
-/* A workspace gets what those before it have left of the budget. NULL if that is too little. */
-Workspace *workspace_open(Execution *execution, WorkspaceUse use)
+void note_peak_memory(Execution *execution, PipelineReport *pipeline)
 {
-    Workspace *workspace = &execution->workspaces[use];
+    size_t peak = execution->bytes_elsewhere + memory_take_peak(execution->budget);
 
-    assert(use == WORK_TABLES || workspace[-1].memory);
-    workspaces_close(execution, use);
-    workspace->datums =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec results", ALLOCSET_SMALL_SIZES);
-    workspace->memory = memory_create(use == WORK_TABLES ? execution->budget
-                                                         : memory_available(workspace[-1].memory));
-    if (!workspace->memory)
-        raise_out_of_memory();
-    workspace->strings = string_pool_create(workspace->memory);
-    return workspace->strings ? workspace : NULL;
+    execution->report->peak_bytes = Max(execution->report->peak_bytes, peak);
+    if (pipeline)
+        pipeline->peak_bytes = Max(pipeline->peak_bytes, peak);
 }
 
-bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
-                      const void *from, StringPool *strings)
+void close_device_jobs(Execution *execution)
 {
-    for (int word = 0; word < sink->record_words; word++) {
-        for (size_t i = 0; sink->interned[word] && i < run.count; i++) {
-            int64 *number = run_record(run, i, sink->record_words) + word;
-
-            CHECK_FOR_INTERRUPTS();
-            if (*number < 0)
-                continue;
-            *number = string_pool_intern(strings, string_at(from, *number));
-            if (*number < 0)
-                return false;
-        }
-    }
-    return true;
+    while (execution->device_job_count > 0)
+        device_job_close(execution->device_jobs[--execution->device_job_count]);
 }
 
-JobResources job_resources(const Execution *execution, const Workspace *workspace)
+void serve_threads(void)
 {
-    return (JobResources){execution->team, workspace->memory, execution->scratch,
-                          workspace->strings, split_settings.batch_rows};
+    CHECK_FOR_INTERRUPTS();
+    temp_file_account(&innermost->temp_file, false);
 }
 
-unsigned run_partitioned(Execution *execution,
-                         unsigned (*work)(Execution *, SpillPartition, void *context),
-                         void *context, bool divisible)
+void wait_for_arms(const Execution *execution, int threads, double seconds)
 {
-    for (SpillPartition partition = {0}; partition.number < (int64)1 << partition.bits;) {
-        unsigned failure = work(execution, partition, context);
-
-        if (failure == FAILURE_MEMORY && divisible && partition.bits < MAX_PARTITION_BITS)
-            partition = (SpillPartition){partition.bits + 1, 2 * partition.number};
-        else if (failure)
-            return failure;
-        else
-            partition.number++;
-        execution->report->spilled |= partition.bits > 0;
-    }
-    return 0;
-}
-
-void wait_for_arms(int threads, int device, double seconds)
-{
-    struct pollfd descriptors[] = {{threads, POLLIN}, {device, POLLIN}};
+    struct pollfd descriptors[1 + MAX_DEVICE_JOBS] = {{threads, POLLIN}};
     struct timespec timeout = {0, (long)(fmin(seconds, MAX_WAIT_SECONDS) * 1e9)};
+    int jobs = execution ? execution->device_job_count : 0;
     static uint32 threads_event;
 
-    CHECK_FOR_INTERRUPTS();
+    for (int i = 0; i < jobs; i++)
+        descriptors[1 + i] = (struct pollfd){device_job_socket(execution->device_jobs[i]), POLLIN};
+    serve_threads();
     pgstat_report_wait_start(threads < 0 ? device_wait_event()
                                          : named_wait_event(&threads_event, "SplitExecThreads"));
-    ppoll(descriptors, lengthof(descriptors), &timeout, NULL);
+    ppoll(descriptors, 1 + jobs, &timeout, NULL);
     pgstat_report_wait_end();
-    CHECK_FOR_INTERRUPTS();
+    serve_threads();
 }
 
 static void wait_for_threads(int descriptor)
 {
-    wait_for_arms(descriptor, -1, INFINITY);
+    wait_for_arms(NULL, descriptor, INFINITY);
 }
 
 static void keep_reserved(Execution *execution, int extra_threads)
@@ -149,10 +109,10 @@ static void keep_reserved(Execution *execution, int extra_threads)
 static void start_team(Execution *execution, int wanted)
 {
     execution->reserved_threads = threads_reserve(wanted - 1);
-    execution->team = team_create(execution->reserved_threads,
-                                  (TeamLeader){check_for_interrupts, wait_for_threads});
+    execution->team =
+        team_create(execution->reserved_threads, (TeamLeader){serve_threads, wait_for_threads});
     if (!execution->team)
-        raise_out_of_memory();
+        raise_lack_of_memory(execution);
     keep_reserved(execution, team_size(execution->team) - 1);
 }
 
@@ -169,17 +129,14 @@ static void stop_working(Execution *execution)
     bool had_threads = execution->reserved_threads > 0;
 
     stop_team(execution);
-    device_job_close(execution->device_job);
-    if (execution->scan)
-        page_scan_abort(execution->scan);
+    close_device_jobs(execution);
+    if (execution->open_source && execution->open_source->ops->abort)
+        execution->open_source->ops->abort(execution->open_source);
+    execution->open_source = NULL;
     if (had_threads)
         threads_limit_idle();
-    execution->device_job = NULL;
-    execution->scan = NULL;
+    memory_cache_within(memory_budget());
 }
-
-/* The executions that are running, innermost first. */
-static Execution *innermost;
 
 static void stop_innermost(void)
 {
@@ -195,51 +152,99 @@ static void stop_all(int code, Datum unused)
         stop_innermost();
 }
 
-static void free_memory(void *argument)
+static void free_resources(void *argument)
 {
     Execution *execution = argument;
 
-    for (int use = 0; use < WORKSPACE_COUNT; use++) {
-        if (execution->workspaces[use].memory)
-            memory_destroy(execution->workspaces[use].memory);
-    }
-    if (execution->scratch)
-        memory_destroy(execution->scratch);
+    memory_destroy(execution->budget);
+    memory_destroy(execution->scratch);
+    temp_file_forget(&execution->temp_file);
 }
 
-static int threads_wanted(const Sources *sources)
+void execution_release(Execution *execution)
 {
-    int64 pages = 0;
+    if (execution->store)
+        tuplestore_end(execution->store);
+    temp_file_close(&execution->temp_file);
+    free_resources(execution);
+    execution->store = NULL;
+    execution->budget = execution->scratch = NULL;
+    execution->result = execution->wanted = NULL;
+}
 
-    for (int side = 0; side < list_length(sources->plan->sides); side++)
-        pages = Max(pages, sources->sides[side].pages);
-    return (int)Min(max_query_threads(), 1 + pages / MIN_PAGES_PER_THREAD);
+static int threads_wanted(const Sides *sides)
+{
+    double most = 0;
+
+    for (int side = 0; side < list_length(sides->plan->sides); side++) {
+        const SideRows *rows = sides->rows[side];
+
+        most = Max(most, rows->child ? side_row_count(rows) / MIN_ROWS_PER_THREAD
+                                     : (double)rows->pages / MIN_PAGES_PER_THREAD);
+    }
+    return (int)Min(max_query_threads(), 1 + most);
+}
+
+static void start_memory(Execution *execution)
+{
+    size_t budget = memory_budget();
+    MemoryPool pool = extra_memory_pool();
+
+    execution->budget =
+        memory_create_budget(budget - Min(budget, execution->bytes_elsewhere), pool);
+    execution->scratch = memory_create(SIZE_MAX / 2);
+    if (!execution->budget || !execution->scratch)
+        raise_lack_of_memory(execution);
+    memory_cache_within(budget + pool.size);
+}
+
+static unsigned answer_rows(Execution *execution)
+{
+    const Builder *main = execution->query->main;
+
+    execution->result = run_into_sink(execution, side_source(execution, PROBE_SIDE), main,
+                                      main->program.sink.key_words ? &sort_sink : &row_sink);
+    return execution->result->failure;
+}
+
+/* A subquery's result must leave most of the budget to the blocks that read it. */
+static unsigned keep_only_result(Execution *execution)
+{
+    SinkState *result = execution->result;
+
+    free_tables(execution);
+    if (execution->query->compilation.is_subquery && !sink_is_stored(result) &&
+        sink_bytes(result) > 2 * MIN_THREAD_BYTES &&
+        sink_bytes(result) > memory_available(execution->budget) / 2)
+        sink_compress(result);
+    memory_repay(execution->budget);
+    return result->failure;
 }
 
 static unsigned work(Execution *execution)
 {
     double started = clock_seconds();
 
-    start_team(execution, threads_wanted(execution->sources));
-    execution->budget = memory_budget(team_size(execution->team));
-    memory_cache_within(execution->budget);
-    execution->scratch = memory_create(SIZE_MAX / 2);
-    if (!execution->scratch)
-        raise_out_of_memory();
-    if (!workspace_open(execution, WORK_TABLES))
-        return FAILURE_MEMORY;
-
+    start_team(execution, threads_wanted(execution->sides));
+    start_memory(execution);
     execution->report->threads = team_size(execution->team);
 
     unsigned failure = prepare_tables(execution);
 
     execution->prepared = true;
     execution->report->materialize_seconds += clock_seconds() - started;
-    if (failure)
-        return failure;
-    return terminal_has_groups(execution->query->compilation.plan->terminal)
-               ? answer_groups(execution)
-               : answer_rows(execution);
+    if (!failure)
+        failure = terminal_has_groups(execution->query->compilation.plan->terminal)
+                      ? answer_groups(execution)
+                      : answer_rows(execution);
+    if (!failure)
+        failure = keep_only_result(execution);
+    if (failure & FAILURE_MEMORY)
+        raise_lack_of_memory(execution);
+    temp_file_account(&execution->temp_file, true);
+    note_peak_memory(execution, NULL);
+    execution->report->spilled |= execution->temp_file.accounted > 0;
+    return failure;
 }
 
 /* PG_FINALLY misses a FATAL error. Exit callbacks are few, so nested executions share one. */
@@ -247,7 +252,7 @@ unsigned execution_run(Execution *execution)
 {
     volatile unsigned failure = 0;
 
-    execution->on_reset = (MemoryContextCallback){free_memory, execution};
+    execution->on_reset = (MemoryContextCallback){free_resources, execution};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &execution->on_reset);
     if (!innermost)
         before_shmem_exit(stop_all, 0);
@@ -265,6 +270,5 @@ unsigned execution_run(Execution *execution)
             cancel_before_shmem_exit(stop_all, 0);
     }
     PG_END_TRY();
-    workspaces_close(execution, WORKSPACE_COUNT);
     return failure;
 }

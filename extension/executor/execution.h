@@ -1,140 +1,115 @@
 /*
- * An Execution is one attempt to answer a split plan in the arms (the GPU and the CPU threads),
- * with its threads, memory and result. It builds the lookup tables (tables.c), runs passes over the
- * table (pass.c) to aggregate (groups.c) or to sort (rows.c), and leaves records for result.c to
- * decode.
+ * An Execution is one attempt to answer a query block in the arms (the GPU and the CPU threads),
+ * with its threads, memory and temporary file. It runs the block's pipelines in dependency order:
+ *
+ *   1. each build side into a hash table, and the rankings and late builds (tables.c)
+ *   2. the probe side through its joins into the terminal's sinks (pipeline.c)
+ *   3. for groups, what reads those sinks: DISTINCT aggregates, percentiles, HAVING (groups.c)
+ *
+ * Its result is a sink, which the block above reads as segments, or the node as tuples (result.c).
  */
 #ifndef EXECUTOR_EXECUTION_H
 #define EXECUTOR_EXECUTION_H
 
-#include "nodes/execnodes.h"
 #include "utils/tuplestore.h"
 
 #include "device/job.h"
+#include "executor/record_cursor.h"
 #include "executor/report.h"
-#include "executor/source.h"
-#include "host/job.h"
-#include "planner/query.h"
+#include "executor/source/source.h"
+#include "executor/temp_file.h"
 
-/* An arena for records and the string pool that they refer to. Dropping it undoes a failed pass. */
-typedef struct Workspace {
-    Memory *memory;
-    StringPool *strings;
-    MemoryContext datums; /* that records point to */
-} Workspace;
+/* The GPU runs a job for each of a pipeline's sinks. With more, the host works alone. */
+#define MAX_DEVICE_JOBS 8
 
-/* Workspaces form a stack, in this order, and share one memory budget. */
-typedef enum WorkspaceUse {
-    WORK_TABLES, /* build sides and ranks, and the text that they share */
-    WORK_RESULT,
-    WORK_PAIRS, /* a DISTINCT aggregate's pairs of group key and value */
-    WORKSPACE_COUNT
-} WorkspaceUse;
-
-/* An iterator over records. If `indirect`, each one's last word points to the record to return. */
-typedef struct RecordCursor {
-    Records records;
-    bool indirect;
-    size_t run, index;
-} RecordCursor;
-
-typedef struct Execution {
+struct Execution {
     SplitQuery *query;
-    Sources *sources;
+    Sides *sides;
     Report *report;
     Identity starter;
     ParamListInfo parameters; /* for the constants that are evaluated on first use */
     TupleDesc outputs;
-    bool scrolls;
-    int64 limit;
+
+    size_t bytes_elsewhere; /* of the budget, in other blocks' results */
+    MemoryContext context;
     MemoryContextCallback on_reset;
 
     /* Only while it runs. An error's cleanup stops and releases these. */
-    struct Execution *outer; /* the one within which this one runs, or NULL */
+    Execution *outer; /* the one within which this one runs, or NULL */
     Team *team;
     int reserved_threads;
-    PageScan *scan;
-    DeviceJob *device_job;
+    Source *open_source;
+    DeviceJob *device_jobs[MAX_DEVICE_JOBS];
+    int device_job_count;
 
-    size_t budget;
-    Memory *scratch;
-    Workspace workspaces[WORKSPACE_COUNT];
-    Records builds[MAX_SIDES];
-    bool prepared; /* prepare_tables has run */
+    Memory *budget;
+    Memory *scratch; /* for state of bounded size */
+    TempFile temp_file;
+    SinkState *builds[MAX_SIDES];         /* until their tables are made, unless they are spilled */
+    const void *build_origins[MAX_SIDES]; /* the pipelines that filled them */
+    double build_rows[MAX_SIDES];
+    struct KeyFilter *key_filters[MAX_SIDES];
+    bool has_no_rows; /* some side is empty, and so is the join */
+    bool prepared;    /* prepare_tables has run */
 
-    /* The answer is in `store` if there is one; otherwise in the result workspace. */
+    SinkState *result;
+    SinkState *wanted; /* if set, the positions of the only records that need be returned */
     RecordCursor cursor;
-    Tuplestorestate *store;
-} Execution;
+    RecordCursor wanted_cursor;
+    Tuplestorestate *store; /* if set, it has the answer instead */
+};
 
-/* execution.c. An `unsigned` result in this file is a mask of FAULT_ and FAILURE_ bits, or 0. */
+/*
+ * execution.c. An `unsigned` result in the executor is a mask of FAULT_ and FAILURE_ bits, or 0.
+ * FAILURE_MEMORY means that the system refused memory or a temporary file, and ends in an error.
+ */
 unsigned execution_run(Execution *execution);
-Workspace *workspace_open(Execution *execution, WorkspaceUse use); /* closes those from `use` on */
-void workspaces_close(Execution *execution, WorkspaceUse from);
-JobResources job_resources(const Execution *execution, const Workspace *workspace);
+void execution_release(Execution *execution); /* frees its result, but not its report */
+__attribute__((noreturn)) void raise_lack_of_memory(const Execution *execution);
+SinkState *begin_sink(Execution *execution, const SinkOps *ops, const Sink *layout);
+void note_peak_memory(Execution *execution, PipelineReport *pipeline); /* which may be NULL */
+void close_device_jobs(Execution *execution);
 double clock_seconds(void);
-__attribute__((noreturn)) void raise_out_of_memory(void);
 
-/*
- * Polls the team's and the device's descriptors, either of which may be -1. It may return early,
- * and checks for interrupts.
- */
-void wait_for_arms(int threads, int device, double seconds);
+/* Checks for interrupts, and does what the threads need of the backend for their temporary file. */
+void serve_threads(void);
 
-/*
- * Re-encodes the records' text from another dictionary, `from`, into the pool `strings`. False if
- * memory runs out.
- */
-bool renumber_strings(const Sink *sink, RecordRun run, Value (*string_at)(const void *, int64),
-                      const void *from, StringPool *strings);
-
-/* One of 2^bits equal parts of the input: a hash partition of the keys, or a range of pages. */
-typedef struct SpillPartition {
-    int bits;
-    int64 number;
-} SpillPartition;
-
-/*
- * Runs `work` on the whole input. If `divisible`, each time that runs out of memory the partitions
- * still to be done are halved.
- */
-unsigned run_partitioned(Execution *execution,
-                         unsigned (*work)(Execution *, SpillPartition, void *context),
-                         void *context, bool divisible);
+/* Polls the team's descriptor, unless it is -1, and the device's. It may return early. */
+void wait_for_arms(const Execution *execution, int threads, double seconds);
 
 /* tables.c */
 unsigned prepare_tables(Execution *execution);
-Pass finish_pass(Execution *execution, const Builder *builder); /* builder_finish, plus tables */
+void free_tables(Execution *execution); /* but those that the result refers to */
+void load_tables(Execution *execution, const Pass *pass);
 
-/* pass.c. A Partial is a pass's result: its records, or a failure. */
-ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *workspace);
-Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace);
-Partial scan_page_range(Execution *execution, const Builder *builder, const Workspace *workspace,
-                        SpillPartition pages);
-Partial scan_records(Execution *execution, const Builder *builder, const Workspace *workspace,
-                     const Records *records);
-Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
-                    Partial second);
+/* A JoinTable and a StringTable count their rows and bytes in 32 bits. */
+#define MAX_SIDE_BYTES ((size_t)3 << 30)
+
+SinkState *begin_build_sink(Execution *execution, const Sink *layout);
+void free_side_tables(Execution *execution, int side);
+unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
+                          const Records *rows, const StringPool *strings);
+size_t side_tables_bytes(const Sink *layout, size_t rows, size_t record_bytes); /* an estimate */
+
+/* ranks.c */
+ProgramTable rank_build_column(Execution *execution, const TableSource *ranks, const Records *rows,
+                               const StringPool *strings);
+unsigned rank_into_tables(Execution *execution, TableSource *ranks);
+SinkState *rank_into_build_side(Execution *execution, const Ranking *ranking);
 
 /* groups.c */
 unsigned answer_groups(Execution *execution);
 
-/* percentiles.c: computes the set's part of each group's record. */
-Partial find_percentiles(Execution *execution, const PercentileSet *set, const Builder *main,
-                         const Records *groups);
+/* Adds a record with this key and empty accumulators. */
+int64 *add_joined_record(RecordWriter *writer, const int64 *key, TextLookup text);
 
-/* rows.c */
-unsigned answer_rows(Execution *execution);
+/* percentiles.c: adds the set's part of each group's record to `joined`. */
+unsigned find_percentiles(Execution *execution, const PercentileSet *set, const SinkState *groups,
+                          SinkState *joined);
 
 /* result.c */
-const int64 *cursor_next(RecordCursor *cursor);
-RecordReader record_reader(const Execution *execution);
-void read_record(const Execution *execution, const int64 *record, Datum *values, bool *nulls);
-Tuplestorestate *result_store(Execution *execution);
-/* Decodes each remaining record and calls `put`. The values last only for that call. */
-void drain_cursor(Execution *execution,
-                  void (*put)(const int64 *record, Datum *values, bool *nulls, void *context),
-                  void *context);
-void store_cursor(Execution *execution); /* moves what the cursor has to the store */
+void result_rewind(Execution *execution);
+bool result_next(Execution *execution, Datum *values, bool *nulls); /* in the current context */
+void result_store(Execution *execution); /* moves the rest to `store`, which it makes */
 
 #endif

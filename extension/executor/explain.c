@@ -1,7 +1,7 @@
-/* EXPLAIN: the plan's tables, conditions and keys; with ANALYZE, what each arm did. */
+/* EXPLAIN: each block's tables, conditions and keys; with ANALYZE, what each arm did. */
 #include "postgres.h"
 
-#include "commands/explain.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -9,17 +9,21 @@
 #include "utils/ruleutils.h"
 
 #include "compat.h"
-#include "executor/node.h"
+#include "executor/explanation.h"
 
 #define MILLISECONDS 1000
 #define LISTED_TABLES 3
 
-typedef struct Explanation {
-    ExplainState *state;
-    const SplitScan *scan;
-    List *context;
-    bool line_is_open; /* text packs several figures into a line */
-} Explanation;
+int place_in_list(const List *list, const void *item)
+{
+    ListCell *cell;
+
+    foreach (cell, list) {
+        if (lfirst(cell) == item)
+            return foreach_current_index(cell) + 1;
+    }
+    return 0;
+}
 
 static Node *refer_to_scan_tuple(Node *node, Explanation *explanation)
 {
@@ -30,17 +34,25 @@ static Node *refer_to_scan_tuple(Node *node, Explanation *explanation)
 
     input->varnosyn = 0;
     input->varno = INDEX_VAR;
-    input->varattno += explanation->scan->outputs->natts;
+    input->varattno += explanation->scan->block.outputs->natts;
     return (Node *)input;
+}
+
+/* The expression's columns are those of the node's scan tuple. */
+static char *deparse_over_scan_tuple(const Explanation *explanation, Node *expression)
+{
+    const SplitScan *scan = explanation->scan;
+    List *context = set_deparse_context_plan(explanation->state->deparse_cxt, scan->base.ss.ps.plan,
+                                             explanation->ancestors);
+
+    return deparse_expression(
+        expression, context,
+        explanation->state->verbose || list_length(scan->block.plan->sides) > 1, false);
 }
 
 static char *deparse(Explanation *explanation, void *expression)
 {
-    bool names_tables =
-        explanation->state->verbose || list_length(explanation->scan->plan->sides) > 1;
-
-    return deparse_expression(refer_to_scan_tuple(expression, explanation), explanation->context,
-                              names_tables, false);
+    return deparse_over_scan_tuple(explanation, refer_to_scan_tuple(expression, explanation));
 }
 
 static void show_condition(Explanation *explanation, const char *label, List *conditions)
@@ -93,13 +105,18 @@ static void show_sort_key(Explanation *explanation, const KeyList *keys)
     ExplainPropertyList("Sort Key", texts, explanation->state);
 }
 
-static const char *describe_rows(const Side *side)
+const char *describe_side(const ShownTree *tree, const QueryBlock *block, const Side *side)
 {
     StringInfoData text;
     ListCell *cell;
 
-    if (side->child)
-        return psprintf("child plan %d", side->child);
+    if (side->child) {
+        const Child *child = list_nth(block->children, side->child - RERUN_CHILD - 1);
+        int number = place_in_list(tree->children, child->plan);
+
+        return number ? psprintf("child plan %d", number)
+                      : psprintf("subquery %d", place_in_list(tree->subqueries, child_node(child)));
+    }
     initStringInfo(&text);
     foreach (cell, side->relations) {
         int place = foreach_current_index(cell);
@@ -113,22 +130,26 @@ static const char *describe_rows(const Side *side)
     return text.data;
 }
 
+static const char *describe_rows(const Explanation *explanation, const Side *side)
+{
+    return describe_side(explanation->tree, &explanation->scan->block, side);
+}
+
 static void show_join(Explanation *explanation, const Side *side)
 {
-    static const char *const kinds[] = {[HASH_JOIN_INNER] = "Inner",
-                                        [HASH_JOIN_LEFT] = "Left",
-                                        [HASH_JOIN_RIGHT] = "Right",
-                                        [HASH_JOIN_SEMI] = "Semi",
-                                        [HASH_JOIN_ANTI] = "Anti"};
+    static const char *const kinds[] = {
+        [HASH_JOIN_INNER] = "Inner", [HASH_JOIN_LEFT] = "Left", [HASH_JOIN_RIGHT] = "Right",
+        [HASH_JOIN_SEMI] = "Semi",   [HASH_JOIN_ANTI] = "Anti", [HASH_JOIN_FULL] = "Full"};
     ExplainState *state = explanation->state;
     int indent = state->format == EXPLAIN_FORMAT_TEXT;
 
     ExplainOpenGroup("Join", NULL, true, state);
     if (indent) {
-        ExplainPropertyText(psprintf("%s Join", kinds[side->kind]), describe_rows(side), state);
+        ExplainPropertyText(psprintf("%s Join", kinds[side->kind]),
+                            describe_rows(explanation, side), state);
     } else {
         ExplainPropertyText("Join Type", kinds[side->kind], state);
-        ExplainPropertyText("Build Side", describe_rows(side), state);
+        ExplainPropertyText("Build Side", describe_rows(explanation, side), state);
     }
     state->indent += indent;
     show_condition(explanation, "Build Filter", side->filters);
@@ -146,7 +167,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     ListCell *cell;
 
     ExplainPropertyText("Terminal", terminal_name(plan->terminal), state);
-    ExplainPropertyText("Table", describe_rows(plan_side(plan, PROBE_SIDE)), state);
+    ExplainPropertyText("Table", describe_rows(explanation, plan_side(plan, PROBE_SIDE)), state);
     show_condition(explanation, "Scan Filter", plan_side(plan, PROBE_SIDE)->filters);
     if (list_length(plan->sides) > 1) {
         ExplainOpenGroup("Joins", "Joins", false, state);
@@ -156,7 +177,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     }
     if (terminal_has_groups(plan->terminal))
         show_expressions(explanation, "Group Key", plan->keys.expressions);
-    else
+    else if (plan->terminal != TERMINAL_ROWS)
         show_sort_key(explanation, &plan->keys);
     foreach (cell, plan->outputs) {
         if (IsA(lfirst(cell), Aggref))
@@ -165,8 +186,8 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     show_expressions(explanation, "Aggregates", aggregates);
 }
 
-static void show_figure(Explanation *explanation, const char *label, const char *unit,
-                        double figure, int digits)
+void show_figure(Explanation *explanation, const char *label, const char *unit, double figure,
+                 int digits)
 {
     ExplainState *state = explanation->state;
 
@@ -180,22 +201,41 @@ static void show_figure(Explanation *explanation, const char *label, const char 
     explanation->line_is_open = true;
 }
 
-static void show_count(Explanation *explanation, const char *label, int64 count)
+void show_count(Explanation *explanation, const char *label, int64 count)
 {
     show_figure(explanation, label, NULL, (double)count, 0);
 }
 
-static void show_time(Explanation *explanation, const char *label, double seconds)
+void show_time(Explanation *explanation, const char *label, double seconds)
 {
     if (explanation->state->timing)
         show_figure(explanation, label, "ms", seconds * MILLISECONDS, 3);
 }
 
-static void end_line(Explanation *explanation)
+void end_line(Explanation *explanation)
 {
     if (explanation->line_is_open)
         appendStringInfoChar(explanation->state->str, '\n');
     explanation->line_is_open = false;
+}
+
+void open_item(Explanation *explanation, const char *label, int number)
+{
+    ExplainState *state = explanation->state;
+
+    ExplainOpenGroup(label, NULL, true, state);
+    if (state->format != EXPLAIN_FORMAT_TEXT) {
+        ExplainPropertyInteger(label, NULL, number, state);
+        return;
+    }
+    appendStringInfoSpaces(state->str, 2 * state->indent++);
+    appendStringInfo(state->str, "%s %d\n", label, number);
+}
+
+void close_item(Explanation *explanation, const char *label)
+{
+    explanation->state->indent -= explanation->state->format == EXPLAIN_FORMAT_TEXT;
+    ExplainCloseGroup(label, NULL, true, explanation->state);
 }
 
 static void show_report(Explanation *explanation, const Report *report)
@@ -221,17 +261,102 @@ static void show_report(Explanation *explanation, const Report *report)
     show_time(explanation, "Materialize Time", report->materialize_seconds);
     show_time(explanation, "Merge Time", report->merge_seconds);
     end_line(explanation);
-    if (explanation->scan->last_rerun[0])
-        ExplainPropertyText("Rerun", explanation->scan->last_rerun, explanation->state);
 }
 
+/* PostgreSQL shows an initplan with the node that has it, so that node must be shown too. */
+static bool is_shown_within(const Child *child)
+{
+    ListCell *cell;
+
+    foreach (cell, child->nodes) {
+        if (((PlanState *)lfirst(cell))->plan->initPlan)
+            return false;
+    }
+    return child->nodes != NIL;
+}
+
+static void list_pipelines(ShownTree *tree, const QueryBlock *block)
+{
+    ListCell *cell;
+
+    foreach (cell, block->report.pipelines) {
+        tree->pipelines = lappend(tree->pipelines, lfirst(cell));
+        tree->pipeline_blocks = lappend(tree->pipeline_blocks, (void *)block);
+    }
+}
+
+static void list_tree(ShownTree *tree, const SplitScan *scan)
+{
+    ListCell *cell;
+
+    check_stack_depth();
+    foreach (cell, scan->block.children) {
+        const Child *child = lfirst(cell);
+
+        if (!is_shown_within(child)) {
+            tree->children = lappend(tree->children, child->plan);
+            continue;
+        }
+        if (!list_member_ptr(tree->subqueries, child_node(child))) {
+            list_tree(tree, child_node(child));
+            tree->subqueries = lappend(tree->subqueries, child_node(child));
+        }
+        if (child->projection)
+            list_pipelines(tree, child->projection);
+    }
+    list_pipelines(tree, &scan->block);
+    if (scan->rerun)
+        tree->reruns = lappend(tree->reruns, scan->rerun);
+}
+
+static void show_subqueries(Explanation *explanation)
+{
+    ExplainState *state = explanation->state;
+    ListCell *cell;
+
+    ExplainOpenGroup("Subqueries", "Subqueries", false, state);
+    foreach (cell, explanation->tree->subqueries) {
+        const SplitScan *scan = lfirst(cell);
+        Explanation within = {
+            state, explanation->tree, scan,
+            lcons(explanation->scan->base.ss.ps.plan, list_copy(explanation->ancestors))};
+        List *having = scan->base.ss.ps.plan->qual;
+
+        open_item(&within, "Subquery", foreach_current_index(cell) + 1);
+        show_plan(&within, scan->block.plan);
+        if (having)
+            ExplainPropertyText(
+                "Filter", deparse_over_scan_tuple(&within, (Node *)make_ands_explicit(having)),
+                state);
+        if (state->analyze)
+            show_expressions(&within, "Backend Columns", scan->block.report.backend_columns);
+        if (state->analyze && scan->block.last_rerun[0])
+            ExplainPropertyText("Rerun", scan->block.last_rerun, state);
+        close_item(&within, "Subquery");
+    }
+    ExplainCloseGroup("Subqueries", "Subqueries", false, state);
+}
+
+/* PostgreSQL goes on to show `custom_ps`: here the stock plans below all the tree's blocks. */
 void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *explain)
 {
     const SplitScan *scan = (SplitScan *)node;
-    Explanation explanation = {
-        explain, scan, set_deparse_context_plan(explain->deparse_cxt, node->ss.ps.plan, ancestors)};
+    ShownTree tree = {0};
+    Explanation explanation = {explain, &tree, scan, ancestors};
 
-    show_plan(&explanation, scan->plan);
-    if (explain->analyze && scan->execution)
-        show_report(&explanation, &scan->report);
+    list_tree(&tree, scan);
+    show_plan(&explanation, scan->block.plan);
+    if (tree.subqueries)
+        show_subqueries(&explanation);
+    if (explain->analyze && scan->block.execution) {
+        show_report(&explanation, &scan->block.report);
+        if (scan->block.last_rerun[0])
+            ExplainPropertyText("Rerun", scan->block.last_rerun, explain);
+        show_pipelines(&explanation);
+    }
+
+    MemoryContext caller = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+
+    node->custom_ps = list_concat_copy(tree.children, tree.reruns);
+    MemoryContextSwitchTo(caller);
 }

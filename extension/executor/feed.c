@@ -1,7 +1,7 @@
 /*
- * The morsel-driven scan. The backend pins a morsel's pages and checks visibility; a thread of the
- * team decodes it and, for the host arm, runs the program on it. Columns that need PostgreSQL, to
- * detoast or to compute them, send the morsel back to the backend in between (feed_resume).
+ * The morsel-driven scan. The backend reads a morsel, which for a heap pins its pages; a thread of
+ * the team decodes it and, for the host arm, runs the program on it. Columns that need PostgreSQL,
+ * to detoast or to compute them, send the morsel back to the backend in between (feed_resume).
  */
 #include "postgres.h"
 
@@ -25,9 +25,9 @@ typedef struct MorselTask {
     bool with_team;
 } MorselTask;
 
-void feed_start(Feed *feed, PassContext *pass, HostJob *job)
+void feed_start(Feed *feed, PassContext *pass, List *jobs)
 {
-    *feed = (Feed){.pass = pass, .job = job};
+    *feed = (Feed){.pass = pass, .jobs = jobs};
     dlist_init(&feed->morsels);
     dlist_init(&feed->spare);
 }
@@ -54,22 +54,23 @@ static void release(MorselTask *task)
     feed->morsel_count--;
     dlist_delete(&task->link);
     dlist_push_head(&feed->spare, &task->link);
-    morsel_release(task->morsel);
+    feed->pass->source->ops->release(feed->pass->source, task->morsel);
 }
 
 static void run_morsel(Task *running, int thread)
 {
     MorselTask *task = (MorselTask *)running;
-    HostJob *job = task->feed->job;
+    Source *source = task->feed->pass->source;
     const Morsel *morsel = task->morsel;
+    ListCell *job;
 
-    task->decoded = task->decoded || morsel_decode(task->morsel, thread);
-    if (!task->decoded || !job)
-        return;
-    if (morsel->failure)
-        host_job_fail(job, morsel->failure);
-    else
-        host_job_run_spans(job, thread, morsel->spans, morsel->span_count, task->order);
+    task->decoded = task->decoded || source->ops->decode(source, task->morsel, thread);
+    foreach (job, task->decoded ? task->feed->jobs : NIL) {
+        if (morsel->failure)
+            host_job_fail(lfirst(job), morsel->failure);
+        else
+            host_job_run_spans(lfirst(job), thread, morsel->spans, morsel->span_count, task->order);
+    }
 }
 
 static void submit(MorselTask *task)
@@ -97,7 +98,7 @@ static void retire_morsel(Task *finished)
     feed->pass->tasks--;
     if (feed->dropped)
         release(task);
-    else if (task->decoded && feed->job)
+    else if (task->decoded && feed->jobs)
         move_past_spans(task);
 }
 
@@ -109,18 +110,19 @@ static MorselTask *earliest(const Feed *feed)
 /* The earliest morsel may go on even when text memory is full, so that some of it gets freed. */
 bool feed_resume(Feed *feed)
 {
+    Source *source = feed->pass->source;
     dlist_iter each;
 
     dlist_foreach (each, &feed->morsels) {
         MorselTask *task = dlist_container(MorselTask, link, each.cur);
 
-        if (task != earliest(feed) && !page_scan_has_room(feed->pass->execution->scan))
+        if (task != earliest(feed) && !source->ops->has_room(source))
             break;
         if (task->with_team || task->decoded)
             continue;
-        morsel_decode_rest(task->morsel);
+        source->ops->decode_rest(source, task->morsel);
         task->decoded = true;
-        if (feed->job)
+        if (feed->jobs)
             submit(task);
         return true;
     }
@@ -135,8 +137,7 @@ void feed_read(Feed *feed)
 
     assert(!feed->dropped && row_source_len(feed->unread) > 0);
     *task = (MorselTask){.task = {run_morsel, retire_morsel}, .feed = feed};
-    task->morsel =
-        page_scan_read(feed->pass->execution->scan, feed->unread.start, feed->unread.stop);
+    task->morsel = feed->pass->source->ops->read(feed->pass->source, feed->unread);
     task->order = task->morsel->first_page << INSTALLMENT_BITS;
     feed->unread.start = task->morsel->stop_page;
     feed->morsel_count++;

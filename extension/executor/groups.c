@@ -1,233 +1,193 @@
 /*
  * Runs aggregation, with or without GROUP BY.
  *
- * Groups that outgrow the memory budget are hash-partitioned: the table is scanned again for each
- * partition, and the results collect in a tuplestore. A DISTINCT aggregate's values are partitioned
- * in the same way. DISTINCT aggregates and percentiles take passes of their own, whose records are
- * joined on the group key by merging them as partials.
+ * One scan feeds the main sink and a sink for each DISTINCT argument, which a further pipeline then
+ * aggregates by the key alone. Percentiles take passes of their own. These parts are joined on the
+ * group key, by merging them in one more sink.
  */
 #include "postgres.h"
 
 #include <assert.h>
 
-#include "executor/execution.h"
+#include "executor/pipeline.h"
+#include "host/combine.h"
 #include "program/accumulator.h"
 
 /* For fewer groups, making every one a tuple costs less than a program to drop some. */
 #define GROUPS_WORTH_FILTERING 256
 
-static const Builder *restrict_to_partition(const Builder *builder, int key_words,
-                                            SpillPartition partition)
+int64 *add_joined_record(RecordWriter *writer, const int64 *key, TextLookup text)
 {
-    if (partition.bits == 0)
-        return builder;
+    const Sink *layout = &writer->sink->layout;
+    int64 *record = writer_add(writer);
 
-    Builder *restricted = builder_clone(builder);
-    uint64 width = (uint64)1 << (64 - partition.bits);
-    int64 low = (int64)((uint64)INT64_MIN + width * partition.number);
-
-    add_stage(restricted, (Stage){.kind = STAGE_RANGE,
-                                  .value = emit_key_hash(restricted, key_words),
-                                  .low = low,
-                                  .high = (int64)((uint64)low + width - 1)});
-    return restricted;
+    reset_accumulators(layout, record);
+    writer_copy(writer, 0, key, layout->key_words, text);
+    return record;
 }
 
 /* Copies a part's records into the joined layout, with the other parts' accumulators empty. */
-static RecordRun widen(const Sink *joined, const Records *part, int base, Memory *memory)
+static unsigned join_part(Execution *execution, SinkState *joined, SinkState *part, int base)
 {
-    size_t count = records_count(part);
-    int64 *words = memory_alloc(memory, (count * joined->record_words + 1) * sizeof(int64));
-    int64 *empty = palloc(joined->record_words * sizeof(int64));
-    RecordCursor cursor = {*part};
-    int keys = joined->key_words;
+    RecordWriter writer = {execution, joined};
+    int keys = joined->layout.key_words;
+    RecordCursor cursor;
 
-    assert(base + part->width <= joined->record_words);
-    reset_accumulators(joined, empty);
-    for (size_t i = 0; words && i < count; i++) {
-        const int64 *record = cursor_next(&cursor);
-        int64 *wide = words + i * joined->record_words;
-
-        memcpy(wide, record, keys * sizeof(int64));
-        memcpy(wide + keys, empty + keys, (joined->record_words - keys) * sizeof(int64));
-        memcpy(wide + keys + base, record + keys, (part->width - keys) * sizeof(int64));
+    if (part->failure)
+        return part->failure;
+    assert(base + part->layout.record_words <= joined->layout.record_words);
+    cursor_open(&cursor, execution, part);
+    for (const int64 *record; (record = cursor_next(&cursor));) {
+        add_joined_record(&writer, record, cursor.text);
+        writer_copy(&writer, keys + base, record + keys, part->layout.record_words - keys,
+                    cursor.text);
     }
-    pfree(empty);
-    return (RecordRun){words, count, words};
+    cursor_close(&cursor);
+    writer_flush(&writer);
+    joined->origin = part->origin;
+    sink_free(part);
+    return joined->failure;
 }
 
-/* The groups so far, while the parts from several passes are joined. */
-typedef struct Joining {
-    Program *program;
-    Partial groups;
-    bool has_groups;
-    /* The distinct set at hand. */
-    const DistinctSet *set;
-    const Builder *pairs;
-} Joining;
-
-static unsigned join_run(Execution *execution, Joining *joining, RecordRun run)
+static SinkState *total_distinct_values(Execution *execution, const DistinctSet *set,
+                                        SinkState *pairs)
 {
-    Memory *memory = execution->workspaces[WORK_RESULT].memory;
-    Partial part = partial_empty(&joining->program->sink, 0);
+    SinkState *totals =
+        run_into_sink(execution, sink_source(execution, pairs), set->totals, &group_sink);
 
-    if (!run.words || !records_append_run(&part.records, run, memory))
-        return FAILURE_MEMORY;
-    joining->groups = joining->has_groups
-                          ? combine_two(execution, joining->program, memory, joining->groups, part)
-                          : part;
-    joining->has_groups = true;
-    return joining->groups.failure;
+    sink_free(pairs);
+    return totals;
 }
 
-static int base_of(const List *aggregates)
+/* A distinct set has every group, so a main sink with no accumulator would add nothing. */
+static const Builder *with_distinct_sinks(const SplitQuery *query, List **layouts)
 {
-    return ((const Aggregate *)linitial(aggregates))->base;
-}
-
-static Value pooled_string(const void *pool, int64 number)
-{
-    return string_pool_at(pool, number);
-}
-
-/* Out of memory for groups, not DISTINCT values: it is the groups' partition that must shrink. */
-#define FAILURE_GROUP_MEMORY (FAILURE_UNSORTED << 1)
-
-static unsigned total_distinct_values(Execution *execution, SpillPartition partition, void *context)
-{
-    Joining *joining = context;
-    const Builder *pairs =
-        restrict_to_partition(joining->pairs, joining->pairs->program.sink.key_words, partition);
-    const Workspace *workspace = workspace_open(execution, WORK_PAIRS);
-    const Workspace *result = &execution->workspaces[WORK_RESULT];
-    Partial found =
-        workspace ? scan_side(execution, pairs, workspace) : (Partial){.failure = FAILURE_MEMORY};
-
-    if (found.failure)
-        return found.failure;
-
-    Partial totals = scan_records(execution, joining->set->totals, workspace, &found.records);
-
-    if (totals.failure)
-        return totals.failure;
-    records_free(&found.records, workspace->memory);
-
-    const Sink *sink = &joining->program->sink;
-    RecordRun run = widen(sink, &totals.records, base_of(joining->set->aggregates), result->memory);
-
-    if (!run.words ||
-        !renumber_strings(sink, run, pooled_string, workspace->strings, result->strings))
-        return FAILURE_GROUP_MEMORY;
-    workspaces_close(execution, WORK_PAIRS);
-
-    unsigned failure = join_run(execution, joining, run);
-
-    return failure == FAILURE_MEMORY ? FAILURE_GROUP_MEMORY : failure;
-}
-
-static Partial find_groups_in_parts(Execution *execution, const Builder *main,
-                                    SpillPartition partition)
-{
-    const SplitQuery *query = execution->query;
-    const Workspace *workspace = &execution->workspaces[WORK_RESULT];
-    Joining joining = {builder_finish(query->joined).program};
-    const Sink *sink = &joining.program->sink;
-    unsigned failure = 0;
+    Builder *builder = builder_clone(query->main);
     ListCell *cell;
 
-    /* A distinct set has every group, so with nothing else to total the main pass adds nothing. */
-    if (main->program.sink.accumulator_count > 0) {
-        Partial groups = scan_side(execution, main, workspace);
-
-        failure = groups.failure;
-        if (!failure)
-            failure =
-                join_run(execution, &joining, widen(sink, &groups.records, 0, workspace->memory));
-        records_free(&groups.records, workspace->memory);
-    }
-    foreach (cell, query->percentile_sets) {
-        const PercentileSet *set = lfirst(cell);
-        Partial part = failure ? (Partial){.failure = failure}
-                               : find_percentiles(execution, set, main, &joining.groups.records);
-
-        failure = part.failure;
-        if (!failure)
-            failure =
-                join_run(execution, &joining,
-                         widen(sink, &part.records, base_of(set->aggregates), workspace->memory));
-        records_free(&part.records, workspace->memory);
-    }
-    foreach (cell, query->distinct_sets) {
-        joining.set = lfirst(cell);
-        joining.pairs = restrict_to_partition(joining.set->pairs, sink->key_words, partition);
-        if (!failure)
-            failure = run_partitioned(execution, total_distinct_values, &joining, true);
-    }
-    joining.groups.failure = failure == FAILURE_GROUP_MEMORY ? FAILURE_MEMORY : failure;
-    return joining.groups;
+    if (query->main->program.sink.accumulator_count > 0)
+        *layouts = list_make1(&query->main->program.sink);
+    foreach (cell, query->distinct_sets)
+        *layouts = lappend(*layouts, &((DistinctSet *)lfirst(cell))->pairs);
+    builder->program.sink = *(Sink *)linitial(*layouts);
+    builder->more_sinks = list_copy_tail(*layouts, 1);
+    return builder;
 }
 
-static bool results_fit(const SplitQuery *query, const Records *groups)
+static unsigned find_groups_in_parts(Execution *execution)
 {
-    for (int i = 0; i < list_length(query->compilation.plan->outputs); i++) {
+    const SplitQuery *query = execution->query;
+    List *layouts = NIL;
+    const Builder *builder = with_distinct_sinks(query, &layouts);
+    List *sinks = NIL;
+    ListCell *cell;
+
+    foreach (cell, layouts)
+        sinks = lappend(sinks, begin_sink(execution, &group_sink, lfirst(cell)));
+
+    unsigned failure = run_pipeline(execution, side_source(execution, PROBE_SIDE), builder, sinks);
+    int first_set = list_length(sinks) - list_length(query->distinct_sets);
+
+    if (!failure && first_set == 0 && list_length(sinks) == 1) {
+        execution->result =
+            total_distinct_values(execution, linitial(query->distinct_sets), linitial(sinks));
+        return execution->result->failure;
+    }
+
+    SinkState *joined = execution->result = begin_sink(execution, &group_sink, query->joined);
+
+    foreach (cell, query->distinct_sets) {
+        const DistinctSet *set = lfirst(cell);
+        SinkState *pairs = list_nth(sinks, first_set + foreach_current_index(cell));
+
+        if (!failure)
+            failure = join_part(execution, joined, total_distinct_values(execution, set, pairs),
+                                ((const Aggregate *)linitial(set->aggregates))->base);
+    }
+    foreach (cell, query->percentile_sets) {
+        if (!failure)
+            failure = find_percentiles(execution, lfirst(cell), linitial(sinks), joined);
+    }
+    if (!failure && first_set > 0)
+        failure = join_part(execution, joined, linitial(sinks), 0);
+    joined->failure |= failure;
+    sink_finalize(joined);
+    execution->report->spilled |= sink_is_stored(joined);
+    return joined->failure;
+}
+
+static bool results_fit(const Execution *execution)
+{
+    const SplitQuery *query = execution->query;
+    bool fit = true;
+
+    for (int i = 0; i < list_length(query->compilation.plan->outputs) && fit; i++) {
         const Aggregate *aggregate = query->outputs[i].aggregate;
-        RecordCursor cursor = {*groups};
+        RecordCursor cursor;
 
         if (!aggregate || !aggregate->definition->methods->fits)
             continue;
-        for (const int64 *record; (record = cursor_next(&cursor));) {
-            if (!aggregate->definition->methods->fits(aggregate, record + aggregate->base))
-                return false;
-        }
+        cursor_open(&cursor, execution, execution->result);
+        for (const int64 *record; fit && (record = cursor_next(&cursor));)
+            fit = aggregate->definition->methods->fits(aggregate, record + aggregate->base);
+        cursor_close(&cursor);
     }
-    return true;
+    return fit;
 }
 
-/* If the prefilter fails, the nodes above get every group. */
-static RecordCursor wanted_groups(Execution *execution, const Records *groups)
+/* In the order of the groups' positions, each of their segments is read only once. */
+static bool sort_by_position(Execution *execution, SinkState *wanted)
 {
-    const SplitPlan *plan = execution->query->compilation.plan;
-    bool may_drop =
-        (plan->having || plan->limit) && records_count(groups) >= GROUPS_WORTH_FILTERING;
-    const Builder *prefilter =
-        may_drop ? compile_prefilter(execution->query, execution->limit) : NULL;
+    Workers workers = team_workers(execution->team);
+    int width = wanted->layout.record_words;
 
-    if (prefilter) {
-        Partial kept =
-            scan_records(execution, prefilter, &execution->workspaces[WORK_RESULT], groups);
+    if (!records_flatten(&wanted->records, &workers, execution->budget))
+        return false;
 
-        if (!kept.failure)
-            return (RecordCursor){kept.records, true};
-    }
-    return (RecordCursor){*groups};
+    RecordRun run = wanted->records.runs[0];
+
+    for (size_t i = 0; i < run.count; i++)
+        run_record(run, i, width)[0] = run_record(run, i, width)[width - 1];
+    return sort_records(run, width, 1, execution->team, 0, execution->budget);
 }
 
-static unsigned answer_partition(Execution *execution, SpillPartition partition, void *context)
+/* NULL if the prefilter cannot tell, and then the nodes above get every group. */
+static SinkState *find_wanted_groups(Execution *execution)
 {
-    const SplitQuery *query = execution->query;
-    const Builder *main =
-        restrict_to_partition(query->main, query->main->program.sink.key_words, partition);
-    const Workspace *workspace = workspace_open(execution, WORK_RESULT);
+    const Compilation *compilation = &execution->query->compilation;
+    bool may_drop = (compilation->plan->having || compilation->plan->limit) &&
+                    !compilation->is_subquery &&
+                    sink_rows(execution->result) >= GROUPS_WORTH_FILTERING;
+    const Builder *prefilter = may_drop ? compile_prefilter(execution->query) : NULL;
 
-    if (!workspace)
-        return FAILURE_MEMORY;
+    if (!prefilter)
+        return NULL;
 
-    Partial groups = query->joined == query->main
-                         ? scan_side(execution, main, workspace)
-                         : find_groups_in_parts(execution, main, partition);
+    bool ranks = prefilter->program.sink.terminal == TERMINAL_TOP_K;
+    SinkState *wanted = run_into_sink(execution, sink_source(execution, execution->result),
+                                      prefilter, ranks ? &sort_sink : &row_sink);
 
-    if (groups.failure)
-        return groups.failure;
-    if (!results_fit(query, &groups.records))
-        return FAULT_ERROR;
-    execution->cursor = wanted_groups(execution, &groups.records);
-    if (partition.bits > 0)
-        store_cursor(execution);
-    return 0;
+    if (!wanted->failure &&
+        (!ranks || (!sink_is_stored(wanted) && sort_by_position(execution, wanted))))
+        return wanted;
+    sink_free(wanted);
+    return NULL;
 }
 
 unsigned answer_groups(Execution *execution)
 {
-    return run_partitioned(execution, answer_partition, NULL,
-                           execution->query->main->program.sink.key_words > 0);
+    const SplitQuery *query = execution->query;
+    unsigned failure;
+
+    if (query->distinct_sets || query->percentile_sets) {
+        failure = find_groups_in_parts(execution);
+    } else {
+        execution->result =
+            run_into_sink(execution, side_source(execution, PROBE_SIDE), query->main, &group_sink);
+        failure = execution->result->failure;
+    }
+    if (failure || !results_fit(execution))
+        return failure ? failure : FAULT_ERROR;
+    execution->wanted = find_wanted_groups(execution);
+    return 0;
 }

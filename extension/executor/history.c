@@ -7,7 +7,7 @@
 
 #include "common/hashfn.h"
 
-#include "executor/node.h"
+#include "executor/block.h"
 
 #define REMEMBERED_STATEMENTS 256
 #define FAILURES_BEFORE_SKIPPING 3
@@ -22,14 +22,15 @@ typedef struct History {
 
 static History histories[REMEMBERED_STATEMENTS];
 
-uint64 history_key(const PlanState *node)
+uint64 history_key(const QueryBlock *block)
 {
+    const PlanState *node = block->owner;
     const char *text = node->state->es_sourceText ? node->state->es_sourceText : "";
-    const SplitPlan *plan = ((const SplitScan *)node)->plan;
+    const List *tables = plan_side(block->plan, PROBE_SIDE)->relations;
+    uint64 table = tables ? linitial_oid(tables) : block->is_projection;
 
     return hash_bytes_extended((const unsigned char *)text, (int)strlen(text),
-                               (uint64)linitial_oid(plan_side(plan, PROBE_SIDE)->relations) << 32 |
-                                   node->plan->plan_node_id);
+                               table << 32 | node->plan->plan_node_id);
 }
 
 bool history_recall(uint64 key, RetryMode *retry)

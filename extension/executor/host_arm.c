@@ -1,12 +1,10 @@
 /*
- * The host (CPU) arm: claims pages a cache segment at a time and hands them to the team as morsels.
- * When the feed is full or no pages are left, the backend's thread runs morsels too.
+ * The host (CPU) arm: claims a segment of the source at a time and hands it to the team as morsels.
+ * When the feed is full or nothing is left to claim, the backend's thread runs morsels too.
  */
 #include "postgres.h"
 
 #include <assert.h>
-
-#include "miscadmin.h"
 
 #include "executor/arms.h"
 
@@ -14,15 +12,23 @@ static void launch(SplitArm *arm, const ArmInput *input)
 {
     HostArm *host = (HostArm *)arm;
     PassContext *pass = host->feed.pass;
-    HostJob *job = host_job_create(input->query, job_resources(pass->execution, pass->workspace));
+    List *jobs = NIL;
+    ListCell *program;
+    ListCell *sink;
 
     host->input = *input;
-    feed_start(&host->feed, pass, job);
+    host->partial = fork_sinks(pass);
+    forboth (program, (List *)input->query, sink, host->partial.sinks) {
+        jobs = lappend(jobs, host_job_create(lfirst(program), sink_job_resources(lfirst(sink))));
+        if (!llast(jobs))
+            raise_lack_of_memory(pass->execution);
+    }
+    feed_start(&host->feed, pass, jobs);
 }
 
-static bool has_pages(HostArm *host)
+static bool has_rows(HostArm *host)
 {
-    const PageScan *scan = host->feed.pass->execution->scan;
+    const Source *source = host->feed.pass->source;
     Claims *claims = host->input.claims;
 
     if (row_source_len(host->feed.unread) > 0)
@@ -32,9 +38,39 @@ static bool has_pages(HostArm *host)
     host->feed.unread =
         claims_take(claims, host->input.end,
                     host->input.end == CLAIM_FRONT
-                        ? page_scan_segment_stop(scan, claims->front) - claims->front
-                        : claims->back - page_scan_segment_start(scan, claims->back - 1));
+                        ? source->ops->claim_at(source, claims->front).stop - claims->front
+                        : claims->back - source->ops->claim_at(source, claims->back - 1).start);
     return true;
+}
+
+static unsigned jobs_failure(const Feed *feed)
+{
+    unsigned failure = 0;
+    ListCell *job;
+
+    foreach (job, feed->jobs)
+        failure |= host_job_failure(lfirst(job));
+    return failure;
+}
+
+static void stop_jobs(Feed *feed, unsigned failure)
+{
+    ListCell *job;
+
+    foreach (job, feed->jobs)
+        host_job_fail(lfirst(job), failure);
+    feed_drop(feed);
+}
+
+static void finish_jobs(HostArm *host)
+{
+    List *jobs = host->feed.jobs;
+    ListCell *job;
+
+    host->feed.jobs = NIL;
+    foreach (job, jobs)
+        add_to_fork(host->feed.pass, &host->partial, foreach_current_index(job),
+                    host_job_finish(lfirst(job)));
 }
 
 static ArmProgress advance(SplitArm *arm)
@@ -43,32 +79,24 @@ static ArmProgress advance(SplitArm *arm)
     Feed *feed = &host->feed;
     Team *team = feed->pass->execution->team;
 
-    if (!feed->job) {
-        host->partial = (Partial){.failure = FAILURE_MEMORY};
-        return ARM_DONE;
-    }
-    CHECK_FOR_INTERRUPTS();
+    serve_threads();
 
     bool busy = team_retire(team);
+    unsigned failure = jobs_failure(feed);
 
-    if (host_job_failure(feed->job))
-        feed_drop(feed);
-    while (feed_has_room(feed) && has_pages(host))
+    if (failure)
+        stop_jobs(feed, failure);
+    while (feed_has_room(feed) && has_rows(host))
         feed_read(feed);
     if (!feed_is_empty(feed))
         return feed_resume(feed) || team_run_queued_task(team) || busy ? ARM_BUSY : ARM_WAITING;
-    host->partial = host_job_finish(feed->job);
-    feed->job = NULL;
+    finish_jobs(host);
     return ARM_DONE;
 }
 
 static void abandon(SplitArm *arm)
 {
-    Feed *feed = &((HostArm *)arm)->feed;
-
-    if (feed->job)
-        host_job_fail(feed->job, FAULT_UNFIT);
-    feed_drop(feed);
+    stop_jobs(&((HostArm *)arm)->feed, FAULT_UNFIT);
 }
 
 HostArm *host_arm_create(PassContext *pass)
@@ -82,6 +110,5 @@ HostArm *host_arm_create(PassContext *pass)
 void host_arm_end(HostArm *host)
 {
     assert(host->feed.pass->tasks == 0);
-    if (host->feed.job)
-        host_job_finish(host->feed.job);
+    finish_jobs(host);
 }

@@ -98,6 +98,11 @@ void kept_rows_fill(KeptRows *rows)
         CHECK_FOR_INTERRUPTS();
 }
 
+int64 kept_rows_count(const KeptRows *rows)
+{
+    return tuplestore_tuple_count(rows->store);
+}
+
 void kept_rows_rewind(KeptRows *rows)
 {
     rewind_pointer(rows, ARMS_POINTER);

@@ -20,6 +20,8 @@ void kept_rows_end(KeptRows *rows);
 /* Runs the child to its end, if it is not there yet. */
 void kept_rows_fill(KeptRows *rows);
 
+int64 kept_rows_count(const KeptRows *rows); /* so far */
+
 /* Iterates over the rows for the arms. A row lasts until the next call; NULL follows the last. */
 void kept_rows_rewind(KeptRows *rows);
 TupleTableSlot *kept_rows_next(KeptRows *rows);

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "executor/extra_memory.h"
 #include "executor/node.h"
 #include "executor/threads.h"
 
@@ -25,19 +26,26 @@ static PlanState *start_child(SplitScan *scan, int child)
     EState *estate = scan->base.ss.ps.state;
     MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
     Plan *plan = list_nth(((CustomScan *)scan->base.ss.ps.plan)->custom_plans, child);
-    Identity present = switch_identity(scan->starter);
+    Identity present = switch_identity(scan->block.starter);
     PlanState *state = ExecInitNode(plan, estate, scan->flags & ~SCAN_DIRECTION_FLAGS);
 
     switch_identity(present);
-    scan->base.custom_ps = lappend(scan->base.custom_ps, state);
+    scan->started = lappend(scan->started, state);
+    scan->base.custom_ps = scan->started;
     MemoryContextSwitchTo(caller);
     return state;
 }
 
 static void start_rerun(SplitScan *scan)
 {
+    List *kept = NIL;
+    ListCell *child;
+
     scan->rerun = start_child(scan, RERUN_CHILD);
-    kept_rows_connect(scan->rerun, scan->children);
+    foreach (child, scan->block.children)
+        kept = lappend(kept, ((Child *)lfirst(child))->rows);
+    kept_rows_connect(scan->rerun, kept);
+    list_free(kept);
 }
 
 static bool is_forbidden(Oid function, void *context)
@@ -59,18 +67,18 @@ static bool may_start(const SplitScan *scan)
 {
     ListCell *cell;
 
-    foreach (cell, scan->sources->relations) {
+    foreach (cell, scan->block.sides->relations) {
         if (!RelationIsScannable((Relation)lfirst(cell)))
             return false;
     }
-    foreach (cell, scan->plan->keys.clauses) {
+    foreach (cell, scan->block.plan->keys.clauses) {
         Oid equality = lfirst_node(SortGroupClause, cell)->eqop;
 
-        if (terminal_has_groups(scan->plan->terminal) &&
+        if (terminal_has_groups(scan->block.plan->terminal) &&
             !may_execute_function(get_opcode(equality)))
             return false;
     }
-    return !calls_forbidden_function((Node *)split_plan_expressions(scan->plan), NULL);
+    return !calls_forbidden_function((Node *)split_plan_expressions(scan->block.plan), NULL);
 }
 
 static void begin(CustomScanState *node, EState *estate, int flags)
@@ -78,19 +86,15 @@ static void begin(CustomScanState *node, EState *estate, int flags)
     SplitScan *scan = (SplitScan *)node;
     const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
     TupleTableSlot *row = node->ss.ss_ScanTupleSlot;
+    List *children = NIL;
 
-    scan->plan = split_plan_unpack(plan->custom_private);
     scan->flags = flags;
-    scan->starter = current_identity();
+    scan->block.starter = current_identity();
+    scan->block.scrolls = flags & EXEC_FLAG_BACKWARD;
     for (int child = RERUN_CHILD + 1; child < list_length(plan->custom_plans); child++)
-        scan->children = lappend(scan->children, kept_rows_begin(start_child(scan, child)));
-    scan->sources = sources_open(scan->plan, scan->children, estate->es_snapshot);
-    scan->outputs = ExecTypeFromExprList(scan->plan->outputs);
-    scan->stored_row = ExecInitExtraTupleSlot(estate, scan->outputs, &TTSOpsMinimalTuple);
-    scan->scan_context =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec constants", ALLOCSET_SMALL_SIZES);
-    scan->attempt_context =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec", ALLOCSET_DEFAULT_SIZES);
+        children = lappend(children, child_begin(start_child(scan, child), &node->ss.ps));
+    block_begin(&scan->block, split_plan_unpack(plan->custom_private), &node->ss.ps, children);
+    scan->stored_row = ExecInitExtraTupleSlot(estate, scan->block.outputs, &TTSOpsMinimalTuple);
     memset(row->tts_isnull, true, row->tts_tupleDescriptor->natts);
     /*
      * Starting the rerun may call functions to prune partitions. With a definer's rights that must
@@ -104,15 +108,15 @@ static void begin(CustomScanState *node, EState *estate, int flags)
 static TupleTableSlot *first_rerun_row(SplitScan *scan)
 {
     bool synchronized = synchronize_seqscans;
-    bool gives_rows = !terminal_has_groups(scan->plan->terminal);
+    bool gives_rows = !terminal_has_groups(scan->block.plan->terminal);
     TupleTableSlot *row;
 
     if (scan->rerun)
         ExecReScan(scan->rerun);
     else
         start_rerun(scan);
-    if (scan->limit != NO_LIMIT && (gives_rows || scan->plan->rerun_is_ordered))
-        scan->rerun_rows_wanted = scan->limit;
+    if (scan->block.limit != NO_LIMIT && (gives_rows || scan->block.plan->rerun_is_ordered))
+        scan->rerun_rows_wanted = scan->block.limit;
     if (gives_rows)
         ExecSetTupleBound(scan->rerun_rows_wanted, scan->rerun);
     synchronize_seqscans = false;
@@ -128,58 +132,97 @@ static TupleTableSlot *first_rerun_row(SplitScan *scan)
     return row;
 }
 
-/* Returns the rerun's first row, if it has one that is not in the store. */
-static TupleTableSlot *find_answer(SplitScan *scan)
+static bool gives_plain_rows(const SplitScan *scan)
 {
-    scan->from_rerun = !answer_in_arms(scan);
+    return scan->block.plan->terminal == TERMINAL_ROWS;
+}
+
+static void run_block(SplitScan *scan, size_t bytes_elsewhere)
+{
+    if (scan->has_run)
+        return;
+    if (scan->may_stop_early)
+        block_decline(&scan->block);
+    scan->from_rerun = scan->may_stop_early || !block_answer(&scan->block, bytes_elsewhere);
     scan->has_run = true;
+    scan->is_returning = scan->may_stop_early = false;
+}
+
+const Execution *split_scan_result(SplitScan *scan, size_t bytes_elsewhere)
+{
+    run_block(scan, bytes_elsewhere);
+
+    const Execution *execution = scan->block.execution;
+
+    return !scan->from_rerun && execution->query->compilation.is_subquery ? execution : NULL;
+}
+
+/* Returns the rerun's first row, if it has one that is not in the store. */
+static TupleTableSlot *start_returning(SplitScan *scan)
+{
+    const PlanState *state = &scan->base.ss.ps;
+
+    /* Nothing tells a CTE how many of its rows the stock nodes above will want. */
+    scan->may_stop_early |=
+        gives_plain_rows(scan) && state->plan != state->state->es_plannedstmt->planTree;
+    run_block(scan, 0);
+    scan->is_returning = true;
     scan->rerun_rows_wanted = -1;
 
-    Execution *execution = scan->execution;
+    Execution *execution = scan->block.execution;
     TupleTableSlot *row = scan->from_rerun ? first_rerun_row(scan) : NULL;
 
-    if (!execution->scrolls)
+    if (!scan->block.scrolls)
         return row;
 
-    MemoryContext caller = MemoryContextSwitchTo(scan->attempt_context);
+    MemoryContext caller = MemoryContextSwitchTo(scan->block.attempt_context);
 
-    store_cursor(execution);
+    result_store(execution);
     MemoryContextSwitchTo(caller);
     /* A bounded sort must not be asked for a row past its bound. */
     for (; !TupIsNull(row); row = --scan->rerun_rows_wanted ? ExecProcNode(scan->rerun) : NULL) {
         slot_getallattrs(row);
-        tuplestore_putvalues(execution->store, scan->outputs, row->tts_values, row->tts_isnull);
+        tuplestore_putvalues(execution->store, scan->block.outputs, row->tts_values,
+                             row->tts_isnull);
     }
     return NULL;
 }
 
-static bool copy_outputs(const SplitScan *scan, TupleTableSlot *from, TupleTableSlot *into)
+/* An empty slot stands for a rerun's end, and NULL for no row of a rerun. */
+static TupleTableSlot *start_forward(SplitScan *scan)
+{
+    EState *estate = scan->base.ss.ps.state;
+    ScanDirection direction = estate->es_direction;
+
+    estate->es_direction = ForwardScanDirection;
+
+    TupleTableSlot *first = start_returning(scan);
+
+    estate->es_direction = direction;
+    if (!scan->from_rerun || scan->block.execution->store)
+        return NULL;
+    return first ? first : ExecClearTuple(scan->stored_row);
+}
+
+static bool copy_columns(TupleTableSlot *from, TupleTableSlot *into, int count)
 {
     if (TupIsNull(from))
         return false;
-    slot_getsomeattrs(from, scan->outputs->natts);
-    memcpy(into->tts_values, from->tts_values, scan->outputs->natts * sizeof(Datum));
-    memcpy(into->tts_isnull, from->tts_isnull, scan->outputs->natts * sizeof(bool));
+    slot_getsomeattrs(from, count);
+    memcpy(into->tts_values, from->tts_values, count * sizeof(Datum));
+    memcpy(into->tts_isnull, from->tts_isnull, count * sizeof(bool));
     return true;
+}
+
+static bool copy_outputs(const SplitScan *scan, TupleTableSlot *from, TupleTableSlot *into)
+{
+    return copy_columns(from, into, scan->block.outputs->natts);
 }
 
 static bool next_row(SplitScan *scan, TupleTableSlot *row)
 {
     EState *estate = scan->base.ss.ps.state;
-
-    if (!scan->has_run) {
-        ScanDirection direction = estate->es_direction;
-
-        estate->es_direction = ForwardScanDirection;
-
-        TupleTableSlot *first = find_answer(scan);
-
-        estate->es_direction = direction;
-        if (scan->from_rerun && !scan->execution->store)
-            return copy_outputs(scan, first, row);
-    }
-
-    Execution *execution = scan->execution;
+    Execution *execution = scan->block.execution;
 
     if (execution->store)
         return tuplestore_gettupleslot(execution->store,
@@ -190,33 +233,46 @@ static bool next_row(SplitScan *scan, TupleTableSlot *row)
     if (scan->from_rerun)
         return scan->rerun_rows_wanted != 0 && copy_outputs(scan, ExecProcNode(scan->rerun), row);
 
-    const int64 *record = cursor_next(&execution->cursor);
     MemoryContext caller =
         MemoryContextSwitchTo(scan->base.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+    bool has_row = result_next(execution, row->tts_values, row->tts_isnull);
 
-    if (record)
-        read_record(execution, record, row->tts_values, row->tts_isnull);
     MemoryContextSwitchTo(caller);
-    return record != NULL;
+    return has_row;
+}
+
+/* The stock plan for plain rows has done the projection itself. */
+static TupleTableSlot *as_result(SplitScan *scan, TupleTableSlot *row)
+{
+    TupleTableSlot *result = ExecClearTuple(scan->base.ss.ps.ps_ResultTupleSlot);
+
+    return copy_columns(row, result, result->tts_tupleDescriptor->natts)
+               ? ExecStoreVirtualTuple(result)
+               : NULL;
 }
 
 static TupleTableSlot *next(CustomScanState *node)
 {
+    SplitScan *scan = (SplitScan *)node;
     PlanState *state = &node->ss.ps;
     TupleTableSlot *row = node->ss.ss_ScanTupleSlot;
+    TupleTableSlot *first = scan->has_run && scan->is_returning ? NULL : start_forward(scan);
 
-    for (;;) {
+    if (scan->from_rerun && gives_plain_rows(scan))
+        return as_result(scan, first ? first : ExecProcNode(scan->rerun));
+
+    for (;; first = NULL) {
         CHECK_FOR_INTERRUPTS();
         ResetExprContext(state->ps_ExprContext);
         ExecClearTuple(row);
-        if (!next_row((SplitScan *)node, row))
+        if (!(first ? copy_outputs(scan, first, row) : next_row(scan, row)))
             return NULL;
         state->ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(row);
         if (ExecQual(state->qual, state->ps_ExprContext))
             break;
         InstrCountFiltered1(node, 1);
     }
-    ((SplitScan *)node)->rerun_rows_wanted--;
+    scan->rerun_rows_wanted--;
     return state->ps_ProjInfo ? ExecProject(state->ps_ProjInfo) : row;
 }
 
@@ -227,17 +283,14 @@ static void rescan(CustomScanState *node)
     ListCell *cell;
 
     ExecClearTuple(scan->stored_row);
-    foreach (cell, node->custom_ps)
+    foreach (cell, scan->started)
         UpdateChangedParamSet(lfirst(cell), changed);
-    foreach (cell, scan->children)
-        kept_rows_rescan(lfirst(cell), scan->rerun);
+    foreach (cell, scan->block.children)
+        kept_rows_rescan(((Child *)lfirst(cell))->rows, scan->rerun);
     if (changed || scan->from_rerun)
         scan->has_run = false;
-    if (!scan->has_run)
-        return;
-    scan->execution->cursor.run = scan->execution->cursor.index = 0;
-    if (scan->execution->store)
-        tuplestore_rescan(scan->execution->store);
+    if (scan->has_run)
+        result_rewind(scan->block.execution);
 }
 
 static void end(CustomScanState *node)
@@ -246,11 +299,11 @@ static void end(CustomScanState *node)
     ListCell *cell;
 
     ExecClearTuple(scan->stored_row);
-    discard_answer(scan);
-    sources_close(scan->sources);
-    foreach (cell, scan->children)
-        kept_rows_end(lfirst(cell));
-    foreach (cell, node->custom_ps)
+    block_discard(&scan->block);
+    sides_close(scan->block.sides);
+    foreach (cell, scan->block.children)
+        child_end(lfirst(cell));
+    foreach (cell, scan->started)
         ExecEndNode(lfirst(cell));
 }
 
@@ -272,8 +325,26 @@ static Node *create_state(CustomScan *plan)
 
 static const CustomScanMethods scan_methods = {"SplitExec", create_state};
 
+static ExecutorRun_hook_type next_run_hook;
+
+/*
+ * A stock scan streams, and so is quick for a caller that wants only its first rows, as SELECT INTO
+ * in PL/pgSQL does. The planner is not told of that.
+ */
+static void run_executor(RUN_PARAMETERS)
+{
+    SplitScan *top = (SplitScan *)query->planstate;
+
+    if (count > 0 && IsA(top, CustomScanState) && top->base.methods == &exec_methods)
+        top->may_stop_early = gives_plain_rows(top);
+    (next_run_hook ? next_run_hook : standard_ExecutorRun)(RUN_ARGUMENTS);
+}
+
 const CustomScanMethods *executor_install(void)
 {
+    next_run_hook = ExecutorRun_hook;
+    ExecutorRun_hook = run_executor;
+    extra_memory_install();
     stats_install();
     threads_install();
     RegisterCustomScanMethods(&scan_methods);

@@ -4,51 +4,27 @@
 
 #include "nodes/extensible.h"
 
-#include "executor/constants.h"
-#include "executor/execution.h"
+#include "executor/block.h"
 
-typedef struct SplitScan {
+struct SplitScan {
     CustomScanState base;
-    const SplitPlan *plan;
+    QueryBlock block;
     int flags;
-    Identity starter; /* who started the executor */
-    List *children;   /* the KeptRows of the plans that feed sides */
+    List *started;    /* its child plans and the rerun, whichever of them EXPLAIN shows */
     PlanState *rerun; /* the stock fallback plan, started on first use */
-    Sources *sources;
-    TupleDesc outputs;
     TupleTableSlot *stored_row;
 
-    MemoryContext scan_context; /* for one scan, from its start to the next */
-    Constants *constants;
-    int64 limit;
-    MemoryContext attempt_context;
+    bool may_stop_early; /* its next scan may be asked for only some of its rows */
     bool has_run;
     bool from_rerun;
+    bool is_returning;       /* a tuple has been asked for */
     int64 rerun_rows_wanted; /* counts down; negative for all */
-    Execution *execution;
-    Report report;
-    char last_rerun[REPORT_TEXT_SIZE]; /* why the latest rerun happened, over all rescans */
-} SplitScan;
+};
 
 const CustomScanMethods *executor_install(void);
 
-/* attempts.c: computes the node's whole result. False if the stock plan must do that instead. */
-bool answer_in_arms(SplitScan *scan);
-void discard_answer(SplitScan *scan);
-
-/* history.c: how an attempt differs from the plain first one. */
-typedef struct RetryMode {
-    bool wide;  /* 128-bit numerics, and float sums over every exponent */
-    bool keyed; /* hash aggregation, although the heap was expected to be sorted */
-    bool stock; /* skip the arms and run the stock plan */
-} RetryMode;
-
-uint64 history_key(const PlanState *node);
-/*
- * True, with the mode to start in, if the statement is to skip its plain first attempt this time.
- */
-bool history_recall(uint64 key, RetryMode *retry);
-void history_note(uint64 key, RetryMode needed);
+/* Runs the node's block unless it has run. NULL if its rows are the stock plan's. */
+const Execution *split_scan_result(SplitScan *scan, size_t bytes_elsewhere);
 
 /* explain.c */
 void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *explain);

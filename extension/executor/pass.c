@@ -1,44 +1,107 @@
 /*
- * A pass runs one program to its end: over a side's pages, divided between the arms by
- * execute_split, or over an earlier pass's records, on the CPU threads alone.
+ * A pass runs a pipeline's program over one source to its end. execute_split divides the source
+ * between the arms, and the pipeline's sinks absorb their merged partial.
  */
 #include "postgres.h"
 
 #include <assert.h>
 #include <math.h>
 
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "budget.h"
 #include "executor/arms.h"
-#include "host/combine.h"
 #include "settings.h"
 
-#define RECORDS_PER_TASK 16384
 /* The backend's text, and its memoized results, may each take a quarter of the budget left. */
 #define BACKEND_SHARES_OF_BUDGET 4
 
-Partial combine_two(Execution *execution, const Program *program, Memory *memory, Partial first,
-                    Partial second)
+ArmPartial fork_sinks(const PassContext *pass)
 {
-    Partial *both = palloc(2 * sizeof *both);
+    ArmPartial partial = {0};
+    ListCell *sink;
 
-    both[0] = first;
-    both[1] = second;
-    return combine_partials(program, both, 2, execution->team, memory);
+    foreach (sink, pass->pipeline->sinks) {
+        partial.sinks = lappend(partial.sinks, sink_fork(lfirst(sink)));
+        if (!llast(partial.sinks))
+            raise_lack_of_memory(pass->execution);
+    }
+    return partial;
+}
+
+/* A match holds whichever arm's partial is used, so the marks of all are united. */
+static void take_matches(PassContext *pass, Partial *partial)
+{
+    for (int join = 0; join < MAX_JOINS; join++) {
+        uint8 *restrict all = pass->pipeline->matched[join];
+        const uint8 *restrict more = partial->matched[join];
+
+        if (!more)
+            continue;
+        if (!all) {
+            pass->pipeline->matched[join] = partial->matched[join];
+        } else {
+            EACH_BLOCK (start, count, join_table_of(pass->pass.program, join)->rows,
+                        BYTES_BETWEEN_POLLS, serve_threads) {
+                for (size_t row = start; row < start + count; row++)
+                    all[row] |= more[row];
+            }
+            memory_free(pass->execution->budget, partial->matched[join]);
+        }
+        partial->matched[join] = NULL;
+    }
+}
+
+void add_to_fork(PassContext *pass, ArmPartial *arm, int sink, Partial partial)
+{
+    SinkState *fork = list_nth(arm->sinks, sink);
+
+    take_matches(pass, &partial);
+    sink_add(fork, partial);
+    arm->failure |= fork->failure;
+}
+
+/* Returns the sinks' failures. */
+static unsigned absorb_forks(List *sinks, ArmPartial *arm)
+{
+    unsigned failure = 0;
+    ListCell *sink;
+    ListCell *fork;
+
+    forboth (sink, sinks, fork, arm->sinks) {
+        sink_absorb(lfirst(sink), lfirst(fork));
+        failure |= ((SinkState *)lfirst(sink))->failure;
+    }
+    arm->sinks = NIL;
+    return failure;
+}
+
+static void free_forks(ArmPartial *arm)
+{
+    ListCell *fork;
+
+    foreach (fork, arm->sinks)
+        sink_free(lfirst(fork));
 }
 
 static void *combine_arms(void *context, void **partials, int count)
 {
-    const PassContext *pass = context;
-    Partial *leading = partials[0];
+    ArmPartial *leading = partials[0];
+    ListCell *cell;
 
     for (int i = 1; i < count; i++)
-        *leading = combine_two(pass->execution, pass->program, pass->workspace->memory, *leading,
-                               *(Partial *)partials[i]);
+        absorb_forks(leading->sinks, partials[i]);
+    foreach (cell, leading->sinks) {
+        sink_merge(lfirst(cell));
+        leading->failure |= ((SinkState *)lfirst(cell))->failure;
+    }
     return leading;
 }
 
 static bool has_failed(const void *partial)
 {
-    return ((const Partial *)partial)->failure != 0;
+    return ((const ArmPartial *)partial)->failure != 0;
 }
 
 static double now(void *context)
@@ -49,11 +112,10 @@ static double now(void *context)
 static void wait_for_progress(void *context, double seconds)
 {
     const PassContext *pass = context;
-    const DeviceJob *job = pass->execution->device_job;
     int threads = pass->tasks ? team_prepare_wait(pass->execution->team) : -1;
 
     if (!pass->tasks || threads >= 0)
-        wait_for_arms(threads, job ? device_job_socket(job) : -1, seconds);
+        wait_for_arms(pass->execution, threads, seconds);
 }
 
 /* An abandoned arm's tasks still hold their morsels. */
@@ -65,35 +127,70 @@ static void await_tasks(PassContext *pass)
     }
 }
 
-/* Unless its share is set, the device works only on cached segments, which it can keep. */
-static bool device_is_wanted(Execution *execution, const Builder *builder, RowSource pages)
+static void *materialize_tables(void *context)
 {
-    double share = split_settings.device_share;
+    PassContext *pass = context;
+    ArmPartial *failed = palloc0(sizeof *failed);
 
-    if (builder->side != PROBE_SIDE || !execution->report->has_device)
-        return false;
-    return share >= 0 ||
-           (row_source_len(pages) > 0 && page_scan_cached_segment(execution->scan, pages.start));
+    if (pass->partition)
+        failed->failure = load_partition(pass->execution, pass->partition);
+    if (failed->failure)
+        return failed;
+    load_tables(pass->execution, &pass->pass);
+    return NULL;
 }
 
-static void report_pass(Report *report, const SplitExecution *split, const DeviceArm *device,
-                        const HostArm *host, const HostArm *takeover)
+/* Unless its share is set, the device works only on cached segments, which it can keep. */
+static bool device_is_wanted(const PassContext *pass)
 {
-    const Feed *leading = split->takeover ? &takeover->feed : &device->feed;
+    Source *source = pass->source;
+    const Sink *sink = &pass->pass.program->sink;
 
+    if (!pass->execution->report->has_device || pass->pipeline->builder->side != PROBE_SIDE ||
+        !source->ops->device_granularity || sink->terminal == TERMINAL_ROWS || sink->keep_ties ||
+        list_length(pass->pass.programs) > MAX_DEVICE_JOBS || pass->pipeline->overflows_device)
+        return false;
+    return split_settings.device_share >= 0 ||
+           (source->length > 0 && source->ops->cached_at && source->ops->cached_at(source, 0));
+}
+
+/* The released figures are those of the split table. */
+static void report_table_pass(Report *report, const SplitExecution *split, const Feed *leading,
+                              const Feed *trailing)
+{
     report->passes++;
     report->device_share =
         (double)split->device_rows / (double)Max(split->device_rows + split->host_rows, 1);
     report->device_granularity = split->device_granularity;
     report->device_rows = split->takeover ? 0 : leading->rows;
-    report->host_rows = host->feed.rows + leading->rows - report->device_rows;
-    report->cached_pages = host->feed.cached_pages + leading->cached_pages;
-    report->heap_pages = host->feed.pages + leading->pages - report->cached_pages;
+    report->host_rows = trailing->rows + leading->rows - report->device_rows;
+    report->cached_pages = trailing->cached_pages + leading->cached_pages;
+    report->heap_pages = trailing->pages + leading->pages - report->cached_pages;
+}
+
+static void report_pass(const PassContext *pass, const SplitExecution *split,
+                        const DeviceArm *device, const HostArm *host, const HostArm *takeover)
+{
+    const Execution *execution = pass->execution;
+    const Feed *leading = split->takeover ? &takeover->feed : &device->feed;
+    const Side *side = pass->source->side;
+    PipelineReport *pipeline = pass->pipeline->report;
+    Report *report = execution->report;
+
+    pipeline->device_rows += split->takeover ? 0 : leading->rows;
+    pipeline->host_rows += host->feed.rows + (split->takeover ? leading->rows : 0);
+    pipeline->device_seconds += split->device_seconds;
+    pipeline->host_seconds += split->host_seconds;
+    if (!execution->prepared || pass->pipeline->builder->side != PROBE_SIDE)
+        return;
+    if (side && !side->child)
+        report_table_pass(report, split, leading, &host->feed);
     report->device_seconds += split->device_seconds;
     report->host_seconds += split->host_seconds;
     report->overlap_seconds += split->overlap_seconds;
+    report->materialize_seconds += split->materialize_seconds;
     report->merge_seconds += split->merge_seconds;
-    if (split->takeover)
+    if (split->takeover && !pass->pipeline->overflows_device)
         report_rerun(report, device->breakage ? RERUN_DEVICE_BROKEN : RERUN_DEVICE_SLOW,
                      "the device's range on the host",
                      device->breakage ? device->breakage : "the device was too slow");
@@ -114,166 +211,148 @@ static void describe_aggregates(const SplitQuery *query, SplitRequest *request)
     request->aggregates = aggregates;
 }
 
-static Partial run_arms(PassContext *pass, const Builder *builder, RowSource pages)
+static unsigned run_arms(PassContext *pass)
 {
-    Execution *execution = pass->execution;
-    const Program *program = pass->program;
+    const Program *program = pass->pass.program;
     HostArm *host = host_arm_create(pass);
     HostArm *takeover = host_arm_create(pass);
     DeviceArm *device = device_arm_create(pass);
-    MergeRule rule = terminal_rule(program->sink.terminal, NULL);
+    MergeRule rule = terminal_rule(program->sink.terminal);
     RowSource tables = row_batch(program->tables, sizeof *program->tables, program->table_count);
-    SplitRequest request = {.query = program,
-                            .rows = pages,
+    SplitRequest request = {.query = pass->pass.programs,
+                            .rows = row_range(0, pass->source->length),
                             .share = split_settings.device_share,
                             .merge = &rule,
-                            .device =
-                                device_is_wanted(execution, builder, pages) ? &device->arm : NULL,
+                            .device = device_is_wanted(pass) ? &device->arm : NULL,
                             .host = &host->arm,
                             .takeover = &takeover->arm,
                             .build_rows = &tables,
+                            .materialize = materialize_tables,
                             .environment = {now, wait_for_progress, pass}};
     SplitExecution split;
     SplitError error;
 
     rule.combine = combine_arms;
     rule.failed = has_failed;
-    rule.context = pass;
     if (terminal_has_groups(program->sink.terminal))
-        describe_aggregates(execution->query, &request);
+        describe_aggregates(pass->execution->query, &request);
     if (!execute_split(&request, &split, &error))
         elog(ERROR, "%s", error.message);
     await_tasks(pass);
     host_arm_end(host);
     host_arm_end(takeover);
-    if (execution->prepared)
-        report_pass(execution->report, &split, device, host, takeover);
-    return *(Partial *)split.result;
+    report_pass(pass, &split, device, host, takeover);
+
+    ArmPartial *merged = split.result;
+    unsigned failure =
+        merged->failure ? merged->failure : absorb_forks(pass->pipeline->sinks, merged);
+
+    free_forks(&device->partial);
+    free_forks(&host->partial);
+    free_forks(&takeover->partial);
+    return failure;
 }
 
-/* A right join's build rows that matched nothing are known only once every row has been seen. */
-static Partial add_unmatched(const PassContext *pass, Partial partial)
+/* Sends the build rows of a right or full join that matched nothing through the later stages. */
+static unsigned add_unmatched(PassContext *pass, int join)
 {
-    const Program *program = pass->program;
+    Execution *execution = pass->execution;
+    uint8 **matched = &pass->pipeline->matched[join];
+    ArmPartial partial = fork_sinks(pass);
+    ListCell *program;
 
-    for (int join = 0; join < program->join_count && !partial.failure; join++) {
-        if (!hash_join_marks_matches(program->joins[join].kind))
-            continue;
-
-        HostJob *job = host_job_create(program, job_resources(pass->execution, pass->workspace));
+    foreach (program, pass->pass.programs) {
+        int sink = foreach_current_index(program);
+        HostJob *job =
+            host_job_create(lfirst(program), sink_job_resources(list_nth(partial.sinks, sink)));
 
         if (!job)
-            return (Partial){.failure = FAILURE_MEMORY};
-        host_job_run_unmatched(job, 0, join, partial.matched[join]);
-        partial = combine_two(pass->execution, program, pass->workspace->memory, partial,
-                              host_job_finish(job));
+            raise_lack_of_memory(execution);
+        host_job_run_unmatched(job, 0, join, *matched);
+        add_to_fork(pass, &partial, sink, host_job_finish(job));
     }
-    return partial;
+    return absorb_forks(pass->pipeline->sinks, &partial);
 }
 
-static void note_backend_columns(Report *report, const Pass *pass)
+/* A partition's build rows have seen all their probe rows. Later joins' have after the last pass.
+ */
+static unsigned finish_joins(PassContext *pass, bool is_last)
 {
+    const Program *program = pass->pass.program;
+    int finished = is_last ? program->join_count : 1;
+    unsigned failure = 0;
+
+    for (int join = 0; join < finished && !failure; join++) {
+        if (hash_join_marks_matches(program->joins[join].kind))
+            failure = add_unmatched(pass, join);
+    }
+    memory_free(pass->execution->budget, pass->pipeline->matched[0]);
+    pass->pipeline->matched[0] = NULL;
+    return failure;
+}
+
+static void note_backend_columns(Execution *execution, const Pass *pass)
+{
+    MemoryContext caller = MemoryContextSwitchTo(execution->context);
+    List **noted = &execution->report->backend_columns;
+
     for (int i = 0; i < pass->program->column_count; i++) {
-        Expr *expression = pass->columns[i].expression;
-
-        if (expression && !IsA(expression, Var))
-            report->backend_columns = list_append_unique(report->backend_columns, expression);
+        if (column_is_computed(&pass->columns[i]))
+            *noted = list_append_unique(*noted, pass->columns[i].expression);
     }
+    MemoryContextSwitchTo(caller);
 }
 
-ColumnSet column_set(Execution *execution, const Pass *pass, const Workspace *workspace)
+static void open_source(const PassContext *pass)
 {
-    note_backend_columns(execution->report, pass);
-    return (ColumnSet){.input = execution->sources->input,
-                       .requests = pass->columns,
-                       .count = pass->program->column_count,
-                       .program = pass->program,
-                       .resources = job_resources(execution, workspace),
-                       .allowance = memory_available(workspace->memory) / BACKEND_SHARES_OF_BUDGET,
-                       .starter = execution->starter,
-                       .parameters = execution->parameters};
+    Execution *execution = pass->execution;
+    const Program *program = pass->pass.program;
+    SourceRequest *request = palloc(sizeof *request);
+
+    *request =
+        (SourceRequest){{.input = execution->sides->input,
+                         .requests = pass->pass.columns,
+                         .count = program->column_count,
+                         .program = program,
+                         .resources = {execution->team, execution->budget, execution->scratch,
+                                       .batch_rows = split_settings.batch_rows},
+                         .allowance = Min(memory_available(execution->budget), memory_budget()) /
+                                      BACKEND_SHARES_OF_BUDGET,
+                         .starter = execution->starter,
+                         .parameters = execution->parameters},
+                        pass->pipeline->builder->stored_inputs,
+                        program->sink.terminal == TERMINAL_ORDERED_GROUPS ||
+                            program->sink.terminal == TERMINAL_ROWS};
+    assert(!execution->open_source);
+    note_backend_columns(execution, &pass->pass);
+    pass->source->ops->open(pass->source, request);
+    execution->open_source = pass->source;
 }
 
-Partial scan_page_range(Execution *execution, const Builder *builder, const Workspace *workspace,
-                        SpillPartition pages)
+unsigned run_pass(Pipeline *pipeline, Source *source, const BuildPartition *partition, bool is_last)
 {
-    /* Adding this pass's own steps may have overflowed the program, which is a refusal. */
-    if (builder->compilation->refusal)
-        return (Partial){.failure = FAULT_UNFIT};
+    Execution *execution = pipeline->execution;
 
-    Source *source = &execution->sources->sides[builder->side];
-    Pass pass = finish_pass(execution, builder);
-    Terminal terminal = pass.program->sink.terminal;
-    PassContext *context = palloc(sizeof *context);
-    ScanRequest *request = palloc(sizeof *request);
+    /* Adding this pipeline's own steps may have overflowed the program, which is a refusal. */
+    if (pipeline->builder->compilation->refusal)
+        return FAULT_UNFIT;
 
-    *context = (PassContext){execution, pass.program, workspace};
-    *request = (ScanRequest){.members = source->members,
-                             .member_count = source->member_count,
-                             .columns = column_set(execution, &pass, workspace),
-                             .snapshot = execution->sources->snapshot,
-                             .use_cache = split_settings.use_cache,
-                             .in_page_order =
-                                 terminal == TERMINAL_ORDERED_GROUPS || terminal == TERMINAL_ROWS,
-                             .threads = team_size(execution->team)};
-    assert(!execution->scan);
-    execution->scan = page_scan_begin(request);
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec pass", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    PassContext *pass = palloc(sizeof *pass);
 
-    RowSource range = row_range(source->pages * pages.number >> pages.bits,
-                                source->pages * (pages.number + 1) >> pages.bits);
-    Partial partial = run_arms(context, builder, range);
+    *pass =
+        (PassContext){execution, pipeline, source, builder_finish(pipeline->builder), partition};
+    open_source(pass);
 
-    if (!partial.failure)
-        source_count_rows(source, execution->scan, range);
-    page_scan_end(execution->scan);
-    execution->scan = NULL;
-    partial = add_unmatched(context, partial);
-    if (!partial.failure &&
-        !records_move_runs(&partial.records, &partial.out_of_order, workspace->memory))
-        partial.failure = FAILURE_MEMORY;
-    pfree(pass.program);
-    return partial;
-}
+    unsigned failure = run_arms(pass);
 
-Partial scan_side(Execution *execution, const Builder *builder, const Workspace *workspace)
-{
-    return scan_page_range(execution, builder, workspace, (SpillPartition){0});
-}
-
-typedef struct RecordTasks {
-    HostJob *job;
-    int width;
-    RecordRun runs[FLEXIBLE_ARRAY_MEMBER];
-} RecordTasks;
-
-static void run_records(void *context, size_t index, int thread)
-{
-    const RecordTasks *tasks = context;
-
-    host_job_run_records(tasks->job, thread, tasks->runs[index], tasks->width, (int64)index);
-}
-
-Partial scan_records(Execution *execution, const Builder *builder, const Workspace *workspace,
-                     const Records *records)
-{
-    size_t max_tasks = records->run_count + records_count(records) / RECORDS_PER_TASK;
-    RecordTasks *tasks = palloc(sizeof *tasks + max_tasks * sizeof(RecordRun));
-    Program *program = finish_pass(execution, builder).program;
-    size_t count = 0;
-
-    tasks->job = host_job_create(program, job_resources(execution, workspace));
-    tasks->width = records->width;
-    if (!tasks->job)
-        return (Partial){.failure = FAILURE_MEMORY};
-    for (const RecordRun *run = records->runs; run < records->runs + records->run_count; run++) {
-        for (size_t done = 0; done < run->count; done += RECORDS_PER_TASK)
-            tasks->runs[count++] = (RecordRun){run_record(*run, done, records->width),
-                                               Min(run->count - done, RECORDS_PER_TASK)};
-    }
-    team_for_each(execution->team, count, run_records, tasks);
-
-    Partial partial = host_job_finish(tasks->job);
-
-    pfree(program);
-    return partial;
+    source->ops->close(source, !failure && !execution->has_no_rows);
+    execution->open_source = NULL;
+    if (!failure)
+        failure = finish_joins(pass, is_last);
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(context);
+    return failure;
 }

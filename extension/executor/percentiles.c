@@ -7,7 +7,8 @@
  *   4. The records are sorted, and each rank is found by binary search in the running counts.
  *
  * With few rows or a narrow range of values, steps 1 and 2 are skipped. Every record here is a
- * group's key, a bucket or a value's normalized key and payload, and last a count.
+ * group's key, a bucket or a value's normalized key and payload, and last a count. Records that
+ * spill are partitioned by the group's key alone, so that each partition has whole groups.
  *
  * A function that is wrongly marked immutable may give a later pass other values or groups. Where
  * those would fall outside an array, the stock plan answers.
@@ -18,8 +19,11 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
-#include "executor/execution.h"
+#include "executor/pipeline.h"
 #include "host/combine.h"
 
 #define BUCKET_BITS 12
@@ -33,11 +37,12 @@
 typedef struct Histogram {
     int64 low, high;
     int shift;
-    Records counts;
+    SinkState *counts;
     int64 wanted[BUCKETS];
     int64 first_wanted, last_wanted;
     int64 wanted_rows;
     bool misses_rank;
+    size_t result_count;
 } Histogram;
 
 /* One group's sorted records. */
@@ -46,9 +51,11 @@ typedef struct CountedGroup {
     size_t count;
     int width, key_words;
     int64 *rows_through; /* running totals */
+    RecordReader reader;
+    const PercentileSet *set;
     Histogram *histogram;
     const Carried *value;
-    const RecordReader *reader;
+    RecordWriter *results;
 } CountedGroup;
 
 static bool next_group(CountedGroup *group, const Records *sorted)
@@ -90,21 +97,53 @@ static const int64 *record_at_rank(const CountedGroup *group, int64 rank)
     return group->records + low * group->width;
 }
 
-/* Sorts the records, and sets `group` up for next_group. False if memory runs out. */
-static bool first_group(Execution *execution, Records *records, int key_words, CountedGroup *group)
+typedef void GroupVisitor(CountedGroup *group);
+
+static unsigned visit_records(Execution *execution, Records *records, CountedGroup group,
+                              GroupVisitor *visit)
 {
-    Memory *memory = execution->workspaces[WORK_RESULT].memory;
+    Memory *memory = execution->budget;
     Workers workers = team_workers(execution->team);
 
-    *group = (CountedGroup){.width = records->width, .key_words = key_words};
     if (!records_flatten(records, &workers, memory) ||
-        (records->run_count == 0 && !records_append_run(records, (RecordRun){0}, memory)) ||
         !sort_records(records->runs[0], records->width, records->width - 1, execution->team, 0,
                       memory))
-        return false;
-    group->records = records->runs[0].words;
-    group->rows_through = memory_alloc(memory, (records->runs[0].count + 1) * sizeof(int64));
-    return group->rows_through != NULL;
+        return FAILURE_MEMORY;
+    group.width = records->width;
+    group.records = records->runs[0].words;
+    group.rows_through = memory_alloc(memory, records->runs[0].count * sizeof(int64));
+    if (!group.rows_through)
+        return FAILURE_MEMORY;
+    while (next_group(&group, records))
+        visit(&group);
+    memory_free(memory, group.rows_through);
+    return 0;
+}
+
+/* Sorts the sink's records, a partition at a time, and calls `visit` for each group. */
+static unsigned visit_groups(Execution *execution, SinkState *counts, CountedGroup group,
+                             GroupVisitor *visit)
+{
+    const SegmentStore *store = &counts->spill.store;
+    RecordBuffer buffer = {0};
+    unsigned failure = 0;
+
+    group.key_words = execution->query->main->program.sink.key_words;
+    if (!counts->failure && !sink_is_stored(counts) && group.key_words > 0 &&
+        sink_bytes(counts) > Max(memory_available(execution->budget) / 2, 2 * MIN_THREAD_BYTES))
+        sink_spill(counts);
+    group.reader.text = pool_lookup(counts->strings);
+    if (counts->failure || !sink_is_stored(counts))
+        return counts->failure ? counts->failure
+                               : visit_records(execution, &counts->records, group, visit);
+    for (SegmentRange rest = store_range(store); rest.start < rest.stop && !failure;) {
+        failure = buffer_read_range(&buffer, store, take_partition(&rest), execution->team);
+        group.reader.text = pool_lookup(buffer.strings);
+        if (!failure)
+            failure = visit_records(execution, &buffer.records, group, visit);
+    }
+    buffer_free(&buffer);
+    return failure;
 }
 
 /* A copy of the main program that drops the rows whose value is NULL. */
@@ -128,11 +167,21 @@ static WordList key_and(Builder *counter, StepId order)
     return words;
 }
 
-static Partial count_by(Execution *execution, Builder *counter, const WordList *words)
+static SinkState *begin_counts(Execution *execution, Builder *counter, const WordList *words)
 {
     start_sink(counter, TERMINAL_KEYED_GROUPS, words, words->count);
     add_simple_accumulator(counter, ACCUMULATE_COUNT, NO_STEP);
-    return scan_side(execution, counter, &execution->workspaces[WORK_RESULT]);
+
+    SinkState *counts = begin_sink(execution, &group_sink, &counter->program.sink);
+
+    counts->spill.partitioning.words = execution->query->main->program.sink.key_words;
+    return counts;
+}
+
+static void count_rows(Execution *execution, const Builder *counter, SinkState *counts)
+{
+    counts->failure |=
+        run_pipeline(execution, side_source(execution, PROBE_SIDE), counter, list_make1(counts));
 }
 
 static StepId emit_bucket(Builder *builder, const Histogram *histogram, StepId order)
@@ -170,6 +219,11 @@ static void want_rank(int64 rank, void *context)
     histogram->last_wanted = Max(histogram->last_wanted, bucket);
 }
 
+static void want_ranks(CountedGroup *group)
+{
+    percentile_ranks(group->set, group_rows(group), want_rank, group);
+}
+
 static bool is_wanted(const Histogram *histogram, int64 bucket)
 {
     return bucket >= 0 && bucket < BUCKETS && histogram->wanted[bucket];
@@ -182,7 +236,7 @@ static unsigned take_histogram(Execution *execution, const PercentileSet *set, c
     uint64 span = (uint64)histogram->high - (uint64)histogram->low;
     StepId order = set->order[0];
     int key_words = main->program.sink.key_words;
-    CountedGroup group;
+    RecordCursor cursor;
 
     *histogram =
         (Histogram){.low = histogram->low,
@@ -201,20 +255,20 @@ static unsigned take_histogram(Execution *execution, const PercentileSet *set, c
     }
 
     WordList words = key_and(counter, bucket);
-    Partial counts = count_by(execution, counter, &words);
 
-    if (counts.failure || !first_group(execution, &counts.records, key_words, &group))
-        return counts.failure ? counts.failure : FAILURE_MEMORY;
-    histogram->counts = counts.records;
-    group.histogram = histogram;
-    while (next_group(&group, &histogram->counts))
-        percentile_ranks(set, group_rows(&group), want_rank, &group);
+    histogram->counts = begin_counts(execution, counter, &words);
+    count_rows(execution, counter, histogram->counts);
 
-    RecordCursor cursor = {histogram->counts};
+    unsigned failure = visit_groups(execution, histogram->counts,
+                                    (CountedGroup){.set = set, .histogram = histogram}, want_ranks);
 
+    if (failure)
+        return failure;
+    cursor_open(&cursor, execution, histogram->counts);
     for (const int64 *record; (record = cursor_next(&cursor));)
         histogram->wanted_rows +=
             is_wanted(histogram, record[key_words]) ? record[key_words + 1] : 0;
+    cursor_close(&cursor);
     return histogram->misses_rank ? FAULT_UNFIT : 0;
 }
 
@@ -228,7 +282,7 @@ static unsigned find_buckets(Execution *execution, const PercentileSet *set, con
            histogram->last_wanted - histogram->first_wanted < BUCKETS / 4) {
         histogram->high = bucket_end(histogram, histogram->last_wanted);
         histogram->low = bucket_start(histogram, histogram->first_wanted);
-        records_free(&histogram->counts, execution->workspaces[WORK_RESULT].memory);
+        sink_free(histogram->counts);
         failure = take_histogram(execution, set, main, histogram, false);
     }
     return failure;
@@ -238,8 +292,8 @@ static bool keep_wanted_buckets(Execution *execution, Builder *counter, Histogra
                                 StepId order)
 {
     RecordRun flags = {histogram->wanted, BUCKETS};
-    ProgramTable table = build_column(&(Records){1, &flags, 1}, 0, NO_WORD, NO_WORD,
-                                      execution->workspaces[WORK_RESULT].memory, NULL);
+    ProgramTable table =
+        build_column(&(Records){1, &flags, 1}, 0, NO_WORD, NO_WORD, execution->scratch, NULL);
 
     if (!table.data)
         return false;
@@ -253,92 +307,110 @@ static bool keep_wanted_buckets(Execution *execution, Builder *counter, Histogra
     return true;
 }
 
-static bool add_other_buckets(Records *values, const Histogram *histogram, int key_words,
-                              Memory *memory)
+static void add_other_buckets(Execution *execution, SinkState *values, const Histogram *histogram)
 {
-    RecordCursor cursor = {histogram->counts};
-    int64 *words = memory_alloc_zero(
-        memory, (records_count(&histogram->counts) * values->width + 1) * sizeof(int64));
-    RecordRun run = {words, 0, words};
+    int key_words = execution->query->main->program.sink.key_words;
+    int width = values->layout.record_words;
+    RecordWriter writer = {execution, values};
+    RecordCursor cursor;
 
-    for (const int64 *bucket; words && (bucket = cursor_next(&cursor));) {
+    cursor_open(&cursor, execution, histogram->counts);
+    for (const int64 *bucket; (bucket = cursor_next(&cursor));) {
         if (is_wanted(histogram, bucket[key_words]))
             continue;
 
-        int64 *record = words + run.count++ * values->width;
+        /* No rank falls in such a record, so its payload is never read. */
+        int64 *record = memset(writer_add(&writer), NOT_FOUND, width * sizeof(int64));
 
-        memcpy(record, bucket, key_words * sizeof *record);
+        writer_copy(&writer, 0, bucket, key_words, cursor.text);
         record[key_words] = bucket_start(histogram, bucket[key_words]);
-        record[values->width - 1] = bucket[key_words + 1];
+        record[width - 1] = bucket[key_words + 1];
     }
-    return words && records_append_run(values, run, memory);
+    cursor_close(&cursor);
+    writer_flush(&writer);
+    sink_free(histogram->counts);
 }
 
 static Datum value_at_rank(int64 rank, void *context)
 {
     const CountedGroup *group = context;
 
-    return carried_datum(group->value, record_at_rank(group, rank), group->reader).value;
+    return carried_datum(group->value, record_at_rank(group, rank), &group->reader).value;
 }
 
-static Partial make_results(Execution *execution, const PercentileSet *set, Records *values,
-                            const Carried *value, size_t max_groups)
+static Value serialized(NullableDatum datum, Oid type)
 {
-    const Workspace *workspace = &execution->workspaces[WORK_RESULT];
-    int key_words = execution->query->main->program.sink.key_words;
-    Partial part = {.records.width = key_words + list_length(set->aggregates)};
-    int64 *words =
-        memory_alloc(workspace->memory, (max_groups * part.records.width + 1) * sizeof(int64));
-    RecordRun run = {words, 0, words};
-    RecordReader reader = record_reader(execution);
-    CountedGroup group;
+    int16 length;
+    bool by_value;
+
+    get_typlenbyval(type, &length, &by_value);
+
+    size_t size = datumEstimateSpace(datum.value, datum.isnull, by_value, length);
+    char *start = palloc(size);
+    char *end = start;
+
+    datumSerialize(datum.value, datum.isnull, by_value, length, &end);
+    return value_text((const uint8 *)start, (int64)size);
+}
+
+/* The current memory context is for one group. */
+static void write_results(CountedGroup *group)
+{
+    int64 *record = add_joined_record(group->results, group->records, group->reader.text);
     ListCell *cell;
 
-    if (!words || !first_group(execution, values, key_words, &group))
-        return (Partial){.failure = FAILURE_MEMORY};
-    group.value = value;
-    group.reader = &reader;
+    foreach (cell, group->set->aggregates) {
+        const Aggregate *aggregate = lfirst(cell);
+        NullableDatum result =
+            percentile_result(aggregate, group_rows(group), value_at_rank, group);
 
-    MemoryContext caller = MemoryContextSwitchTo(workspace->datums);
-
-    while (next_group(&group, values) && run.count < max_groups) {
-        int64 *record = words + run.count++ * part.records.width;
-
-        memcpy(record, group.records, key_words * sizeof *record);
-        foreach (cell, set->aggregates) {
-            NullableDatum *result = palloc(sizeof *result);
-
-            *result = percentile_result(lfirst(cell), group_rows(&group), value_at_rank, &group);
-            record[key_words + foreach_current_index(cell)] = (int64)PointerGetDatum(result);
-        }
+        record[aggregate->base + aggregate->words[0]] =
+            writer_intern(group->results, serialized(result, aggregate->call->aggtype));
     }
-    MemoryContextSwitchTo(caller);
-    if (group.count > 0)
-        return (Partial){.failure = FAULT_UNFIT};
-    memory_free(workspace->memory, group.rows_through);
-    records_free(values, workspace->memory);
-    if (!records_append_run(&part.records, run, workspace->memory))
-        part.failure = FAILURE_MEMORY;
-    return part;
+    group->histogram->result_count++;
+    MemoryContextReset(CurrentMemoryContext);
 }
 
-Partial find_percentiles(Execution *execution, const PercentileSet *set, const Builder *main,
-                         const Records *groups)
+static unsigned write_all_results(Execution *execution, SinkState *values, CountedGroup group)
 {
-    Memory *memory = execution->workspaces[WORK_RESULT].memory;
-    Histogram *histogram = palloc(sizeof *histogram);
-    RecordCursor cursor = {*groups};
-    size_t group_count = records_count(groups);
+    MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "split_exec percentile",
+                                                  ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    unsigned failure = visit_groups(execution, values, group, write_results);
+
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(context);
+    writer_flush(group.results);
+    sink_free(values);
+    return failure;
+}
+
+/* Finds the values' range, and returns their number. */
+static int64 measure_values(const Execution *execution, const PercentileSet *set,
+                            const SinkState *groups, Histogram *histogram)
+{
+    RecordCursor cursor;
     int64 rows = 0;
 
     histogram->low = INT64_MAX;
     histogram->high = INT64_MIN;
+    cursor_open(&cursor, execution, groups);
     for (const int64 *record; (record = cursor_next(&cursor));) {
         rows += record[set->count];
         histogram->low = Min(histogram->low, record[set->min]);
         histogram->high = Max(histogram->high, record[set->max]);
     }
+    cursor_close(&cursor);
+    return rows;
+}
 
+unsigned find_percentiles(Execution *execution, const PercentileSet *set, const SinkState *groups,
+                          SinkState *joined)
+{
+    const Builder *main = execution->query->main;
+    Histogram *histogram = palloc0(sizeof *histogram);
+    int64 rows = measure_values(execution, set, groups, histogram);
+    size_t group_count = sink_rows(groups);
     Builder *counter = create_counter(main, set);
     bool narrows = rows >= (int64)Max(group_count, 1) * BUCKETS * MIN_ROWS_PER_BUCKET &&
                    (uint64)histogram->high - (uint64)histogram->low >= BUCKETS;
@@ -347,7 +419,7 @@ Partial find_percentiles(Execution *execution, const PercentileSet *set, const B
     if (narrows && !failure && !keep_wanted_buckets(execution, counter, histogram, set->order[0]))
         failure = FAILURE_MEMORY;
     if (failure)
-        return (Partial){.failure = failure};
+        return failure;
 
     WordList words = key_and(counter, set->order[0]);
 
@@ -356,12 +428,17 @@ Partial find_percentiles(Execution *execution, const PercentileSet *set, const B
     counter->states[set->input.step] &= ~STATE_NULL;
 
     Carried value = carry(counter, &words, set->input);
-    Partial values = count_by(execution, counter, &words);
+    SinkState *values = begin_counts(execution, counter, &words);
+    RecordWriter results = {execution, joined};
 
-    if (!values.failure && narrows &&
-        !add_other_buckets(&values.records, histogram, main->program.sink.key_words, memory))
-        values.failure = FAILURE_MEMORY;
+    if (narrows)
+        add_other_buckets(execution, values, histogram);
+    count_rows(execution, counter, values);
+    failure = write_all_results(
+        execution, values,
+        (CountedGroup){.set = set, .histogram = histogram, .value = &value, .results = &results});
+    if (!failure && histogram->result_count > group_count)
+        failure = FAULT_UNFIT;
     pfree(histogram);
-    return values.failure ? values
-                          : make_results(execution, set, &values.records, &value, group_count);
+    return failure | joined->failure;
 }

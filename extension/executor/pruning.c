@@ -29,11 +29,11 @@ static Node *name_inputs(Node *node, MemberColumns *columns)
 }
 
 /* In terms of the plan's inputs; NIL unless the member is a partition. */
-static List *bounds_of(const Sources *sources, const ScanMember *member)
+static List *bounds_of(const Sides *sides, const ScanMember *member)
 {
     Node *bounds = eval_const_expressions(NULL, (Node *)RelationGetPartitionQual(member->relation));
 
-    return (List *)name_inputs(bounds, &(MemberColumns){sources->plan, member});
+    return (List *)name_inputs(bounds, &(MemberColumns){sides->plan, member});
 }
 
 static bool is_never_true(const List *filters)
@@ -49,11 +49,11 @@ static bool is_never_true(const List *filters)
     return false;
 }
 
-bool member_is_pruned(const Sources *sources, const ScanMember *member, List *filters)
+bool member_is_pruned(const Sides *sides, const ScanMember *member, List *filters)
 {
     return is_never_true(filters) ||
-           (predicate_refuted_by(bounds_of(sources, member), filters, false) &&
-            snapshot_sees_bounds(sources->snapshot, member->relation));
+           (predicate_refuted_by(bounds_of(sides, member), filters, false) &&
+            snapshot_sees_bounds(sides->snapshot, member->relation));
 }
 
 typedef struct KeySearch {
@@ -85,17 +85,17 @@ static bool find_key_comparisons(Node *node, KeySearch *search)
     return false;
 }
 
-List *constants_for_pruning(const Sources *sources, const SplitPlan *bound)
+List *constants_for_pruning(const Sides *sides, const SplitPlan *bound)
 {
     KeySearch search = {0};
 
     for (int side = 0; side < list_length(bound->sides); side++) {
-        const Source *source = &sources->sides[side];
+        const SideRows *rows = sides->rows[side];
 
-        for (int i = 0; i < source->member_count && source->member_count > 1; i++)
-            search.key_columns = list_concat_unique(
-                search.key_columns,
-                pull_var_clause((Node *)bounds_of(sources, &source->members[i]), 0));
+        for (int i = 0; i < rows->member_count && rows->member_count > 1; i++)
+            search.key_columns =
+                list_concat_unique(search.key_columns,
+                                   pull_var_clause((Node *)bounds_of(sides, &rows->members[i]), 0));
         find_key_comparisons((Node *)plan_side(bound, side)->filters, &search);
     }
     return search.constants;

@@ -2,12 +2,12 @@
 #ifndef EXECUTOR_REPORT_H
 #define EXECUTOR_REPORT_H
 
-#include "nodes/pg_list.h"
+#include "planner/split_plan.h"
 
 typedef enum RerunCause {
     RERUN_ERROR,
     RERUN_UNFIT,
-    RERUN_MEMORY,
+    RERUN_MEMORY, /* never counted, but the view keeps its column */
     RERUN_UNSORTED,
     RERUN_DEVICE_BROKEN,
     RERUN_DEVICE_SLOW,
@@ -16,6 +16,26 @@ typedef enum RerunCause {
 } RerunCause;
 
 #define REPORT_TEXT_SIZE 768
+
+/* A filter or a join. `build` is the pipeline that a join, or a filter made of one, depends on. */
+typedef struct StepReport {
+    const char *name;
+    const void *build;
+} StepReport;
+
+/* Pipelines refer to each other by address. One that is no longer listed may have been freed. */
+typedef struct PipelineReport {
+    const Side *side;   /* its source, or */
+    const void *origin; /* the pipeline whose records it reads */
+    List *steps;
+    List *runtime_filters;
+    List *sinks;
+    int64 device_rows, host_rows, result_rows;
+    int partitions; /* scans, if it begins with a partitioned join */
+    double seconds, device_seconds, host_seconds;
+    size_t peak_bytes;
+    int64 spilled_bytes;
+} PipelineReport;
 
 typedef struct Report {
     char device[REPORT_TEXT_SIZE];
@@ -32,6 +52,7 @@ typedef struct Report {
     double materialize_seconds, merge_seconds;
     size_t peak_bytes;
     bool spilled;
+    List *pipelines;       /* in the order in which they ran */
     List *backend_columns; /* expressions that the backend computed for the arms */
     unsigned rerun_causes; /* a bit for each */
     char rerun[REPORT_TEXT_SIZE];
@@ -42,6 +63,6 @@ void report_rerun(Report *report, RerunCause cause, const char *what, const char
 
 /* stats.c */
 void stats_install(void);
-void stats_add(const Report *report);
+void stats_add(const Report *report, bool is_subquery); /* a subquery is not counted as a query */
 
 #endif

@@ -6,81 +6,61 @@
 
 #include "executor/execution.h"
 
-const int64 *cursor_next(RecordCursor *cursor)
+void result_rewind(Execution *execution)
 {
-    const Records *records = &cursor->records;
+    cursor_close(&execution->cursor);
+    cursor_close(&execution->wanted_cursor);
+    if (execution->store)
+        tuplestore_rescan(execution->store);
+}
 
-    CHECK_FOR_INTERRUPTS();
-    while (cursor->run < records->run_count && cursor->index == records->runs[cursor->run].count) {
-        cursor->run++;
-        cursor->index = 0;
+static const int64 *next_record(Execution *execution)
+{
+    const SinkState *wanted = execution->wanted;
+
+    if (!execution->cursor.execution) {
+        cursor_open(&execution->cursor, execution, execution->result);
+        if (wanted)
+            cursor_open(&execution->wanted_cursor, execution, wanted);
     }
-    if (cursor->run == records->run_count)
-        return NULL;
+    if (!wanted)
+        return cursor_next(&execution->cursor);
 
-    const int64 *record = run_record(records->runs[cursor->run], cursor->index++, records->width);
+    const int64 *position = cursor_next(&execution->wanted_cursor);
 
-    return cursor->indirect ? (const int64 *)DatumGetPointer(record[records->width - 1]) : record;
+    return position ? cursor_seek(&execution->cursor, position[wanted->layout.record_words - 1])
+                    : NULL;
 }
 
-RecordReader record_reader(const Execution *execution)
+bool result_next(Execution *execution, Datum *values, bool *nulls)
 {
-    return (RecordReader){execution->workspaces[WORK_RESULT].strings,
-                          execution->workspaces[WORK_TABLES].strings, sources_fetch,
-                          execution->sources};
-}
+    const int64 *record = next_record(execution);
+    RecordReader reader = {execution->cursor.text, sides_fetch, execution->sides};
 
-void read_record(const Execution *execution, const int64 *record, Datum *values, bool *nulls)
-{
-    RecordReader reader = record_reader(execution);
-
-    for (int i = 0; i < execution->outputs->natts; i++) {
-        const SplitOutput *output = &execution->query->outputs[i];
-        NullableDatum datum = output->aggregate
-                                  ? aggregate_finish(output->aggregate, record, &reader)
-                                  : carried_datum(&output->carried, record, &reader);
+    for (int i = 0; record && i < execution->outputs->natts; i++) {
+        NullableDatum datum = output_datum(&execution->query->outputs[i], record, &reader);
 
         values[i] = datum.value;
         nulls[i] = datum.isnull;
     }
+    return record != NULL;
 }
 
-Tuplestorestate *result_store(Execution *execution)
-{
-    if (!execution->store)
-        execution->store = tuplestore_begin_heap(execution->scrolls, false, work_mem);
-    return execution->store;
-}
-
-void drain_cursor(Execution *execution,
-                  void (*put)(const int64 *record, Datum *values, bool *nulls, void *context),
-                  void *context)
+void result_store(Execution *execution)
 {
     MemoryContext row =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec row", ALLOCSET_DEFAULT_SIZES);
-    MemoryContext caller = CurrentMemoryContext;
     Datum *values = palloc(execution->outputs->natts * sizeof *values);
     bool *nulls = palloc(execution->outputs->natts * sizeof *nulls);
 
-    for (const int64 *record; (record = cursor_next(&execution->cursor));) {
-        MemoryContextSwitchTo(row);
-        read_record(execution, record, values, nulls);
-        MemoryContextSwitchTo(caller);
-        put(record, values, nulls, context);
+    execution->store = tuplestore_begin_heap(true, false, work_mem);
+
+    MemoryContext caller = MemoryContextSwitchTo(row);
+
+    while (execution->result && result_next(execution, values, nulls)) {
+        tuplestore_putvalues(execution->store, execution->outputs, values, nulls);
         MemoryContextReset(row);
     }
+    MemoryContextSwitchTo(caller);
     MemoryContextDelete(row);
-}
-
-static void put_in_store(const int64 *record, Datum *values, bool *nulls, void *context)
-{
-    Execution *execution = context;
-
-    tuplestore_putvalues(execution->store, execution->outputs, values, nulls);
-}
-
-void store_cursor(Execution *execution)
-{
-    result_store(execution);
-    drain_cursor(execution, put_in_store, execution);
 }

@@ -57,11 +57,11 @@ void report_rerun(Report *report, RerunCause cause, const char *what, const char
     report->rerun_causes |= 1U << cause;
 }
 
-void stats_add(const Report *report)
+void stats_add(const Report *report, bool is_subquery)
 {
     int64 amounts[RESET_TIME] = {
-        [COUNT_QUERIES] = 1,
-        [COUNT_DEVICE_QUERIES] = report->device_rows > 0,
+        [COUNT_QUERIES] = !is_subquery,
+        [COUNT_DEVICE_QUERIES] = !is_subquery && report->device_rows > 0,
         [COUNT_DEVICE_ROWS] = report->device_rows,
         [COUNT_HOST_ROWS] = report->host_rows,
         [COUNT_DEVICE_MICROSECONDS] = (int64)(report->device_seconds * USECS_PER_SEC),

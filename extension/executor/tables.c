@@ -1,191 +1,218 @@
 /*
- * Builds the lookup tables that programs carry, before the main pass: the build phase of hash joins
- * (hash tables and payload columns), string dictionaries, and the collation ranks of strings.
+ * Builds the lookup tables that programs carry, before the main pipeline: the build phase of hash
+ * joins (hash tables, payload columns and their strings), and the ranks of strings.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/sortsupport.h"
 
-#include "executor/execution.h"
+#include "executor/pipeline.h"
 #include "host/combine.h"
+#include "host/key_filter.h"
 #include "host/string_table.h"
-#include "interrupts.h"
-#include "storage/row_encoder.h"
-
-static Workspace *table_workspace(Execution *execution)
-{
-    return &execution->workspaces[WORK_TABLES];
-}
 
 /* Its size is bounded by the query's, so it is outside the budget. */
 static ProgramTable make_text_list(Execution *execution, const List *texts)
 {
     StringPool *pool = string_pool_create(execution->scratch);
+    Workers workers = team_workers(execution->team);
     ListCell *cell;
 
     foreach (cell, texts) {
         CHECK_FOR_INTERRUPTS();
         if (!pool || string_pool_intern(pool, *(Value *)lfirst(cell)) < 0)
-            raise_out_of_memory();
+            raise_lack_of_memory(execution);
     }
 
     ProgramTable table =
-        pool ? build_string_table(pool, execution->scratch, NULL) : (ProgramTable){0};
+        pool ? build_string_table(pool, execution->scratch, &workers) : (ProgramTable){0};
 
     if (!table.data)
-        raise_out_of_memory();
+        raise_lack_of_memory(execution);
     return table;
 }
 
-Pass finish_pass(Execution *execution, const Builder *builder)
+void load_tables(Execution *execution, const Pass *pass)
 {
-    Pass pass = builder_finish(builder);
+    ListCell *program;
 
-    for (int i = 0; i < pass.program->table_count; i++) {
-        TableSource *source = pass.tables[i];
+    for (int i = 0; i < pass->program->table_count; i++) {
+        TableSource *source = pass->tables[i];
 
         if (source->kind == TABLE_TEXT_LIST && !source->table.data)
             source->table = make_text_list(execution, source->texts);
-        pass.program->tables[i] = source->table;
+        foreach (program, pass->programs)
+            ((Program *)lfirst(program))->tables[i] = source->table;
     }
-    return pass;
 }
 
-static void as_inputs(const SplitPlan *plan, int side, TupleTableSlot *row, TupleTableSlot *inputs)
+static bool is_of_side(const TableSource *source, int side, const LateBuild *late)
 {
-    ListCell *input;
-    ListCell *source;
+    return source->side == side && source->late == late;
+}
 
-    slot_getallattrs(row);
-    ExecClearTuple(inputs);
-    forboth (input, plan->inputs, source, plan->input_sources) {
-        int place = foreach_current_index(input);
-        bool given = side_of_input(lfirst(input)) == side;
+static void free_table(Execution *execution, TableSource *source)
+{
+    memory_free(execution->budget, (void *)source->table.data);
+    source->table = (ProgramTable){0};
+}
 
-        inputs->tts_isnull[place] = !given || row->tts_isnull[intVal(lfirst(source)) - 1];
-        inputs->tts_values[place] = given ? row->tts_values[intVal(lfirst(source)) - 1] : 0;
+void free_side_tables(Execution *execution, int side)
+{
+    ListCell *cell;
+
+    foreach (cell, execution->query->compilation.tables) {
+        if (is_of_side(lfirst(cell), side, NULL))
+            free_table(execution, lfirst(cell));
     }
-    ExecStoreVirtualTuple(inputs);
 }
 
-static Partial read_child(Execution *execution, const Builder *build)
+void free_tables(Execution *execution)
 {
-    Sources *sources = execution->sources;
-    Source *source = &sources->sides[build->side];
-    Pass pass = finish_pass(execution, build);
-    HostJob *job =
-        host_job_create(pass.program, job_resources(execution, table_workspace(execution)));
-    ColumnSet columns = column_set(execution, &pass, table_workspace(execution));
-    TupleTableSlot *inputs = MakeSingleTupleTableSlot(sources->input, &TTSOpsVirtual);
+    const Compilation *compilation = &execution->query->compilation;
+    ListCell *cell;
 
-    if (!job)
-        return (Partial){.failure = FAILURE_MEMORY};
+    foreach (cell, compilation->tables) {
+        TableSource *source = lfirst(cell);
 
-    RowEncoder *encoder = row_encoder_begin(&columns, job);
-
-    kept_rows_rewind(source->child);
-    for (TupleTableSlot *row; !host_job_failure(job) && (row = kept_rows_next(source->child));) {
-        as_inputs(sources->plan, build->side, row, inputs);
-        row_encoder_add(encoder, inputs);
+        if (source->kind != TABLE_GIVEN && source->kind != TABLE_TEXT_LIST &&
+            (source->kind != TABLE_BUILD_TEXT || compilation->is_subquery))
+            free_table(execution, source);
     }
-    row_encoder_end(encoder);
-    return host_job_finish(job);
-}
+    for (int side = 1; side < MAX_SIDES; side++) {
+        const KeyFilter *filter = execution->key_filters[side];
 
-static Partial read_side(Execution *execution, const Builder *build)
-{
-    if (!sources_need_build_sides(execution->sources))
-        return (Partial){.records.width = build->program.sink.word_count};
-    return execution->sources->sides[build->side].child
-               ? read_child(execution, build)
-               : scan_side(execution, build, table_workspace(execution));
-}
-
-static unsigned read_sides(Execution *execution)
-{
-    for (int side = 1; side < list_length(execution->sources->plan->sides); side++) {
-        Partial rows = read_side(execution, execution->query->compilation.builds[side]);
-
-        if (rows.failure)
-            return rows.failure;
-        execution->builds[side] = rows.records;
+        sink_free(execution->builds[side]);
+        memory_free(execution->budget, filter ? filter->blocks : NULL);
+        memory_free(execution->budget, filter ? filter->patterns : NULL);
     }
-    return 0;
 }
 
-typedef struct Ranked {
-    Datum value;
-    int64 number;
-} Ranked;
-
-static int compare_ranked(const void *left, const void *right, void *order)
+static int key_words_of(const Compilation *compilation, const TableSource *join)
 {
-    CHECK_FOR_INTERRUPTS();
-    return ApplySortComparator(((const Ranked *)left)->value, false, ((const Ranked *)right)->value,
-                               false, order);
+    return join->ranking ? 1 : compilation->builds[join->side]->program.sink.key_words;
 }
 
-/* `ranks` holds 0 for each string that is to be ranked, and a negative for the others. */
-static void rank_strings(const TableSource *source, const StringPool *pool, RecordRun ranks)
+unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
+                          const Records *rows, const StringPool *strings)
 {
-    MemoryContext sorting =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec ranks", ALLOCSET_DEFAULT_SIZES);
-    MemoryContext caller = MemoryContextSwitchTo(sorting);
-    SortSupportData order = {.ssup_cxt = sorting, .ssup_collation = source->collation};
-    Ranked *values = MemoryContextAllocHuge(sorting, ranks.count * sizeof *values);
-    int16 length = get_typlen(source->type);
-    size_t count = 0;
-
-    for (int64 number = 0; number < (int64)ranks.count; number++) {
-        CHECK_FOR_INTERRUPTS();
-        if (ranks.words[number] == 0)
-            values[count++] =
-                (Ranked){bytes_datum(string_pool_at(pool, number), length, 0), number};
-    }
-    PrepareSortSupportFromOrderingOp(source->ordering, &order);
-    qsort_arg(values, count, sizeof *values, compare_ranked, &order);
-    for (size_t i = 1; i < count; i++)
-        ranks.words[values[i].number] = ranks.words[values[i - 1].number] +
-                                        (compare_ranked(&values[i - 1], &values[i], &order) != 0);
-    MemoryContextSwitchTo(caller);
-    MemoryContextDelete(sorting);
-}
-
-static unsigned make_ranks(Execution *execution, TableSource *source, const Records *rows)
-{
+    const Compilation *compilation = &execution->query->compilation;
     Workers workers = team_workers(execution->team);
-    Workspace *workspace = table_workspace(execution);
-    Partial found = {.records = *rows};
+    Memory *budget = execution->budget;
+    ListCell *cell;
 
-    if (source->collector)
-        found = scan_side(execution, source->collector, workspace);
-    if (found.failure)
-        return found.failure;
+    foreach (cell, compilation->tables) {
+        TableSource *source = lfirst(cell);
 
-    RecordRun ranks = {.count = string_pool_count(workspace->strings)};
-    RecordCursor cursor = {found.records};
-
-    ranks.words = memory_alloc(workspace->memory, (ranks.count + 1) * sizeof(int64));
-    if (!ranks.words)
-        return FAILURE_MEMORY;
-    EACH_BLOCK (start, count, ranks.count, WORDS_BETWEEN_POLLS, check_for_interrupts)
-        memset(ranks.words + start, -1, count * sizeof(int64));
-    for (const int64 *record; (record = cursor_next(&cursor));) {
-        if (record[source->low_word] >= 0 &&
-            (source->state_word == NO_WORD || !record[source->state_word]))
-            ranks.words[record[source->low_word]] = 0;
+        if (!is_of_side(source, side, late))
+            continue;
+        if (source->kind == TABLE_JOIN)
+            source->table = build_join_table(rows, key_words_of(compilation, source),
+                                             source->state_word, budget, &workers);
+        else if (source->kind == TABLE_BUILD_COLUMN)
+            source->table = build_column(rows, source->low_word, source->high_word,
+                                         source->state_word, budget, &workers);
+        else if (source->kind == TABLE_BUILD_TEXT)
+            source->table = build_string_table(strings, budget, &workers);
+        else
+            source->table = rank_build_column(execution, source, rows, strings);
+        if (!source->table.data)
+            return FAILURE_MEMORY;
     }
-    if (source->collector)
-        records_free(&found.records, workspace->memory);
-    rank_strings(source, workspace->strings, ranks);
-    source->table =
-        build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, workspace->memory, &workers);
-    memory_free(workspace->memory, ranks.words);
     return 0;
+}
+
+/* Payload words mostly pack into half their size, and strings take as much again as in a pool. */
+size_t side_tables_bytes(const Sink *layout, size_t rows, size_t record_bytes)
+{
+    size_t key_bytes = rows * layout->key_words * sizeof(int64);
+    size_t word_bytes = rows * layout->record_words * sizeof(int64);
+
+    return join_table_bytes(rows, layout->key_words) + (word_bytes - key_bytes) / 2 +
+           (record_bytes - word_bytes);
+}
+
+SinkState *begin_build_sink(Execution *execution, const Sink *layout)
+{
+    SinkState *sink = begin_sink(execution, &join_build_sink, layout);
+
+    sink->spill.max_held_bytes = Min(memory_available(execution->budget) / 2, MAX_SIDE_BYTES / 4);
+    return sink;
+}
+
+static size_t tables_bytes_for(const SinkState *build)
+{
+    return side_tables_bytes(&build->layout, sink_rows(build), sink_bytes(build));
+}
+
+/* `promised` is for the tables of the sides that are already known to stay in memory. */
+static unsigned keep_build(Execution *execution, int side, SinkState *build, size_t promised)
+{
+    execution->builds[side] = build;
+    execution->build_origins[side] = build->origin;
+    if (build->failure)
+        return build->failure;
+    execution->build_rows[side] = (double)sink_rows(build);
+    if (!sink_is_stored(build) && sink_bytes(build) > 2 * MIN_THREAD_BYTES &&
+        promised + tables_bytes_for(build) > memory_available(execution->budget))
+        sink_spill(build);
+    if (sink_is_stored(build)) {
+        execution->query->compilation.spilled_sides |= 1U << side;
+        execution->report->spilled = true;
+    }
+    return build->failure;
+}
+
+/* A semi or anti join that reads nothing but keys needs each key only once. */
+static const Builder *without_repeats(const Builder *build, const HashJoinSpec *join)
+{
+    const Sink *sink = &build->program.sink;
+
+    if (!hash_join_tests_existence(join->kind) || join->residual != NO_STEP ||
+        sink->word_count > sink->key_words)
+        return build;
+
+    Builder *distinct = builder_clone(build);
+
+    distinct->program.sink.terminal = TERMINAL_KEYED_GROUPS;
+    return distinct;
+}
+
+static unsigned read_build_sides(Execution *execution)
+{
+    const Compilation *compilation = &execution->query->compilation;
+    size_t promised = 0;
+
+    for (int side = 1; side < list_length(compilation->plan->sides); side++) {
+        const Builder *builder = without_repeats(compilation->builds[side],
+                                                 &execution->query->main->program.joins[side - 1]);
+        SinkState *build = begin_build_sink(execution, &builder->program.sink);
+
+        if (!execution->has_no_rows)
+            build->failure |=
+                run_pipeline(execution, side_source(execution, side), builder, list_make1(build));
+        if (keep_build(execution, side, build, promised))
+            return build->failure;
+        promised += sink_is_stored(build) ? 0 : tables_bytes_for(build);
+        execution->has_no_rows |= sink_rows(build) == 0 && needs_rows_of(compilation->plan, side);
+    }
+    return 0;
+}
+
+static unsigned finish_build_side(Execution *execution, int side)
+{
+    SinkState *build = execution->builds[side];
+    unsigned failure = sink_is_stored(build) ? 0
+                                             : make_side_tables(execution, side, NULL,
+                                                                &build->records, build->strings);
+
+    if (!failure)
+        failure = summarize_build_keys(execution, side);
+    if (!sink_is_stored(build)) {
+        sink_free(build);
+        execution->builds[side] = NULL;
+    }
+    return failure;
 }
 
 static int compare_positions(const void *left, const void *right)
@@ -197,107 +224,107 @@ static int compare_positions(const void *left, const void *right)
 
 static unsigned make_row_set(Execution *execution, TableSource *source)
 {
-    Workspace *workspace = table_workspace(execution);
-    Partial found = scan_side(execution, source->collector, workspace);
+    SinkState *found = run_into_sink(execution, side_source(execution, PROBE_SIDE),
+                                     source->collector, &group_sink);
 
-    if (found.failure)
-        return found.failure;
+    if (found->failure)
+        return found->failure;
 
-    size_t count = records_count(&found.records);
-    size_t size = sizeof(WordMap) + count * sizeof(WordMapEntry);
-    WordMap *map = memory_alloc_zero(workspace->memory, size);
-    RecordCursor cursor = {found.records};
+    size_t size = sizeof(WordMap) + sink_rows(found) * sizeof(WordMapEntry);
+    WordMap *map = memory_alloc_zero(execution->budget, size);
+    RecordCursor cursor;
 
     if (!map)
         return FAILURE_MEMORY;
 
     WordMapEntry *entries = (WordMapEntry *)word_map_entries(map);
 
-    for (const int64 *record; (record = cursor_next(&cursor));)
-        entries[map->count++].key = record[0];
-    qsort(entries, count, sizeof *entries, compare_positions);
-    records_free(&found.records, workspace->memory);
-    source->table = (ProgramTable){map, size};
-    return 0;
-}
-
-/* Scans a build side again. The rows must be those of its first scan, in the same order. */
-static unsigned read_late(Execution *execution, LateBuild *late)
-{
-    if (late->is_read)
-        return 0;
-
-    Partial rows = read_side(execution, late->builder);
-    const Records *first = &execution->builds[late->builder->side];
-
-    late->is_read = true;
-    late->rows = rows.records;
-    if (rows.failure)
-        return rows.failure;
-    /* A filter that is wrongly marked immutable may pass other rows the second time. */
-    return records_count(&late->rows) == records_count(first) ? 0 : FAULT_UNFIT;
-}
-
-static unsigned update_shared_text(Execution *execution)
-{
-    Workers workers = team_workers(execution->team);
-    Workspace *workspace = table_workspace(execution);
-    ListCell *cell;
-
-    foreach (cell, execution->query->compilation.tables) {
-        TableSource *source = lfirst(cell);
-        const StringTable *table = source->table.data;
-
-        if (source->kind != TABLE_SHARED_TEXT ||
-            (table && table->count == string_pool_count(workspace->strings)))
-            continue;
-        memory_free(workspace->memory, (void *)table);
-        source->table = build_string_table(workspace->strings, workspace->memory, &workers);
-        return source->table.data ? 0 : FAILURE_MEMORY;
+    cursor_open(&cursor, execution, found);
+    for (const int64 *record; (record = cursor_next(&cursor));) {
+        if (record[0] != NOT_FOUND)
+            entries[map->count++].key = record[0];
     }
+    cursor_close(&cursor);
+    sink_free(found);
+    qsort(entries, map->count, sizeof *entries, compare_positions);
+    for (int64 place = 0; place < map->count; place++)
+        entries[place].value = place;
+    source->table = (ProgramTable){map, sizeof(WordMap) + map->count * sizeof(WordMapEntry)};
     return 0;
 }
 
-/* A collector's pass needs only the tables that were added before its own. */
-static unsigned make_table(Execution *execution, TableSource *source)
+/* Scans a build side again, for its matched rows. Their tables are not partitioned. */
+static unsigned make_late_tables(Execution *execution, int side, const LateBuild *late)
 {
-    Workers workers = team_workers(execution->team);
-    const Records *rows = source->late ? &source->late->rows : &execution->builds[source->side];
-    Memory *memory = table_workspace(execution)->memory;
-    unsigned failure = source->late ? read_late(execution, source->late) : 0;
+    const WordMap *matched = late->matched->table.data;
+    SinkState *rows =
+        run_into_sink(execution, side_source(execution, side), late->builder, &row_sink);
+    const SegmentStore *store = &rows->spill.store;
+    RecordBuffer buffer = {0};
+    unsigned failure = rows->failure;
 
-    if (failure)
-        return failure;
-    if (source->kind == TABLE_JOIN)
-        source->table = build_join_table(
-            rows, execution->query->compilation.builds[source->side]->program.sink.key_words,
-            source->state_word, memory, &workers);
-    else if (source->kind == TABLE_BUILD_COLUMN)
-        source->table = build_column(rows, source->low_word, source->high_word, source->state_word,
-                                     memory, &workers);
-    else if (source->kind == TABLE_RANKS)
-        failure = make_ranks(execution, source, rows);
-    else if (source->kind == TABLE_ROW_SET)
-        failure = make_row_set(execution, source);
-    else
+    /* A filter that is wrongly marked immutable may pass other rows the second time. */
+    if (!failure && (int64)sink_rows(rows) != matched->count)
+        failure = FAULT_UNFIT;
+    if (!failure)
+        failure = buffer_read_range(&buffer, store, store_range(store), execution->team);
+    if (!failure)
+        failure = make_side_tables(execution, side, late, &buffer.records, buffer.strings);
+    buffer_free(&buffer);
+    sink_free(rows);
+    return failure;
+}
+
+static unsigned make_ranking_side(Execution *execution, const Ranking *ranking)
+{
+    unsigned failure =
+        keep_build(execution, ranking->side, rank_into_build_side(execution, ranking), 0);
+
+    return failure ? failure : finish_build_side(execution, ranking->side);
+}
+
+/* A collector's pipeline needs only the build sides, and the tables that come before its own. */
+static unsigned make_collected_table(Execution *execution, TableSource *source)
+{
+    if (source->table.data)
         return 0;
-    return failure ? failure : source->table.data ? update_shared_text(execution) : FAILURE_MEMORY;
+    if (source->late)
+        return make_late_tables(execution, source->side, source->late);
+    if (source->kind == TABLE_ROW_SET)
+        return make_row_set(execution, source);
+    if (source->kind == TABLE_RANKS)
+        return rank_into_tables(execution, source);
+    return source->kind == TABLE_JOIN && source->ranking
+               ? make_ranking_side(execution, source->ranking)
+               : 0;
+}
+
+/* A result cannot refer to a spilled side's strings. The build sides' programs stay the same. */
+static void compile_for_spilled_sides(Execution *execution)
+{
+    Compilation again = execution->query->compilation;
+
+    again.tables = again.time_zones = again.rankings = again.late_builds = NIL;
+    execution->query = compile_query(again);
 }
 
 unsigned prepare_tables(Execution *execution)
 {
-    unsigned failure = read_sides(execution);
+    unsigned failure = read_build_sides(execution);
     ListCell *cell;
 
-    if (!failure)
-        failure = update_shared_text(execution);
-    foreach (cell, execution->query->compilation.tables) {
+    if (!failure && execution->query->compilation.spilled_sides)
+        compile_for_spilled_sides(execution);
+
+    const Compilation *compilation = &execution->query->compilation;
+
+    if (compilation->refusal)
+        return FAULT_UNFIT;
+    for (int side = 1; side < list_length(compilation->plan->sides) && !failure; side++)
+        failure = finish_build_side(execution, side);
+    foreach (cell, compilation->tables) {
         if (!failure)
-            failure = make_table(execution, lfirst(cell));
+            failure = make_collected_table(execution, lfirst(cell));
     }
-    for (int side = 1; side < MAX_SIDES; side++)
-        records_free(&execution->builds[side], table_workspace(execution)->memory);
-    foreach (cell, execution->query->compilation.late_builds)
-        records_free(&((LateBuild *)lfirst(cell))->rows, table_workspace(execution)->memory);
     return failure;
 }

@@ -61,11 +61,20 @@ static size_t table_bytes(size_t rows, size_t stored_keys, size_t slot_count)
 
 size_t join_table_bytes(size_t rows, int key_count)
 {
-    size_t hashed = table_bytes(rows, key_count, slot_count_for(rows));
-    size_t direct = key_count == 1 ? table_bytes(rows, 0, max_direct_slots(rows)) : 0;
+    return table_bytes(rows, key_count, slot_count_for(rows)) + state_bytes(rows) +
+           record_index_bytes(rows) + slot_array_fill_bytes(rows);
+}
 
-    return (hashed > direct ? hashed : direct) + state_bytes(rows) + record_index_bytes(rows) +
-           slot_array_fill_bytes(rows);
+/* A sparse perfect hash is larger than a hashed table, and so is used only with memory to spare. */
+static bool suits_direct(size_t rows, uint64_t span, const Memory *memory)
+{
+    if (span >= max_direct_slots(rows))
+        return false;
+
+    size_t size = table_bytes(rows, 0, span + 1);
+
+    return size <= table_bytes(rows, 1, slot_count_for(rows)) ||
+           size <= memory_available(memory) / 4;
 }
 
 static void read_skips(const JoinBuild *build, size_t row, size_t count, int64_t *skips)
@@ -257,7 +266,7 @@ static ProgramTable make_table(JoinBuild *build, int key_count, Memory *memory)
 
     KeyRange range = key_count == 1 ? whole_range(build) : (KeyRange){0};
     uint64_t span = (uint64_t)range.max - (uint64_t)range.min;
-    bool direct = key_count == 1 && span < max_direct_slots(rows);
+    bool direct = key_count == 1 && suits_direct(rows, span, memory);
     uint32_t slot_count = direct ? (uint32_t)span + 1 : slot_count_for(rows);
     size_t size = table_bytes(rows, direct ? 0 : key_count, slot_count);
     JoinTable *table = build->table = memory_alloc(memory, size);

@@ -26,7 +26,7 @@ ProgramTable build_join_table(const Records *rows, int key_count, int skip_word,
 ProgramTable build_column(const Records *rows, int low_word, int high_word, int state_word,
                           Memory *memory, const Workers *workers);
 
-/* The most that build_join_table allocates, for any keys: the table and its temporaries. */
+/* The most that build_join_table needs, for any keys: the table and its temporaries. */
 size_t join_table_bytes(size_t rows, int key_count);
 
 #endif

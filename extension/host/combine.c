@@ -6,9 +6,7 @@
 #include "host/combine.h"
 
 #include "program/accumulator.h"
-#include "program/tables.h"
-#include "split/merge.h"
-#include "split/polling.h"
+#include "split/merge_work.h"
 #include "split/record_sort.h"
 
 /*
@@ -57,29 +55,6 @@ static unsigned failure_for(const SplitError *error)
     if (error->code == SPLIT_FOLD_FAILED)
         return error->fault;
     return error->code == SPLIT_UNSORTED ? FAILURE_UNSORTED : FAILURE_MEMORY;
-}
-
-/* Unites the right joins' flags of matched build rows. */
-static void combine_matches(const Program *program, Partial *into, Partial *from, Team *team)
-{
-    for (int join = 0; join < program->join_count; join++) {
-        uint8_t *restrict all = into->matched[join];
-        const uint8_t *restrict more = from->matched[join];
-
-        if (!all) {
-            into->matched[join] = from->matched[join];
-            from->matched[join] = NULL;
-        } else if (more) {
-            const JoinTable *table = join_table_of(program, join);
-
-            EACH_BLOCK (start, count, table->rows, BYTES_BETWEEN_POLLS, NULL) {
-                if (team_stopping(team, 0))
-                    break;
-                for (size_t row = start; row < start + count; row++)
-                    all[row] |= more[row];
-            }
-        }
-    }
 }
 
 static unsigned concatenate(const Merge *merge, Records *all)
@@ -157,15 +132,14 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
     return 0;
 }
 
-static unsigned combine_valid_partials(const Program *program, Partial *partials, size_t count,
+static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size_t count,
                                        Team *team, Memory *memory, Partial *result)
 {
-    const Sink *sink = &program->sink;
     Merge merge = merge_for(sink, NULL, 0, memory);
     unsigned failure = 0;
 
     for (size_t i = 0; i < count; i++) {
-        combine_matches(program, result, &partials[i], team);
+
         if (!records_move_runs(&result->out_of_order, &partials[i].out_of_order, memory))
             return FAILURE_MEMORY;
     }
@@ -189,15 +163,15 @@ static unsigned combine_valid_partials(const Program *program, Partial *partials
     return failure;
 }
 
-Partial combine_partials(const Program *program, Partial *partials, size_t count, Team *team,
+Partial combine_partials(const Sink *sink, Partial *partials, size_t count, Team *team,
                          Memory *memory)
 {
-    Partial result = partial_empty(&program->sink, 0);
+    Partial result = partial_empty(sink, 0);
 
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
-        result.failure = combine_valid_partials(program, partials, count, team, memory, &result);
+        result.failure = combine_valid_partials(sink, partials, count, team, memory, &result);
     for (size_t i = 0; i < count; i++)
         partial_discard(&partials[i], memory);
     if (result.failure)
@@ -205,17 +179,10 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
     return result;
 }
 
-typedef struct TeamThread {
-    Team *team;
-    int thread;
-} TeamThread;
-
 /* A merge calls its own thread 0, whatever that thread's number is in the team. */
 static bool caller_is_stopping(void *context, int thread)
 {
-    const TeamThread *caller = context;
-
-    return team_stopping(caller->team, caller->thread);
+    return thread_stopping(*(const TeamThread *)context);
 }
 
 Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread, Memory *memory)
@@ -233,6 +200,19 @@ Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread
         result.failure = FAILURE_MEMORY;
     }
     return result;
+}
+
+unsigned combine_equal_groups(const Sink *sink, Records *groups, TeamThread thread, Memory *memory)
+{
+    Records unmerged = *groups;
+    Merge merge = merge_for(sink, &unmerged, 1, memory);
+    SplitError error;
+
+    merge.workers = (Workers){.stopping = caller_is_stopping, .context = &thread};
+    *groups = (Records){.width = sink->record_words};
+    if (!merge_conclude(&merge, merge_groups_by_hash(&merge, groups), groups, &error))
+        return failure_for(&error);
+    return records_flatten(groups, &merge.workers, memory) ? 0 : FAILURE_MEMORY;
 }
 
 bool sort_records(RecordRun run, int width, int key_words, Team *team, int thread, Memory *memory)

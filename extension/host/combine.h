@@ -16,7 +16,7 @@ Workers team_workers(Team *team);
  * the first such failure is the result. The merge itself can fail too: for want of memory, by a
  * fault in combining two aggregate states, or because too many ordered groups are out of order.
  */
-Partial combine_partials(const Program *program, Partial *partials, size_t count, Team *team,
+Partial combine_partials(const Sink *sink, Partial *partials, size_t count, Team *team,
                          Memory *memory);
 
 /*
@@ -24,6 +24,12 @@ Partial combine_partials(const Program *program, Partial *partials, size_t count
  * with one key, in row order. It uses only the calling thread, which may be any of the team's.
  */
 Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread, Memory *memory);
+
+/*
+ * Folds the groups that have equal keys, and leaves the result as one run in a block of its own, on
+ * the calling thread. Returns a failure, or 0.
+ */
+unsigned combine_equal_groups(const Sink *sink, Records *groups, TeamThread thread, Memory *memory);
 
 /*
  * Radix-sorts records on their normalized key, the leading `key_words`, on the calling thread.

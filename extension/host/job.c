@@ -5,6 +5,8 @@
  *   2. Each morsel goes through the filters and joins into that collector, a batch at a time.
  *   3. host_job_finish closes the collectors in parallel, and merges their partials in row order.
  *   4. The threads' perfect-hash tables, if any, are merged in parallel by ranges of slots.
+ *
+ * A job that outgrows its memory writes its records to a spill instead (host/sink/overflow.h).
  */
 #include "host/job.h"
 
@@ -14,11 +16,9 @@
 #include "host/combine.h"
 #include "host/expression/stages.h"
 #include "host/sink/dense_groups.h"
+#include "host/sink/overflow.h"
 #include "program/accumulator.h"
 #include "program/tables.h"
-
-/* Row numbers have 32 bits. */
-#define RECORDS_AT_A_TIME ((size_t)1 << 30)
 
 struct HostJob {
     JobState shared;
@@ -129,22 +129,28 @@ static Collector *create_collector(HostJob *job, int thread)
                              .dense = dense};
     executor->consume = consumers[sink->terminal];
     executor->sink = collector;
+    if (job->shared.resources.spill)
+        overflow_watch(collector);
     return collector;
 }
 
 /* The thread's executor, created on first use. NULL if the job has failed. */
-static ExpressionExecutor *begin_run(HostJob *job, int thread)
+static ExpressionExecutor *begin_run(HostJob *job, int thread, int64_t order)
 {
     assert(thread >= 0 && (size_t)thread < job->collector_count);
     if (!job->collectors[thread] && !job->shared.failure)
         job->collectors[thread] = create_collector(job, thread);
-    return job->shared.failure ? NULL : job->collectors[thread]->executor;
+    if (job->shared.failure)
+        return NULL;
+    job->collectors[thread]->order = order;
+    return job->collectors[thread]->executor;
 }
 
 /* Sinks that depend on the order of their rows make a partial of each morsel. */
-static void end_run(ExpressionExecutor *executor, int64_t order)
+static void end_run(ExpressionExecutor *executor)
 {
     Collector *collector = executor->sink;
+    int64_t order = collector->order;
     const Sink *sink = collector->sink;
 
     if (executor->shared->failure || !collector->open.count)
@@ -160,38 +166,22 @@ static void end_run(ExpressionExecutor *executor, int64_t order)
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
 {
-    ExpressionExecutor *executor = begin_run(job, thread);
+    ExpressionExecutor *executor = begin_run(job, thread, order);
 
     if (!executor)
         return;
     for (int i = 0; i < count; i++) {
         if (i == 0 || spans[i].segment != spans[i - 1].segment)
-            executor_start_segment(executor, (Origin){.segment = spans[i].segment});
+            executor_start_segment(executor, spans[i].segment);
         run_rows(executor, spans[i].start, spans[i].stop);
     }
-    end_run(executor, order);
-}
-
-void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, int64_t order)
-{
-    ExpressionExecutor *executor = begin_run(job, thread);
-
-    if (!executor)
-        return;
-    for (size_t done = 0; done < run.count; done += RECORDS_AT_A_TIME) {
-        size_t left = run.count - done;
-
-        executor_start_segment(
-            executor, (Origin){.records = run.words + done * width, .record_words = width});
-        run_rows(executor, 0, left < RECORDS_AT_A_TIME ? left : RECORDS_AT_A_TIME);
-    }
-    end_run(executor, order);
+    end_run(executor);
 }
 
 void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched)
 {
     const Program *program = job->shared.program;
-    ExpressionExecutor *executor = begin_run(job, thread);
+    ExpressionExecutor *executor = begin_run(job, thread, INT64_MAX - MAX_JOINS + join);
     size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
@@ -200,7 +190,7 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)
         stage++;
-    executor_start_segment(executor, (Origin){0});
+    executor_start_segment(executor, NULL);
     for (size_t row = 0;
          row < rows && !executor->segment_is_pruned && !executor_stopping(executor);) {
         Batch batch = {.first_join = join, .join_count = join + 1, .store = executor->stores};
@@ -218,7 +208,12 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
         executor_set_batch(executor, batch);
         run_stages(executor, stage + 1);
     }
-    end_run(executor, INT64_MAX - MAX_JOINS + join);
+    end_run(executor);
+}
+
+static bool is_spilling(const HostJob *job)
+{
+    return job->shared.resources.spill && job->shared.resources.spill->is_active;
 }
 
 static void close_collector(void *context, size_t index, int thread)
@@ -228,6 +223,8 @@ static void close_collector(void *context, size_t index, int thread)
 
     /* Any thread may close a collector, and must poll for a cancel under its own number. */
     collector->executor->thread = thread;
+    if (is_spilling(context))
+        overflow_flush(collector);
     memory_free(collector->budget, collector->index);
     collector->index = NULL;
     if ((terminal == TERMINAL_TOP_K || terminal == TERMINAL_SORTED_RUNS) &&
@@ -276,7 +273,8 @@ static Partial combine_collected(HostJob *job)
     for (size_t i = 0; i < count; i++)
         partials[i] = placed[i].partial;
 
-    Partial whole = combine_partials(program, partials, count, resources.team, resources.budget);
+    Partial whole =
+        combine_partials(&program->sink, partials, count, resources.team, resources.budget);
 
     memory_free(resources.scratch, placed);
     return whole;
@@ -285,12 +283,25 @@ static Partial combine_collected(HostJob *job)
 static void merge_slot_range(void *context, size_t index, int thread)
 {
     HostJob *job = context;
+    JobResources resources = job->shared.resources;
+    RecordRun *run = &job->dense_runs[index];
     size_t start = index * DENSE_MERGE_SLOTS;
     size_t left = job->dense.domain.slots - start;
     size_t stop = start + (left < DENSE_MERGE_SLOTS ? left : DENSE_MERGE_SLOTS);
-    unsigned failure = dense_tables_merge(job->collectors, job->collector_count, start, stop,
-                                          thread, &job->dense_runs[index]);
+    unsigned failure =
+        dense_tables_merge(job->collectors, job->collector_count, start, stop, thread, run);
 
+    /* As records, the groups may be many times larger than their slots. */
+    if (resources.spill && run->count && job->dense.domain.slots > DENSE_MERGE_SLOTS &&
+        !memory_available(resources.budget))
+        resources.spill->is_active = true;
+    if (!failure && is_spilling(job)) {
+        failure =
+            spill_write(resources.spill, &(Records){job->dense.sink->record_words, run, 1},
+                        pool_lookup(resources.strings), 0, (TeamThread){resources.team, thread});
+        memory_free(resources.budget, run->block);
+        *run = (RecordRun){0};
+    }
     if (failure)
         host_job_fail(job, failure);
 }
@@ -324,7 +335,7 @@ static void gather_collectors(HostJob *job)
     size_t count = 0;
 
     if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.domain.slots &&
-        begin_run(job, 0))
+        !is_spilling(job) && begin_run(job, 0, 0))
         dense_table_cover(job->collectors[0], NULL);
     for (size_t thread = 0; thread < job->collector_count; thread++) {
         if (job->collectors[thread])
@@ -344,7 +355,7 @@ Partial host_job_finish(HostJob *job)
     if (!shared->failure)
         whole = combine_collected(job);
     host_job_fail(job, whole.failure);
-    if (!shared->failure && job->dense.domain.slots)
+    if (!shared->failure && job->dense.domain.slots && job->collectors[0]->dense)
         add_dense_groups(job, &whole.records);
     whole.failure = shared->failure;
     if (whole.failure)

@@ -9,8 +9,7 @@
 #ifndef HOST_JOB_H
 #define HOST_JOB_H
 
-#include "host/string_pool.h"
-#include "host/thread_pool.h"
+#include "host/spill/spill.h"
 #include "program/partial.h"
 #include "program/segment.h"
 
@@ -22,18 +21,23 @@ typedef struct JobResources {
     Memory *scratch; /* for vectors and other state of bounded size */
     StringPool *strings;
     int batch_rows; /* the most rows in a vector; 0 for the default */
+    /*
+     * Where records go that outgrow the budget; with NULL, the job fails instead. Once the spill is
+     * active the job may reset `text_memory`, which holds `strings` and nothing else.
+     */
+    Spill *spill;
+    Memory *text_memory;
 } JobResources;
 
 /* Returns NULL for want of memory. */
 HostJob *host_job_create(const Program *program, JobResources resources);
 
 /*
- * Each runs one morsel, and may be called on any of the team's threads. `order` ranks the morsel
+ * Runs one morsel, and may be called on any of the team's threads. `order` ranks the morsel
  * among the job's others, for terminals that keep row order. The job keeps nothing that points into
  * the segments.
  */
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order);
-void host_job_run_records(HostJob *job, int thread, RecordRun run, int width, int64_t order);
 
 /*
  * Completes right join `join`: sends the build rows that are not `matched` through the stages after
@@ -46,8 +50,8 @@ void host_job_fail(HostJob *job, unsigned failure);
 unsigned host_job_failure(const HostJob *job);
 
 /*
- * Merges the threads' results, and frees the job and all else but the partial. Call only on the
- * team's leader, when no run is in progress.
+ * Merges the threads' results, and frees the job and all else but the partial, which lacks the
+ * records that were spilled. Call only on the team's leader, when no run is in progress.
  */
 Partial host_job_finish(HostJob *job);
 

@@ -88,7 +88,7 @@ void row_selector_start(RowSelector *selector, RowGuard guard, const Segment *se
     }
     program->stage_count = guard.stages;
     selector->guard = guard;
-    executor_start_segment(selector->executor, (Origin){.segment = segment});
+    executor_start_segment(selector->executor, segment);
 }
 
 unsigned row_selector_run(RowSelector *selector, uint32_t start, uint32_t stop, uint8_t *flags)

@@ -21,6 +21,12 @@ struct Task {
     Task *next;
 };
 
+/* One of a team's threads, as the caller of a long operation that must poll team_stopping. */
+typedef struct TeamThread {
+    Team *team; /* NULL where nothing can stop it */
+    int number;
+} TeamThread;
+
 /* How the leader stays responsive while it waits. Both may longjmp. */
 typedef struct TeamLeader {
     void (*check_interrupts)(void);
@@ -39,6 +45,11 @@ void team_destroy(Team *team);
 
 /* Long tasks poll this, and give up if it is true. On thread 0 it also checks for interrupts. */
 bool team_stopping(Team *team, int thread);
+
+static inline bool thread_stopping(TeamThread thread)
+{
+    return thread.team && team_stopping(thread.team, thread.number);
+}
 
 void team_submit(Team *team, Task *task);
 bool team_retire(Team *team); /* retires the finished tasks; false if there was none */

@@ -1,11 +1,11 @@
 /*
- * The planner's state for one grouping, DISTINCT or sort that it may split. Splitting runs it on
- * two "arms" at once, the GPU and CPU threads, and merges their partial results. A candidate goes
- * through these stages (path.c). A "refusal" ends them with a reason, and leaves the stock plan
- * alone.
+ * The planner's state for one grouping, DISTINCT, sort or join that it may split, as a query block.
+ * Splitting runs it on two "arms" at once, the GPU and CPU threads, and merges their partial
+ * results. A candidate goes through these stages (path.c). A "refusal" ends them with a reason, and
+ * leaves the stock plan alone.
  *
  *   1. shape.c    recognizes the operation, its keys and its outputs
- *   2. chain.c    chooses the table to split and the order of the hash joins
+ *   2. chain.c    chooses the probe side and the order of the hash joins
  *   3. flatten.c  rewrites the expressions over the plan's own inputs
  *   4. query.c    compiles them on trial
  *   5. cost.c     prices the custom path, to which rerun.c adds the stock fallback plan
@@ -32,29 +32,32 @@ typedef struct JoinEdge {
     Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
-#define MAX_JOINED_TABLES 10
-
 /* What the hooks have seen of the stock planner's work on one statement. */
 typedef struct Observations {
     List *edges;
-    List *hinted_rels; /* those for which enable_seqscan was off when an index scan was priced */
+    List *absorbed_paths; /* copies of the paths by which a subquery or a CTE would be absorbed */
+    List *hinted_rels;    /* those for which enable_seqscan was off when an index scan was priced */
 } Observations;
 
 typedef struct Candidate {
     PlannerInfo *root;
     const Observations *seen;
-    UpperRelationKind stage;
-    RelOptInfo *input; /* the scan or join */
+    UpperRelationKind stage; /* UPPERREL_FINAL if it just returns rows */
+    bool is_sub_join;        /* it joins some of the query's tables, for the block that reads it */
+    bool is_optional;        /* no one expects it to be split, so a refusal is not reported */
+    RelOptInfo *input;       /* the scan or join */
     RelOptInfo *output;
     PathTarget *target;
     List *having;
     SplitPlan *draft; /* before flatten_plan, so still in the query's own Vars */
     Path *stock_join; /* the cheapest stock join, or NULL */
     List *side_rels;
-    List *side_edges;  /* the JoinEdge of each side after the first */
-    List *child_paths; /* of the build sides whose rows come from a child plan */
-    List *inputs;      /* the query's Var for each of the plan's inputs */
-    Cost join_cost;    /* of building and probing */
+    List *side_edges;      /* the JoinEdge of each side after the first */
+    List *child_paths;     /* of the sides whose rows come from a child plan */
+    bool reads_only_heaps; /* as do the blocks below it, so that the rerun may read them again */
+    List *inputs;          /* the query's Var for each of the plan's inputs */
+    Cost probe_cost;       /* of one scan of the probe side */
+    Cost join_cost;        /* of the children, and of building and probing */
     double groups;
     Eligibility *eligibility;
 } Candidate;
@@ -64,12 +67,18 @@ bool refuse_candidate(Candidate *candidate, const char *reason);
 
 /* shape.c. recognize_shape returns false, with no refusal, where there is nothing to split. */
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
+void recognize_sub_join(Candidate *candidate, PathTarget *target);
 bool check_shape(Candidate *candidate);
 const char *output_name(const Candidate *candidate, int output);
 bool refine_shape(Candidate *candidate); /* once the tables are known */
 
 /* chain.c */
+typedef struct Chain Chain;
+
 bool choose_sides(Candidate *candidate);
+void add_sides(Candidate *candidate, const Chain *chain);
+Path *absorbed_path_of(const Observations *seen, const RelOptInfo *rel); /* or NULL */
+Path *side_path(const Candidate *candidate, int side);                   /* NULL for a heap */
 
 /* heaps.c */
 List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its rows are in heaps */
@@ -90,6 +99,9 @@ bool arms_may_evaluate(Node *expression);
 /* cost.c */
 #define SPLIT_STARTUP_COST 500.0
 Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
+double side_rows(const Candidate *candidate, int side); /* that its scan reads */
+Cost record_scan_cost(double rows);
+Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
 
@@ -105,6 +117,10 @@ extern const CustomScanMethods *kept_scan_methods;
 
 /* path.c */
 void consider_split(Candidate *candidate);
+
+/* A block that returns the chain's rows; NULL after a refusal. */
+Path *create_sub_join_path(const Candidate *parent, const Chain *chain, const JoinEdge *last);
+const Candidate *candidate_of_path(const Path *path); /* NULL unless it is a split path */
 extern const CustomScanMethods *split_scan_methods;
 
 #endif

@@ -1,14 +1,15 @@
 /*
- * Join ordering: chooses the table to split (the probe side) and a left-deep chain of hash joins on
- * it, by dynamic programming over the joins that the stock planner considered.
+ * Join ordering, by dynamic programming over the joins that the stock planner considered. Using
+ * only those makes every plan a legal join order that has each of the query's conditions once.
  *
- * Using only those makes every chain a legal join order that has each of the query's conditions
- * exactly once.
+ * A block is a left-deep chain of hash joins on its probe side. A side may itself be a chain, in a
+ * block of its own: that makes bushy plans, and continues a chain that is too long for one program.
  */
 #include "postgres.h"
 
 #include <assert.h>
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -19,28 +20,32 @@
 #include "planner/candidate.h"
 #include "settings.h"
 
-/* The cheapest known chain that ends in a relation. */
-typedef struct Chain {
-    RelOptInfo *rel;
-    const struct Chain *before;
-    const JoinEdge *edge; /* NULL for the split table itself */
-    bool reads_heap;      /* the last build side is read from its heaps, not a child plan */
-    int joins;
-    Cost cost;
-} Chain;
+#define EXPECTED_RELS 64
 
-/* The cheapest way to read a relation as a build side: from its heaps, or by a child plan. */
-typedef struct BuildInput {
+/* How a side gets a relation's rows: from its heaps, unless a path or a chain gives them. */
+typedef struct SideInput {
     RelOptInfo *rel;
     bool possible;
-    bool reads_heap;
+    Path *path;
+    const Chain *chain;
     Cost cost;
-} BuildInput;
+} SideInput;
+
+/* The cheapest known chain that ends in a relation. */
+struct Chain {
+    RelOptInfo *rel;
+    const Chain *before;
+    const JoinEdge *edge; /* NULL for the probe side */
+    SideInput input;      /* the last side */
+    int joins;
+    Cost cost;
+};
 
 static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 {
     *kind = type == JOIN_LEFT    ? HASH_JOIN_LEFT
             : type == JOIN_RIGHT ? HASH_JOIN_RIGHT
+            : type == JOIN_FULL  ? HASH_JOIN_FULL
             : type == JOIN_SEMI  ? HASH_JOIN_SEMI
             : type == JOIN_ANTI  ? HASH_JOIN_ANTI
                                  : HASH_JOIN_INNER;
@@ -51,6 +56,7 @@ static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 typedef struct Search {
     const Candidate *candidate;
     bool obeys_hints; /* and enable_seqscan, enable_hashjoin and enable_nestloop */
+    HTAB *chains;
     HTAB *build_inputs;
 } Search;
 
@@ -68,19 +74,58 @@ static bool arms_may_read(const Search *search, RelOptInfo *rel)
            arms_may_evaluate((Node *)ordered_clauses(rel->baserestrictinfo));
 }
 
-static const BuildInput *build_input_of(const Search *search, RelOptInfo *rel)
+Path *absorbed_path_of(const Observations *seen, const RelOptInfo *rel)
 {
-    PlannerInfo *root = search->candidate->root;
+    ListCell *cell;
+
+    foreach (cell, seen->absorbed_paths) {
+        if (((Path *)lfirst(cell))->parent == rel)
+            return lfirst(cell);
+    }
+    return NULL;
+}
+
+/* A block has its whole result before its first tuple, and makes none for the block above. */
+static SideInput direct_input(const Search *search, RelOptInfo *rel)
+{
+    const Candidate *candidate = search->candidate;
+    Path *absorbed = absorbed_path_of(candidate->seen, rel);
+
+    if (absorbed)
+        return (SideInput){rel, true, absorbed, NULL,
+                           absorbed->startup_cost + record_scan_cost(absorbed->rows)};
+    if (!(rel == candidate->input ? may_read_heaps : arms_may_read)(search, rel))
+        return (SideInput){rel};
+    return (SideInput){rel, true, .cost = heap_scan_cost(candidate->root, rel)};
+}
+
+static SideInput sub_join_input(const Chain *chain)
+{
+    RelOptInfo *rel = chain->rel;
+    /* The stock path stands in if the block is refused. */
+    bool possible = !rel->cheapest_total_path->param_info &&
+                    arms_may_evaluate((Node *)chain->edge->target->exprs);
+
+    return (SideInput){rel, possible, NULL, chain, chain->cost + sub_join_cost(rel)};
+}
+
+static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
+{
     bool known;
-    BuildInput *build = hash_search(search->build_inputs, &rel, HASH_ENTER, &known);
-    const Path *stock = rel->cheapest_total_path;
+    SideInput *build = hash_search(search->build_inputs, &rel, HASH_ENTER, &known);
+    const Chain *chain = hash_search(search->chains, &rel, HASH_FIND, NULL);
+    Path *stock = rel->cheapest_total_path;
 
     if (known)
         return build;
-    *build = (BuildInput){rel, !stock->param_info, false,
-                          stock->total_cost + stock->rows * cpu_tuple_cost};
-    if (arms_may_read(search, rel) && (!build->possible || heap_scan_cost(root, rel) < build->cost))
-        *build = (BuildInput){rel, true, true, heap_scan_cost(root, rel)};
+
+    SideInput ours = !chain ? (SideInput){rel} : chain->edge ? sub_join_input(chain) : chain->input;
+
+    *build = (SideInput){rel, !stock->param_info, stock, NULL,
+                         stock->total_cost + stock->rows * cpu_tuple_cost};
+    if (ours.possible && (!build->possible || ours.cost < build->cost ||
+                          (split_settings.force && (ours.path || ours.chain))))
+        *build = ours;
     return build;
 }
 
@@ -99,17 +144,9 @@ static Expr *as_equality(const JoinEdge *edge, const RestrictInfo *restriction)
         bms_is_subset(restriction->right_relids, edge->inner->relids))
         return restriction->clause;
     if (!bms_is_subset(restriction->right_relids, edge->outer->relids) ||
-        !bms_is_subset(restriction->left_relids, edge->inner->relids) ||
-        !OidIsValid(get_commutator(restriction->hashjoinoperator)))
+        !bms_is_subset(restriction->left_relids, edge->inner->relids))
         return NULL;
-
-    OpExpr *commuted = makeNode(OpExpr);
-
-    *commuted = *castNode(OpExpr, restriction->clause);
-    commuted->opno = get_commutator(commuted->opno);
-    commuted->opfuncid = InvalidOid;
-    commuted->args = list_make2(lsecond(commuted->args), linitial(commuted->args));
-    return (Expr *)commuted;
+    return (Expr *)commuted(castNode(OpExpr, restriction->clause));
 }
 
 static bool has_equality(const JoinEdge *edge)
@@ -128,7 +165,7 @@ static HTAB *create_map_by_rel(size_t entry_size)
     HASHCTL control = {
         .keysize = sizeof(RelOptInfo *), .entrysize = entry_size, .hcxt = CurrentMemoryContext};
 
-    return hash_create("split_exec joins", MAX_JOINED_TABLES, &control,
+    return hash_create("split_exec joins", EXPECTED_RELS, &control,
                        HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
@@ -141,39 +178,61 @@ static void offer_chain(HTAB *chains, Chain offered)
         *chain = offered;
 }
 
+static Chain chain_from(SideInput probe)
+{
+    return (Chain){.rel = probe.rel, .input = probe, .cost = probe.cost};
+}
+
+/* The chain that the edge can extend, or NULL. */
+static const Chain *chain_before(const Search *search, const JoinEdge *edge)
+{
+    const Chain *before = edge->root == search->candidate->root
+                              ? hash_search(search->chains, &edge->outer, HASH_FIND, NULL)
+                              : NULL;
+
+    if (!before || before->joins < MAX_JOINS)
+        return before;
+
+    Chain *continued = palloc(sizeof *continued);
+
+    *continued = chain_from(sub_join_input(before));
+    return continued->input.possible ? continued : NULL;
+}
+
 /* The stock planner joins smaller relations first, so one pass over its joins is enough. */
 static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
 {
     PlannerInfo *root = candidate->root;
-    HTAB *chains = create_map_by_rel(sizeof(Chain));
-    Search search = {candidate, obeys_hints, create_map_by_rel(sizeof(BuildInput))};
+    Search search = {candidate, obeys_hints, create_map_by_rel(sizeof(Chain)),
+                     create_map_by_rel(sizeof(SideInput))};
     ListCell *cell;
 
     for (int index = 1; index < root->simple_rel_array_size; index++) {
         RelOptInfo *rel = root->simple_rel_array[index];
+        SideInput probe = rel ? direct_input(&search, rel) : (SideInput){0};
 
-        if (rel && (rel == candidate->input ? may_read_heaps : arms_may_read)(&search, rel))
-            offer_chain(chains, (Chain){.rel = rel, .cost = heap_scan_cost(root, rel)});
+        if (probe.possible)
+            offer_chain(search.chains, chain_from(probe));
     }
     foreach (cell, candidate->seen->edges) {
         const JoinEdge *edge = lfirst(cell);
-        const Chain *before =
-            edge->root == root ? hash_search(chains, &edge->outer, HASH_FIND, NULL) : NULL;
+        const Chain *before = chain_before(&search, edge);
         HashJoinKind kind;
 
-        if (!before || before->joins == MAX_JOINS || !hash_join_kind(edge->type, &kind) ||
+        CHECK_FOR_INTERRUPTS();
+        if (!before || !hash_join_kind(edge->type, &kind) ||
             (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
             continue;
 
-        const BuildInput *build = build_input_of(&search, edge->inner);
+        const SideInput *build = build_input_of(&search, edge->inner);
 
         if (build->possible)
             offer_chain(
-                chains,
-                (Chain){edge->joined, before, edge, build->reads_heap, before->joins + 1,
+                search.chains,
+                (Chain){edge->joined, before, edge, *build, before->joins + 1,
                         before->cost + join_step_cost(edge, build->cost, has_equality(edge))});
     }
-    return hash_search(chains, &candidate->input, HASH_FIND, NULL);
+    return hash_search(search.chains, &candidate->input, HASH_FIND, NULL);
 }
 
 static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
@@ -191,8 +250,11 @@ static void add_join_conditions(const JoinEdge *edge, Side *side)
     List *conditions = NIL;
     List *post_filters = NIL;
     ListCell *cell;
+    double share = edge->joined->rows / Max(edge->outer->rows, 1);
 
     hash_join_kind(edge->type, &side->kind);
+    side->match_chance =
+        (edge->type == JOIN_ANTI ? Max(1 - share, 0) : share) / Max(edge->inner->rows, 1);
     foreach (cell, edge->restrictions) {
         Expr *equality = as_equality(edge, lfirst(cell));
 
@@ -207,24 +269,46 @@ static void add_join_conditions(const JoinEdge *edge, Side *side)
     side->post_filters = ordered_clauses(post_filters);
 }
 
-static void add_sides(Candidate *candidate, const Chain *chain)
+static Path *child_path_for(const Candidate *candidate, SideInput input)
 {
-    RelOptInfo *rel = chain->edge ? chain->edge->inner : chain->rel;
-    Side *side = palloc0(sizeof *side);
+    Path *block =
+        input.chain ? create_sub_join_path(candidate, input.chain, input.chain->edge) : NULL;
 
+    return block ? block : input.chain ? input.rel->cheapest_total_path : input.path;
+}
+
+void add_sides(Candidate *candidate, const Chain *chain)
+{
+    Side *side = palloc0(sizeof *side);
+    Path *child = child_path_for(candidate, chain->input);
+    const Candidate *block = child ? candidate_of_path(child) : NULL;
+
+    check_stack_depth();
     if (chain->edge) {
         add_sides(candidate, chain->before);
         add_join_conditions(chain->edge, side);
         candidate->side_edges = lappend(candidate->side_edges, (void *)chain->edge);
-    }
-    if (!chain->edge || chain->reads_heap) {
-        read_heaps(candidate->root, rel, side);
     } else {
-        candidate->child_paths = lappend(candidate->child_paths, rel->cheapest_total_path);
-        side->child = RERUN_CHILD + list_length(candidate->child_paths);
+        candidate->probe_cost = child ? record_scan_cost(child->rows) : chain->cost;
+        candidate->reads_only_heaps = true;
     }
-    candidate->side_rels = lappend(candidate->side_rels, rel);
+    if (child) {
+        candidate->child_paths = lappend(candidate->child_paths, child);
+        candidate->reads_only_heaps &= block && block->reads_only_heaps;
+        side->child = RERUN_CHILD + list_length(candidate->child_paths);
+    } else {
+        read_heaps(candidate->root, chain->input.rel, side);
+    }
+    candidate->join_cost = chain->cost - candidate->probe_cost;
+    candidate->side_rels = lappend(candidate->side_rels, chain->input.rel);
     candidate->draft->sides = lappend(candidate->draft->sides, side);
+}
+
+Path *side_path(const Candidate *candidate, int side)
+{
+    int child = plan_side(candidate->draft, side)->child;
+
+    return child ? list_nth(candidate->child_paths, child - RERUN_CHILD - 1) : NULL;
 }
 
 static Path *find_stock_join(const Candidate *candidate)
@@ -247,8 +331,9 @@ static const char *why_no_chain(const Candidate *candidate)
         return "a hint or an enable_ setting rules out its sequential scan or its joins; remove "
                "that, or set split_exec.force";
     if (IS_JOIN_REL(candidate->input))
-        return "its joins are no chain of up to 8 inner, left, right, semi or anti joins "
-               "from one heap table, over at most 10 tables; move some into a subquery";
+        return "no order of its joins starts from a heap table or a grouped subquery and needs "
+               "only "
+               "hash joins; move lateral references and the like into a subquery";
     if (heap_leaves(candidate->root, candidate->input))
         return "another extension supplies its table's scan; read plain tables";
     return "its table is sampled, or not all in local heaps; read plain tables";
@@ -273,7 +358,7 @@ bool choose_sides(Candidate *candidate)
     candidate->stock_join = find_stock_join(candidate);
     add_sides(candidate, chain);
     assert(list_length(candidate->draft->sides) <= MAX_SIDES);
-    candidate->join_cost = chain->cost - heap_scan_cost(root, linitial(candidate->side_rels));
+
     candidate->eligibility->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
     return true;
 }

@@ -27,28 +27,31 @@
 #define INSERT_COST (2 * cpu_operator_cost)
 #define COMPARISON_COST (0.1 * cpu_operator_cost)
 #define FETCH_COST (5 * cpu_tuple_cost)
-/* The backend alone writes sorted runs and merges them, which takes longer than a stock sort. */
-#define SPILL_COST (20 * cpu_tuple_cost)
+/* For each 64-bit word of a row that is stored: to pack it and, if it spills, to write and read it.
+ */
+#define STORING_COST (0.1 * cpu_operator_cost)
+#define SPILL_COST (0.5 * cpu_operator_cost)
+#define INTERNING_COST (2 * cpu_operator_cost)
+/* A stock plan that only returns rows streams them, and may use an index. It wins a close call. */
+#define ROWS_HANDICAP 1.5
 
 /* A record is in a hash table with room to spare, and then copied by the merge. */
 #define RECORD_OVERHEAD 3
 /* A sort needs a copy of what it sorts. */
 #define SORT_OVERHEAD 2
 #define BUILD_ROW_BYTES 32
-#define RANKED_VALUE_BYTES 50
 #define PERCENTILE_PASSES 2
-#define EXPECTED_THREADS 2
+#define SUB_JOIN_STARTUP_COST 20.0
 
-/* The memory that hash tables can expect even in a busy cluster: a leader's and one worker's. */
-static double hash_budget(void)
+/* Other queries may have some of the pool. */
+static bool fits_in_memory(double bytes)
 {
-    return (double)get_hash_memory_limit() * EXPECTED_THREADS;
+    return bytes <= (double)memory_budget() + (double)extra_memory_bytes() / 2;
 }
 
-/* Assumes all threads' memory: a sort that fits gains far more than one that spills loses. */
-static bool sort_fits(double bytes)
+static double words_of(const RelOptInfo *rel)
 {
-    return bytes * SORT_OVERHEAD <= (double)memory_budget(max_query_threads());
+    return list_length(rel->reltarget->exprs) + (double)rel->reltarget->width / sizeof(int64) / 2;
 }
 
 static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
@@ -71,14 +74,36 @@ Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel)
     return cost;
 }
 
+double side_rows(const Candidate *candidate, int side)
+{
+    const Path *child = side_path(candidate, side);
+
+    return child ? child->rows : heap_rows(candidate->root, list_nth(candidate->side_rels, side));
+}
+
+Cost record_scan_cost(double rows)
+{
+    return rows * ROW_COST;
+}
+
+Cost sub_join_cost(const RelOptInfo *rel)
+{
+    bool fits = fits_in_memory(rel->rows * rel->reltarget->width);
+
+    return SUB_JOIN_STARTUP_COST + record_scan_cost(rel->rows) +
+           rel->rows * words_of(rel) * (fits ? 2 * STORING_COST : SPILL_COST);
+}
+
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
 {
-    double probes = edge->outer->rows * (has_keys ? 1 : edge->inner->rows);
-    double bytes = edge->inner->rows * (BUILD_ROW_BYTES + edge->inner->reltarget->width);
+    const RelOptInfo *probe = edge->outer;
+    const RelOptInfo *build = edge->inner;
+    double probes = probe->rows * (has_keys ? 1 : build->rows);
+    bool fits = fits_in_memory(build->rows * (BUILD_ROW_BYTES + build->reltarget->width));
 
-    /* A build side that does not fit would end in the rerun. */
-    return rows_cost + edge->inner->rows * INSERT_COST +
-           (probes + edge->joined->rows) * PROBE_COST + (bytes > hash_budget() ? disable_cost : 0);
+    return rows_cost + build->rows * INSERT_COST + (probes + edge->joined->rows) * PROBE_COST +
+           (fits ? 0
+                 : (build->rows * words_of(build) + probe->rows * words_of(probe)) * SPILL_COST);
 }
 
 /* The cost of decoding the columns, and of computing some on the backend's one thread. */
@@ -95,7 +120,7 @@ static Cost columns_cost(const Candidate *candidate, const Builder *builder)
         cost_qual_eval_node(&computing, (Node *)column->expression, NULL);
         cost += (is_text ? TEXT_DECODING_COST : DECODING_COST) + computing.per_tuple;
     }
-    return cost * heap_rows(candidate->root, list_nth(candidate->side_rels, builder->side));
+    return cost * side_rows(candidate, builder->side);
 }
 
 static double distinct_values(const Candidate *candidate, List *expressions)
@@ -109,11 +134,11 @@ static Cost ranking_cost(const Candidate *candidate, Expr *expression)
         return 0;
 
     double values = distinct_values(candidate, list_make1(expression));
-    int width = target_of(candidate->root, list_make1(expression))->width;
 
-    /* A ranking that does not fit would end in the rerun. */
-    return values * (log2(values + 1) * 2 * cpu_operator_cost + INSERT_COST) +
-           (sort_fits(values * (RANKED_VALUE_BYTES + width)) ? 0 : disable_cost);
+    /* A top-k compares each value only with its last contender. */
+    if (candidate->draft->terminal == TERMINAL_TOP_K)
+        return values * (2 * cpu_operator_cost + INTERNING_COST);
+    return values * (log2(values + 1) * 2 * cpu_operator_cost + INTERNING_COST + INSERT_COST);
 }
 
 static Cost rankings_cost(const Candidate *candidate)
@@ -138,29 +163,32 @@ static Cost rankings_cost(const Candidate *candidate)
     return cost;
 }
 
-/* A pass whose groups outgrow the budget is repeated for each hash partition. */
-static Cost grouping_cost(Cost scan, double groups, const Builder *builder)
+/* Once the groups outgrow memory, nearly every row is written. */
+static Cost grouping_cost(const Candidate *candidate, double groups, const Sink *sink)
 {
-    double bytes = groups * builder->program.sink.record_words * sizeof(int64) * RECORD_OVERHEAD;
+    bool fits = fits_in_memory(groups * sink->record_words * sizeof(int64) * RECORD_OVERHEAD);
 
-    return scan * ceil((bytes + 1) / hash_budget()) + groups * INSERT_COST;
+    return groups * INSERT_COST +
+           (fits ? 0 : candidate->input->rows * sink->record_words * SPILL_COST);
 }
 
 static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
-    Cost cost = grouping_cost(scan, candidate->groups, query->joined);
+    Cost cost = scan + grouping_cost(candidate, candidate->groups, query->joined);
     ListCell *cell;
 
-    foreach (cell, candidate->draft->outputs) {
-        const Aggref *call = lfirst(cell);
+    foreach (cell, query->distinct_sets) {
+        const DistinctSet *set = lfirst(cell);
+        int output = 0;
 
-        if (!IsA(call, Aggref) || !call->aggdistinct)
-            continue;
+        while (query->outputs[output].aggregate != linitial(set->aggregates))
+            output++;
 
+        const Aggref *call = list_nth(candidate->draft->outputs, output);
         List *pair = lappend(list_copy(candidate->draft->keys.expressions),
                              linitial_node(TargetEntry, call->args)->expr);
 
-        cost += grouping_cost(scan, distinct_values(candidate, pair), query->main);
+        cost += grouping_cost(candidate, distinct_values(candidate, pair), &set->pairs);
     }
     return cost + list_length(query->percentile_sets) * PERCENTILE_PASSES * scan;
 }
@@ -173,9 +201,10 @@ static Cost spill_cost(const Candidate *candidate, const SplitQuery *query)
                       ? Min(rows, 2 * Max(candidate->root->limit_tuples, 0) * max_query_threads())
                       : rows;
 
-    return sort_fits(held * query->main->program.sink.word_count * sizeof(int64))
-               ? 0
-               : rows * SPILL_COST;
+    int words = query->main->program.sink.word_count;
+
+    return fits_in_memory(held * words * sizeof(int64) * SORT_OVERHEAD) ? 0
+                                                                        : rows * words * SPILL_COST;
 }
 
 static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
@@ -183,8 +212,9 @@ static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost 
     double rows = candidate->input->rows;
     double limit = candidate->root->limit_tuples;
     double kept = limit > 0 ? Min(limit, rows) : rows;
+    double comparisons = candidate->stage == UPPERREL_ORDERED ? kept * log2(kept + 1) : kept;
 
-    return scan + kept * log2(kept + 1) * COMPARISON_COST +
+    return scan + comparisons * COMPARISON_COST +
            (query->compilation.plan->fetched ? kept * FETCH_COST : 0) +
            spill_cost(candidate, query);
 }
@@ -193,9 +223,13 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
 {
     const Compilation *compilation = &query->compilation;
     bool has_groups = terminal_has_groups(compilation->plan->terminal);
-    Cost scan = heap_scan_cost(candidate->root, linitial(candidate->side_rels)) +
+    Cost scan = candidate->probe_cost +
                 candidate->input->rows * query->main->program.step_count * STEP_COST;
-    Cost cost = SPLIT_STARTUP_COST + candidate->join_cost + columns_cost(candidate, query->main);
+    /* The blocks of one tree start up together. */
+    Cost startup = candidate->is_sub_join || side_path(candidate, PROBE_SIDE)
+                       ? SUB_JOIN_STARTUP_COST
+                       : SPLIT_STARTUP_COST;
+    Cost cost = startup + candidate->join_cost + columns_cost(candidate, query->main);
     QualCost having;
     ListCell *cell;
 
@@ -207,6 +241,8 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);
+    if (candidate->stage == UPPERREL_FINAL && !candidate->is_sub_join)
+        cost *= ROWS_HANDICAP;
     cost_qual_eval(&having, candidate->having, candidate->root);
     path->startup_cost = cost + having.startup + path->pathtarget->cost.startup;
     path->total_cost = path->startup_cost + having.per_tuple * candidate->groups +

@@ -75,7 +75,7 @@ static Node *source_in_side(const Candidate *candidate, int number, Node *column
     const Var *var = (Var *)column;
 
     if (side->child) {
-        int place = place_of_column(rel->cheapest_total_path->pathtarget->exprs, column);
+        int place = place_of_column(side_path(candidate, number)->pathtarget->exprs, column);
 
         return place ? (Node *)makeInteger(place) : NULL;
     }

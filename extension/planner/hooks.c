@@ -1,6 +1,6 @@
 /*
  * The planner hooks. They note the joins that the stock planner considers, and add a custom path
- * where it plans a grouping, a DISTINCT or a sort.
+ * where it plans a grouping, a DISTINCT, a sort or the query's final rows.
  */
 #include "postgres.h"
 
@@ -10,11 +10,13 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "optimizer/tlist.h"
 #include "tcop/tcopprot.h"
 
 #include "planner/candidate.h"
 #include "planner/hooks.h"
 #include "planner/refusals.h"
+#include "planner/tree.h"
 #include "settings.h"
 
 /* An index access method's own cost function, which price_index_scan wraps. */
@@ -27,6 +29,7 @@ typedef struct IndexEstimator {
 typedef struct Planning {
     MemoryContext context;
     bool is_check;
+    bool runs_to_end; /* the plan is not for a cursor */
     Observations seen;
     List *estimators; /* of IndexEstimator */
     List *eligibilities;
@@ -34,6 +37,7 @@ typedef struct Planning {
 
 static planner_hook_type next_planner;
 static get_relation_info_hook_type next_relation_hook;
+static set_rel_pathlist_hook_type next_scan_hook;
 static set_join_pathlist_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
@@ -99,6 +103,28 @@ static void watch_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptIn
     }
 }
 
+/* The planner goes on to change and free the paths of a query's only relation, so this is a copy.
+ */
+static void note_subquery(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+    if (next_scan_hook)
+        next_scan_hook(root, rel, index, entry);
+
+    const Path *path = rel->pathlist ? linitial(rel->pathlist) : NULL;
+
+    if (!may_split() || CurrentMemoryContext != planning->context ||
+        rel->reloptkind != RELOPT_BASEREL || !path ||
+        (path->pathtype != T_SubqueryScan && path->pathtype != T_CteScan) ||
+        !path_is_absorbed(root, path))
+        return;
+
+    size_t size = IsA(path, SubqueryScanPath) ? sizeof(SubqueryScanPath) : sizeof(Path);
+    Path *copy = memcpy(palloc(size), path, size);
+
+    copy->pathtarget = copy_pathtarget(path->pathtarget);
+    planning->seen.absorbed_paths = lappend(planning->seen.absorbed_paths, copy);
+}
+
 static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, RelOptInfo *inner,
                       JoinType type, JoinPathExtraData *extra)
 {
@@ -106,8 +132,7 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
         next_join_hook(root, joined, outer, inner, type, extra);
     /* The genetic optimizer's joins are made in a context that it throws away. */
     if (!may_split() || CurrentMemoryContext != planning->context ||
-        joined->reloptkind != RELOPT_JOINREL ||
-        bms_num_members(root->all_baserels) > MAX_JOINED_TABLES)
+        joined->reloptkind != RELOPT_JOINREL)
         return;
 
     JoinEdge *edge = palloc(sizeof *edge);
@@ -141,7 +166,8 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (next_upper_hook)
         next_upper_hook(root, stage, input, output, extra);
     if (!may_split() ||
-        (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED) ||
+        (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
+         (stage != UPPERREL_FINAL || !planning->runs_to_end)) ||
         output->pathlist == NIL || !worth_considering(output))
         return;
 
@@ -151,7 +177,8 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (!recognize_shape(&candidate, extra))
         return;
     consider_split(&candidate);
-    planning->eligibilities = lappend(planning->eligibilities, candidate.eligibility);
+    if (!candidate.is_optional || !candidate.eligibility->refusal)
+        planning->eligibilities = lappend(planning->eligibilities, candidate.eligibility);
 }
 
 static void report_refusals(const List *eligibilities, uint64 query_id)
@@ -173,7 +200,10 @@ static void report_refusals(const List *eligibilities, uint64 query_id)
 static PlannedStmt *plan_query(Query *query, const char *text, int options,
                                ParamListInfo parameters)
 {
-    Planning this = {.context = CurrentMemoryContext, .is_check = query == query_to_check};
+    Planning this = {.context = CurrentMemoryContext,
+                     .is_check = query == query_to_check,
+                     .runs_to_end =
+                         (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
     Planning *outer = planning;
     PlannedStmt *statement;
 
@@ -215,6 +245,8 @@ void planner_install(const CustomScanMethods *split_scan, const CustomScanMethod
     planner_hook = plan_query;
     next_relation_hook = get_relation_info_hook;
     get_relation_info_hook = watch_indexes;
+    next_scan_hook = set_rel_pathlist_hook;
+    set_rel_pathlist_hook = note_subquery;
     next_join_hook = set_join_pathlist_hook;
     set_join_pathlist_hook = note_join;
     next_upper_hook = create_upper_paths_hook;

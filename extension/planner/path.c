@@ -13,10 +13,13 @@
 #include "utils/selfuncs.h"
 
 #include "planner/candidate.h"
+#include "planner/tree.h"
 #include "settings.h"
 
 /* Up to this LIMIT, fetching the top-k rows again costs less than decoding every row's columns. */
 #define SMALL_LIMIT 2000
+/* And so it does for a result with no more than this share of the table's rows. */
+#define FEW_ROWS_SHARE 0.01
 /* Text with more distinct values than this is fetched late instead of dictionary-encoded. */
 #define FEW_TEXT_VALUES 10000
 
@@ -58,11 +61,37 @@ static Plan *create_split_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *p
     scan->methods = split_scan_methods;
     find_parameters((Node *)split_plan_expressions(split->plan), &scan->custom_exprs);
     candidate->eligibility->chosen = true;
+    absorb_ctes(root, scan);
     return &scan->scan.plan;
 }
 
 static const CustomPathMethods path_methods = {.CustomName = "SplitExec",
                                                .PlanCustomPath = create_split_scan};
+
+const Candidate *candidate_of_path(const Path *path)
+{
+    const SplitPath *split = (const SplitPath *)path;
+
+    return IsA(path, CustomPath) && split->path.methods == &path_methods ? &split->candidate : NULL;
+}
+
+static bool has_many_values(const Candidate *candidate, Expr *expression)
+{
+    return estimate_num_groups(candidate->root, list_make1(expression), candidate->input->rows,
+                               NULL, NULL) > FEW_TEXT_VALUES;
+}
+
+static bool sorts_many_texts(const Candidate *candidate)
+{
+    ListCell *cell;
+
+    foreach (cell, candidate->draft->keys.expressions) {
+        if (encoding_shape(column_request_for(lfirst(cell), false).encoding) == SHAPE_TEXT &&
+            has_many_values(candidate, lfirst(cell)))
+            return true;
+    }
+    return false;
+}
 
 static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan, Var *column)
 {
@@ -70,16 +99,15 @@ static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan,
     Operand operand = operand_for_column(column_request_for((Expr *)column, false), NO_STEP);
     bool is_text = encoding_shape(operand.encoding) == SHAPE_TEXT;
 
-    if (side_of_input(column) != PROBE_SIDE ||
+    if (!is_fetchable(plan, (Expr *)column) ||
         (!is_text && list_member(plan->keys.expressions, column)))
         return false;
-    if (plan->limit && limit <= SMALL_LIMIT)
+    if (plan->limit ? limit <= SMALL_LIMIT
+                    : candidate->input->rows < FEW_ROWS_SHARE * side_rows(candidate, PROBE_SIDE))
         return true;
     return is_text &&
            (plan->limit || operand.class == CLASS_OTHER ||
-            estimate_num_groups(candidate->root,
-                                list_make1(list_nth(candidate->inputs, column->varattno - 1)),
-                                candidate->input->rows, NULL, NULL) > FEW_TEXT_VALUES);
+            has_many_values(candidate, list_nth(candidate->inputs, column->varattno - 1)));
 }
 
 static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
@@ -92,6 +120,11 @@ static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
         if (IsA(column, Var) && is_worth_fetching(candidate, plan, column))
             plan->fetched = lappend_int(plan->fetched, column->varattno);
     }
+}
+
+static bool may_fetch(const Candidate *candidate)
+{
+    return !terminal_has_groups(candidate->draft->terminal) && !candidate->is_sub_join;
 }
 
 static bool is_varlena(const Node *output)
@@ -114,8 +147,7 @@ static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
     foreach (cell, varlenas) {
         const Var *column = lfirst(cell);
 
-        if (candidate->stage == UPPERREL_ORDERED && IsA(column, Var) &&
-            side_of_input(column) == PROBE_SIDE)
+        if (may_fetch(candidate) && is_fetchable(plan, (const Expr *)column))
             plan->fetched = list_append_unique_int(plan->fetched, column->varattno);
         else
             refuse_candidate(candidate, "the statement asks how a value is stored; ask that in an "
@@ -133,8 +165,8 @@ static Expr *null_constant(Expr *expression, void *context)
 /* A trial compilation, with NULL for each run-time constant. Returns NULL after a refusal. */
 static SplitQuery *try_compiling(Candidate *candidate, const SplitPlan *plan)
 {
-    SplitQuery *query =
-        compile_query((Compilation){.plan = bind_constants(plan, null_constant, NULL)}, NO_LIMIT);
+    SplitQuery *query = compile_query(
+        (Compilation){.plan = bind_constants(plan, null_constant, NULL), .limit = NO_LIMIT});
     const char *refusal = query->compilation.refusal;
 
     if (!refusal)
@@ -156,9 +188,9 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     path->parent = candidate->output;
     path->pathtarget = candidate->target;
     path->rows = ((Path *)linitial(candidate->output->pathlist))->rows;
-    if (candidate->stage != UPPERREL_ORDERED) {
+    if (terminal_has_groups(plan->terminal))
         path->rows = Min(path->rows, candidate->groups);
-    } else {
+    if (candidate->stage == UPPERREL_ORDERED) {
         path->pathkeys = candidate->root->sort_pathkeys;
         split->path.flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
     }
@@ -170,32 +202,60 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     return split;
 }
 
-void consider_split(Candidate *candidate)
+/* For a candidate that has its sides. NULL after a refusal. */
+static Path *create_priced_path(Candidate *candidate)
 {
-    if (!check_shape(candidate) || !choose_sides(candidate) || !refine_shape(candidate))
-        return;
-
     SplitPlan *plan = flatten_plan(candidate);
 
     if (!plan)
-        return;
-    if (candidate->stage == UPPERREL_ORDERED)
+        return NULL;
+    if (may_fetch(candidate))
         choose_fetched(candidate, plan);
+    plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
     keep_stored_forms(candidate, plan);
 
     const SplitQuery *query =
         candidate->eligibility->refusal ? NULL : try_compiling(candidate, plan);
 
     if (!query)
-        return;
+        return NULL;
 
-    RelOptInfo *output = candidate->output;
     Path *path = &create_split_path(candidate, plan)->path.path;
 
     cost_split_path(candidate, query, path);
+    return path;
+}
+
+Path *create_sub_join_path(const Candidate *parent, const Chain *chain, const JoinEdge *last)
+{
+    Candidate candidate = {.root = parent->root,
+                           .seen = parent->seen,
+                           .stage = UPPERREL_FINAL,
+                           .is_sub_join = true,
+                           .input = last->joined,
+                           .output = last->joined,
+                           .stock_join = last->joined->cheapest_total_path};
+
+    recognize_sub_join(&candidate, last->target);
+    add_sides(&candidate, chain);
+    return create_priced_path(&candidate);
+}
+
+void consider_split(Candidate *candidate)
+{
+    RelOptInfo *output = candidate->output;
+    Path *path = check_shape(candidate) && choose_sides(candidate) && refine_shape(candidate)
+                     ? create_priced_path(candidate)
+                     : NULL;
+
+    if (!path)
+        return;
     candidate->eligibility->split_cost = path->total_cost;
     candidate->eligibility->stock_cost = ((Path *)linitial(output->pathlist))->total_cost;
-    if (split_settings.force)
+    /* For plain rows the rerun is the best stock path, which add_path would free. */
+    if (split_settings.force || (candidate->stage == UPPERREL_FINAL &&
+                                 path->total_cost < candidate->eligibility->stock_cost))
         output->pathlist = output->partial_pathlist = NIL;
-    add_path(output, path);
+    if (output->pathlist == NIL || candidate->stage != UPPERREL_FINAL)
+        add_path(output, path);
 }

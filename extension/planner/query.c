@@ -32,27 +32,28 @@ static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys
     ListCell *expression;
     ListCell *clause;
 
-    forboth (expression, keys->expressions, clause, keys->clauses)
-        add_order(builder, words, compile_expression(builder, lfirst(expression)),
-                  ordering_of(lfirst(clause), lfirst(expression)));
+    forboth (expression, keys->expressions, clause, keys->clauses) {
+        Operand key = compile_expression(builder, lfirst(expression));
+        Ordering ordering = ordering_of(lfirst(clause), lfirst(expression));
+
+        if (builder->compilation->limit != NO_LIMIT && needs_rank(builder, key, ordering))
+            rank_contenders(builder, key, ordering, words);
+        add_order(builder, words, key, ordering);
+    }
 }
 
-/* Makes the sink a top-k, with a stage that drops the rows beyond its current boundary. */
-static void limit_sink(Builder *builder, int64 limit)
-{
-    builder->program.sink.limit = Max(limit, 1);
-    add_stage(builder, (Stage){.kind = STAGE_BOUNDARY, .value = builder->program.sink.words[0]});
-}
-
-static void compile_rows(SplitQuery *query, int64 limit)
+static void compile_rows(SplitQuery *query)
 {
     const SplitPlan *plan = query->compilation.plan;
+    int64 limit = query->compilation.limit;
+    bool sorts = plan->terminal != TERMINAL_ROWS;
     Builder *main = query->main;
     WordList words = {0};
     ListCell *cell;
 
     add_sort_keys(main, &words, &plan->keys);
-    add_heap_order(main, &words, false);
+    if (sorts)
+        add_heap_order(main, &words, false);
 
     int key_words = words.count;
 
@@ -66,9 +67,14 @@ static void compile_rows(SplitQuery *query, int64 limit)
                 : carry(main, &words, compile_expression(main, (Expr *)output));
         note_refusal(query, was_refused, foreach_current_index(cell));
     }
-    start_sink(main, limit == NO_LIMIT ? TERMINAL_SORTED_RUNS : TERMINAL_TOP_K, &words, key_words);
+    start_sink(main,
+               !sorts              ? TERMINAL_ROWS
+               : limit == NO_LIMIT ? TERMINAL_SORTED_RUNS
+                                   : TERMINAL_TOP_K,
+               &words, key_words);
     if (limit != NO_LIMIT)
         limit_sink(main, limit);
+    query->joined = &main->program.sink;
 }
 
 /*
@@ -130,15 +136,20 @@ static Builder *group_records_like(const Builder *main)
     WordList key = sink_key(main);
 
     for (int i = 0; i < key.count; i++)
-        key.steps[i] = emit_record_word(builder, i);
+        key.steps[i] =
+            key.interned[i]
+                ? emit_with(builder, OP_COALESCE,
+                            emit_unary(builder, OP_INTERN, emit_record_text(builder, i)), NOT_FOUND)
+                : emit_record_word(builder, i);
     start_sink(builder, key.count ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS, &key, key.count);
     return builder;
 }
 
-static DistinctSet *create_distinct_set(const Builder *main, const Aggregate *aggregate)
+/* The set's sink takes the main one's place while it is compiled. */
+static DistinctSet *create_distinct_set(Builder *main, const Aggregate *aggregate)
 {
     DistinctSet *set = palloc0(sizeof *set);
-    Builder *pairs = set->pairs = builder_clone(main);
+    Sink *main_sink = memcpy(palloc(sizeof(Sink)), &main->program.sink, sizeof(Sink));
     Builder *totals = set->totals = group_records_like(main);
     const SortGroupClause *clause = linitial(aggregate->call->aggdistinct);
     Oid collation = aggregate->call->inputcollid;
@@ -148,21 +159,24 @@ static DistinctSet *create_distinct_set(const Builder *main, const Aggregate *ag
     bool counts = aggregate->definition->kind == KIND_COUNT;
     bool is_key = equal_means_same(input, clause, collation);
 
-    add_group_key(pairs, &words, input, clause, collation);
+    add_group_key(main, &words, input, clause, collation);
     if (counts)
-        carried.null = add_null_word(pairs, &words, input.step);
+        carried.null = add_null_word(main, &words, input.step);
     else if (is_key)
-        carried = carry(pairs, &words, input);
-    start_sink(pairs, TERMINAL_KEYED_GROUPS, &words, words.count);
+        carried = carry(main, &words, input);
+    start_sink(main, TERMINAL_KEYED_GROUPS, &words, words.count);
     if (!counts && !is_key) {
         words.count = 0;
-        add_heap_order(pairs, &words, false);
+        add_heap_order(main, &words, false);
 
         int order_words = words.count;
 
-        carried = carry(pairs, &words, input);
-        carried = carried_at(carried, add_arg_min(pairs, emit_word(pairs, 0), &words, order_words));
+        carried = carry(main, &words, input);
+        carried = carried_at(carried, add_arg_min(main, emit_word(main, 0), &words, order_words));
     }
+    set->pairs = main->program.sink;
+    main->program.sink = *main_sink;
+    pfree(main_sink);
     set->input =
         counts ? operand_of(INT8OID, emit_word(totals, 0)) : carried_operand(totals, &carried);
     if (counts && carried.null != NO_WORD)
@@ -222,11 +236,14 @@ static void join_parts(SplitQuery *query)
 {
     ListCell *cell;
 
-    query->joined = query->main;
+    query->joined = &query->main->program.sink;
     if (!query->distinct_sets && !query->percentile_sets)
         return;
 
-    Builder *joined = query->joined = builder_clone(query->main);
+    Builder *joined = builder_clone(query->main);
+    Sink *layout = &joined->program.sink;
+
+    query->joined = layout;
 
     foreach (cell, query->distinct_sets) {
         const DistinctSet *set = lfirst(cell);
@@ -245,7 +262,8 @@ static void join_parts(SplitQuery *query)
 
         begin_part(joined, set->aggregates);
         for (int i = 0; i < list_length(set->aggregates); i++)
-            append_accumulator(joined, (Accumulator){.kind = ACCUMULATE_BIT_OR, .words = 1});
+            layout->interned[append_accumulator(
+                joined, (Accumulator){.kind = ACCUMULATE_MAX, .words = 1})] = true;
     }
 }
 
@@ -265,7 +283,7 @@ static void compile_groups(SplitQuery *query)
     join_parts(query);
 }
 
-SplitQuery *compile_query(Compilation compilation, int64 limit)
+SplitQuery *compile_query(Compilation compilation)
 {
     SplitQuery *query = palloc(sizeof *query);
     const SplitPlan *plan = compilation.plan;
@@ -277,21 +295,25 @@ SplitQuery *compile_query(Compilation compilation, int64 limit)
     if (terminal_has_groups(plan->terminal))
         compile_groups(query);
     else
-        compile_rows(query, limit);
+        compile_rows(query);
     return query;
 }
 
 static void name_outputs(const SplitQuery *query, Builder *builder)
 {
+    const SplitPlan *plan = query->compilation.plan;
+    List *readers = list_concat_copy(plan->having, plan->group_order.expressions);
     ListCell *cell;
 
-    foreach (cell, query->compilation.plan->outputs) {
+    foreach (cell, plan->outputs) {
+        if (!expression_contains((Node *)readers, lfirst(cell)))
+            continue;
+
         const SplitOutput *output = &query->outputs[foreach_current_index(cell)];
         KnownOperand *known = palloc(sizeof *known);
 
         known->expression = lfirst(cell);
-        known->operand = output->aggregate ? aggregate_recompute(builder, output->aggregate)
-                                           : carried_operand(builder, &output->carried);
+        known->operand = output_operand(builder, output);
         if (known->operand.step != NO_STEP)
             builder->known = lappend(builder->known, known);
     }
@@ -306,9 +328,10 @@ static bool compiled(Compilation *compilation)
     return succeeded;
 }
 
-Builder *compile_prefilter(SplitQuery *query, int64 limit)
+Builder *compile_prefilter(SplitQuery *query)
 {
     Compilation *compilation = &query->compilation;
+    int64 limit = compilation->limit;
     const SplitPlan *plan = compilation->plan;
     Builder *builder = builder_create(compilation, RECORD_SIDE);
     WordList words = {0};
@@ -337,7 +360,7 @@ Builder *compile_prefilter(SplitQuery *query, int64 limit)
 
     int key_words = words.count;
 
-    add_word(builder, &words, emit_input(builder, OP_RECORD_ADDRESS, 0));
+    add_word(builder, &words, emit_position(builder));
     start_sink(builder, key_words ? TERMINAL_TOP_K : TERMINAL_ROWS, &words, key_words);
     if (key_words) {
         builder->program.sink.keep_ties = true;

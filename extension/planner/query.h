@@ -8,10 +8,10 @@
 
 #include "planner/aggregates/percentile.h"
 
-typedef struct SplitOutput {
+struct SplitOutput {
     Aggregate *aggregate; /* or NULL */
     Carried carried;
-} SplitOutput;
+};
 
 /*
  * The aggregates over one DISTINCT argument, computed by two-level aggregation: `pairs` groups by
@@ -19,14 +19,14 @@ typedef struct SplitOutput {
  */
 typedef struct DistinctSet {
     List *aggregates;
-    Builder *pairs;
+    Sink pairs; /* its steps are the main program's */
     Builder *totals;
     Operand input; /* in `totals` */
 } DistinctSet;
 
 /*
- * DISTINCT aggregates and percentiles take passes of their own. A group's record is then joined
- * from parts with the same key: the main pass's, each distinct set's, and each percentile set's.
+ * DISTINCT aggregates and percentiles have sinks of their own. A group's record is then joined from
+ * parts with the same key: the main sink's, each distinct set's, and each percentile set's.
  */
 typedef struct SplitQuery {
     Compilation compilation;
@@ -34,23 +34,28 @@ typedef struct SplitQuery {
     SplitOutput *outputs;
     List *distinct_sets;
     List *percentile_sets;
-    Builder *joined;    /* only its sink is used: it lays out the joined record */
+    const Sink *joined; /* the layout of the joined record */
     int refused_output; /* the one that a refusal is about, or -1 */
 } SplitQuery;
 
-/* On failure, the result's compilation has a refusal. `limit` is how many rows a top-k keeps. */
-SplitQuery *compile_query(Compilation compilation, int64 limit);
+/* On failure, the result's compilation has a refusal. */
+SplitQuery *compile_query(Compilation compilation);
 
 /*
  * Pushes HAVING and LIMIT down: compiles a program over the groups' records that outputs, as its
- * last word, the address of each group that they may keep. NULL if it could drop none.
+ * last word, the position of each group that they may keep. NULL if it could drop none.
  */
-Builder *compile_prefilter(SplitQuery *query, int64 limit);
+Builder *compile_prefilter(SplitQuery *query);
+
+/* Reads an output in a program over the records. UNSUPPORTED if only the backend can. */
+Operand output_operand(Builder *builder, const SplitOutput *output);
+
+/* Decodes an output in the current memory context. */
+NullableDatum output_datum(const SplitOutput *output, const int64 *record,
+                           const RecordReader *reader);
 
 /* Replaces each run-time constant, such as a parameter, by what `evaluate` makes of it. */
 SplitPlan *bind_constants(const SplitPlan *plan, Expr *(*evaluate)(Expr *expression, void *context),
                           void *context);
-
-#define NO_LIMIT INT64_MAX
 
 #endif

@@ -1,7 +1,7 @@
 /*
  * Plans the rerun: the stock fallback plan that the node runs when the arms cannot give an exact
  * answer. It returns the same columns as they do, before HAVING and the projection, which the node
- * applies to either.
+ * applies to either. For plain rows it is the whole stock plan, with the projection.
  */
 #include "postgres.h"
 
@@ -56,7 +56,7 @@ static Path *create_input_path(const Candidate *candidate, PathTarget *target)
 {
     RelOptInfo *input = candidate->input;
 
-    if (!IS_JOIN_REL(input))
+    if (!IS_JOIN_REL(input) && !side_path(candidate, PROBE_SIDE))
         return scan_in_heap_order(candidate->root, input, target);
     return (Path *)create_projection_path(candidate->root, input, create_rerun_join(candidate),
                                           target);
@@ -73,6 +73,10 @@ Path *create_rerun_path(const Candidate *candidate)
     PlannerInfo *root = candidate->root;
     PathTarget *outputs = target_of(root, candidate->draft->outputs);
 
+    if (candidate->stage == UPPERREL_FINAL)
+        return !candidate->is_sub_join && candidate->reads_only_heaps
+                   ? linitial(candidate->output->pathlist)
+                   : create_input_path(candidate, candidate->target);
     if (candidate->stage == UPPERREL_ORDERED)
         return sorted(candidate, create_input_path(candidate, outputs), root->sort_pathkeys);
 

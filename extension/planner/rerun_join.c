@@ -1,7 +1,7 @@
 /*
  * Plans the joins of the rerun, the stock fallback plan.
  *
- * Only heap scans may be planned or run twice. So where a child plan feeds a build side, the rerun
+ * Only heap scans may be planned or run twice. So where a child plan feeds a side, the rerun
  * cannot use PostgreSQL's own join path. The joins are planned anew, in the node's join order, over
  * the rows that the node has materialized from each child (executor/kept_rows.c).
  */
@@ -59,10 +59,15 @@ static Plan *create_kept_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *pa
 static const CustomPathMethods kept_path_methods = {.CustomName = "SplitExecKeptRows",
                                                     .PlanCustomPath = create_kept_scan};
 
-/* A relation whose only path reads the kept rows of the node's child number `child`. */
-static RelOptInfo *create_kept_rel(const RelOptInfo *rel, int child)
+/* The side's relation; for a child, a copy whose only path reads the child's kept rows. */
+static RelOptInfo *rel_for_rerun(const Candidate *candidate, int side)
 {
-    const Path *original = rel->cheapest_total_path;
+    RelOptInfo *rel = list_nth(candidate->side_rels, side);
+    const Path *original = side_path(candidate, side);
+
+    if (!original)
+        return rel;
+
     RelOptInfo *kept = copy_without_paths(rel, original->pathtarget);
     CustomPath *scan = makeNode(CustomPath);
 
@@ -72,7 +77,7 @@ static RelOptInfo *create_kept_rel(const RelOptInfo *rel, int child)
     scan->path.pathtarget = kept->reltarget;
     scan->path.rows = original->rows;
     scan->path.total_cost = original->rows * cpu_tuple_cost;
-    scan->custom_private = list_make1_int(child);
+    scan->custom_private = list_make1_int(plan_side(candidate->draft, side)->child);
     scan->methods = &kept_path_methods;
     add_path(kept, &scan->path);
     set_cheapest(kept);
@@ -97,16 +102,15 @@ static RelOptInfo *join_again(JoinEdge *edge, RelOptInfo *outer, RelOptInfo *inn
 
 Path *create_rerun_join(const Candidate *candidate)
 {
-    RelOptInfo *rel = linitial(candidate->side_rels);
     ListCell *cell;
 
-    if (candidate->stock_join && !candidate->child_paths)
+    if (candidate->stock_join && candidate->reads_only_heaps)
         return candidate->stock_join;
-    foreach (cell, candidate->side_edges) {
-        JoinEdge *edge = lfirst(cell);
-        int child = plan_side(candidate->draft, foreach_current_index(cell) + 1)->child;
 
-        rel = join_again(edge, rel, child ? create_kept_rel(edge->inner, child) : edge->inner);
-    }
+    RelOptInfo *rel = rel_for_rerun(candidate, PROBE_SIDE);
+
+    foreach (cell, candidate->side_edges)
+        rel = join_again(lfirst(cell), rel,
+                         rel_for_rerun(candidate, foreach_current_index(cell) + 1));
     return rel->cheapest_total_path;
 }

@@ -1,6 +1,7 @@
 /*
- * Recognizes the query shapes that can be split (aggregation, DISTINCT, sort and top-k), chooses
- * the terminal for each, and finds its keys and the columns that the node must output.
+ * Recognizes the query shapes that can be split (aggregation, DISTINCT, sort, top-k and plain
+ * rows), chooses the terminal for each, and finds its keys and the columns that the node must
+ * output.
  */
 #include "postgres.h"
 
@@ -63,11 +64,6 @@ static bool find_outputs(Node *node, SplitPlan *draft)
     return false;
 }
 
-static bool contains(Node *node, Node *part)
-{
-    return node && (equal(node, part) || expression_tree_walker(node, contains, part));
-}
-
 const char *output_name(const Candidate *candidate, int output)
 {
     ListCell *cell;
@@ -75,7 +71,7 @@ const char *output_name(const Candidate *candidate, int output)
     foreach (cell, candidate->root->processed_tlist) {
         const TargetEntry *entry = lfirst(cell);
 
-        if (contains((Node *)entry->expr, list_nth(candidate->draft->outputs, output)))
+        if (expression_contains((Node *)entry->expr, list_nth(candidate->draft->outputs, output)))
             return entry->resname ? entry->resname : "ORDER BY";
     }
     return "HAVING";
@@ -114,39 +110,101 @@ static void plan_prefilter(const Candidate *candidate)
         keys && compare_pathkeys(root->sort_pathkeys, keys) != PATHKEYS_DIFFERENT;
 }
 
-bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
+static bool reads_absorbed_block(const Candidate *candidate)
+{
+    ListCell *cell;
+
+    foreach (cell, candidate->seen->absorbed_paths) {
+        const RelOptInfo *rel = ((Path *)lfirst(cell))->parent;
+
+        if (bms_is_member((int)rel->relid, candidate->input->relids) &&
+            candidate->root->simple_rel_array[rel->relid] == rel)
+            return true;
+    }
+    return false;
+}
+
+static bool is_cte(const PlannerInfo *root)
+{
+    const PlannerInfo *parent = root->parent_root;
+
+    return parent && list_length(parent->cte_plan_ids) < list_length(parent->parse->cteList);
+}
+
+/*
+ * The node blocks, so plain rows are split only if all are wanted: by the client, and then only if
+ * some work goes into them, or by a block that absorbs their CTE.
+ */
+static bool may_split_rows(const Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
     const Query *query = root->parse;
+    bool has_work = IS_JOIN_REL(candidate->input) || (candidate->input->baserestrictinfo &&
+                                                      reads_user_table(root, candidate->input));
+
+    return query->commandType == CMD_SELECT && root->tuple_fraction == 0 && !query->limitCount &&
+           !query->limitOffset && !query->sortClause &&
+           (root->parent_root ? is_cte(root) : has_work) &&
+           arms_may_evaluate((Node *)root->upper_targets[UPPERREL_FINAL]->exprs);
+}
+
+static void start_draft(Candidate *candidate, Terminal terminal)
+{
+    candidate->draft->terminal = terminal;
+    find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having),
+                 candidate->draft);
+    candidate->eligibility = palloc0(sizeof *candidate->eligibility);
+    candidate->eligibility->terminal = terminal;
+}
+
+void recognize_sub_join(Candidate *candidate, PathTarget *target)
+{
+    candidate->draft = palloc0(sizeof *candidate->draft);
+    candidate->target = target;
+    start_draft(candidate, TERMINAL_ROWS);
+}
+
+static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraData *grouping)
+{
+    const Query *query = candidate->root->parse;
+    bool is_distinct = candidate->stage == UPPERREL_DISTINCT;
+    List *needed = needed_group_clauses(candidate->root);
+
+    candidate->target = is_distinct ? candidate->input->reltarget : candidate->output->reltarget;
+    candidate->having = is_distinct ? NIL : (List *)grouping->havingQual;
+    candidate->draft->keys = keys_of(candidate, is_distinct ? query->distinctClause
+                                                : needed    ? needed
+                                                            : query->groupClause);
+    plan_prefilter(candidate);
+    return candidate->draft->keys.clauses ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS;
+}
+
+bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
+{
+    PlannerInfo *root = candidate->root;
     RelOptInfo *input = candidate->input;
+    bool gives_rows = candidate->stage == UPPERREL_FINAL;
 
     if ((input->reloptkind != RELOPT_BASEREL && input->reloptkind != RELOPT_JOINREL) ||
-        IS_DUMMY_REL(input) || !reads_user_table(root, input) ||
+        (gives_rows && !may_split_rows(candidate)) ||
+        (gives_rows ? IS_DUMMY_REL(candidate->output) : IS_DUMMY_REL(input)) ||
+        (!reads_user_table(root, input) && !reads_absorbed_block(candidate)) ||
         (candidate->stage == UPPERREL_ORDERED && !root->sort_pathkeys))
         return false;
 
     SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);
 
-    if (candidate->stage == UPPERREL_ORDERED) {
-        candidate->target = root->upper_targets[UPPERREL_FINAL];
-        draft->keys = keys_of(candidate, query->sortClause);
-        draft->limit = limit_of(query);
-        draft->terminal = draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS;
+    candidate->is_optional = gives_rows || !reads_user_table(root, input);
+    candidate->target = root->upper_targets[UPPERREL_FINAL];
+    if (gives_rows) {
+        start_draft(candidate, TERMINAL_ROWS);
+    } else if (candidate->stage == UPPERREL_ORDERED) {
+        draft->keys = keys_of(candidate, root->parse->sortClause);
+        draft->limit = limit_of(root->parse);
+        start_draft(candidate, draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS);
     } else {
-        bool is_distinct = candidate->stage == UPPERREL_DISTINCT;
-        List *needed = needed_group_clauses(root);
-
-        candidate->target = is_distinct ? input->reltarget : candidate->output->reltarget;
-        candidate->having = is_distinct ? NIL : (List *)grouping->havingQual;
-        draft->keys = keys_of(candidate, is_distinct ? query->distinctClause
-                                         : needed    ? needed
-                                                     : query->groupClause);
-        draft->terminal = draft->keys.clauses ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS;
-        plan_prefilter(candidate);
+        start_draft(candidate, recognize_grouping(candidate, grouping));
     }
-    find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having), draft);
-    candidate->eligibility = palloc0(sizeof *candidate->eligibility);
-    candidate->eligibility->terminal = draft->terminal;
     return true;
 }
 
@@ -171,7 +229,7 @@ static const char *clause_refusal(const Candidate *candidate)
 static void check_aggregate(Eligibility *eligibility, const Aggref *call, const char *output)
 {
     SplitAggregate aggregate = describe_aggregate(call, output);
-    MergeRule rule = terminal_rule(eligibility->terminal, call);
+    MergeRule rule = terminal_rule(eligibility->terminal);
     AggregateEligibility *found = palloc(sizeof *found);
     SplitError error;
 
@@ -221,16 +279,20 @@ static bool groups_follow_heap(const Candidate *candidate)
 {
     const SplitPlan *draft = candidate->draft;
     Var *key = linitial(draft->keys.expressions);
+    MergeRule rule = terminal_rule(TERMINAL_ORDERED_GROUPS);
+    SplitError error;
     ListCell *cell;
 
     if (list_length(draft->keys.expressions) > 1 || !IsA(key, Var) || key->varattno <= 0 ||
-        has_right_join(draft) ||
+        has_right_join(draft) || side_path(candidate, PROBE_SIDE) ||
         key->varno != (int)linitial_node(RelOptInfo, candidate->side_rels)->relid)
         return false;
     foreach (cell, draft->outputs) {
         const Aggref *call = lfirst(cell);
+        SplitAggregate aggregate =
+            IsA(call, Aggref) ? describe_aggregate(call, "") : (SplitAggregate){0};
 
-        if (IsA(call, Aggref) && (call->aggdistinct || call->aggdirectargs))
+        if (!check_split(&rule, &aggregate, IsA(call, Aggref), &error))
             return false;
     }
 

@@ -3,6 +3,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "nodes/value.h"
+#include "utils/lsyscache.h"
 
 #include "planner/split_plan.h"
 
@@ -18,15 +19,38 @@ const char *terminal_name(Terminal terminal)
     return names[terminal];
 }
 
-bool has_right_join(const SplitPlan *plan)
+static bool has_right_join_after(const SplitPlan *plan, int side)
 {
     ListCell *cell;
 
-    foreach (cell, plan->sides) {
-        if (((Side *)lfirst(cell))->kind == HASH_JOIN_RIGHT)
+    for_each_from (cell, plan->sides, side + 1) {
+        if (hash_join_marks_matches(((Side *)lfirst(cell))->kind))
             return true;
     }
     return false;
+}
+
+bool has_right_join(const SplitPlan *plan)
+{
+    return has_right_join_after(plan, PROBE_SIDE);
+}
+
+bool needs_rows_of(const SplitPlan *plan, int side)
+{
+    return !hash_join_keeps_unmatched(plan_side(plan, side)->kind) &&
+           !has_right_join_after(plan, side);
+}
+
+bool is_fetchable(const SplitPlan *plan, const Expr *expression)
+{
+    return IsA(expression, Var) && side_of_input((const Var *)expression) == PROBE_SIDE &&
+           !plan_side(plan, PROBE_SIDE)->child;
+}
+
+bool expression_contains(Node *whole, Node *part)
+{
+    return whole &&
+           (equal(whole, part) || expression_tree_walker(whole, expression_contains, part));
 }
 
 static bool note_sides(Node *node, unsigned *sides)
@@ -47,8 +71,9 @@ unsigned expression_sides(const void *expression)
 static List *pack_side(const Side *side)
 {
     return list_concat(list_make3(side->relations, makeInteger(side->child), side->filters),
-                       list_make4(makeInteger(side->kind), side->equalities, side->conditions,
-                                  side->post_filters));
+                       list_make5(makeInteger(side->kind), side->equalities, side->conditions,
+                                  side->post_filters,
+                                  makeFloat(psprintf("%e", side->match_chance))));
 }
 
 static Side *unpack_side(const List *packed)
@@ -62,7 +87,8 @@ static Side *unpack_side(const List *packed)
     side->kind = intVal(list_nth(packed, next++));
     side->equalities = list_nth(packed, next++);
     side->conditions = list_nth(packed, next++);
-    side->post_filters = list_nth(packed, next);
+    side->post_filters = list_nth(packed, next++);
+    side->match_chance = floatVal(list_nth(packed, next));
     return side;
 }
 
@@ -77,8 +103,9 @@ List *split_plan_pack(const SplitPlan *plan)
     List *packed =
         list_make4(makeInteger(plan->terminal), sides, plan->inputs, plan->input_sources);
 
-    packed = list_concat(packed, list_make4(plan->keys.expressions, plan->keys.clauses,
-                                            plan->outputs, plan->fetched));
+    packed =
+        list_concat(packed, list_make5(plan->keys.expressions, plan->keys.clauses, plan->outputs,
+                                       plan->fetched, makeBoolean(plan->sorts_many_texts)));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -102,12 +129,18 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->keys.clauses = list_nth(packed, next++);
     plan->outputs = list_nth(packed, next++);
     plan->fetched = list_nth(packed, next++);
+    plan->sorts_many_texts = boolVal(list_nth(packed, next++));
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
     plan->limit = list_nth(packed, next++);
     plan->rerun_is_ordered = boolVal(list_nth(packed, next));
     return plan;
+}
+
+Terminal split_plan_terminal(const List *packed)
+{
+    return intVal(linitial(packed));
 }
 
 SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressions, void *context),
@@ -134,6 +167,63 @@ SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressio
     mapped->group_order.expressions = change(plan->group_order.expressions, context);
     mapped->limit = change(plan->limit, context);
     return mapped;
+}
+
+OpExpr *commuted(const OpExpr *operation)
+{
+    OpExpr *reversed = makeNode(OpExpr);
+
+    *reversed = *operation;
+    reversed->opno = get_commutator(operation->opno);
+    if (!OidIsValid(reversed->opno))
+        return NULL;
+    reversed->opfuncid = get_opcode(reversed->opno);
+    reversed->args = list_make2(lsecond(operation->args), linitial(operation->args));
+    return reversed;
+}
+
+static Node *swap_inputs(Node *node, void *context)
+{
+    if (!node || !IsA(node, Var) || side_of_input((Var *)node) > 1)
+        return expression_tree_mutator(node, swap_inputs, context);
+
+    Var *input = copyObject((Var *)node);
+
+    input->varno = 2 - side_of_input(input);
+    return (Node *)input;
+}
+
+static List *swap_inputs_in(List *expressions, void *context)
+{
+    return (List *)swap_inputs((Node *)expressions, context);
+}
+
+SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
+{
+    SplitPlan *swapped = split_plan_map(plan, swap_inputs_in, NULL);
+    Side *probe = plan_side(swapped, PROBE_SIDE);
+    Side *build = plan_side(swapped, 1);
+    Side old_probe = *probe;
+    ListCell *cell;
+
+    if (hash_join_tests_existence(build->kind) || plan->fetched)
+        return NULL;
+    foreach (cell, build->equalities) {
+        lfirst(cell) = IsA(lfirst(cell), OpExpr) ? commuted(lfirst(cell)) : NULL;
+        if (!lfirst(cell))
+            return NULL;
+    }
+    *probe = (Side){build->relations, build->child, build->filters};
+    build->relations = old_probe.relations;
+    build->child = old_probe.child;
+    build->filters = old_probe.filters;
+    build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
+                  : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT
+                                                   : build->kind;
+    swapped->inputs = swap_inputs_in(plan->inputs, NULL);
+    if (swapped->terminal == TERMINAL_ORDERED_GROUPS)
+        swapped->terminal = TERMINAL_KEYED_GROUPS;
+    return swapped;
 }
 
 static List *collect(List *expressions, void *all)

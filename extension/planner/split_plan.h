@@ -1,10 +1,12 @@
 /*
- * The plan of a split node: what the planner decides, and the executor compiles for each execution.
+ * The plan of one query block: what the planner decides, and the executor compiles for each
+ * execution.
  *
- * The node scans one table, the probe side, through a left-deep chain of hash joins into a
- * "terminal": the final operation, which is totals (aggregates without GROUP BY), keyed groups
- * (hash aggregation), ordered groups (aggregation of sorted input), top-k or sorted runs (a full
- * sort).
+ * A block scans its probe side through a chain of hash joins into a "terminal": the final
+ * operation, which is totals (aggregates without GROUP BY), keyed groups (hash aggregation),
+ * ordered groups (aggregation of sorted input), top-k, sorted runs (a full sort) or plain rows.
+ * Each side is a table or a child plan. A child that is itself a block makes the plan a tree
+ * (planner/tree.h).
  *
  * Its expressions do not refer to the range table, which gets no fix-ups in a custom scan's private
  * data. A Var's varno is its side plus one, and its varattno its place among the inputs.
@@ -19,6 +21,7 @@
 
 #define MAX_SIDES (MAX_JOINS + 1)
 #define PROBE_SIDE 0
+#define NO_LIMIT INT64_MAX
 
 /* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
@@ -32,6 +35,8 @@ typedef struct Side {
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
     List *post_filters; /* on the joined rows */
+    /* The estimated chance that a probe row matches one given build row. */
+    double match_chance;
 } Side;
 
 /* Sort keys as expressions, each with its SortGroupClause. */
@@ -43,11 +48,12 @@ typedef struct KeyList {
 typedef struct SplitPlan {
     Terminal terminal;
     List *sides;
-    List *inputs;        /* a Var for each input */
-    List *input_sources; /* for each, its column's name, or its number in the child's output */
-    KeyList keys;        /* what groups, or orders, the rows */
-    List *outputs;       /* the scan tuple's columns */
-    List *fetched;       /* top-k and sorts: inputs that are fetched late, by row position */
+    List *inputs;          /* a Var for each input */
+    List *input_sources;   /* for each, its column's name, or its number in the child's output */
+    KeyList keys;          /* what groups, or orders, the rows */
+    List *outputs;         /* the scan tuple's columns */
+    List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
+    bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */
     /* These let the node drop groups early. The nodes above still apply them. */
     List *having;
     KeyList group_order;
@@ -66,7 +72,14 @@ static inline int side_of_input(const Var *input)
 }
 
 const char *terminal_name(Terminal terminal);
-bool has_right_join(const SplitPlan *plan);
+bool has_right_join(const SplitPlan *plan); /* or a full one */
+
+/* Whether the joins give no row if this side has none. */
+bool needs_rows_of(const SplitPlan *plan, int side);
+
+/* Whether it is a column of the probe side's heap, which a row's position can fetch. */
+bool is_fetchable(const SplitPlan *plan, const Expr *expression);
+bool expression_contains(Node *whole, Node *part);
 
 /* A bit for each side whose columns the expression reads. */
 unsigned expression_sides(const void *expression);
@@ -74,10 +87,17 @@ unsigned expression_sides(const void *expression);
 /* Serializes the plan as plain nodes, and back. The result shares the original's expressions. */
 List *split_plan_pack(const SplitPlan *plan);
 SplitPlan *split_plan_unpack(const List *packed);
+Terminal split_plan_terminal(const List *packed);
 
 /* The same plan with `change` applied to each list of expressions that it evaluates. */
 SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressions, void *context),
                           void *context);
+
+/* The same plan with its first two sides exchanged. NULL if the first join cannot be reversed. */
+SplitPlan *split_plan_swap_sides(const SplitPlan *plan);
+
+/* The operator's commutator applied to the operands in reverse; NULL if it has none. */
+OpExpr *commuted(const OpExpr *operation);
 
 /* All the expressions that it evaluates. */
 List *split_plan_expressions(const SplitPlan *plan);

@@ -54,10 +54,11 @@ static bool are_stock_scans(const List *paths)
     return true;
 }
 
-/* A sort's relation takes over its input's presorted paths, and frees those that then lose. */
+/* A sort's relation, and the final one, take over their input's paths and free those that lose. */
 static bool paths_may_be_freed(const Candidate *candidate, const RelOptInfo *rel)
 {
-    return rel == candidate->input && candidate->stage == UPPERREL_ORDERED;
+    return rel == candidate->input &&
+           (candidate->stage == UPPERREL_ORDERED || candidate->stage == UPPERREL_FINAL);
 }
 
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)

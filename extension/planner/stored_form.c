@@ -19,7 +19,7 @@ static bool is_storage_function(Oid function)
 /* The node's own conditions, keys and aggregates are computed from the stored values. */
 static bool find_storage_function(Node *node, Candidate *candidate)
 {
-    if (!node || node == (Node *)candidate->root->parse->jointree ||
+    if (!node || (node == (Node *)candidate->root->parse->jointree && !candidate->is_sub_join) ||
         list_member(candidate->draft->outputs, node))
         return false;
     if (IsA(node, FuncExpr) && is_storage_function(((FuncExpr *)node)->funcid))

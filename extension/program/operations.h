@@ -15,9 +15,7 @@
     X(COLUMN, ANY, NONE, NONE, NONE)          /* column x of the segment */                        \
     X(POSITION, WORD, NONE, NONE, NONE)       /* column x plus the segment's position_base */      \
     X(MATCH, WORD, NONE, NONE, NONE)          /* join x's build row; NULL if it found none */      \
-    X(INTERN, WORD, TEXT, NONE, NONE)         /* strict; a number from 0, equal for equal bytes */ \
-    X(RECORD_WORD, WORD, NONE, NONE, NONE)    /* host only: word x of an input record */           \
-    X(RECORD_ADDRESS, WORD, NONE, NONE, NONE) /* host only: where the input record lies */
+    X(INTERN, WORD, TEXT, NONE, NONE)         /* strict; a number from 0, equal for equal bytes */
 
 /* Non-strict operations: they run even if an operand has a state (NULL or a fault). */
 #define LENIENT_OPERATIONS(X)                                                                      \

@@ -174,6 +174,15 @@ BOTH_ARMS bool terminal_has_groups(unsigned terminal)
     return terminal <= TERMINAL_ORDERED_GROUPS;
 }
 
+BOTH_ARMS bool sink_has_text(const Sink *sink)
+{
+    for (int word = 0; word < sink->record_words; word++) {
+        if (sink->interned[word])
+            return true;
+    }
+    return false;
+}
+
 /* Semi and anti joins need only a row's first match. */
 BOTH_ARMS bool hash_join_tests_existence(unsigned kind)
 {

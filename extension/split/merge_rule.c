@@ -18,6 +18,7 @@ static const char *const KIND_NAMES[] = {
     [KIND_VAR] = "var",
     [KIND_BITWISE] = "bitwise",
     [KIND_REGRESSION] = "regression",
+    [KIND_ORDERED] = "ordered",
     [KIND_OTHER] = "other",
 };
 
@@ -32,6 +33,9 @@ static const char *const AGGREGATE_REFUSALS[KIND_OTHER + 1] = {
                  "the sum of squares, and take the root of the variance that they give",
     [KIND_VAR] = "the arms' variances are around different means; ask for the count, the sum and "
                  "the sum of squares",
+    [KIND_ORDERED] =
+        "its ORDER BY decides how it rounds or which of equal values it keeps, and the "
+        "arms take rows in no order; leave the ORDER BY out",
 };
 
 const char *aggregate_kind_name(AggregateKind kind)

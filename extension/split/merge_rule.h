@@ -24,6 +24,7 @@ typedef enum AggregateKind {
     KIND_VAR,
     KIND_BITWISE,
     KIND_REGRESSION,
+    KIND_ORDERED, /* its ORDER BY can change its result */
     KIND_OTHER
 } AggregateKind;
 

@@ -109,3 +109,22 @@ bool records_flatten(Records *records, const Workers *workers, Memory *memory)
     records->run_count = 1;
     return true;
 }
+
+size_t records_list(RecordWalk *walk, const int64_t **into, size_t capacity)
+{
+    const Records *records = walk->records;
+    size_t listed = 0;
+
+    while (listed < capacity && walk->run < records->run_count) {
+        RecordRun run = records->runs[walk->run];
+        size_t left = run.count - walk->index;
+        size_t count = left < capacity - listed ? left : capacity - listed;
+
+        for (size_t i = 0; i < count; i++)
+            into[listed + i] = run_record(run, walk->index + i, records->width);
+        listed += count;
+        walk->index = count == left ? 0 : walk->index + count;
+        walk->run += count == left;
+    }
+    return listed;
+}

@@ -45,6 +45,16 @@ bool records_move_blocks(Records *into, Records *from, Memory *memory); /* but n
  */
 bool records_flatten(Records *records, const Workers *workers, Memory *memory);
 
+/* An iterator over a list's records. It starts out zeroed but for `records`. */
+typedef struct RecordWalk {
+    const Records *records;
+    size_t run;
+    size_t index;
+} RecordWalk;
+
+/* Stores the addresses of up to `capacity` further records, and returns how many. */
+size_t records_list(RecordWalk *walk, const int64_t **into, size_t capacity);
+
 static inline int64_t *run_record(RecordRun run, size_t index, int width)
 {
     return run.words + index * (size_t)width;

@@ -67,6 +67,7 @@ Shape encoding_shape(Encoding encoding)
         return SHAPE_PAIR;
     case ENCODING_BYTES:
     case ENCODING_TRIMMED:
+    case ENCODING_RECORD_TEXT:
         return SHAPE_TEXT;
     default:
         return SHAPE_WORD;

@@ -11,19 +11,21 @@
 #include "program/value.h"
 
 typedef enum Encoding {
-    ENCODING_INTEGER,  /* word: a by-value type of 1, 2, 4 or 8 bytes, sign-extended */
-    ENCODING_UNSIGNED, /* word: the same, zero-extended */
-    ENCODING_FLOAT,    /* word: the bits of the double that a float4 or float8 equals */
-    ENCODING_FIXED,    /* word: a numeric times 10^scale; FAULT_NARROW if that needs over 64 bits
-                          or its display scale is another; FAULT_UNFIT for NaN and infinities */
-    ENCODING_DECIMAL,  /* pair: see decimal.h; FAULT_UNFIT for what that cannot hold */
-    ENCODING_UUID,     /* pair: high is the first 8 bytes, low the rest, each big-endian with its
-                          top bit flipped, so that signed order is uuid order */
-    ENCODING_INTERVAL, /* pair: low is the time, high is months * 2^32 + days as a uint32 */
-    ENCODING_BYTES,    /* text: a varlena's detoasted contents, or a by-reference type's bytes */
-    ENCODING_TRIMMED,  /* text: a varlena's contents without trailing spaces */
-    ENCODING_PRESENCE, /* word: 0, for any type; only being NULL is kept */
-    ENCODING_POSITION  /* word: see segment.h; it has no expression */
+    ENCODING_INTEGER,     /* word: a by-value type of 1, 2, 4 or 8 bytes, sign-extended */
+    ENCODING_UNSIGNED,    /* word: the same, zero-extended */
+    ENCODING_FLOAT,       /* word: the bits of the double that a float4 or float8 equals */
+    ENCODING_FIXED,       /* word: a numeric times 10^scale; FAULT_NARROW if that needs over 64 bits
+                             or its display scale is another; FAULT_UNFIT for NaN and infinities */
+    ENCODING_DECIMAL,     /* pair: see decimal.h; FAULT_UNFIT for what that cannot hold */
+    ENCODING_UUID,        /* pair: high is the first 8 bytes, low the rest, each big-endian with its
+                             top bit flipped, so that signed order is uuid order */
+    ENCODING_INTERVAL,    /* pair: low is the time, high is months * 2^32 + days as a uint32 */
+    ENCODING_BYTES,       /* text: a varlena's detoasted contents, or a by-reference type's bytes */
+    ENCODING_TRIMMED,     /* text: a varlena's contents without trailing spaces */
+    ENCODING_PRESENCE,    /* word: 0, for any type; only being NULL is kept */
+    ENCODING_POSITION,    /* word: see segment.h; it has no expression, nor have the next two */
+    ENCODING_RECORD_WORD, /* word: one of an earlier pipeline's records' words */
+    ENCODING_RECORD_TEXT  /* text: the string that such a word numbers */
 } Encoding;
 
 /* One column of a program. */
@@ -36,6 +38,7 @@ typedef struct ColumnRequest {
      */
     Expr *expression;
     RowGuard guard; /* the filters and joins that a row must pass to need the value */
+    int record_word;
 } ColumnRequest;
 
 /*

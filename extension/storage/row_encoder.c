@@ -1,132 +1,157 @@
 /*
- * Row-to-column conversion. Plain columns are encoded as rows arrive. The inputs of computed
- * columns are buffered as heap tuples, since their guards can be tested only on a whole segment.
+ * Plain columns are encoded as rows arrive. The inputs of computed columns are buffered as heap
+ * tuples, since their guards can be tested only on a whole segment.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "storage/row_encoder.h"
 
-#define SEGMENT_ROWS 4096
 #define MAX_SEGMENT_BYTES ((size_t)1 << 20)
 
 struct RowEncoder {
     const ColumnSet *set;
-    HostJob *job;
     BackendColumns *backend;
     MemoryContext context;
-    MemoryContext row_context;     /* for detoasted values */
-    MemoryContext segment_context; /* for `tuples` */
-
+    MemoryContext row_context;
     ColumnBuilder *builders;
-    bool *unread; /* input columns that no computed column reads; NULL if none is computed */
-    const uint8 **tuples;
-
-    uint32 rows;
-    size_t bytes;
-    int64 rows_flushed;
+    List *plain; /* the numbers of the columns that are inputs as they are */
+    Bitmapset *inputs;
+    Bitmapset *buffered; /* those that computed columns read */
+    Datum *values;
+    bool *nulls;
 };
 
-static bool is_plain(const RowEncoder *encoder, int column)
+static int input_of(const ColumnRequest *request)
 {
-    return !backend_columns_computed(encoder->backend, column);
+    return ((const Var *)request->expression)->varattno - 1;
 }
 
-static void note_inputs(RowEncoder *encoder, int column)
+RowEncoder *row_encoder_begin(const ColumnSet *set)
 {
-    int inputs = encoder->set->input->natts;
+    RowEncoder *encoder = palloc0(sizeof *encoder);
     ListCell *cell;
 
-    if (!encoder->unread) {
-        encoder->unread = memset(palloc(inputs * sizeof(bool)), true, inputs * sizeof(bool));
-        encoder->tuples = palloc(SEGMENT_ROWS * sizeof *encoder->tuples);
-    }
-    foreach (cell, computed_column_inputs(backend_columns_computed(encoder->backend, column)))
-        encoder->unread[lfirst_int(cell) - 1] = false;
-}
-
-static void start_segment(RowEncoder *encoder)
-{
-    encoder->rows = 0;
-    encoder->bytes = 0;
-    MemoryContextReset(encoder->segment_context);
-    for (int column = 0; column < encoder->set->count; column++) {
-        if (is_plain(encoder, column) &&
-            !column_builder_start(&encoder->builders[column], SEGMENT_ROWS))
-            host_job_fail(encoder->job, FAILURE_MEMORY);
-    }
-}
-
-RowEncoder *row_encoder_begin(const ColumnSet *set, HostJob *job)
-{
-    MemoryContext context =
-        AllocSetContextCreate(CurrentMemoryContext, "split_exec encoder", ALLOCSET_SMALL_SIZES);
-    MemoryContext caller = MemoryContextSwitchTo(context);
-    RowEncoder *encoder = palloc0(sizeof *encoder);
-
     encoder->set = set;
-    encoder->job = job;
     encoder->backend = backend_columns_begin(set);
-    encoder->context = context;
-    encoder->row_context = AllocSetContextCreate(context, "split_exec row", ALLOCSET_SMALL_SIZES);
-    encoder->segment_context =
-        AllocSetContextCreate(context, "split_exec rows", ALLOCSET_START_SMALL_SIZES);
+    encoder->context = CurrentMemoryContext;
+    encoder->row_context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec row", ALLOCSET_SMALL_SIZES);
     encoder->builders = palloc(set->count * sizeof *encoder->builders);
+    encoder->values = palloc0(set->input->natts * sizeof *encoder->values);
+    encoder->nulls = palloc(set->input->natts * sizeof *encoder->nulls);
     for (int column = 0; column < set->count; column++) {
-        encoder->builders[column] =
-            column_builder_for(set->requests[column].encoding, set->resources.scratch);
-        if (!is_plain(encoder, column))
-            note_inputs(encoder, column);
+        const ColumnRequest *request = &set->requests[column];
+        const ComputedColumn *computed = backend_columns_computed(encoder->backend, column);
+
+        encoder->builders[column] = column_builder_for(request->encoding, set->resources.scratch);
+        if (computed) {
+            foreach (cell, computed_column_inputs(computed))
+                encoder->buffered = bms_add_member(encoder->buffered, lfirst_int(cell) - 1);
+        } else if (request->expression) {
+            encoder->plain = lappend_int(encoder->plain, column);
+            encoder->inputs = bms_add_member(encoder->inputs, input_of(request));
+        }
     }
-    start_segment(encoder);
-    MemoryContextSwitchTo(caller);
+    encoder->inputs = bms_add_members(encoder->inputs, encoder->buffered);
     return encoder;
 }
 
-static Value encode_plain(const RowEncoder *encoder, const ColumnRequest *request,
-                          const TupleTableSlot *row)
+void row_encoder_end(RowEncoder *encoder)
 {
-    if (request->encoding == ENCODING_POSITION)
-        return value_word(encoder->rows);
-
-    int input = ((const Var *)request->expression)->varattno - 1;
-    Form_pg_attribute attribute = TupleDescAttr(encoder->set->input, input);
-
-    if (row->tts_isnull[input])
-        return value_absent(STATE_NULL);
-    return encode_datum(request->encoding, request->scale, row->tts_values[input],
-                        attribute->attlen, attribute->attbyval);
+    for (int column = 0; column < encoder->set->count; column++)
+        column_builder_free(&encoder->builders[column]);
+    backend_columns_end(encoder->backend);
 }
 
-static void keep_inputs(RowEncoder *encoder, const TupleTableSlot *row)
+const Bitmapset *row_encoder_inputs(const RowEncoder *encoder)
+{
+    return encoder->inputs;
+}
+
+bool row_encoder_has_room(const RowEncoder *encoder)
+{
+    return backend_columns_have_room(encoder->backend);
+}
+
+RowMorsel *row_morsel_create(RowEncoder *encoder, size_t size)
+{
+    MemoryContext context =
+        AllocSetContextCreate(encoder->context, "split_exec rows", ALLOCSET_START_SMALL_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    RowMorsel *morsel = palloc0(size);
+    SegmentDraft *draft = &morsel->draft;
+    int count = encoder->set->count;
+
+    morsel->context = context;
+    *draft = (SegmentDraft){.columns = palloc0(count * sizeof(Column *)),
+                            .owned = palloc0(count * sizeof(Column *)),
+                            .made_until = palloc(count * sizeof(uint32)),
+                            .tuples = {encoder->set->input},
+                            .spans = &morsel->all,
+                            .span_count = 1};
+    draft->segment.columns = draft->columns;
+    for (int column = 0; column < count; column++)
+        draft->made_until[column] =
+            backend_columns_computed(encoder->backend, column) ? 0 : WHOLE_COLUMN;
+    MemoryContextSwitchTo(caller);
+    return morsel;
+}
+
+void row_morsel_set_rows(RowMorsel *morsel, uint32 rows)
+{
+    morsel->draft.segment.rows = rows;
+    morsel->all = (Span){&morsel->draft.segment, 0, rows};
+    morsel->morsel.rows = rows;
+    morsel->morsel.spans = &morsel->all;
+    morsel->morsel.span_count = 1;
+}
+
+/* Returns the bytes of text that the row adds. */
+static size_t encode_plain_columns(RowEncoder *encoder, uint32 row)
+{
+    size_t bytes = 0;
+    ListCell *cell;
+
+    foreach (cell, encoder->plain) {
+        const ColumnRequest *request = &encoder->set->requests[lfirst_int(cell)];
+        ColumnBuilder *builder = &encoder->builders[lfirst_int(cell)];
+        int input = input_of(request);
+        Form_pg_attribute attribute = TupleDescAttr(encoder->set->input, input);
+        Value value = encoder->nulls[input]
+                          ? value_absent(STATE_NULL)
+                          : encode_datum(request->encoding, request->scale, encoder->values[input],
+                                         attribute->attlen, attribute->attbyval);
+
+        column_builder_set(builder, row, value);
+        bytes += builder->shape == SHAPE_TEXT ? value.high : 0;
+    }
+    return bytes;
+}
+
+static HeapTuple buffer_inputs(RowEncoder *encoder)
 {
     TupleDesc inputs = encoder->set->input;
-    bool *nulls = palloc(inputs->natts * sizeof(bool));
 
     for (int input = 0; input < inputs->natts; input++)
-        nulls[input] = encoder->unread[input] || row->tts_isnull[input];
-    MemoryContextSwitchTo(encoder->segment_context);
-
-    HeapTuple tuple = heap_form_tuple(inputs, row->tts_values, nulls);
-
-    encoder->tuples[encoder->rows] = (const uint8 *)tuple->t_data;
-    encoder->bytes += tuple->t_len;
+        encoder->nulls[input] = !bms_is_member(input, encoder->buffered) || encoder->nulls[input];
+    return heap_form_tuple(inputs, encoder->values, encoder->nulls);
 }
 
 static unsigned pack_plain_columns(RowEncoder *encoder, SegmentDraft *draft)
 {
     size_t text_bytes = 0;
+    ListCell *cell;
 
-    for (int column = 0; column < encoder->set->count; column++) {
+    foreach (cell, encoder->plain) {
+        int column = lfirst_int(cell);
         ColumnBuilder *builder = &encoder->builders[column];
 
-        if (!is_plain(encoder, column))
-            continue;
         draft->columns[column] = draft->owned[column] =
-            column_builder_finish(builder, encoder->rows);
-        draft->made_until[column] = WHOLE_COLUMN;
+            column_builder_finish(builder, draft->segment.rows);
         if (!draft->columns[column])
             return FAILURE_MEMORY;
         text_bytes += column_builder_text_bytes(builder);
@@ -135,67 +160,55 @@ static unsigned pack_plain_columns(RowEncoder *encoder, SegmentDraft *draft)
     return 0;
 }
 
-static void run_segment(RowEncoder *encoder)
+void row_morsel_encode(RowEncoder *encoder, RowMorsel *morsel, RowFeed feed)
 {
-    MemoryContext caller = MemoryContextSwitchTo(encoder->segment_context);
-    int count = encoder->set->count;
-    SegmentDraft draft = {.columns = palloc0(count * sizeof(Column *)),
-                          .owned = palloc0(count * sizeof(Column *)),
-                          .made_until = palloc0(count * sizeof(uint32)),
-                          .tuples = {encoder->set->input, NULL, encoder->tuples},
-                          .stored_bytes = encoder->bytes,
-                          .span_count = 1};
-    Span all = {&draft.segment, 0, encoder->rows};
-    unsigned failure = pack_plain_columns(encoder, &draft);
+    MemoryContext caller = MemoryContextSwitchTo(morsel->context);
+    SegmentDraft *draft = &morsel->draft;
+    const uint8 **tuples = encoder->buffered ? palloc(feed.rows * sizeof *tuples) : NULL;
+    uint32 row = 0;
+    ListCell *cell;
 
-    draft.segment = (Segment){draft.columns, encoder->rows, encoder->rows_flushed};
-    draft.spans = &all;
-    for (Span span = all; !failure && span.start < all.stop; span.start = span.stop) {
-        failure = backend_columns_make(encoder->backend, &draft, span.start, &span.stop);
-        if (!failure)
-            host_job_run_spans(encoder->job, 0, &span, 1, encoder->rows_flushed + span.start);
-        failure |= host_job_failure(encoder->job);
+    foreach (cell, encoder->plain) {
+        if (!column_builder_start(&encoder->builders[lfirst_int(cell)], feed.rows))
+            morsel->morsel.failure = FAILURE_MEMORY;
     }
-    host_job_fail(encoder->job, failure);
-    backend_columns_release(encoder->backend, &draft);
-    encoder->rows_flushed += encoder->rows;
+    for (; row < feed.rows && !morsel->morsel.failure &&
+           !(feed.may_stop_early && draft->stored_bytes >= MAX_SEGMENT_BYTES);
+         row++) {
+        CHECK_FOR_INTERRUPTS();
+        MemoryContextSwitchTo(encoder->row_context);
+        feed.next(feed.context, encoder->values, encoder->nulls);
+        draft->stored_bytes += encode_plain_columns(encoder, row);
+        MemoryContextSwitchTo(morsel->context);
+        if (tuples) {
+            HeapTuple tuple = buffer_inputs(encoder);
+
+            tuples[row] = (const uint8 *)tuple->t_data;
+            draft->stored_bytes += tuple->t_len;
+        }
+        MemoryContextReset(encoder->row_context);
+    }
     MemoryContextSwitchTo(caller);
+    draft->tuples.tuples = tuples;
+    row_morsel_set_rows(morsel, row);
+    if (!morsel->morsel.failure)
+        morsel->morsel.failure = pack_plain_columns(encoder, draft);
 }
 
-void row_encoder_add(RowEncoder *encoder, TupleTableSlot *row)
+void row_morsel_compute(RowEncoder *encoder, RowMorsel *morsel)
 {
-    if (host_job_failure(encoder->job))
-        return;
-    slot_getallattrs(row);
+    Span *ready = &morsel->ready;
 
-    MemoryContext caller = MemoryContextSwitchTo(encoder->row_context);
-
-    for (int column = 0; column < encoder->set->count; column++) {
-        if (!is_plain(encoder, column))
-            continue;
-
-        Value value = encode_plain(encoder, &encoder->set->requests[column], row);
-
-        column_builder_set(&encoder->builders[column], encoder->rows, value);
-        if (encoder->builders[column].shape == SHAPE_TEXT)
-            encoder->bytes += value.high;
-    }
-    if (encoder->unread)
-        keep_inputs(encoder, row);
-    MemoryContextSwitchTo(caller);
-    MemoryContextReset(encoder->row_context);
-    if (++encoder->rows == SEGMENT_ROWS || encoder->bytes >= MAX_SEGMENT_BYTES) {
-        run_segment(encoder);
-        start_segment(encoder);
-    }
+    *ready = (Span){morsel->all.segment, ready->stop, ready->stop};
+    if (!morsel->morsel.failure)
+        morsel->morsel.failure =
+            backend_columns_make(encoder->backend, &morsel->draft, ready->start, &ready->stop);
+    morsel->morsel.spans = ready;
+    morsel->morsel.has_more = !morsel->morsel.failure && ready->stop < morsel->all.stop;
 }
 
-void row_encoder_end(RowEncoder *encoder)
+void row_morsel_release(RowEncoder *encoder, RowMorsel *morsel)
 {
-    if (!host_job_failure(encoder->job))
-        run_segment(encoder);
-    for (int column = 0; column < encoder->set->count; column++)
-        column_builder_free(&encoder->builders[column]);
-    backend_columns_end(encoder->backend);
-    MemoryContextDelete(encoder->context);
+    backend_columns_release(encoder->backend, &morsel->draft);
+    MemoryContextDelete(morsel->context);
 }

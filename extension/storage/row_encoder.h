@@ -1,23 +1,45 @@
 /*
- * Row-to-column conversion: batches a child plan's tuples into segments, and runs a host (CPU) job
- * over each. Call only from the backend's thread.
+ * Row-to-column conversion, for sources whose rows are not in a heap: makes the columns of a morsel
+ * that only the backend can, from rows of Datums. Call only from the backend's thread.
  */
 #ifndef STORAGE_ROW_ENCODER_H
 #define STORAGE_ROW_ENCODER_H
 
-#include "executor/tuptable.h"
-
-#include "storage/backend_columns.h"
+#include "storage/scan.h"
 
 typedef struct RowEncoder RowEncoder;
 
-/* A failure becomes the job's. The set must outlive the encoder. */
-RowEncoder *row_encoder_begin(const ColumnSet *set, HostJob *job);
+/* A morsel that is one segment. Its source fills in the columns that are records' words. */
+typedef struct RowMorsel {
+    Morsel morsel;
+    SegmentDraft draft;
+    Span all;
+    Span ready;
+    MemoryContext context;
+} RowMorsel;
 
-/* The row has the layout of the set's input. */
-void row_encoder_add(RowEncoder *encoder, TupleTableSlot *row);
+typedef struct RowFeed {
+    /* Stores the inputs that the encoder reads, in the current memory context. */
+    void (*next)(void *context, Datum *values, bool *nulls);
+    void *context;
+    uint32 rows;
+    bool may_stop_early; /* once the morsel has much text */
+} RowFeed;
 
-/* Runs the job over the last rows, and frees the encoder. */
+/* It lasts as long as the current memory context, and the set must too. */
+RowEncoder *row_encoder_begin(const ColumnSet *set);
 void row_encoder_end(RowEncoder *encoder);
+
+const Bitmapset *row_encoder_inputs(const RowEncoder *encoder); /* that it reads, from 0 */
+bool row_encoder_has_room(const RowEncoder *encoder);
+
+/* `size` is that of a structure that begins with a RowMorsel. */
+RowMorsel *row_morsel_create(RowEncoder *encoder, size_t size);
+void row_morsel_set_rows(RowMorsel *morsel, uint32 rows); /* any thread may call this */
+void row_morsel_encode(RowEncoder *encoder, RowMorsel *morsel, RowFeed feed);
+
+/* Makes the computed columns for the next rows, which become the morsel's span. */
+void row_morsel_compute(RowEncoder *encoder, RowMorsel *morsel);
+void row_morsel_release(RowEncoder *encoder, RowMorsel *morsel);
 
 #endif

@@ -62,7 +62,10 @@ static Node *operand_node(ExpressionExecutor *executor, StepId step)
 ExpressionExecutor *executor_create(JobState *shared, int thread)
 {
     const Program *program = shared->program;
-    ExpressionExecutor header = {.shared = shared, .program = program, .thread = thread};
+    ExpressionExecutor header = {.shared = shared,
+                                 .program = program,
+                                 .thread = thread,
+                                 .strings = shared->resources.strings};
     ExpressionExecutor *executor = memory_alloc(shared->resources.scratch, lay_out(&header, 0));
 
     if (!executor)
@@ -108,9 +111,17 @@ bool executor_stopping(ExpressionExecutor *executor)
     return executor_cancelled(executor) || executor->shared->failure;
 }
 
-void executor_start_segment(ExpressionExecutor *executor, Origin source)
+void executor_use_pool(ExpressionExecutor *executor, StringPool *strings)
 {
-    executor->source = source;
+    executor->strings = strings;
+    executor->segment_number++;
+    for (int i = 0; i < executor->program->step_count; i++)
+        executor->nodes[i].table.root = NULL;
+}
+
+void executor_start_segment(ExpressionExecutor *executor, const Segment *segment)
+{
+    executor->segment = segment;
     executor->segment_number++;
     executor->stages_have_effects = executor->segment_is_pruned = false;
 }

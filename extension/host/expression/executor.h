@@ -115,13 +115,6 @@ typedef struct BatchStore {
     int32_t *heads;
 } BatchStore;
 
-/* Where rows come from; with neither a segment nor records, every input is NULL. */
-typedef struct Origin {
-    const Segment *segment;
-    const int64_t *records;
-    size_t record_words;
-} Origin;
-
 /* What all of a job's executors share. */
 typedef struct JobState {
     const Program *program;
@@ -129,6 +122,10 @@ typedef struct JobState {
     size_t batch_rows;
     uint8_t *matched[MAX_JOINS];
     _Atomic unsigned failure;
+    /* For host/sink/overflow.c. */
+    atomic_size_t record_bytes;
+    atomic_int pool_users;
+    atomic_bool pool_is_freed;
     /* The top-k boundary: a row whose first key word is greater cannot be in the result. */
     _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t boundary;
 } JobState;
@@ -139,7 +136,9 @@ struct ExpressionExecutor {
     int thread;
     Node *nodes;
 
-    Origin source;
+    StringPool *strings;
+
+    const Segment *segment; /* without one, every column is NULL */
     uint64_t segment_number;
     size_t batches_left;      /* in this span, the current one included */
     bool stages_have_effects; /* a stage so far may fault or mark build rows in this segment */
@@ -175,7 +174,10 @@ bool executor_stopping(ExpressionExecutor *executor);
  */
 bool executor_cancelled(ExpressionExecutor *executor);
 
-void executor_start_segment(ExpressionExecutor *executor, Origin source);
+/* Changes the string pool between two batches, and forgets the numbers that the old one gave. */
+void executor_use_pool(ExpressionExecutor *executor, StringPool *strings);
+
+void executor_start_segment(ExpressionExecutor *executor, const Segment *segment);
 void executor_set_batch(ExpressionExecutor *executor, Batch batch);
 
 /*

@@ -93,7 +93,7 @@ static void (*const eager_loops[OPERATION_COUNT])(const ScalarLoop *) = {
 
 static Value intern(ExpressionExecutor *executor, Value text)
 {
-    int64_t number = string_pool_intern(executor->shared->resources.strings, text);
+    int64_t number = string_pool_intern(executor->strings, text);
 
     if (number >= 0)
         return value_word(number);
@@ -168,7 +168,7 @@ static __attribute__((noinline)) void loop_intern(ExpressionExecutor *executor,
             rows[count] = (uint16_t)row;
             count += !loop->states[row] && (!mask || mask[row]);
         }
-        if (!string_pool_intern_all(executor->shared->resources.strings, texts, count, numbers))
+        if (!string_pool_intern_all(executor->strings, texts, count, numbers))
             return executor_fail(executor, FAILURE_MEMORY);
         EACH_ROW (i, count)
             loop->result_low[rows[i]] = numbers[i];

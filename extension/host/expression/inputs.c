@@ -1,5 +1,5 @@
 /*
- * The scan's steps, which read columns, records, join matches and build-side columns. Columns keep
+ * The scan's steps, which read columns, join matches and build-side columns. Columns keep
  * their frame-of-reference or dictionary encoding. Consecutive rows are read in place; rows in a
  * selection vector are gathered.
  */
@@ -75,7 +75,7 @@ static Vector view_column(ExpressionExecutor *executor, const Column *column, si
 static void compute_column(ExpressionExecutor *executor, Node *node)
 {
     const Batch *batch = &executor->batch;
-    const Column *column = executor->source.segment->columns[node->step->x];
+    const Column *column = executor->segment->columns[node->step->x];
 
     node->vector = batch->rows ? gather_column(executor, column,
                                                (PackedVector){batch->rows, 0, sizeof(uint32_t)})
@@ -100,38 +100,6 @@ static void plan_column(const Segment *segment, Node *node)
     else if (!node->zone_map.states && !column->low.width &&
              (column->shape == SHAPE_TEXT || !column->high.width))
         become_constant(node, column_value(column, 0));
-}
-
-static void compute_record_word(ExpressionExecutor *executor, Node *node)
-{
-    const Batch *batch = &executor->batch;
-    size_t width = executor->source.record_words;
-    size_t count = batch->count;
-    const int64_t *restrict first = executor->source.records + node->step->x;
-    int64_t *restrict words = executor_alloc(executor, sizeof *words);
-
-    if (batch->rows) {
-        EACH_ROW (i, count)
-            words[i] = first[batch->rows[i] * width];
-    } else {
-        first += batch->start * width;
-        EACH_ROW (i, count)
-            words[i] = first[i * width];
-    }
-    node->vector = (Vector){.low = packed_of_words(words)};
-}
-
-static void compute_record_address(ExpressionExecutor *executor, Node *node)
-{
-    const Batch *batch = &executor->batch;
-    int64_t *words = executor_alloc(executor, sizeof *words);
-
-    EACH_ROW (i, batch->count) {
-        size_t row = batch->rows ? batch->rows[i] : batch->start + i;
-
-        words[i] = (int64_t)(executor->source.records + row * executor->source.record_words);
-    }
-    node->vector = (Vector){.low = packed_of_words(words)};
 }
 
 VECTOR_LOOP static void flag_unmatched(uint8_t *restrict flags, const int32_t *restrict matches,
@@ -169,17 +137,13 @@ static void plan_match(ExpressionExecutor *executor, Node *node)
 
 void plan_input(ExpressionExecutor *executor, Node *node)
 {
-    const Origin *source = &executor->source;
+
     Operation operation = node->step->operation;
 
     if (operation == OP_MATCH)
         plan_match(executor, node);
-    else if ((operation == OP_COLUMN || operation == OP_POSITION) && source->segment)
-        plan_column(source->segment, node);
-    else if (operation == OP_RECORD_WORD && source->records)
-        use_method(node, compute_record_word, COST_GATHER);
-    else if (operation == OP_RECORD_ADDRESS && source->records)
-        use_method(node, compute_record_address, COST_GATHER);
+    else if (executor->segment)
+        plan_column(executor->segment, node);
     else
         become_constant(node, value_absent(STATE_NULL));
 }

@@ -189,7 +189,7 @@ void plan_like(ExpressionExecutor *executor, Node *node)
     if (node->a->step->operation != OP_COLUMN || node->step->x == 0 || pattern[0] != '%')
         return;
 
-    const Column *column = executor->source.segment->columns[node->a->step->x];
+    const Column *column = executor->segment->columns[node->a->step->x];
     size_t size = entry_starts(column)[column->entries];
 
     if (size > MAX_SEARCHED_BYTES || size > executor_rows_ahead(executor) * MAX_BYTES_PER_ROW)

@@ -43,7 +43,7 @@ void find_parents(Node *nodes, int count)
 
 static const Column *dictionary_of(const ExpressionExecutor *executor, const Node *node)
 {
-    const Segment *segment = executor->source.segment;
+    const Segment *segment = executor->segment;
     bool is_text_column = node->step->operation == OP_COLUMN && node->step->shape == SHAPE_TEXT;
 
     return is_text_column && segment ? segment->columns[node->step->x] : NULL;

@@ -60,6 +60,9 @@ bool collector_add_partial(Collector *collector, int64_t order, Partial partial)
         collector->partial_capacity = capacity;
     }
     collector->partials[collector->partial_count++] = (PlacedPartial){order, partial};
+    collector->sealed_bytes +=
+        (records_count(&partial.records) + records_count(&partial.out_of_order)) *
+        collector->width * sizeof(int64_t);
     if (partial.failure)
         executor_fail(collector->executor, partial.failure);
     return !partial.failure;
@@ -88,6 +91,7 @@ void collector_destroy(Collector *collector)
     memory_free(collector->budget, collector->open.block);
     memory_free(collector->budget, collector->index);
     dense_table_destroy(collector->dense);
+    memory_destroy(collector->text_memory);
     memory_free(scratch, collector->partials);
     memory_free(scratch, collector);
 }

@@ -34,6 +34,16 @@ typedef struct Collector {
     size_t partial_count;
     size_t partial_capacity;
 
+    int64_t order; /* of the morsel at hand */
+
+    /* For overflow.c. */
+    void (*consume)(ExpressionExecutor *executor);
+    bool has_text;
+    size_t sealed_bytes;  /* in `partials` */
+    size_t counted_bytes; /* its part of the job's record_bytes */
+    bool is_spilling;
+    Memory *text_memory; /* of its own string pool, once it is spilling */
+
     /* Top-k: the leading `kept` open records are sorted, and are the best so far. */
     size_t kept;
 
@@ -68,6 +78,10 @@ void collect_rows(ExpressionExecutor *executor);
 void collect_top_k(ExpressionExecutor *executor);
 void collect_key_runs(ExpressionExecutor *executor);
 void collect_groups(ExpressionExecutor *executor);
+
+/* The hash table's size, and what more it would take at once to hold another batch. */
+size_t group_index_bytes(const Collector *collector);
+size_t group_index_growth(const Collector *collector);
 
 /* Sorts the open records, and cuts them to a top-k's limit. */
 bool sort_open_records(Collector *collector);

@@ -453,7 +453,8 @@ unsigned dense_tables_merge(Collector *const *collectors, size_t count, size_t s
         return FAILURE_MEMORY;
     *run = (RecordRun){words, found, words};
     if (sink->key_words)
-        write_keys(&groups->domain, sink->key_words, start, used, *run, sink->record_words);
+        write_keys(&collectors[0]->dense->domain, sink->key_words, start, used, *run,
+                   sink->record_words);
     write_accumulators(groups, (const int64_t *)slots, used, *run);
     return 0;
 }

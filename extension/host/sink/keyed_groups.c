@@ -22,6 +22,9 @@
 /* The most slot bits that a flushed index keeps: enough for MIN_GROUPS_TO_FLUSH. */
 #define FLUSHED_SLOT_BITS 18
 
+/* An index is also flushed well before its records' offsets outgrow a slot. */
+#define MAX_INDEXED_WORDS ((size_t)1 << 30)
+
 /*
  * A slot is 0 if it is empty, and otherwise:
  *
@@ -31,8 +34,8 @@
  */
 typedef struct GroupIndex {
     int slot_bits;
-    size_t rows;         /* looked up since the last flush */
-    size_t sealed_bytes; /* of the records flushed so far */
+    size_t rows; /* looked up since the last flush */
+
     uint64_t slots[];
 } GroupIndex;
 
@@ -57,14 +60,36 @@ static bool rehash(ExpressionExecutor *executor, GroupIndex *index, const GroupI
     return true;
 }
 
-static bool reserve_slots(Collector *collector, size_t groups)
+static int slot_bits_for(const GroupIndex *old, size_t groups)
 {
-    GroupIndex *old = collector->index;
     int bits = old ? old->slot_bits : FIRST_SLOT_BITS;
 
     /* Collisions cost mispredictions, and a small index can afford to have few. */
     while (groups << (bits < CACHED_SLOT_BITS ? 2 : 1) > (size_t)1 << bits)
         bits++;
+    return bits;
+}
+
+size_t group_index_bytes(const Collector *collector)
+{
+    return collector->index ? sizeof(uint64_t) << collector->index->slot_bits : 0;
+}
+
+size_t group_index_growth(const Collector *collector)
+{
+    const GroupIndex *index = collector->index;
+    size_t groups = collector->open.count + collector->executor->shared->batch_rows;
+
+    if (!index || slot_bits_for(index, groups) == index->slot_bits)
+        return 0;
+    return sizeof(uint64_t) << slot_bits_for(index, groups);
+}
+
+static bool reserve_slots(Collector *collector, size_t groups)
+{
+    GroupIndex *old = collector->index;
+    int bits = slot_bits_for(old, groups);
+
     if (old && bits == old->slot_bits)
         return true;
 
@@ -155,11 +180,14 @@ static bool flush_if_useless(Collector *collector)
     size_t groups = collector->open.count;
     int threads = team_size(collector->executor->shared->resources.team);
 
-    if (groups < MIN_GROUPS_TO_FLUSH || index->rows - groups > index->rows / ROWS_PER_HIT ||
-        index->sealed_bytes * threads > memory_available(collector->budget) / 2)
+    bool is_useless = groups >= MIN_GROUPS_TO_FLUSH &&
+                      index->rows - groups <= index->rows / ROWS_PER_HIT &&
+                      collector->sealed_bytes * threads <= memory_available(collector->budget) / 2;
+
+    if (!is_useless && groups * collector->width < MAX_INDEXED_WORDS)
         return true;
     index->rows = 0;
-    index->sealed_bytes += groups * collector->width * sizeof(int64_t);
+
     /* An index that has grown larger would take long to clear, at every flush. */
     index->slot_bits = index->slot_bits < FLUSHED_SLOT_BITS ? index->slot_bits : FLUSHED_SLOT_BITS;
     memset(index->slots, 0, sizeof(uint64_t) << index->slot_bits);
@@ -205,6 +233,6 @@ void collect_groups(ExpressionExecutor *executor)
 {
     Collector *collector = executor->sink;
 
-    if (!collect_dense(collector))
+    if (!collector->dense || !collect_dense(collector))
         collect_hashed(collector);
 }

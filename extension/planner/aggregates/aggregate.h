@@ -24,6 +24,7 @@ typedef struct AggregateMethods {
     /* Optional: false if PostgreSQL's running state might have overflowed for this group. */
     bool (*fits)(const Aggregate *aggregate, const int64 *record);
     bool ignores_repeats; /* so DISTINCT changes nothing */
+    bool ignores_order;   /* and so does ORDER BY */
 } AggregateMethods;
 
 typedef struct AggregateDefinition {
@@ -66,7 +67,7 @@ struct Aggregate {
 /* table.c */
 const AggregateDefinition *aggregate_definition(const Aggref *call); /* NULL if there is none */
 SplitAggregate describe_aggregate(const Aggref *call, const char *output);
-MergeRule terminal_rule(Terminal terminal, const Aggref *call);
+MergeRule terminal_rule(Terminal terminal);
 
 /* Compiles the arguments and FILTER. */
 Aggregate *aggregate_create(Builder *builder, const Aggref *call);

@@ -27,7 +27,8 @@ static Operand recompute_count(Builder *builder, const Aggregate *aggregate)
     return operand_of(INT8OID, emit_record_word(builder, aggregate->count));
 }
 
-const AggregateMethods count_methods = {EVERY_CLASS, NULL, finish_count, recompute_count};
+const AggregateMethods count_methods = {EVERY_CLASS, NULL, finish_count, recompute_count,
+                                        .ignores_order = true};
 
 static ExactSum add_exact_sum(Builder *builder, Operand operand)
 {
@@ -117,7 +118,7 @@ static Operand recompute_sum(Builder *builder, const Aggregate *aggregate)
 }
 
 const AggregateMethods exact_sum_methods = {EXACT_CLASSES, accumulate_sum, finish_sum,
-                                            recompute_sum};
+                                            recompute_sum, .ignores_order = true};
 
 static void accumulate_variance(Builder *builder, Aggregate *aggregate)
 {
@@ -168,7 +169,7 @@ static NullableDatum finish_variance(const Aggregate *aggregate, const int64 *re
 }
 
 const AggregateMethods exact_variance_methods = {EXACT_CLASSES, accumulate_variance,
-                                                 finish_variance};
+                                                 finish_variance, .ignores_order = true};
 
 /* The sums of the parts' magnitudes bound every sum that PostgreSQL could meet on its way. */
 static void accumulate_interval(Builder *builder, Aggregate *aggregate)

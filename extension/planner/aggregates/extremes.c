@@ -33,10 +33,13 @@ static void accumulate_word(Builder *builder, Aggregate *aggregate)
 }
 
 const AggregateMethods bitwise_methods = {CLASS_BIT(CLASS_BOOLEAN) | CLASS_BIT(CLASS_INTEGER),
-                                          accumulate_word, finish_carried, recompute_carried,
-                                          .ignores_repeats = true};
+                                          accumulate_word,
+                                          finish_carried,
+                                          recompute_carried,
+                                          .ignores_repeats = true,
+                                          .ignores_order = true};
 const AggregateMethods parity_methods = {CLASS_BIT(CLASS_INTEGER), accumulate_word, finish_carried,
-                                         recompute_carried};
+                                         recompute_carried, .ignores_order = true};
 
 static Expr *argument_of(const Aggregate *aggregate)
 {

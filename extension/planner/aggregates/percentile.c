@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/array.h"
+#include "utils/datum.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
@@ -148,9 +149,16 @@ NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
 static NullableDatum finish_percentile(const Aggregate *aggregate, const int64 *record,
                                        const RecordReader *reader)
 {
-    const NullableDatum *result = (NullableDatum *)DatumGetPointer(record[aggregate->words[0]]);
+    int64 number = record[aggregate->words[0]];
 
-    return result ? *result : NULL_DATUM;
+    if (number < 0)
+        return NULL_DATUM;
+
+    char *serialized = (char *)text_bytes(text_at(reader->text, number));
+    NullableDatum result;
+
+    result.value = datumRestore(&serialized, &result.isnull);
+    return result;
 }
 
 const AggregateMethods percentile_methods = {EVERY_CLASS, NULL, finish_percentile};

@@ -13,7 +13,7 @@
 
 /*
  * The percentiles that share one ORDER BY expression, and so their passes. The set's part of a
- * group's record has a word for each aggregate: the address of its result.
+ * group's record has a word for each aggregate, which numbers a string: its result, serialized.
  */
 typedef struct PercentileSet {
     List *aggregates;

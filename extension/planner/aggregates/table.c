@@ -8,6 +8,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "planner/aggregates/aggregate.h"
@@ -81,48 +82,62 @@ static const AggregateDefinition *definition_named(const Aggref *call, unsigned 
     return NULL;
 }
 
-/*
- * Whether the call's DISTINCT, ORDER BY and direct arguments are supported. An ORDER BY is not just
- * ignored: it may decide a float's rounding, or which of equal values is returned.
- */
-static bool supports_modifiers(const AggregateDefinition *definition, const Aggref *call)
-{
-    bool is_first_or_last = definition->methods == &first_last_methods;
-
-    if (call->aggdistinct)
-        return !is_first_or_last && !call->aggorder && list_length(call->args) == 1;
-    if (definition->kind == KIND_MEDIAN)
-        return expression_sides(call->aggdirectargs) == 0;
-    return !call->aggorder || is_first_or_last;
-}
-
 const AggregateDefinition *aggregate_definition(const Aggref *call)
 {
     TypeClass class =
         call->aggargtypes ? type_class(getBaseType(llast_oid(call->aggargtypes))) : CLASS_OTHER;
-    const AggregateDefinition *definition = definition_named(call, CLASS_BIT(class));
 
-    return definition && supports_modifiers(definition, call) ? definition : NULL;
+    return definition_named(call, CLASS_BIT(class));
 }
 
+static const char *name_with(const Aggref *call, const char *detail)
+{
+    return psprintf("%s %s", get_func_name(call->aggfnoid), detail);
+}
+
+/* The kind is that of the partials which the call would need, modifiers and argument type included.
+ */
 SplitAggregate describe_aggregate(const Aggref *call, const char *output)
 {
-    const AggregateDefinition *definition = definition_named(call, EVERY_CLASS);
+    const AggregateDefinition *definition = aggregate_definition(call);
 
-    if (!definition)
+    if (!definition_named(call, EVERY_CLASS))
         return (SplitAggregate){output, KIND_OTHER, get_func_name(call->aggfnoid)};
+    if (!definition)
+        return (SplitAggregate){
+            output, KIND_OTHER,
+            name_with(call, psprintf("of type %s", format_type_be(llast_oid(call->aggargtypes))))};
+
+    const AggregateMethods *methods = definition->methods;
+    bool takes_order = definition->kind == KIND_MEDIAN || methods == &first_last_methods;
+
+    if (call->aggdistinct && (takes_order || list_length(call->args) > 1))
+        return (SplitAggregate){output, KIND_OTHER, name_with(call, "with DISTINCT")};
+    if (expression_sides(call->aggdirectargs))
+        return (SplitAggregate){output, KIND_OTHER, name_with(call, "of a fraction that varies")};
+    if (call->aggorder && !takes_order && !methods->ignores_order)
+        return (SplitAggregate){output, KIND_ORDERED, aggregate_kind_name(definition->kind)};
     if (call->aggdistinct && definition->kind == KIND_COUNT)
         return (SplitAggregate){output, KIND_N_UNIQUE};
+    if (call->aggdistinct && !methods->ignores_repeats)
+        return (SplitAggregate){output, KIND_N_UNIQUE, aggregate_kind_name(definition->kind)};
     return (SplitAggregate){output, definition->kind};
 }
 
-/* With a call, the rule as it applies to that call's argument types and modifiers. */
-MergeRule terminal_rule(Terminal terminal, const Aggref *call)
+/*
+ * Partials of a fixed size merge under any terminal that has groups. Distinct values and
+ * percentiles come from sinks of their own, which are joined to the groups by hash.
+ */
+MergeRule terminal_rule(Terminal terminal)
 {
-    bool merges = terminal_has_groups(terminal) && (!call || aggregate_definition(call));
+    KindSet fixed_size = ADDITIVE | DEFERRED_MEAN | BOUNDARY_STATS | KIND_SET(KIND_STD) |
+                         KIND_SET(KIND_VAR) | KIND_SET(KIND_BITWISE) | KIND_SET(KIND_REGRESSION);
+    KindSet joined = KIND_SET(KIND_N_UNIQUE) | KIND_SET(KIND_MEDIAN);
 
     return (MergeRule){.terminal = terminal_name(terminal),
-                       .mergeable = merges ? KIND_SET(KIND_OTHER) - 1 : 0};
+                       .mergeable = !terminal_has_groups(terminal)        ? 0
+                                    : terminal == TERMINAL_ORDERED_GROUPS ? fixed_size
+                                                                          : fixed_size | joined};
 }
 
 static Operand compile_input(Builder *builder, const Aggregate *aggregate, int index)

@@ -24,6 +24,7 @@ Builder *builder_create(Compilation *compilation, int side)
     memset(builder->program.sink.interned, 0, sizeof builder->program.sink.interned);
     builder->compilation = compilation;
     builder->side = side;
+    builder->stored_inputs = compilation->stored_inputs;
     emit_value(builder, SHAPE_WORD, value_absent(STATE_NULL));
     return builder;
 }
@@ -36,7 +37,7 @@ Builder *builder_clone(const Builder *builder)
     clone->columns = list_copy(builder->columns);
     clone->guards = list_copy(builder->guards);
     clone->known = list_copy(builder->known);
-    clone->parts = NIL;
+    clone->parts = clone->more_sinks = NIL;
     clone->depth = 0;
     return clone;
 }
@@ -82,8 +83,7 @@ static unsigned possible_states(const Builder *builder, const Step *step)
     case OP_CONSTANT:
         return step->fault;
     case OP_STATE:
-    case OP_RECORD_WORD:
-    case OP_RECORD_ADDRESS:
+
     case OP_TEXT_CONSTANT:
         return 0;
     case OP_IS_NULL:
@@ -105,6 +105,7 @@ static unsigned possible_states(const Builder *builder, const Step *step)
     case OP_OR:
     case OP_TEXT_EQUAL:
     case OP_TEXT_LIKE:
+    case OP_TEXT_FIND:
         return a | b;
     default:
         return a | b | c | FAULT_ANY;
@@ -170,20 +171,10 @@ static StepId simplify(Builder *builder, const Step *step)
     }
 }
 
-StepId emit_step(Builder *builder, Step step)
+StepId append_step(Builder *builder, Step step)
 {
     Program *program = &builder->program;
-    Shape shape = operation_signature(step.operation).result;
 
-    if (shape != SHAPE_ANY)
-        step.shape = shape;
-    else if (step.b != NO_STEP)
-        step.shape = step_at(builder, step.b)->shape;
-
-    StepId simpler = simplify(builder, &step);
-
-    if (simpler != NO_STEP)
-        return simpler;
     for (StepId earlier = 0; earlier < program->step_count; earlier++) {
         if (steps_equal(&program->steps[earlier], &step))
             return earlier;
@@ -195,6 +186,20 @@ StepId emit_step(Builder *builder, Step step)
     builder->states[program->step_count] = possible_states(builder, &step);
     program->steps[program->step_count] = step;
     return program->step_count++;
+}
+
+StepId emit_step(Builder *builder, Step step)
+{
+    Shape shape = operation_signature(step.operation).result;
+
+    if (shape != SHAPE_ANY)
+        step.shape = shape;
+    else if (step.b != NO_STEP)
+        step.shape = step_at(builder, step.b)->shape;
+
+    StepId simpler = simplify(builder, &step);
+
+    return simpler != NO_STEP ? simpler : append_step(builder, step);
 }
 
 StepId emit_unary(Builder *builder, Operation operation, StepId a)
@@ -240,7 +245,16 @@ StepId emit_input(Builder *builder, Operation operation, int64 index)
 
 StepId emit_record_word(Builder *builder, int word)
 {
-    return emit_input(builder, OP_RECORD_WORD, builder->record_base + word);
+    ColumnRequest request = {ENCODING_RECORD_WORD, .record_word = builder->record_base + word};
+
+    return emit_column(builder, request, missing_state(builder, builder->side));
+}
+
+StepId emit_record_text(Builder *builder, int word)
+{
+    ColumnRequest request = {ENCODING_RECORD_TEXT, .record_word = builder->record_base + word};
+
+    return emit_column(builder, request, STATE_NULL);
 }
 
 StepId emit_lookup(Builder *builder, Operation operation, int table, StepId a)
@@ -311,6 +325,7 @@ static bool column_serves(const Builder *builder, const GuardedColumn *have,
                           const ColumnRequest *want)
 {
     return have->request.encoding == want->encoding && have->request.scale == want->scale &&
+           have->request.record_word == want->record_word &&
            equal(have->request.expression, want->expression) &&
            guards_begin_with(builder->guards, have->guards);
 }
@@ -381,15 +396,17 @@ int add_given_table(Builder *builder, const void *data, size_t size)
     return add_table(builder, (TableSource){.kind = TABLE_GIVEN, .table = {copy, size}});
 }
 
-int shared_text_table(Builder *builder)
+int build_text_table(Builder *builder, int side, LateBuild *late)
 {
     ListCell *cell;
 
     foreach (cell, builder->compilation->tables) {
-        if (((TableSource *)lfirst(cell))->kind == TABLE_SHARED_TEXT)
+        const TableSource *source = lfirst(cell);
+
+        if (source->kind == TABLE_BUILD_TEXT && source->side == side && source->late == late)
             return foreach_current_index(cell);
     }
-    return add_table(builder, (TableSource){.kind = TABLE_SHARED_TEXT});
+    return add_table(builder, (TableSource){.kind = TABLE_BUILD_TEXT, .side = side, .late = late});
 }
 
 TableSource *table_source(const Compilation *compilation, int table)

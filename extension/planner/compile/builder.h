@@ -15,22 +15,37 @@
 
 typedef struct Builder Builder;
 
+typedef struct SplitOutput SplitOutput;
+
 typedef enum TableKind {
     TABLE_GIVEN,        /* `table` is set by whoever added it */
     TABLE_TEXT_LIST,    /* a StringTable of `texts` */
-    TABLE_SHARED_TEXT,  /* a StringTable of the text in build sides and rankings */
     TABLE_JOIN,         /* the JoinTable of `side` */
     TABLE_BUILD_COLUMN, /* a Column of that side's record words */
-    TABLE_RANKS,        /* a Column of the shared text's ranks, for what `collector` finds */
-    TABLE_ROW_SET       /* a WordMap of the positions that `collector` finds */
+    TABLE_BUILD_TEXT,   /* a StringTable of the strings that those words number */
+    TABLE_RANKS,        /* a Column with the rank of each string that `ranking` finds */
+    TABLE_RANKED_TEXT,  /* a StringTable of those strings */
+    TABLE_ROW_SET       /* a WordMap from each position that `collector` finds to its place */
 } TableKind;
 
 /* A second scan of a build side, to evaluate an expression on its matched rows only. */
 typedef struct LateBuild {
     Builder *builder;
-    bool is_read;
-    Records rows;
+    const struct TableSource *matched;
 } LateBuild;
+
+/* An order of values that only the backend can compare: see rank.c. */
+typedef struct Ranking {
+    Oid type, ordering, collation;
+    Builder
+        *collector; /* finds the values, as each record's last word; NULL for a build column's */
+    int64 limit;    /* only this many of the collector's least records need a rank */
+    int side;       /* where ranks come by a join, the build side that has them; else 0 */
+    struct TableSource *texts;
+
+    const Builder *builder;
+    StepId text, rank;
+} Ranking;
 
 /* How the executor is to make one of a program's lookup tables (executor/tables.c). */
 typedef struct TableSource {
@@ -40,16 +55,23 @@ typedef struct TableSource {
     int side;
     LateBuild *late; /* if set, the words are of its records */
     int low_word, high_word, state_word;
-    Builder *collector; /* a pass that finds the values; NULL to rank a build side's word */
-    Oid type, ordering, collation;
+    Builder *collector;
+    const Ranking *ranking;
 } TableSource;
 
 /* What the programs of one execution share. */
 typedef struct Compilation {
     const SplitPlan *plan;
+    int64 limit;          /* how many rows a top-k keeps */
     bool wide;            /* numerics take 128 bits, and float sums span every exponent */
     const bool *not_null; /* for each input; may be NULL */
     int awaited;          /* the deferred constant whose use gives FAULT_PENDING */
+    /* For each input that is in an earlier pipeline's records, its place there. May be NULL. */
+    const SplitOutput *const *stored_inputs;
+    bool is_subquery; /* later pipelines read its records, so they may refer to no table */
+
+    unsigned spilled_sides; /* a bit for each build side that is joined a partition at a time */
+
     char *refusal;
     List *tables; /* of TableSource */
     List *time_zones;
@@ -70,13 +92,15 @@ typedef struct GuardedColumn {
 struct Builder {
     Compilation *compilation;
     int side;
-    unsigned nullable_sides;   /* those that an outer join so far may have filled with NULLs */
-    List *columns;             /* of GuardedColumn */
-    List *guards;              /* see guard.c */
-    List *known;               /* of KnownOperand */
-    List *parts;               /* memo of the current expression's compiled subexpressions */
-    int depth;                 /* of nesting within that expression */
-    int record_base;           /* added to the numbers of input records' words */
+    unsigned nullable_sides; /* those that an outer join so far may have filled with NULLs */
+    List *columns;           /* of GuardedColumn */
+    List *guards;            /* see guard.c */
+    List *known;             /* of KnownOperand */
+    List *parts;             /* memo of the current expression's compiled subexpressions */
+    int depth;               /* of nesting within that expression */
+    int record_base;         /* added to the numbers of input records' words */
+    const SplitOutput *const *stored_inputs;
+    List *more_sinks;          /* of Sink: those that get the same rows as the program's own */
     uint8_t states[MAX_STEPS]; /* for each step, whether it may be NULL or have each fault */
     Program program;           /* its table numbers index the compilation's tables */
 };
@@ -84,20 +108,30 @@ struct Builder {
 /* A finished program, with what it needs. */
 typedef struct Pass {
     Program *program;
+    List *programs; /* that one, then a copy for each further sink */
     ColumnRequest *columns;
     TableSource **tables;
 } Pass;
 
 Builder *builder_create(Compilation *compilation, int side);
-Builder *builder_clone(const Builder *builder);
+Builder *builder_clone(const Builder *builder); /* without the further sinks */
 /* Copies out the steps, columns and tables that are used. The builder stays usable. */
 Pass builder_finish(const Builder *builder);
+
+/* cut.c: the two halves of a program that is cut before one of its joins. */
+typedef struct ProgramCut {
+    Builder *before; /* its sink takes rows: the join's keys, then all that `after` needs */
+    Builder *after;  /* reads those records, and begins with the join */
+} ProgramCut;
+
+ProgramCut cut_before_join(const Builder *whole, int stage);
 
 void refuse(Builder *builder, const char *format, ...) pg_attribute_printf(2, 3);
 void refuse_wide_result(Builder *builder);
 
 /* The step's shape is filled in unless its signature leaves it open. */
 StepId emit_step(Builder *builder, Step step);
+StepId append_step(Builder *builder, Step step); /* as it is, without simplifying it */
 Step step_of(Operation operation, StepId a, StepId b, StepId c);
 
 StepId emit_unary(Builder *builder, Operation operation, StepId a);
@@ -106,6 +140,7 @@ StepId emit_mode(Builder *builder, Operation operation, int mode, StepId a, Step
 StepId emit_checked(Builder *builder, Operation operation, unsigned fault, StepId a, StepId b);
 StepId emit_input(Builder *builder, Operation operation, int64 index);
 StepId emit_record_word(Builder *builder, int word);
+StepId emit_record_text(Builder *builder, int word);
 StepId emit_lookup(Builder *builder, Operation operation, int table, StepId a);
 StepId emit_select(Builder *builder, StepId condition, StepId if_true, StepId otherwise);
 StepId emit_not(Builder *builder, StepId a);
@@ -115,6 +150,9 @@ StepId emit_value(Builder *builder, Shape shape, Value value);
 StepId emit_within(Builder *builder, StepId a, int64 low, int64 high, unsigned fault);
 StepId emit_unless(Builder *builder, StepId is_bad, unsigned fault, StepId value);
 StepId emit_column(Builder *builder, ColumnRequest request, unsigned states);
+
+/* columns.c: STATE_NULL if a row that reaches the sink may lack this side, else 0. */
+unsigned missing_state(const Builder *builder, int side);
 
 /* guard.c: what is known of a step in the rows for which the current expression is evaluated. */
 typedef enum GuardKind {
@@ -143,12 +181,24 @@ static inline bool may_be_null(const Builder *builder, StepId step)
     return builder->states[step] & STATE_NULL;
 }
 
+static inline const HashJoinSpec *stage_join(const Builder *builder, int stage)
+{
+    const Stage *found = &builder->program.stages[stage];
+
+    return found->kind == STAGE_JOIN ? &builder->program.joins[found->join] : NULL;
+}
+
+static inline bool side_is_spilled(const Compilation *compilation, int side)
+{
+    return compilation->spilled_sides >> side & 1;
+}
+
 /* Whether the step is a single word that is the same for all rows; if so, which. */
 bool constant_word(const Builder *builder, StepId step, int64 *word);
 
 int add_table(Builder *builder, TableSource source);
 int add_given_table(Builder *builder, const void *data, size_t size);
-int shared_text_table(Builder *builder);
+int build_text_table(Builder *builder, int side, LateBuild *late);
 TableSource *table_source(const Compilation *compilation, int table);
 
 void add_stage(Builder *builder, Stage stage);

@@ -21,14 +21,14 @@
 static bool side_may_be_missing(const SplitPlan *plan, int side)
 {
     for (int later = side + 1; later < list_length(plan->sides); later++) {
-        if (plan_side(plan, later)->kind == HASH_JOIN_RIGHT)
+        if (hash_join_marks_matches(plan_side(plan, later)->kind))
             return true;
     }
     return side != PROBE_SIDE && plan_side(plan, side)->kind != HASH_JOIN_INNER &&
            plan_side(plan, side)->kind != HASH_JOIN_RIGHT;
 }
 
-static unsigned missing_state(const Builder *builder, int side)
+unsigned missing_state(const Builder *builder, int side)
 {
     return builder->side == PROBE_SIDE && side_may_be_missing(builder->compilation->plan, side)
                ? STATE_NULL
@@ -153,6 +153,11 @@ Operand compile_column(Builder *builder, Expr *expression)
     unsigned states = STATE_NULL | FAULT_ANY;
 
     if (IsA(expression, Var) && builder->side != RECORD_SIDE) {
+        Operand stored = compile_stored_input(builder, (Var *)expression);
+
+        if (stored.step != NO_STEP)
+            return stored;
+
         bool not_null =
             compilation->not_null && compilation->not_null[((Var *)expression)->varattno - 1];
 

@@ -148,7 +148,7 @@ NullableDatum carried_datum(const Carried *carried, const int64 *record, const R
         return NULL_DATUM;
     if (carried->form == CARRIED_FETCHED)
         return reader->fetch(reader->context, low, carried->input);
-    return present_datum(text_datum(
-        carried,
-        string_pool_at(carried->form == CARRIED_SHARED ? reader->shared : reader->interned, low)));
+    return present_datum(text_datum(carried, carried->form == CARRIED_IN_TABLE
+                                                 ? string_table_at(carried->table->table.data, low)
+                                                 : text_at(reader->text, low)));
 }

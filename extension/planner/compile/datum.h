@@ -2,13 +2,12 @@
 #ifndef PLANNER_COMPILE_DATUM_H
 #define PLANNER_COMPILE_DATUM_H
 
-#include "host/string_pool.h"
+#include "host/spill/record_columns.h"
 #include "planner/compile/words.h"
 
 /* Resolves the words that are references: string numbers and row positions. */
 typedef struct RecordReader {
-    const StringPool *interned;
-    const StringPool *shared;
+    TextLookup text;
     NullableDatum (*fetch)(void *context, int64 position, int input);
     void *context;
 } RecordReader;

@@ -105,6 +105,7 @@ StepId compile_presence(Builder *builder, Expr *expression)
     ColumnRequest presence = {.encoding = ENCODING_PRESENCE, .expression = expression};
 
     if (!IsA(expression, Var) || side_of_input((Var *)expression) != builder->side ||
+        (builder->stored_inputs && builder->stored_inputs[((Var *)expression)->varattno - 1]) ||
         operand.encoding == ENCODING_INTEGER)
         return emit_presence(builder, operand.step);
     return may_be_null(builder, operand.step) ? emit_column(builder, presence, STATE_NULL)

@@ -1,7 +1,7 @@
 /*
- * Compiles filters and broadcast hash joins: each build side is read whole before the scan, and
- * both arms probe its hash table. A build side has a program of its own, whose records become that
- * table and the payload columns, which a match indexes by its build row number.
+ * Compiles filters and hash joins. A build side has a program of its own, whose records become the
+ * hash table that both arms probe, and the payload columns, which a match indexes by its build row
+ * number.
  */
 #include "postgres.h"
 
@@ -12,12 +12,14 @@ static int add_build_word(Builder *build, StepId word)
 {
     const Sink *sink = &build->program.sink;
 
-    word = emit_with(build, OP_RESCUE, word, 0);
+    bool is_text = step_at(build, word)->operation == OP_INTERN;
+
+    word = emit_with(build, OP_RESCUE, word, is_text ? NOT_FOUND : 0);
     for (int i = 0; i < sink->word_count; i++) {
         if (sink->words[i] == word)
             return i;
     }
-    return add_sink_word(build, word, false);
+    return add_sink_word(build, word, is_text);
 }
 
 static int build_column_table(Builder *builder, TableSource wanted)
@@ -35,15 +37,27 @@ static int build_column_table(Builder *builder, TableSource wanted)
     return add_table(builder, wanted);
 }
 
-/* Makes a step of the build side's program, or `late`'s, a payload column, and reads it. */
-static StepId import_step(Builder *builder, int side, LateBuild *late, StepId step)
+/* A build side's records, or a late build's, and the step that numbers the one to read. */
+typedef struct BuildRow {
+    int side;
+    LateBuild *late;
+    StepId number;
+} BuildRow;
+
+static Builder *builder_of(const Builder *builder, BuildRow row)
 {
-    Builder *build = late ? late->builder : builder->compilation->builds[side];
+    return row.late ? row.late->builder : builder->compilation->builds[row.side];
+}
+
+/* Makes a step of the build's program a payload column, and reads it. */
+static StepId import_step(Builder *builder, BuildRow row, StepId step)
+{
+    Builder *build = builder_of(builder, row);
     Shape shape = step_at(build, step)->shape;
     bool is_pair = shape == SHAPE_PAIR;
     TableSource source = {.kind = TABLE_BUILD_COLUMN,
-                          .side = side,
-                          .late = late,
+                          .side = row.side,
+                          .late = row.late,
                           .high_word = NO_WORD,
                           .state_word = NO_WORD};
 
@@ -55,17 +69,28 @@ static StepId import_step(Builder *builder, int side, LateBuild *late, StepId st
     if (build->states[step])
         source.state_word = add_build_word(build, emit_unary(build, OP_STATE, step));
 
-    StepId match = emit_match(builder, side);
-    Step load = step_of(OP_BUILD_COLUMN, match, NO_STEP, NO_STEP);
+    Step load = step_of(OP_BUILD_COLUMN, row.number, NO_STEP, NO_STEP);
 
     load.table = build_column_table(builder, source);
     load.shape = is_pair ? SHAPE_PAIR : SHAPE_WORD;
 
     StepId value = emit_step(builder, load);
 
-    builder->states[value] = builder->states[match] | build->states[step];
-    return shape == SHAPE_TEXT ? emit_lookup(builder, OP_TEXT_AT, shared_text_table(builder), value)
-                               : value;
+    builder->states[value] = builder->states[row.number] | build->states[step];
+    if (shape != SHAPE_TEXT)
+        return value;
+
+    StepId text =
+        emit_lookup(builder, OP_TEXT_AT, build_text_table(builder, row.side, row.late), value);
+
+    builder->states[text] = builder->states[value];
+    return text;
+}
+
+static StepId import_position(Builder *builder, int side)
+{
+    return import_step(builder, (BuildRow){side, NULL, emit_match(builder, side)},
+                       emit_position(builder->compilation->builds[side]));
 }
 
 static void compile_filters(Builder *builder, List *filters)
@@ -94,7 +119,7 @@ static Builder *create_match_collector(const Builder *builder, int side)
     Builder *collector = builder_clone(builder);
     Program *program = &collector->program;
     RowGuard guard = emit_guard(collector);
-    StepId position = emit_position(builder->compilation->builds[side]);
+
     WordList key = {0};
 
     if (guard.within_join)
@@ -102,24 +127,27 @@ static Builder *create_match_collector(const Builder *builder, int side)
     if (guard.has_condition)
         add_filter(collector, guard.condition);
     key.steps[key.count++] =
-        emit_with(collector, OP_COALESCE, import_step(collector, side, NULL, position), NOT_FOUND);
+        emit_with(collector, OP_COALESCE, import_position(collector, side), NOT_FOUND);
     start_sink(collector, TERMINAL_KEYED_GROUPS, &key, key.count);
     return collector;
 }
 
-static LateBuild *create_late_build(Builder *builder, int side)
+/* The late build keeps the matched rows in order, so a position's place is its record's number. */
+static BuildRow create_late_build(Builder *builder, int side)
 {
     Compilation *compilation = builder->compilation;
-    int matched =
-        add_table(builder, (TableSource){.kind = TABLE_ROW_SET,
-                                         .collector = create_match_collector(builder, side)});
-    LateBuild *late = palloc0(sizeof *late);
-    Builder *build = late->builder = create_build(compilation, side);
+    Builder *collector = create_match_collector(builder, side);
+    int matched = add_table(builder, (TableSource){.kind = TABLE_ROW_SET, .collector = collector});
+    LateBuild *late = palloc(sizeof *late);
+    Builder *build = create_build(compilation, side);
     StepId place = emit_lookup(build, OP_MAP, matched, emit_position(build));
 
-    push_guard(build, GUARD_TRUE, emit_binary(build, OP_LESS, emit_word(build, NOT_FOUND), place));
+    add_filter(build, emit_binary(build, OP_LESS, emit_word(build, NOT_FOUND), place));
+    *late = (LateBuild){build, table_source(compilation, matched)};
     compilation->late_builds = lappend(compilation->late_builds, late);
-    return late;
+    place = emit_lookup(builder, OP_MAP, matched, import_position(builder, side));
+    return (BuildRow){
+        side, late, emit_unless(builder, emit_with(builder, OP_LESS, place, 0), STATE_NULL, place)};
 }
 
 /*
@@ -128,15 +156,16 @@ static LateBuild *create_late_build(Builder *builder, int side)
  */
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
 {
-    LateBuild *late = may_evaluate_needlessly(expression) ? NULL : create_late_build(builder, side);
-    Operand operand =
-        compile_expression(late ? late->builder : builder->compilation->builds[side], expression);
+    BuildRow row = may_evaluate_needlessly(expression)
+                       ? (BuildRow){side, NULL, emit_match(builder, side)}
+                       : create_late_build(builder, side);
+    Operand operand = compile_expression(builder_of(builder, row), expression);
 
-    operand.step = import_step(builder, side, late, operand.step);
+    operand.step = import_step(builder, row, operand.step);
     if (operand.dscale != NO_STEP)
-        operand.dscale = import_step(builder, side, late, operand.dscale);
+        operand.dscale = import_step(builder, row, operand.dscale);
     /* Later uses get no rows that this one did not, so they need no passes of their own. */
-    if (late && builder->guards == NIL) {
+    if (row.late && builder->guards == NIL) {
         KnownOperand *known = palloc(sizeof *known);
 
         *known = (KnownOperand){expression, operand};
@@ -176,19 +205,25 @@ static bool add_join_key(Builder *builder, Builder *build, Expr *equality, JoinK
     }
     if (!collation_equates_bytes(call.collation))
         return false;
-    keys->probe[keys->count] =
-        emit_lookup(builder, OP_TEXT_FIND, shared_text_table(builder), probe.step);
+    keys->probe[keys->count] = emit_lookup(
+        builder, OP_TEXT_FIND, build_text_table(builder, build->side, NULL), probe.step);
     keys->build[keys->count++] = emit_unary(build, OP_INTERN, built.step);
     return true;
 }
 
-/* The build records start with the key. Returns the word that marks a NULL in it, or NO_WORD. */
-static int add_build_key(Builder *build, const JoinKeys *keys)
+/*
+ * The build records start with the key. A row with a NULL in it matches nothing, and is dropped
+ * unless the join returns it. Returns the word that marks such a row, or NO_WORD.
+ */
+static int add_build_key(Builder *build, const JoinKeys *keys, HashJoinKind kind)
 {
     StepId has_null = NO_STEP;
 
     for (int i = 0; i < keys->count; i++) {
-        add_sink_word(build, emit_with(build, OP_COALESCE, keys->build[i], 0), false);
+        bool is_text = step_at(build, keys->build[i])->operation == OP_INTERN;
+
+        add_sink_word(build, emit_with(build, OP_COALESCE, keys->build[i], is_text ? NOT_FOUND : 0),
+                      is_text);
         if (!may_be_null(build, keys->build[i]))
             continue;
 
@@ -197,7 +232,11 @@ static int add_build_key(Builder *build, const JoinKeys *keys)
         has_null = has_null == NO_STEP ? is_null : emit_binary(build, OP_OR, has_null, is_null);
     }
     end_sink_key(build);
-    return has_null == NO_STEP ? NO_WORD : add_sink_word(build, has_null, false);
+    if (has_null != NO_STEP && hash_join_marks_matches(kind))
+        return add_sink_word(build, has_null, false);
+    if (has_null != NO_STEP)
+        add_filter(build, emit_not(build, has_null));
+    return NO_WORD;
 }
 
 /* Unlike an AND, a join's list of conditions stops at a NULL. */
@@ -238,7 +277,7 @@ static void compile_join(Builder *builder, int number)
         keys = (JoinKeys){{emit_word(builder, 0)}, {emit_word(build, 0)}, 1};
 
     TableSource table = {
-        .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys)};
+        .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys, side->kind)};
     int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
 
     if (side->kind == HASH_JOIN_INNER)
@@ -247,9 +286,9 @@ static void compile_join(Builder *builder, int number)
         builder->program.joins[join].residual = compile_residual(builder, number, conditions);
     if (side->kind != HASH_JOIN_INNER)
         builder->known = NIL; /* their sides may be missing from here on */
-    if (side->kind == HASH_JOIN_RIGHT)
+    if (hash_join_marks_matches(side->kind))
         builder->nullable_sides |= (1U << number) - 1;
-    else if (side->kind != HASH_JOIN_INNER)
+    if (side->kind != HASH_JOIN_INNER && side->kind != HASH_JOIN_RIGHT)
         builder->nullable_sides |= 1U << number;
     compile_filters(builder, side->post_filters);
 }

@@ -1,10 +1,13 @@
 /* Operands: classes of SQL types, constants, and the common encoding of a CASE's branches. */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "planner/compile/operand.h"
@@ -46,6 +49,16 @@ TypeClass type_class(Oid base_type)
     default:
         return type_is_enum(base_type) ? CLASS_ENUM : CLASS_OTHER;
     }
+}
+
+/* B-tree deduplication asks the same of a type, and its operator family answers. */
+bool type_equates_bytes(Oid base_type)
+{
+    const TypeCacheEntry *type = lookup_type_cache(base_type, TYPECACHE_BTREE_OPFAMILY);
+
+    return base_type < FirstGenbkiObjectId && OidIsValid(type->btree_opf) &&
+           get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+                             BTEQUALIMAGE_PROC) == F_BTEQUALIMAGE;
 }
 
 /* For the built-in types that operations return. */

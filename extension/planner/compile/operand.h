@@ -59,6 +59,7 @@ typedef struct CallCompiler {
 
 /* operand.c */
 TypeClass type_class(Oid base_type);
+bool type_equates_bytes(Oid base_type); /* for CLASS_OTHER: equal values have equal bytes */
 Operand operand_of(Oid type, StepId step);
 Operand operand_for_column(ColumnRequest request, StepId step);
 Operand operand_with_step(Operand operand, StepId step);
@@ -85,6 +86,9 @@ Operand compile_column(Builder *builder, Expr *expression);
 bool may_evaluate_needlessly(Expr *expression); /* it runs no user's code and no subquery */
 StepId emit_position(Builder *builder);
 StepId emit_match(Builder *builder, int side);
+
+/* planner/stored_inputs.c: UNSUPPORTED unless the arms can read it from earlier records. */
+Operand compile_stored_input(Builder *builder, const Var *input);
 
 /* joins.c */
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side);

@@ -50,9 +50,17 @@ void start_sink(Builder *builder, Terminal terminal, const WordList *words, int 
     Sink *sink = &builder->program.sink;
 
     assert(key_words <= words->count);
-    *sink = (Sink){.terminal = terminal, .key_words = key_words, .record_words = key_words};
+    *sink = (Sink){.terminal = terminal,
+                   .key_words = key_words,
+                   .record_words = terminal_has_groups(terminal) ? key_words : 0};
     for (int i = 0; i < words->count; i++)
         add_sink_word(builder, words->steps[i], words->interned[i]);
+}
+
+void limit_sink(Builder *builder, int64 limit)
+{
+    builder->program.sink.limit = Max(limit, 1);
+    add_stage(builder, (Stage){.kind = STAGE_BOUNDARY, .value = builder->program.sink.words[0]});
 }
 
 WordList sink_key(const Builder *builder)
@@ -74,15 +82,18 @@ Carried carried_in(CarriedForm form, Operand operand)
     return carried;
 }
 
+/* A build side's text is numbered already, by a table that lasts as long as the result. */
 static Carried carry_text(Builder *builder, WordList *words, Operand text)
 {
-    StepId number = shared_text_number(builder, text.step);
-    Carried carried = carried_in(number == NO_STEP ? CARRIED_INTERNED : CARRIED_SHARED, text);
+    const TableSource *table =
+        builder->compilation->is_subquery ? NULL : lasting_text_table(builder, text.step);
+    Carried carried = carried_in(table ? CARRIED_IN_TABLE : CARRIED_INTERNED, text);
+    StepId number =
+        table ? step_at(builder, text.step)->a : emit_unary(builder, OP_INTERN, text.step);
 
-    if (number == NO_STEP)
-        number = emit_unary(builder, OP_INTERN, text.step);
+    carried.table = table;
     carried.low = add_word_or(builder, words, number, NOT_FOUND);
-    words->interned[carried.low] = carried.form == CARRIED_INTERNED;
+    words->interned[carried.low] = !table;
     return carried;
 }
 
@@ -123,8 +134,10 @@ Carried carry_position(Builder *builder, WordList *words, const Var *column)
 
 Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Operand operand)
 {
-    if (encoding_shape(operand.encoding) == SHAPE_TEXT && IsA(expression, Var) &&
-        side_of_input((Var *)expression) == PROBE_SIDE)
+    const Compilation *compilation = builder->compilation;
+
+    if (encoding_shape(operand.encoding) == SHAPE_TEXT && !compilation->is_subquery &&
+        is_fetchable(compilation->plan, expression))
         return carry_position(builder, words, (Var *)expression);
     return carry(builder, words, operand);
 }
@@ -133,6 +146,8 @@ Operand carried_operand(Builder *builder, const Carried *carried)
 {
     Operand operand = carried->operand;
 
+    if (carried->form == CARRIED_INTERNED)
+        return operand_with_step(operand, emit_record_text(builder, carried->low));
     if (carried->form != CARRIED_WORDS && carried->form != CARRIED_DATE)
         return UNSUPPORTED;
     operand.step = emit_record_word(builder, carried->low);
@@ -157,8 +172,11 @@ static bool is_built_in(Oid operator_id, const char *name)
 
 static bool equality_is_known(Operand operand, const SortGroupClause *clause, Oid collation)
 {
-    return operand.class != CLASS_OTHER && is_built_in(clause->eqop, "=") &&
-           (encoding_shape(operand.encoding) != SHAPE_TEXT || collation_equates_bytes(collation));
+    if (!is_built_in(clause->eqop, "="))
+        return false;
+    if (operand.class == CLASS_OTHER)
+        return type_equates_bytes(operand.type);
+    return encoding_shape(operand.encoding) != SHAPE_TEXT || collation_equates_bytes(collation);
 }
 
 bool equal_means_same(Operand operand, const SortGroupClause *clause, Oid collation)
@@ -196,6 +214,13 @@ StepId emit_reversed(Builder *builder, StepId word)
     return emit_with(builder, OP_BIT_XOR, word, -1);
 }
 
+bool needs_rank(Builder *builder, Operand operand, Ordering ordering)
+{
+    return encoding_shape(operand.encoding) == SHAPE_TEXT && OidIsValid(ordering.sort_operator) &&
+           builder->side == PROBE_SIDE &&
+           (OidIsValid(ordering.collation) || !type_is_collatable(operand.type));
+}
+
 int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *steps)
 {
     bool descending = is_built_in(ordering.sort_operator, ">");
@@ -207,9 +232,7 @@ int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *s
         steps[i] = emit_reversed(builder, steps[i]);
     if (count)
         return count;
-    if (encoding_shape(operand.encoding) == SHAPE_TEXT && OidIsValid(ordering.sort_operator) &&
-        builder->side == PROBE_SIDE &&
-        (OidIsValid(ordering.collation) || !type_is_collatable(operand.type))) {
+    if (needs_rank(builder, operand, ordering)) {
         steps[0] = emit_rank(builder, operand, ordering);
     } else {
         refuse(builder, "the arms cannot compare values of type %s in this way; cast them",
@@ -276,27 +299,4 @@ Carried carried_at(Carried carried, int offset)
     for (size_t i = 0; i < lengthof(places); i++)
         *places[i] += *places[i] == NO_WORD ? 0 : offset;
     return carried;
-}
-
-/* Differs from the group tables' seed, or one partition's keys would crowd into few slots. */
-#define PARTITION_HASH_SEED 0x2545F4914F6CDD1D
-
-StepId emit_key_hash(Builder *builder, int key_words)
-{
-    const Sink *sink = &builder->program.sink;
-    StepId hash = emit_word(builder, PARTITION_HASH_SEED);
-
-    assert(key_words <= sink->key_words);
-    for (int i = 0; i < key_words; i++) {
-        StepId word = sink->words[i];
-
-        if (sink->interned[i]) {
-            while (step_at(builder, word)->operation == OP_COALESCE)
-                word = step_at(builder, word)->a;
-            word = emit_unary(builder, OP_TEXT_HASH, step_at(builder, word)->a);
-            word = emit_with(builder, OP_COALESCE, word, 0);
-        }
-        hash = emit_binary(builder, OP_HASH, hash, word);
-    }
-    return hash;
 }

@@ -23,8 +23,8 @@ typedef struct WordList {
 typedef enum CarriedForm {
     CARRIED_WORDS,
     CARRIED_DATE,     /* a timestamp, as the date that it was made from */
-    CARRIED_INTERNED, /* text, as its number in the pass's string pool; negative for NULL */
-    CARRIED_SHARED,   /* the same, in the pool of the build sides */
+    CARRIED_INTERNED, /* text, as its number in the sink's string pool; negative for NULL */
+    CARRIED_IN_TABLE, /* the same, in a build side's StringTable */
     CARRIED_FETCHED   /* a column of the split table, as its row's position; negative for NULL */
 } CarriedForm;
 
@@ -35,6 +35,7 @@ typedef struct Carried {
     int16 type_length;
     bool by_value;
     int input; /* FETCHED: the column's number among the plan's inputs */
+    const TableSource *table;
     int low, high, dscale, null;
 } Carried;
 
@@ -55,6 +56,9 @@ int add_word(Builder *builder, WordList *words, StepId step);
 int add_word_or(Builder *builder, WordList *words, StepId step, int64 if_null);
 int add_null_word(Builder *builder, WordList *words, StepId value);
 
+/* Makes the sink a top-k, with a stage that drops the rows beyond its current boundary. */
+void limit_sink(Builder *builder, int64 limit);
+
 /* Replaces the sink by one with these words, of which the first `key_words` are its key. */
 void start_sink(Builder *builder, Terminal terminal, const WordList *words, int key_words);
 WordList sink_key(const Builder *builder);
@@ -66,7 +70,7 @@ Carried carry_position(Builder *builder, WordList *words, const Var *column);
 /* Like carry, for an arg-min's payload: a text column is fetched late, for the kept row only. */
 Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Operand operand);
 
-/* Reads the value back in a program over such records. Text is UNSUPPORTED. */
+/* Reads the value back in a program over such records. UNSUPPORTED if it lies outside them. */
 Operand carried_operand(Builder *builder, const Carried *carried);
 
 /* Whether values that the clause holds equal are carried as the same words. */
@@ -78,6 +82,7 @@ void add_group_key(Builder *builder, WordList *words, Operand operand,
 
 /* Emits a normalized key, which is NULL where the value is. Returns the number of its words. */
 int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *steps);
+bool needs_rank(Builder *builder, Operand operand, Ordering ordering);
 StepId emit_reversed(Builder *builder, StepId word);
 void add_order(Builder *builder, WordList *words, Operand operand, Ordering ordering);
 /* Adds the row's position and its join matches as a tie-breaker, so that no two keys are equal. */
@@ -90,14 +95,16 @@ void add_heap_order(Builder *builder, WordList *words, bool backward);
 int add_arg_min(Builder *builder, StepId present, const WordList *words, int order_words);
 Carried carried_at(Carried carried, int offset);
 
-/*
- * Hashes the leading key words, for hash partitioning. Text is hashed by its bytes, since its
- * number in the string pool differs between passes.
- */
-StepId emit_key_hash(Builder *builder, int key_words);
-
 /* rank.c */
 StepId emit_rank(Builder *builder, Operand text, Ordering ordering);
-StepId shared_text_number(const Builder *builder, StepId text); /* NO_STEP for other text */
+
+/*
+ * For a top-k's key that follows the words `before`: ranks only the values of the rows that can
+ * still be in the result. Later calls of emit_rank give this rank.
+ */
+void rank_contenders(Builder *builder, Operand text, Ordering ordering, const WordList *before);
+
+/* The table of a text step that reads a build side, unless that is spilled; else NULL. */
+const TableSource *lasting_text_table(const Builder *builder, StepId text);
 
 #endif

@@ -1,0 +1,338 @@
+/*
+ * The retry loop. The arms run optimistically, and a failed attempt says what the next one needs: a
+ * deferred constant's value, 128-bit numerics, or hash aggregation for a heap that proved unsorted.
+ * If none of those would help, the node falls back to the stock plan.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "executor/node.h"
+#include "executor/pruning.h"
+#include "settings.h"
+
+/* The planner's choice of sides stands unless the build side has proved this much the larger. */
+#define MIN_RATIO_TO_SWAP 4
+#define MIN_ROWS_TO_SWAP 10000
+
+typedef struct Attempt {
+    size_t bytes_elsewhere;
+    RetryMode retry;
+    int awaited; /* the pending constant whose use gives FAULT_PENDING, not FAULT_UNFIT */
+    List *pending;
+    const char *refusal;
+} Attempt;
+
+void block_begin(QueryBlock *block, const SplitPlan *plan, PlanState *owner, List *children)
+{
+    block->plan = plan;
+    block->owner = owner;
+    block->starter = current_identity();
+    block->children = children;
+    block->sides = sides_open(plan, children, owner->state->es_snapshot);
+    block->outputs = ExecTypeFromExprList(plan->outputs);
+    block->scan_context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec constants", ALLOCSET_SMALL_SIZES);
+    block->attempt_context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec", ALLOCSET_START_SMALL_SIZES);
+}
+
+void block_discard(QueryBlock *block)
+{
+    if (block->execution)
+        execution_release(block->execution);
+    block->execution = NULL;
+    block->report.backend_columns = block->report.pipelines = NIL;
+    MemoryContextReset(block->attempt_context);
+}
+
+static size_t children_bytes(const QueryBlock *block)
+{
+    size_t bytes = 0;
+    ListCell *child;
+
+    foreach (child, block->children)
+        bytes += child_bytes(lfirst(child));
+    return bytes;
+}
+
+size_t block_bytes(const QueryBlock *block)
+{
+    const Memory *budget = block->execution ? block->execution->budget : NULL;
+
+    return (budget ? memory_used(budget) : 0) + children_bytes(block);
+}
+
+static SplitPlan *bind_plan(QueryBlock *block, List **pending)
+{
+    SplitPlan *bound = constants_bind(block->constants, block->plan, pending);
+    List *needed = *pending ? constants_for_pruning(block->sides, bound) : NIL;
+    ListCell *cell;
+
+    foreach (cell, needed)
+        constants_evaluate(block->constants, lfirst_int(cell));
+    return needed ? constants_bind(block->constants, block->plan, pending) : bound;
+}
+
+/*
+ * Children run before this block takes any thread. Returns whether the joins can have rows: as in a
+ * stock plan, no child runs once an empty side has ruled that out.
+ */
+static bool run_children(QueryBlock *block, const SplitPlan *bound, size_t bytes_elsewhere)
+{
+    int count = list_length(bound->sides);
+    double started = clock_seconds();
+    bool has_rows = true;
+
+    for (int side = 0; side < count; side++) {
+        const SideRows *rows = block->sides->rows[side];
+
+        has_rows &= rows->child || rows->pages > 0 || !needs_rows_of(bound, side);
+    }
+    for (int side = 0; side < count && has_rows; side++) {
+        Child *child = block->sides->rows[side]->child;
+
+        if (!child)
+            continue;
+        child_run(child, bytes_elsewhere + children_bytes(block));
+        has_rows = child_row_count(child) > 0 || !needs_rows_of(bound, side);
+    }
+    block->report.materialize_seconds += clock_seconds() - started;
+    return has_rows;
+}
+
+/* A child's size is now exact, and a heap's bounds that of its filtered rows. */
+static SplitPlan *choose_probe_side(Execution *execution, SplitPlan *bound)
+{
+    Sides *sides = execution->sides;
+
+    if (list_length(bound->sides) < 2 ||
+        (!sides->rows[PROBE_SIDE]->child && !sides->rows[1]->child) ||
+        plan_side(bound, 1)->filters ||
+        side_row_count(sides->rows[1]) <
+            Max(MIN_RATIO_TO_SWAP * side_row_count(sides->rows[PROBE_SIDE]), MIN_ROWS_TO_SWAP))
+        return bound;
+
+    SplitPlan *swapped = split_plan_swap_sides(bound);
+
+    if (!swapped)
+        return bound;
+    execution->sides = memcpy(palloc(sizeof *sides), sides, sizeof *sides);
+    execution->sides->rows[PROBE_SIDE] = sides->rows[1];
+    execution->sides->rows[1] = sides->rows[PROBE_SIDE];
+    execution->sides->context = CurrentMemoryContext;
+    execution->sides->fetched = NULL;
+    return swapped;
+}
+
+static const SplitOutput **find_stored_inputs(const QueryBlock *block)
+{
+    const SplitOutput **stored = palloc(list_length(block->plan->inputs) * sizeof(SplitOutput *));
+    ListCell *input;
+    ListCell *column;
+
+    forboth (input, block->plan->inputs, column, block->plan->input_sources) {
+        const Child *child = block->sides->rows[side_of_input(lfirst(input))]->child;
+
+        stored[foreach_current_index(input)] =
+            child ? child_output(child, intVal(lfirst(column)) - 1) : NULL;
+    }
+    return stored;
+}
+
+static SplitQuery *compile_attempt(const QueryBlock *block, const Attempt *attempt,
+                                   const SplitPlan *plan)
+{
+    return compile_query((Compilation){
+        .plan = plan,
+        .limit = block->limit,
+        .wide = attempt->retry.wide,
+        .not_null = block->sides->not_null,
+        .awaited = attempt->pending ? list_nth_int(attempt->pending, attempt->awaited) : 0,
+        .stored_inputs = find_stored_inputs(block),
+        .is_subquery = block->is_subquery});
+}
+
+static unsigned try_arms(QueryBlock *block, Attempt *attempt)
+{
+    SplitPlan *bound = bind_plan(block, &attempt->pending);
+    Execution *execution = block->execution;
+
+    /* A computed column may have evaluated some pending constants since the last attempt. */
+    if (attempt->awaited >= list_length(attempt->pending))
+        attempt->awaited = 0;
+    if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
+        bound->terminal = TERMINAL_KEYED_GROUPS;
+    if (block->is_subquery)
+        bound->fetched = NIL;
+    sides_measure(block->sides, bound);
+    execution->has_no_rows = !run_children(block, bound, attempt->bytes_elsewhere);
+    execution->bytes_elsewhere = attempt->bytes_elsewhere + children_bytes(block);
+    execution->query = compile_attempt(block, attempt, choose_probe_side(execution, bound));
+    /* The planner has compiled only its own choice of sides. */
+    if (execution->query->compilation.refusal && execution->sides != block->sides) {
+        execution->sides = block->sides;
+        execution->query = compile_attempt(block, attempt, bound);
+    }
+
+    unsigned failure =
+        execution->query->compilation.refusal ? FAULT_UNFIT : execution_run(execution);
+
+    attempt->refusal = execution->query->compilation.refusal;
+    return failure;
+}
+
+static void give_up(QueryBlock *block, Attempt *attempt, unsigned failure)
+{
+    const char *stock = "the stock plan";
+
+    attempt->retry.stock = true;
+    if (attempt->refusal)
+        report_rerun(&block->report, RERUN_UNFIT, stock, attempt->refusal);
+    else if (failure & FAULT_ERROR)
+        report_rerun(&block->report, RERUN_ERROR, stock, "a row may raise an error or overflow");
+    else
+        report_rerun(&block->report, RERUN_UNFIT, stock,
+                     "a value is beyond the arms, such as a NaN or a numeric of over 35 digits");
+}
+
+static void choose_retry(QueryBlock *block, Attempt *attempt, unsigned failure)
+{
+    RetryMode *retry = &attempt->retry;
+
+    if (failure & FAULT_PENDING) {
+        if (!constants_evaluate(block->constants, list_nth_int(attempt->pending, attempt->awaited)))
+            give_up(block, attempt, FAULT_ERROR);
+        attempt->awaited = 0;
+    } else if ((failure & FAULT_UNFIT) && attempt->awaited + 1 < list_length(attempt->pending)) {
+        attempt->awaited++;
+    } else if ((failure & FAULT_ANY) == FAULT_NARROW && !retry->wide) {
+        retry->wide = true;
+        attempt->awaited = 0;
+    } else if (!(failure & FAULT_ANY) && (failure & FAILURE_UNSORTED) && !retry->keyed) {
+        retry->keyed = true;
+        report_rerun(&block->report, RERUN_UNSORTED, "as keyed groups",
+                     "the heap is not sorted on the key");
+    } else {
+        give_up(block, attempt, failure);
+    }
+}
+
+static void start_attempt(QueryBlock *block)
+{
+    block_discard(block);
+    block->execution = MemoryContextAlloc(block->attempt_context, sizeof(Execution));
+    *block->execution = (Execution){.sides = block->sides,
+                                    .report = &block->report,
+                                    .outputs = block->outputs,
+                                    .starter = block->starter,
+                                    .parameters = constants_parameters(block->constants),
+                                    .context = block->attempt_context};
+    temp_file_start(&block->execution->temp_file, CurrentResourceOwner);
+}
+
+static void start_scan(QueryBlock *block)
+{
+    const char *device;
+    ListCell *cell;
+
+    block_discard(block);
+    MemoryContextReset(block->scan_context);
+
+    MemoryContext caller = MemoryContextSwitchTo(block->scan_context);
+
+    block->constants = constants_begin(block->owner->ps_ExprContext, block->starter);
+    block->limit = constants_limit(block->constants, block->plan);
+    block->report = (Report){.device_granularity = 1};
+    block->report.has_device = device_available(split_settings.device_share > 0, &device);
+    strlcpy(block->report.device, device, sizeof block->report.device);
+    foreach (cell, block->is_projection ? NIL : block->children) {
+        Child *child = lfirst(cell);
+
+        child->has_run = false;
+        child->result = NULL;
+    }
+    MemoryContextSwitchTo(caller);
+}
+
+void block_decline(QueryBlock *block)
+{
+    start_scan(block);
+    start_attempt(block);
+    strlcpy(block->last_rerun,
+            "the stock plan at once, because its reader may want only the first rows",
+            sizeof block->last_rerun);
+}
+
+/* The released figures are those of the split table, which may be a subquery's. */
+static void report_subqueries(QueryBlock *block)
+{
+    Report *report = &block->report;
+    ListCell *cell;
+
+    foreach (cell, block->children) {
+        const Child *child = lfirst(cell);
+        const Report *below =
+            child->result && child->nodes ? &child_node(child)->block.report : NULL;
+
+        if (!below)
+            continue;
+        report->peak_bytes = Max(report->peak_bytes, below->peak_bytes);
+        report->threads = Max(report->threads, below->threads);
+        if (report->passes > 0)
+            continue;
+        report->passes = below->passes;
+        report->device_share = below->device_share;
+        report->device_granularity = below->device_granularity;
+        report->device_rows = below->device_rows;
+        report->host_rows = below->host_rows;
+        report->cached_pages = below->cached_pages;
+        report->heap_pages = below->heap_pages;
+    }
+}
+
+/* Without parameters, the block is never run again. */
+static void finish_scan(QueryBlock *block, bool is_answered)
+{
+    ListCell *cell;
+
+    if (!block->is_projection)
+        stats_add(&block->report, block->is_subquery);
+    if (block->report.rerun_causes)
+        strlcpy(block->last_rerun, block->report.rerun, sizeof block->last_rerun);
+    if (!is_answered)
+        return;
+    sides_report_scans(block->sides);
+    report_subqueries(block);
+    foreach (cell, bms_is_empty(block->owner->plan->allParam) ? block->children : NIL)
+        child_release(lfirst(cell));
+}
+
+bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
+{
+    start_scan(block);
+
+    MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
+    uint64 key = history_key(block);
+    double started = clock_seconds();
+    Attempt attempt = {bytes_elsewhere};
+    bool recalled = history_recall(key, &attempt.retry);
+
+    if (attempt.retry.stock || attempt.retry.keyed)
+        report_rerun(&block->report, RERUN_REPEATED,
+                     attempt.retry.stock ? "the stock plan at once" : "as keyed groups at once",
+                     "this statement keeps needing that");
+    for (start_attempt(block); !attempt.retry.stock; start_attempt(block)) {
+        unsigned failure = try_arms(block, &attempt);
+
+        if (!failure)
+            break;
+        choose_retry(block, &attempt, failure);
+    }
+    if (!recalled)
+        history_note(key, attempt.retry);
+    block->report.wall_seconds = clock_seconds() - started;
+    finish_scan(block, !attempt.retry.stock);
+    MemoryContextSwitchTo(caller);
+    return !attempt.retry.stock;
+}

@@ -1,0 +1,53 @@
+/*
+ * The run-time state of a query block (planner/split_plan.h). Answering one schedules its whole
+ * tree: its children's blocks first, then its own pipelines (execution.h).
+ */
+#ifndef EXECUTOR_BLOCK_H
+#define EXECUTOR_BLOCK_H
+
+#include "executor/constants.h"
+#include "executor/execution.h"
+
+struct QueryBlock {
+    const SplitPlan *plan;
+    PlanState *owner; /* the node in whose context its constants are evaluated */
+    Identity starter; /* who started the executor */
+    List *children;
+    Sides *sides;
+    TupleDesc outputs;
+    bool scrolls;
+    bool is_subquery;   /* another block reads its result */
+    bool is_projection; /* it has no node of its own, and so no rerun */
+
+    MemoryContext scan_context; /* for one scan, from its start to the next */
+    Constants *constants;
+    int64 limit;
+    MemoryContext attempt_context;
+    Execution *execution;
+    Report report;
+    char last_rerun[REPORT_TEXT_SIZE]; /* why the latest rerun happened, over all rescans */
+};
+
+void block_begin(QueryBlock *block, const SplitPlan *plan, PlanState *owner, List *children);
+
+/* Computes its whole result. False if the stock plan must do that instead. */
+bool block_answer(QueryBlock *block, size_t bytes_elsewhere);
+void block_decline(QueryBlock *block); /* leaves this scan to the stock plan, with no attempt */
+void block_discard(QueryBlock *block);
+size_t block_bytes(const QueryBlock *block); /* in its result, and in those below it */
+
+/* history.c: how an attempt differs from the plain first one. */
+typedef struct RetryMode {
+    bool wide;  /* 128-bit numerics, and float sums over every exponent */
+    bool keyed; /* hash aggregation, although the heap was expected to be sorted */
+    bool stock; /* skip the arms and run the stock plan */
+} RetryMode;
+
+uint64 history_key(const QueryBlock *block);
+
+/* True, with the mode to start in, if the statement is to skip its plain first attempt this time.
+ */
+bool history_recall(uint64 key, RetryMode *retry);
+void history_note(uint64 key, RetryMode needed);
+
+#endif

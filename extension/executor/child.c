@@ -1,0 +1,203 @@
+/* Runs a side's child plan: as a stock plan, or by running the query block below it directly. */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "executor/node.h"
+#include "planner/tree.h"
+
+static PlanState *node_below(PlanState *node)
+{
+    if (IsA(node, SubqueryScanState))
+        return ((SubqueryScanState *)node)->subplan;
+    return IsA(node, CteScanState) ? ((CteScanState *)node)->cteplanstate : outerPlanState(node);
+}
+
+SplitScan *child_node(const Child *child)
+{
+    return child->nodes ? llast(child->nodes) : NULL;
+}
+
+static Node *substitute(Node *node, List *columns)
+{
+    if (node && IsA(node, Var))
+        return list_nth(columns, ((Var *)node)->varattno - 1);
+    return expression_tree_mutator(node, substitute, columns);
+}
+
+/* A block that filters and projects the absorbed block's outputs as the nodes above it would. */
+static SplitPlan *plan_projection(const List *nodes, TupleDesc outputs)
+{
+    SplitPlan *plan = palloc0(sizeof *plan);
+    Side *side = palloc0(sizeof *side);
+    ListCell *cell;
+
+    for (int i = 0; i < outputs->natts; i++) {
+        Form_pg_attribute output = TupleDescAttr(outputs, i);
+
+        plan->inputs =
+            lappend(plan->inputs, makeVar(PROBE_SIDE + 1, (AttrNumber)(i + 1), output->atttypid,
+                                          output->atttypmod, output->attcollation, 0));
+        plan->input_sources = lappend(plan->input_sources, makeInteger(i + 1));
+    }
+    plan->outputs = plan->inputs;
+    for (int level = list_length(nodes) - 1; level >= 0; level--) {
+        const Plan *node = ((PlanState *)list_nth(nodes, level))->plan;
+        List *below = plan->outputs;
+
+        side->filters = list_concat(side->filters, (List *)substitute((Node *)node->qual, below));
+        plan->outputs = NIL;
+        foreach (cell, node->targetlist)
+            plan->outputs = lappend(
+                plan->outputs, substitute((Node *)lfirst_node(TargetEntry, cell)->expr, below));
+    }
+    side->child = RERUN_CHILD + 1;
+    plan->terminal = TERMINAL_ROWS;
+    plan->sides = list_make1(side);
+    return plan;
+}
+
+static List *every_column(int count)
+{
+    List *columns = NIL;
+
+    for (int column = 0; column < count; column++)
+        columns = lappend_int(columns, column);
+    return columns;
+}
+
+static void absorb(Child *child, PlanState *parent)
+{
+    QueryBlock *block = &child_node(child)->block;
+    SplitPlan *projection = plan_projection(child->nodes, block->outputs);
+    bool only_picks_columns = plan_side(projection, PROBE_SIDE)->filters == NIL;
+    ListCell *cell;
+
+    block->is_subquery = true;
+    foreach (cell, projection->outputs) {
+        only_picks_columns &= IsA(lfirst(cell), Var);
+        if (only_picks_columns)
+            child->columns = lappend_int(child->columns, lfirst_node(Var, cell)->varattno - 1);
+    }
+    if (only_picks_columns)
+        return;
+
+    Child *input = palloc(sizeof *input);
+
+    *input = (Child){.columns = every_column(block->outputs->natts)};
+    child->columns = every_column(list_length(projection->outputs));
+    child->projection = palloc0(sizeof *child->projection);
+    block_begin(child->projection, projection, parent, list_make1(input));
+    child->projection->is_subquery = child->projection->is_projection = true;
+}
+
+Child *child_begin(PlanState *plan, PlanState *parent)
+{
+    Child *child = palloc(sizeof *child);
+    const CustomScan *block = absorbed_block(plan->plan, plan->state->es_plannedstmt->subplans);
+
+    *child = (Child){plan, kept_rows_begin(plan)};
+    if (!block)
+        return child;
+    for (child->nodes = list_make1(plan); plan->plan != &block->scan.plan;) {
+        plan = node_below(plan);
+        child->nodes = lappend(child->nodes, plan);
+    }
+    absorb(child, parent);
+    return child;
+}
+
+void child_end(Child *child)
+{
+    if (child->projection)
+        block_discard(child->projection);
+    kept_rows_end(child->rows);
+}
+
+static const Execution *project(Child *child, const Execution *input, size_t bytes_elsewhere)
+{
+    ((Child *)linitial(child->projection->children))->result = input;
+    return block_answer(child->projection, bytes_elsewhere + block_bytes(&child_node(child)->block))
+               ? child->projection->execution
+               : NULL;
+}
+
+/* It does for the nodes what ExecProcNode would: rescans them if need be, and measures them. */
+static const Execution *run_absorbed(Child *child, size_t bytes_elsewhere)
+{
+    ListCell *cell;
+
+    check_stack_depth();
+    foreach (cell, child->nodes) {
+        PlanState *node = lfirst(cell);
+
+        if (node->chgParam)
+            ExecReScan(node);
+        if (node->instrument)
+            InstrStartNode(node->instrument);
+    }
+
+    const Execution *result = split_scan_result(child_node(child), bytes_elsewhere);
+
+    if (result && child->projection)
+        result = project(child, result, bytes_elsewhere);
+    foreach (cell, child->nodes) {
+        Instrumentation *instrument = ((PlanState *)lfirst(cell))->instrument;
+
+        if (instrument)
+            InstrStopNode(instrument, result ? (double)sink_rows(result->result) : 0);
+    }
+    return result;
+}
+
+void child_run(Child *child, size_t bytes_elsewhere)
+{
+    if (child->has_run || !child->plan)
+        return;
+    child->result = child->nodes ? run_absorbed(child, bytes_elsewhere) : NULL;
+    if (!child->result)
+        kept_rows_fill(child->rows);
+    child->has_run = true;
+}
+
+int64 child_row_count(const Child *child)
+{
+    if (child->result)
+        return (int64)sink_rows(child->result->result);
+    return child->has_run ? kept_rows_count(child->rows) : 0;
+}
+
+size_t child_bytes(const Child *child)
+{
+    return (child->nodes ? block_bytes(&child_node(child)->block) : 0) +
+           (child->projection ? block_bytes(child->projection) : 0);
+}
+
+const SplitOutput *child_output(const Child *child, int column)
+{
+    return child->result ? &child->result->query->outputs[list_nth_int(child->columns, column)]
+                         : NULL;
+}
+
+/* A CTE may have other readers. */
+void child_release(Child *child)
+{
+    bool is_shared = false;
+    ListCell *cell;
+
+    if (!child->result || !child->nodes)
+        return;
+    foreach (cell, child->nodes)
+        is_shared |= IsA(lfirst(cell), CteScanState);
+    if (child->projection)
+        execution_release(child->projection->execution);
+    if (!is_shared) {
+        execution_release(child_node(child)->block.execution);
+        child_node(child)->has_run = false;
+    }
+    child->result = NULL;
+}

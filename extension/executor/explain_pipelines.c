@@ -1,0 +1,74 @@
+/* EXPLAIN ANALYZE: the pipelines that a node's tree ran, and what each arm did in them. */
+#include "postgres.h"
+
+#include "compat.h"
+#include "executor/explanation.h"
+
+static const char *name_pipeline(const ShownTree *tree, const void *pipeline)
+{
+    int number = place_in_list(tree->pipelines, pipeline);
+
+    return number ? psprintf("pipeline %d", number) : NULL;
+}
+
+static void show_steps(const Explanation *explanation, const char *label, const List *steps,
+                       const char *preposition)
+{
+    List *texts = NIL;
+    ListCell *cell;
+
+    foreach (cell, steps) {
+        const StepReport *step = lfirst(cell);
+        const char *build = name_pipeline(explanation->tree, step->build);
+
+        texts = lappend(texts, build ? psprintf("%s %s %s", step->name, preposition, build)
+                                     : (char *)step->name);
+    }
+    if (texts)
+        ExplainPropertyList(label, texts, explanation->state);
+}
+
+static void show_kilobytes(Explanation *explanation, const char *label, double bytes)
+{
+    show_figure(explanation, label, "kB", bytes / 1024, 0);
+}
+
+static void show_pipeline(Explanation *explanation, const PipelineReport *pipeline,
+                          const QueryBlock *block)
+{
+    const char *source = name_pipeline(explanation->tree, pipeline->origin);
+
+    if (!source)
+        source =
+            pipeline->side ? describe_side(explanation->tree, block, pipeline->side) : "groups";
+    ExplainPropertyText("Source", source, explanation->state);
+    show_steps(explanation, "Runtime Filters", pipeline->runtime_filters, "of");
+    show_steps(explanation, "Steps", pipeline->steps, "with");
+    ExplainPropertyList("Sinks", pipeline->sinks, explanation->state);
+    show_count(explanation, "Rows In", pipeline->device_rows + pipeline->host_rows);
+    show_count(explanation, "Rows on Device", pipeline->device_rows);
+    show_count(explanation, "Rows Out", pipeline->result_rows);
+    show_kilobytes(explanation, "Memory", (double)pipeline->peak_bytes);
+    show_kilobytes(explanation, "Spilled", (double)pipeline->spilled_bytes);
+    if (pipeline->partitions)
+        show_count(explanation, "Batches", pipeline->partitions);
+    end_line(explanation);
+    show_time(explanation, "Elapsed", pipeline->seconds);
+    show_time(explanation, "Elapsed on Device", pipeline->device_seconds);
+    show_time(explanation, "Elapsed on Host", pipeline->host_seconds);
+    end_line(explanation);
+}
+
+void show_pipelines(Explanation *explanation)
+{
+    ListCell *pipeline;
+    ListCell *block;
+
+    ExplainOpenGroup("Pipelines", "Pipelines", false, explanation->state);
+    forboth (pipeline, explanation->tree->pipelines, block, explanation->tree->pipeline_blocks) {
+        open_item(explanation, "Pipeline", foreach_current_index(pipeline) + 1);
+        show_pipeline(explanation, lfirst(pipeline), lfirst(block));
+        close_item(explanation, "Pipeline");
+    }
+    ExplainCloseGroup("Pipelines", "Pipelines", false, explanation->state);
+}

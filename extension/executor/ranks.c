@@ -1,0 +1,331 @@
+/*
+ * Ranks the values that only the backend can compare (planner/compile/rank.c). PostgreSQL's
+ * tuplesort orders the distinct ones, on disk if need be. For a top-k, a selection first drops
+ * those that cannot be in the result, at one comparison each.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
+
+#include "budget.h"
+#include "compat.h"
+#include "executor/pipeline.h"
+#include "host/combine.h"
+#include "host/string_table.h"
+
+#define MIN_SORT_KILOBYTES 64
+/* What tuplesort needs for a value beside its bytes: a SortTuple and a chunk's header. */
+#define SORT_BYTES_PER_VALUE 48
+#define FEW_CONTENDERS 64
+
+typedef struct Ranker {
+    Execution *execution;
+    MemoryContext context, caller;
+    Tuplesortstate *sort;
+    SortSupportData order;
+    int16 type_length;
+    size_t bytes, max_bytes;
+    /* While the sorted values are read. */
+    Datum previous;
+    int64 rank;
+} Ranker;
+
+/* Until ranker_end, the ranker's memory context is the current one. */
+static Ranker *ranker_begin(Execution *execution, const Ranking *ranking)
+{
+    MemoryContext context =
+        AllocSetContextCreate(CurrentMemoryContext, "split_exec ranks", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    Ranker *ranker = palloc(sizeof *ranker);
+    size_t room =
+        Min(memory_available(execution->budget), memory_budget() + extra_memory_bytes() / 4) / 2;
+    int kilobytes = (int)Max(Min(room / 1024, INT_MAX), MIN_SORT_KILOBYTES);
+
+    *ranker = (Ranker){execution,
+                       context,
+                       caller,
+                       tuplesort_begin_datum(ranking->type, ranking->ordering, ranking->collation,
+                                             false, kilobytes, NULL, TUPLESORT_NONE),
+                       {.ssup_cxt = context, .ssup_collation = ranking->collation},
+                       get_typlen(ranking->type),
+                       .max_bytes = kilobytes * (size_t)1024};
+    PrepareSortSupportFromOrderingOp(ranking->ordering, &ranker->order);
+    return ranker;
+}
+
+static int compare_values(Ranker *ranker, Datum left, Datum right)
+{
+    CHECK_FOR_INTERRUPTS();
+    return ApplySortComparator(left, false, right, false, &ranker->order);
+}
+
+static Value bytes_of(const Ranker *ranker, Datum value)
+{
+    return encode_datum(ENCODING_BYTES, 0, value, ranker->type_length, false);
+}
+
+static void ranker_add(Ranker *ranker, Value text)
+{
+    Datum value = bytes_datum(text, ranker->type_length, 0);
+
+    CHECK_FOR_INTERRUPTS();
+    tuplesort_putdatum(ranker->sort, value, false);
+    ranker->bytes += text.high + SORT_BYTES_PER_VALUE;
+    pfree(DatumGetPointer(value));
+}
+
+static void ranker_sort(Ranker *ranker)
+{
+    ranker->bytes = Min(ranker->bytes, ranker->max_bytes);
+    memory_count(ranker->execution->budget, ranker->bytes, ranker->bytes);
+    tuplesort_performsort(ranker->sort);
+}
+
+/* The next value in order, whose rank is then `ranker->rank`. */
+static bool ranker_next(Ranker *ranker, Value *text)
+{
+    Datum value;
+    bool is_null;
+
+    if (!copy_sorted_datum(ranker->sort, &value, &is_null))
+        return false;
+    if (ranker->previous) {
+        ranker->rank += compare_values(ranker, ranker->previous, value) != 0;
+        pfree(DatumGetPointer(ranker->previous));
+    }
+    ranker->previous = value;
+    *text = bytes_of(ranker, value);
+    return true;
+}
+
+static void ranker_end(Ranker *ranker)
+{
+    tuplesort_end(ranker->sort);
+    memory_uncount(ranker->execution->budget, ranker->bytes);
+    MemoryContextSwitchTo(ranker->caller);
+    MemoryContextDelete(ranker->context);
+}
+
+/* A column with the rank of each of the pool's strings, to which it adds those that it lacks. */
+static ProgramTable ranks_by_number(Ranker *ranker, StringPool *pool, size_t count)
+{
+    Execution *execution = ranker->execution;
+    Workers workers = team_workers(execution->team);
+    RecordRun ranks = {memory_alloc_zero(execution->budget, count * sizeof(int64)), count};
+    Value text;
+
+    if (!ranks.words)
+        return (ProgramTable){0};
+    ranker_sort(ranker);
+    while (ranker_next(ranker, &text)) {
+        int64 number = string_pool_intern(pool, text);
+
+        if (number < 0)
+            return (ProgramTable){0};
+        ranks.words[number] = ranker->rank;
+    }
+
+    ProgramTable table =
+        build_column(&(Records){1, &ranks, 1}, 0, NO_WORD, NO_WORD, execution->budget, &workers);
+
+    memory_free(execution->budget, ranks.words);
+    return table;
+}
+
+ProgramTable rank_build_column(Execution *execution, const TableSource *ranks, const Records *rows,
+                               const StringPool *strings)
+{
+    Ranker *ranker = ranker_begin(execution, ranks->ranking);
+    size_t count = string_pool_count(strings);
+    bool *is_added =
+        MemoryContextAllocExtended(ranker->context, count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+    RecordWalk walk = {rows};
+
+    /* The pool has the side's other text too, which may be of another type. */
+    for (const int64 *record; records_list(&walk, &record, 1);) {
+        int64 number = record[ranks->low_word];
+
+        CHECK_FOR_INTERRUPTS();
+        if (number < 0 || is_added[number])
+            continue;
+        is_added[number] = true;
+        ranker_add(ranker, string_pool_at(strings, number));
+    }
+
+    ProgramTable table = ranks_by_number(ranker, (StringPool *)strings, count);
+
+    ranker_end(ranker);
+    return table;
+}
+
+/* A top-k's key as far as the value to be ranked. */
+typedef struct Contender {
+    Datum value;
+    int64 words[FLEXIBLE_ARRAY_MEMBER];
+} Contender;
+
+/* The least `kept` contenders are sorted, and the others wait to be. */
+typedef struct Contest {
+    Ranker *ranker;
+    int words;
+    int limit;
+    List *contenders;
+    int kept;
+} Contest;
+
+static int compare_keys(const Contest *contest, const int64 *words, Datum value,
+                        const Contender *other)
+{
+    int order = record_compare(words, other->words, contest->words);
+
+    return order ? order : compare_values(contest->ranker, value, other->value);
+}
+
+static int compare_contenders(const void *left_cell, const void *right_cell, void *context)
+{
+    const Contest *contest = context;
+    const Contender *left = lfirst((const ListCell *)left_cell);
+    const Contender *right = lfirst((const ListCell *)right_cell);
+    int order = compare_keys(contest, left->words, left->value, right);
+
+    return order ? order
+                 : text_compare(bytes_of(contest->ranker, left->value),
+                                bytes_of(contest->ranker, right->value));
+}
+
+/* Keeps the least distinct keys, and those that tie with the last of them. */
+static void cut_contenders(Contest *contest)
+{
+    List *all = contest->contenders;
+    List *kept = NIL;
+    ListCell *cell;
+
+    qsort_arg(all->elements, list_length(all), sizeof(ListCell), compare_contenders, contest);
+    foreach (cell, all) {
+        Contender *next = lfirst(cell);
+
+        if (kept && (compare_contenders(cell, list_last_cell(kept), contest) == 0 ||
+                     (list_length(kept) >= contest->limit &&
+                      compare_keys(contest, next->words, next->value, llast(kept)) > 0))) {
+            pfree(DatumGetPointer(next->value));
+            pfree(next);
+        } else {
+            kept = lappend(kept, next);
+        }
+    }
+    list_free(all);
+    contest->contenders = kept;
+    contest->kept = list_length(kept);
+}
+
+static void offer_contender(Contest *contest, const int64 *words, Value text)
+{
+    Datum value = bytes_datum(text, contest->ranker->type_length, 0);
+
+    if (contest->kept >= contest->limit &&
+        compare_keys(contest, words, value, list_nth(contest->contenders, contest->kept - 1)) > 0) {
+        pfree(DatumGetPointer(value));
+        return;
+    }
+
+    Contender *contender = palloc(sizeof *contender + contest->words * sizeof(int64));
+
+    contender->value = value;
+    memcpy(contender->words, words, contest->words * sizeof(int64));
+    contest->contenders = lappend(contest->contenders, contender);
+    if (list_length(contest->contenders) >= 2 * Max(contest->kept, contest->limit) + FEW_CONTENDERS)
+        cut_contenders(contest);
+}
+
+/* Gives the ranker the values that need a rank. Returns their number, at most. */
+static size_t add_collected(Ranker *ranker, const Ranking *ranking, const SinkState *found)
+{
+    int word = found->layout.record_words - 1;
+    Contest contest = {ranker, word, (int)ranking->limit};
+    RecordCursor cursor;
+    ListCell *cell;
+
+    cursor_open(&cursor, ranker->execution, found);
+    for (const int64 *record; (record = cursor_next(&cursor));) {
+        if (record[word] < 0)
+            continue;
+        if (ranking->limit == NO_LIMIT)
+            ranker_add(ranker, text_at(cursor.text, record[word]));
+        else
+            offer_contender(&contest, record, text_at(cursor.text, record[word]));
+    }
+    cursor_close(&cursor);
+    if (contest.contenders)
+        cut_contenders(&contest);
+    foreach (cell, contest.contenders)
+        ranker_add(ranker, bytes_of(ranker, ((Contender *)lfirst(cell))->value));
+    return ranking->limit == NO_LIMIT ? sink_rows(found) : (size_t)contest.kept;
+}
+
+static SinkState *collect_values(Execution *execution, const Ranking *ranking)
+{
+    bool has_groups = terminal_has_groups(ranking->collector->program.sink.terminal);
+
+    return run_into_sink(execution, side_source(execution, PROBE_SIDE), ranking->collector,
+                         has_groups ? &group_sink : &sort_sink);
+}
+
+unsigned rank_into_tables(Execution *execution, TableSource *ranks)
+{
+    const Ranking *ranking = ranks->ranking;
+    SinkState *found = collect_values(execution, ranking);
+    Workers workers = team_workers(execution->team);
+
+    if (found->failure)
+        return found->failure;
+
+    Ranker *ranker = ranker_begin(execution, ranking);
+    size_t count = add_collected(ranker, ranking, found);
+    Memory *memory = memory_create_part(execution->budget);
+    StringPool *pool = memory ? string_pool_create(memory) : NULL;
+
+    sink_free(found);
+    if (pool) {
+        ranks->table = ranks_by_number(ranker, pool, count);
+        ranking->texts->table = build_string_table(pool, execution->budget, &workers);
+    }
+    memory_destroy(memory);
+    ranker_end(ranker);
+    return ranks->table.data && ranking->texts->table.data ? 0 : FAILURE_MEMORY;
+}
+
+SinkState *rank_into_build_side(Execution *execution, const Ranking *ranking)
+{
+    static const Sink layout = {TERMINAL_ROWS, .key_words = 1, .word_count = 2, .record_words = 2,
+                                .interned = {true}};
+    SinkState *found = collect_values(execution, ranking);
+    const void *origin = found->origin;
+    Value text;
+
+    if (found->failure)
+        return found;
+
+    Ranker *ranker = ranker_begin(execution, ranking);
+
+    add_collected(ranker, ranking, found);
+    sink_free(found);
+    ranker_sort(ranker);
+
+    RecordWriter writer = {execution, begin_build_sink(execution, &layout)};
+
+    while (ranker_next(ranker, &text)) {
+        int64 *record = writer_add(&writer);
+
+        record[0] = writer_intern(&writer, text);
+        record[1] = ranker->rank;
+    }
+    writer_flush(&writer);
+    ranker_end(ranker);
+    sink_finalize(writer.sink);
+    writer.sink->origin = origin;
+    return writer.sink;
+}

@@ -1,0 +1,94 @@
+/* The source that reads heap tables: an adapter over storage/scan.h. */
+#include "postgres.h"
+
+#include "device/job.h"
+#include "executor/source/source.h"
+#include "settings.h"
+
+typedef struct HeapSource {
+    Source base;
+    SideRows *rows;
+    Snapshot snapshot;
+    PageScan *scan;
+} HeapSource;
+
+static PageScan *scan_of(const Source *source)
+{
+    return ((const HeapSource *)source)->scan;
+}
+
+static void open_heap(Source *source, const SourceRequest *request)
+{
+    HeapSource *heap = (HeapSource *)source;
+
+    heap->scan =
+        page_scan_begin(&(ScanRequest){.members = heap->rows->members,
+                                       .member_count = heap->rows->member_count,
+                                       .columns = request->columns,
+                                       .snapshot = heap->snapshot,
+                                       .use_cache = split_settings.use_cache,
+                                       .in_page_order = request->in_order,
+                                       .threads = team_size(request->columns.resources.team)});
+}
+
+static void close_heap(Source *source, bool is_complete)
+{
+    HeapSource *heap = (HeapSource *)source;
+
+    if (is_complete)
+        side_count_rows(heap->rows, heap->scan);
+    page_scan_end(heap->scan);
+}
+
+static void abort_heap(Source *source)
+{
+    page_scan_abort(scan_of(source));
+}
+
+static RowSource claim_at(const Source *source, int64 page)
+{
+    return row_range(page_scan_segment_start(scan_of(source), page),
+                     page_scan_segment_stop(scan_of(source), page));
+}
+
+static const Segment *cached_at(Source *source, int64 page)
+{
+    return page_scan_cached_segment(scan_of(source), page);
+}
+
+static Morsel *read_pages(Source *source, RowSource pages)
+{
+    return page_scan_read(scan_of(source), pages.start, pages.stop);
+}
+
+static bool decode(Source *source, Morsel *morsel, int thread)
+{
+    return morsel_decode(morsel, thread);
+}
+
+static void decode_rest(Source *source, Morsel *morsel)
+{
+    morsel_decode_rest(morsel);
+}
+
+static bool has_room(const Source *source)
+{
+    return page_scan_has_room(scan_of(source));
+}
+
+static void release(Source *source, Morsel *morsel)
+{
+    morsel_release(morsel);
+}
+
+static const SourceOps heap_ops = {open_heap,         close_heap, abort_heap,  claim_at, cached_at,
+                                   read_pages,        decode,     decode_rest, has_room, release,
+                                   DEVICE_GRANULARITY};
+
+Source *heap_source(SideRows *rows, Snapshot snapshot)
+{
+    HeapSource *heap = palloc(sizeof *heap);
+
+    *heap = (HeapSource){{&heap_ops, rows->pages}, rows, snapshot};
+    return &heap->base;
+}

@@ -1,0 +1,25 @@
+/* Stored segments, read back as records with a string pool of their own. */
+#ifndef HOST_SPILL_RECORD_BUFFER_H
+#define HOST_SPILL_RECORD_BUFFER_H
+
+#include "host/spill/segment_store.h"
+
+typedef struct RecordBuffer {
+    Memory *budget;
+    Records records;
+    size_t rows;
+    Memory *text_memory;
+    StringPool *strings;
+} RecordBuffer;
+
+/* Empties the buffer, which may be new: zeroed. Returns a failure, or 0. */
+unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store);
+unsigned buffer_read(RecordBuffer *buffer, const SegmentStore *store, const StoredSegment *segment);
+/* Resets it, and reads the segments on all of a team's threads. */
+unsigned buffer_read_range(RecordBuffer *buffer, const SegmentStore *store, SegmentRange range,
+                           Team *team);
+
+size_t buffer_bytes(const RecordBuffer *buffer);
+void buffer_free(RecordBuffer *buffer);
+
+#endif
