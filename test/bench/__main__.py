@@ -33,6 +33,7 @@ class Suite:
 
 
 STAR_SCHEMAS = ("generated", "tpchgen", "nulls")
+DEFAULT_WORK_MEM: db.Settings = {"work_mem": "4MB"}
 SUITES = {
     "workload": Suite(("stock", "heap", "first", "warm", "duckdb")),
     "updates": Suite(("heap", "warm", "updated")),
@@ -46,9 +47,14 @@ SUITES = {
         ("stock", "heap", "warm"), "events_queries.sql", data=["events"], least_split=0.9
     ),
     "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data=["keys"]),
-    "memory": Suite(
-        ("stock", "heap", "warm"), settings={"work_mem": "4MB"}, then=probes.peak_memory
+    "saas": Suite(
+        ("stock", "warm"),
+        "saas_queries.sql",
+        data=["saas"],
+        least_split=0.6,
+        settings=DEFAULT_WORK_MEM,
     ),
+    "memory": Suite(("stock", "heap", "warm"), settings=DEFAULT_WORK_MEM, then=probes.peak_memory),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
@@ -117,7 +123,7 @@ def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> l
 
 def print_plans(trial: Trial) -> None:
     for mode in (mode for mode in ("heap", "warm") if mode in trial.plans):
-        with trial.connect_split(mode) as connection:
+        with trial.connect_split(mode) as connection, trial.set_up(connection):
             lines = connection.execute(f"EXPLAIN ANALYZE {trial.sql}").fetchall()
         print(f"\n{trial.name}, {mode}:\n", *(f"    {line}" for (line,) in lines), sep="\n")
 

@@ -27,6 +27,7 @@ SCRIPTS = {
     "tpch": ["tpch_tables.sql", TPCHGEN, "tpch_indexes.sql"],
     "events": ["events_data.sql"],
     "keys": ["keys_data.sql"],
+    "saas": ["saas_data.sql"],
 }
 COLUMNS = """SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod)
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid

@@ -6,6 +6,7 @@ A time is the best of several runs, in milliseconds, from sending the query to h
 import hashlib
 import json
 import math
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ import duckdb
 from bench.datasets import Dataset
 from harness import db
 from harness.db import CORES
-from harness.plans import Node, explain
+from harness.plans import Node, Observer, explain
 
 FLOAT_TYPES = (700, 701)
 FLOAT_TOLERANCE = 1e-9
@@ -68,13 +69,46 @@ class Trial:
             {**self.stock_settings, "split_exec.enabled": "on", **SPLIT_MODES[mode]}
         )
 
+    def _directive(self, name: str) -> str:
+        """The SQL on the query's "-- setup:" or "-- check:" line, if it has that line."""
+        return "".join(re.findall(rf"^-- {name}: (.*)", self.sql, re.MULTILINE))
+
+    @contextmanager
+    def set_up(self, connection: db.Connection) -> Iterator[None]:
+        """Runs the query's setup, and afterwards undoes both that and the query's writes."""
+        setup = self._directive("setup")
+        if not setup and not self._directive("check"):
+            yield
+            return
+        with connection.transaction(force_rollback=True):
+            if setup:
+                connection.execute(setup)
+            yield
+
+    def _execute(self, connection: db.Connection) -> tuple[db.Answer, float]:
+        with self.set_up(connection):
+            started = time.perf_counter()
+            result = connection.pgconn.exec_(self.sql.encode())
+            elapsed = (time.perf_counter() - started) * 1000
+            answer = db.read_answer(result)
+            if (check := self._directive("check")) and not answer.sqlstate:
+                answer = db.ask(connection, check)
+        return answer, elapsed
+
+    def _explain(self, connection: db.Connection) -> Node:
+        with self.set_up(connection):
+            if self._directive("check"):
+                # EXPLAIN shows no plan for REFRESH MATERIALIZED VIEW, but auto_explain does.
+                return Observer(connection).ask(self.sql)[1][-1]
+            return explain(connection, self.sql)
+
     @cached_property
     def expected(self) -> list[db.Row]:
         """Stock's answer. The data never changes, so it is kept for later runs."""
         path = self.dataset.derived / f"{hashlib.sha256(self.sql.encode()).hexdigest()}.json"
         if not path.exists():
             with db.connect(self.dataset.database, STOCK_PLANS[0]) as connection:
-                answer = db.ask(connection, self.sql)
+                answer, _ = self._execute(connection)
             if answer.sqlstate:
                 raise RuntimeError(f"{self.name} fails in stock PostgreSQL: {answer}")
             path.write_text(json.dumps(answer.rows))
@@ -89,10 +123,7 @@ class Trial:
             self.times[mode] = self._time_split(mode)
 
     def run(self, connection: db.Connection, mode: str) -> float:
-        started = time.perf_counter()
-        result = connection.pgconn.exec_(self.sql.encode())
-        elapsed = (time.perf_counter() - started) * 1000
-        answer = db.read_answer(result)
+        answer, elapsed = self._execute(connection)
         if not same_rows(self.expected, answer):
             self.complain(f"{mode}: {answer if answer.sqlstate else 'WRONG ANSWER'}")
         return elapsed
@@ -126,7 +157,7 @@ class Trial:
             if mode == "first":
                 connection.execute("SELECT split_exec.evict()")
             times.append(self.run(connection, mode))
-        self.plans[mode] = explain(connection, self.sql)
+        self.plans[mode] = self._explain(connection)
         return min(times)
 
     def _time_duckdb(self) -> float:

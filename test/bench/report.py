@@ -70,12 +70,15 @@ def print_times(title: str, trials: Sequence[Trial]) -> None:
     times = [with_derived(trial.times) for trial in trials]
     modes = list(trials[0].times)
     ratios = [pair for pair in RATIOS if set(pair) <= times[0].keys()]
-    figures = [
-        [*(row[mode] for mode in modes), *(row[above] / row[below] for above, below in ratios)]
-        for row in times
-    ]
+
+    def with_ratios(row: dict[str, float]) -> list[float]:
+        return [*(row[mode] for mode in modes), *(row[top] / row[bottom] for top, bottom in ratios)]
+
+    figures = [with_ratios(row) for row in times]
+    totals = {mode: sum(row[mode] for row in times) for mode in times[0]}
     rows = [[trial.name, *row, notes(trial)] for trial, row in zip(trials, figures, strict=True)]
     rows.append(["geometric mean", *map(geometric_mean, zip(*figures, strict=True)), ""])
+    rows.append(["total", *with_ratios(totals), ""])
     header = ["query", *(f"{mode} ms" for mode in modes), *map("/".join, ratios), "notes"]
     print_table(title, header, rows)
     print("\n" + "; ".join(f"{mode}: {LEGEND[mode]}" for mode in times[0]) + ".")
