@@ -54,6 +54,9 @@ SUITES = {
         least_split=0.6,
         settings=DEFAULT_WORK_MEM,
     ),
+    "large": Suite(
+        ("stock", "heap", "warm"), "large_queries.sql", data=["large"], settings=DEFAULT_WORK_MEM
+    ),
     "memory": Suite(("stock", "heap", "warm"), settings=DEFAULT_WORK_MEM, then=probes.peak_memory),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),

@@ -28,6 +28,7 @@ SCRIPTS = {
     "events": ["events_data.sql"],
     "keys": ["keys_data.sql"],
     "saas": ["saas_data.sql"],
+    "large": ["large_data.sql"],
 }
 COLUMNS = """SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod)
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
