@@ -47,6 +47,7 @@ SUITES = {
         ("stock", "heap", "warm"), "events_queries.sql", data=["events"], least_split=0.9
     ),
     "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data=["keys"]),
+    "key_types": Suite(("heap", "warm", "duckdb"), "key_types_queries.sql", data=["key_types"]),
     "saas": Suite(
         ("stock", "warm"),
         "saas_queries.sql",

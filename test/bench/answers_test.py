@@ -13,6 +13,7 @@ SUITES = [
     ("tpchgen", "queries.sql", 0),
     ("nulls", "queries.sql", 0),
     ("keys", "keys_queries.sql", 0),
+    ("key_types", "key_types_queries.sql", 0),
     ("events", "events_queries.sql", 2),
     ("tpch", "tpch_queries.sql", 8),
 ]

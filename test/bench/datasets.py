@@ -27,6 +27,7 @@ SCRIPTS = {
     "tpch": ["tpch_tables.sql", TPCHGEN, "tpch_indexes.sql"],
     "events": ["events_data.sql"],
     "keys": ["keys_data.sql"],
+    "key_types": ["key_types_data.sql"],
     "saas": ["saas_data.sql"],
     "large": ["large_data.sql"],
 }
@@ -106,11 +107,11 @@ class Dataset:
         return path
 
     def _copy_to_duckdb(self, path: Path, csv: Path) -> None:
-        """DuckDB has no padded type, so char(n) goes over as trimmed text."""
+        """DuckDB has no padded type, and inet only in an extension, so both go over as text."""
         tables: dict[str, dict[str, str]] = {}
         with db.connect(self.database) as connection:
             for table, column, sql_type in connection.execute(COLUMNS):
-                is_text = sql_type.startswith("character")
+                is_text = sql_type.startswith(("character", "inet"))
                 tables.setdefault(table, {})[column] = "text" if is_text else sql_type
         with duckdb.connect(path) as peer:
             for table, columns in tables.items():
