@@ -16,6 +16,7 @@ import duckdb
 from bench import chart, probes, report
 from bench.datasets import Dataset, read_queries
 from bench.measure import MODES, Trial
+from bench.server_settings import NO_EXTRA_MEMORY, server_settings
 from harness import db
 from harness.db import CORES
 
@@ -29,6 +30,7 @@ class Suite:
     scales: Sequence[float] = (1,)
     least_split: float = 1
     settings: db.Settings = field(default_factory=dict)
+    server_settings: db.Settings = field(default_factory=dict)
     then: Callable[[Sequence[Trial]], None] | None = None
 
 
@@ -57,6 +59,15 @@ SUITES = {
     ),
     "large": Suite(
         ("stock", "heap", "warm"), "large_queries.sql", data=["large"], settings=DEFAULT_WORK_MEM
+    ),
+    "spilling": Suite(
+        ("warm",),
+        "spilling_queries.sql",
+        data=["spilling"],
+        scales=(1, 10),
+        settings=DEFAULT_WORK_MEM,
+        server_settings=NO_EXTRA_MEMORY,
+        then=probes.spills,
     ),
     "memory": Suite(("stock", "heap", "warm"), settings=DEFAULT_WORK_MEM, then=probes.peak_memory),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
@@ -163,9 +174,11 @@ def describe_machine(repeats: int) -> None:
     with db.connect() as connection:
         version = db.scalar(connection, "SHOW server_version")
         buffers = db.scalar(connection, "SHOW shared_buffers")
+        # The cluster is kept, so a run that was killed may have left this changed.
+        extra = db.scalar(connection, "SELECT current_setting('split_exec.extra_memory', true)")
     print(
         f"{' '.join([f'{CORES} cores', *processor])}; PostgreSQL {version}, shared_buffers "
-        f"{buffers}; DuckDB {duckdb.__version__}; best of {repeats} runs."
+        f"{buffers}, extra_memory {extra}; DuckDB {duckdb.__version__}; best of {repeats} runs."
     )
 
 
@@ -174,7 +187,11 @@ def main() -> int:
     describe_machine(options.repeats)
     problems = []
     for name in options.suites:
-        problems += run_suite(name, options) if name in SUITES else OVERHEADS[name](options.repeats)
+        if name in SUITES:
+            with server_settings(SUITES[name].server_settings):
+                problems += run_suite(name, options)
+        else:
+            problems += OVERHEADS[name](options.repeats)
     for problem in problems:
         print(f"bench: {problem}", file=sys.stderr)
     return 1 if problems else 0

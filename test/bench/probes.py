@@ -53,6 +53,20 @@ def peak_memory(trials: Sequence[Trial]) -> None:
     print_table("Peak private memory above an idle backend", header, rows)
 
 
+def spills(trials: Sequence[Trial]) -> None:
+    """The ratio of two scales' times is about spilling only if both spilled."""
+
+    def has_spilled(trial: Trial) -> bool:
+        counter = "SELECT spills FROM split_exec.stats"
+        with trial.connect_split("warm") as connection:
+            before: int = db.scalar(connection, counter)
+            trial.run(connection, "warm")
+            return bool(db.scalar(connection, counter) > before)
+
+    rows = [[trial.name, "yes" if has_spilled(trial) else "NO"] for trial in trials]
+    print_table(f"Spills on {trials[0].dataset}", ["query", "spilled"], rows)
+
+
 def serial_share(trials: Sequence[Trial]) -> None:
     """Amdahl's law, solved for the serial share, beside the phases that EXPLAIN times."""
     rows = []
