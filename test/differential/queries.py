@@ -11,7 +11,7 @@ import psycopg
 from differential.generate import QueryMaker, random_settings
 from differential.judge import Case, Judge, open_judge
 from differential.schema import SchemaMaker
-from differential.shrink import shrink
+from differential.shrink import shrink, smaller_cases
 
 # The tester proves little if most queries are refused, or answered by the rerun.
 LEAST_SPLIT_FRACTION = 0.6
@@ -29,7 +29,7 @@ def cases_of(seed: int, options: Namespace) -> Iterator[Case]:
 
 def report(judge: Judge, case: Case, problem: str) -> None:
     print(f"{case.query.sql()}\n{problem}\n")
-    smallest = shrink(case, lambda candidate: bool(judge.judge(candidate).problem))
+    smallest = shrink(case, lambda candidate: bool(judge.judge(candidate).problem), smaller_cases)
     print(f"Shrunk to:\n{smallest}\n{judge.judge(smallest).problem}\n")
 
 

@@ -107,10 +107,10 @@ def smaller_cases(case: Case) -> Iterator[Case]:
         yield replace(case, schema=replace(case.schema, tables=tables))
 
 
-def shrink(case: Case, fails: Callable[[Case], bool]) -> Case:
+def shrink(case: T, fails: Callable[[T], bool], smaller: Callable[[T], Iterator[T]]) -> T:
     deadline = time.monotonic() + MOST_SECONDS
     while True:
-        for candidate in smaller_cases(case):
+        for candidate in smaller(case):
             if time.monotonic() > deadline:
                 return case
             if fails(candidate):
