@@ -5,6 +5,7 @@ import sys
 
 from differential import operations, planted, queries, smith
 from differential.surroundings import command as surroundings
+from differential.trees import command as trees
 from harness import db
 
 
@@ -26,6 +27,10 @@ def main() -> int:
     command = commands.add_parser("surroundings", parents=[common], help=surroundings.__doc__)
     surroundings.add_options(command)
     command.set_defaults(run=surroundings.run)
+
+    command = commands.add_parser("trees", help=trees.__doc__)
+    trees.add_options(command)
+    command.set_defaults(run=trees.run)
 
     command = commands.add_parser("operations", parents=[common], help=operations.__doc__)
     command.add_argument("--thorough", action="store_true")

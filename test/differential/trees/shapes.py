@@ -1,0 +1,237 @@
+"""The shapes of tree that are tested, by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from differential.trees import expressions
+from differential.trees.expressions import exact
+from differential.trees.maker import NoJoinKeyError, TreeMaker
+from differential.trees.query import Column, Query, Relation, Select
+from differential.trees.schema import EMPTY, LARGE, SMALL, Table
+
+OUTER_JOINS = ("LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
+
+
+def reduced(maker: TreeMaker, source: Relation) -> Select:
+    """Groups, distinct rows or the top groups, with a key to join them on."""
+    keys = maker.join_key(source)
+    choice = maker.rng.random()
+    if choice < 0.25:
+        return maker.distinct(source, keys + maker.few_keys(source))
+    groups = maker.grouped(source, keys)
+    return maker.top_groups(groups, maker.rng.choice((5, 3000))) if choice < 0.4 else groups
+
+
+def either_way(maker: TreeMaker, one: Relation, other: Relation) -> tuple[Relation, Relation]:
+    return (one, other) if maker.rng.random() < 0.5 else (other, one)
+
+
+def nested_groups(maker: TreeMaker) -> Select:
+    source = maker.scan()
+    for _ in range(maker.rng.randint(1, 2)):
+        select = maker.grouped(source, maker.many_keys(source))
+        source = maker.filtered(maker.subquery(select), chance=0.2)
+    if maker.rng.random() < 0.3:
+        return maker.grouped(source, maker.many_keys(source))
+    return maker.summary(source)
+
+
+def grouped_join(maker: TreeMaker) -> Select:
+    other = maker.scan()
+    if maker.rng.random() < 0.4:
+        other = maker.subquery(reduced(maker, other))
+    groups = maker.subquery(reduced(maker, maker.scan()))
+    return maker.summary(maker.join(*either_way(maker, groups, other)))
+
+
+def nullable_side(maker: TreeMaker) -> Select:
+    """What the subquery computes must be NULL in the rows that the outer join adds."""
+    usual = maker.functions, maker.function_chance
+    maker.functions, maker.function_chance = expressions.NOT_STRICT, 0.8
+    source = maker.scan()
+    is_grouped = maker.rng.random() < 0.5
+    inner = maker.subquery(
+        maker.grouped(source, maker.join_key(source)) if is_grouped else maker.projection(source)
+    )
+    maker.functions, maker.function_chance = usual
+    kind = maker.rng.choice(OUTER_JOINS)
+    sides = (inner, maker.scan()) if kind == "RIGHT JOIN" else (maker.scan(), inner)
+    return maker.summary(maker.join(*sides, [kind]))
+
+
+def cte(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    source = maker.scan()
+    select = reduced(maker, source) if rng.random() < 0.7 else maker.projection(source)
+    first, *others = maker.cte(select, readers=rng.choice((1, 2, 2)))
+    if not others:
+        return maker.summary(maker.join(first, maker.scan()) if rng.random() < 0.5 else first)
+    second = maker.filtered(others[0], chance=0.5)
+    if rng.random() < 0.4:
+        second = maker.subquery(maker.grouped(second, maker.join_key(second)))
+    return maker.summary(maker.join(first, second))
+
+
+def join(maker: TreeMaker) -> Select:
+    joined = maker.join(maker.scan(), maker.scan(), ("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN"))
+    if maker.rng.random() < 0.3:
+        return maker.top_groups(maker.grouped(joined, maker.join_key(joined)), 100)
+    return maker.summary(joined)
+
+
+def full_join(maker: TreeMaker) -> Select:
+    joined = maker.join(maker.scan(), maker.scan(*LARGE, SMALL), ["FULL JOIN"])
+    if maker.rng.random() < 0.3:
+        joined = maker.join(*either_way(maker, joined, maker.scan()))
+    return maker.summary(maker.filtered(joined, chance=0.2))
+
+
+def semi_join(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    left = maker.scan()
+    for _ in range(rng.choice((1, 1, 2))):
+        right = maker.scan(*LARGE, SMALL)
+        if rng.random() < 0.2:
+            right = maker.subquery(reduced(maker, right))
+        elif rng.random() < 0.2:
+            right = maker.join(right, maker.scan(), is_lookup=True)
+        left = maker.semi_join(left, right)
+    return maker.summary(maker.join(left, maker.scan()) if rng.random() < 0.2 else left)
+
+
+def bushy(maker: TreeMaker) -> Select:
+    left, right = (
+        maker.join(maker.scan(), maker.scan(*LARGE, SMALL), is_lookup=maker.rng.random() < 0.7)
+        for _ in range(2)
+    )
+    return maker.summary(maker.join(left, right))
+
+
+def long_chain(maker: TreeMaker) -> Select:
+    """Most joins are outer ones, or no row would get through them all."""
+    joined = maker.scan("c")
+    for _ in range(maker.rng.randint(9, 14)):
+        is_inner = maker.rng.random() < 0.3
+        side = maker.scan("a") if is_inner else maker.scan("c", SMALL, SMALL)
+        known = len(joined.columns)
+        joined = maker.join(joined, side, ["JOIN" if is_inner else "LEFT JOIN"], is_lookup=True)
+        if side.max_rows < joined.max_rows:
+            # This side is mostly NULL, so a later join on it would match little.
+            sparse = (replace(each, is_key=False) for each in joined.columns[known:])
+            joined = replace(joined, columns=(*joined.columns[:known], *sparse))
+    # So that the answer shows how many rows each join matched.
+    ids = [Column(f"count({c.sql})", "int8") for c in joined.columns if c.sql.endswith(".id")]
+    return maker.grouped(joined, maker.few_keys(joined), ids)
+
+
+def empty_side(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    empty = maker.scan(EMPTY, *LARGE)
+    # The planner cannot tell that no row passes.
+    empty = replace(empty, filters=(f"{empty.columns[0].sql} % 2 = 2",))
+    if rng.random() < 0.4:
+        empty = maker.subquery(reduced(maker, empty))
+    other = maker.scan()
+    if rng.random() < 0.3:
+        other = maker.join(other, maker.scan(), is_lookup=True)
+    combine = maker.semi_join if rng.random() < 0.3 else maker.join
+    return maker.summary(combine(*either_way(maker, empty, other)))
+
+
+def backend(maker: TreeMaker) -> Select:
+    """Expressions that the arms lack, below and above joins and subqueries."""
+    maker.functions, maker.function_chance = expressions.BACKEND, 0.5
+    maker.joins_on_expressions = True
+    source = maker.filtered(maker.scan("b", "c"), chance=0.3)
+    is_grouped = maker.rng.random() < 0.5
+    tree = maker.subquery(reduced(maker, source) if is_grouped else maker.projection(source))
+    if maker.rng.random() < 0.7:
+        tree = maker.join(*either_way(maker, tree, maker.scan("c", SMALL)))
+    tree = maker.filtered(tree, chance=0.4)
+    return maker.grouped(tree, maker.many_keys(tree)) if is_grouped else maker.summary(tree)
+
+
+def distincts(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    source = maker.join(maker.scan(), maker.scan()) if rng.random() < 0.25 else maker.scan()
+    count = rng.randint(2, 4)
+    aggregates = [maker.aggregate(source, expressions.DISTINCT_AGGREGATES) for _ in range(count)]
+    aggregates.append(maker.aggregate(source, expressions.PLAIN_AGGREGATES))
+    keys = maker.many_keys(source) if rng.random() < 0.3 else maker.few_keys(source)
+    return maker.grouped(source, keys, aggregates)
+
+
+def many_groups(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    source = maker.scan()
+    keys = maker.many_keys(source, [rng.choice(("text", "text", "uuid", "inet", "jsonb", "int4"))])
+    if rng.random() < 0.2:
+        return maker.distinct(source, keys)
+    groups = maker.grouped(source, keys)
+    return maker.top_groups(groups, rng.choice((10, 5000))) if rng.random() < 0.3 else groups
+
+
+def sorted_rows(maker: TreeMaker, limit: str) -> Select:
+    """A collated key stands anywhere in the order. Under a limit, only equal rows tie."""
+    rng = maker.rng
+    source = maker.scan()
+    collated = rng.choice([c for c in source.columns if c.sql.endswith((".name", ".word"))])
+    if rng.random() < 0.2:
+        source = maker.join(source, maker.scan(), ("JOIN", "LEFT JOIN"), is_lookup=True)
+    select = maker.rows(source, [collated])
+    outputs = exact(select.outputs)
+    rng.shuffle(outputs)
+    keys = len(outputs) if limit else rng.randint(outputs.index(collated) + 1, len(outputs))
+    return maker.sorted(replace(select, outputs=tuple(outputs)), range(keys), limit)
+
+
+def top_k(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    limit = f"LIMIT {rng.choice((1, 10, 100, 10_000))}{rng.choice(('', '', ' OFFSET 500'))}"
+    return sorted_rows(maker, limit)
+
+
+def only_rows(maker: TreeMaker) -> Select:
+    source = maker.filtered(maker.scan(), chance=0.8)
+    choice = maker.rng.random()
+    if choice < 0.2:
+        source = maker.semi_join(source, maker.scan())
+    elif choice < 0.7:
+        source = maker.join(source, maker.scan("c", SMALL))
+    return maker.rows(maker.filtered(source, chance=0 if source.filters else 1))
+
+
+@dataclass(frozen=True)
+class Shape:
+    make: Callable[[TreeMaker], Select]
+    # Whether most of its queries hold more than a tiny work_mem.
+    should_spill: bool = True
+
+    def query(self, rng: Random, tables: Sequence[Table]) -> Query:
+        while True:
+            maker = TreeMaker(rng, tables)
+            try:
+                return maker.finish(self.make(maker))
+            except NoJoinKeyError:
+                continue
+
+
+SHAPES = {
+    "nested_groups": Shape(nested_groups),
+    "grouped_join": Shape(grouped_join),
+    "nullable_side": Shape(nullable_side),
+    "cte": Shape(cte),
+    "join": Shape(join),
+    "full_join": Shape(full_join),
+    "semi_join": Shape(semi_join),
+    "bushy": Shape(bushy),
+    "long_chain": Shape(long_chain),
+    "empty_side": Shape(empty_side, should_spill=False),
+    "backend": Shape(backend),
+    "distincts": Shape(distincts),
+    "many_groups": Shape(many_groups),
+    "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
+    "top_k": Shape(top_k, should_spill=False),
+    "only_rows": Shape(only_rows, should_spill=False),
+}

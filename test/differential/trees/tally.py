@@ -1,0 +1,56 @@
+"""Counts what the queries of each shape reached, and says what they should have."""
+
+from collections import Counter, defaultdict
+
+from differential.queries import MOST_RERUN_FRACTION
+from differential.trees.shapes import SHAPES
+
+COLUMNS = (
+    "queries",
+    "split",
+    "one node",
+    "spilled",
+    "rerun",
+    "for memory",
+    "device",
+    "with rows",
+    "failed",
+)
+# With fewer queries than these, that none spilled may be chance.
+MIN_QUERIES_FOR_A_SPILL = 8
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.by_shape: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.total: Counter[str] = Counter()
+
+    def add(self, shape: str, reached: Counter[str], failed: bool, seconds: float) -> None:
+        for counts in (self.by_shape[shape], self.total):
+            counts.update(reached, queries=1, failed=failed)
+        self.seconds[shape] += seconds
+
+    def gaps(self) -> list[str]:
+        gaps = []
+        for shape, counts in self.by_shape.items():
+            if counts["unsplit"]:
+                gaps.append(f"{shape}: {counts['unsplit']} not split")
+            if counts["for memory"]:
+                gaps.append(f"{shape}: {counts['for memory']} rerun for memory")
+            is_due = SHAPES[shape].should_spill and counts["queries"] >= MIN_QUERIES_FOR_A_SPILL
+            if is_due and not counts["spilled"]:
+                gaps.append(f"{shape}: none spilled")
+        if self.total["rerun"] > MOST_RERUN_FRACTION * self.total["split"]:
+            gaps.append("too few queries were answered by the arms")
+        return gaps
+
+    def __str__(self) -> str:
+        def line(name: str, cells: list[object]) -> str:
+            return f"{name:14}" + "".join(f"{cell:>11}" for cell in cells)
+
+        seconds = {**self.seconds, "all": sum(self.seconds.values())}
+        lines = [line("shape", [*COLUMNS, "seconds"])]
+        for shape, counts in [*self.by_shape.items(), ("all", self.total)]:
+            lines.append(line(shape, [*(int(counts[c]) for c in COLUMNS), f"{seconds[shape]:.1f}"]))
+        return "\n".join(lines + self.gaps())
