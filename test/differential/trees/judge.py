@@ -25,6 +25,8 @@ STOCK: db.Settings = {
     "work_mem": "256MB",
     "statement_timeout": "60s",
 }
+# Expressions that an outer join must fill with NULL can leave no side that the arms may scan.
+KNOWN_LIMITS = re.compile("nullable side of an outer join|no order of its joins starts")
 PIPELINE_BREAKERS = ("Hash Join", "Merge Join", "Nested Loop", "Aggregate", "Group", "Unique")
 
 
@@ -94,6 +96,10 @@ class Judge:
         spills, reruns = self.stock.execute(query).fetchall()[0]
         return Counter({"spilled": spills, "for memory": reruns})
 
+    def _is_rightly_refused(self, sql: str) -> bool:
+        reasons = self.split.execute("SELECT reason FROM split_exec.check_split(%s)", [sql])
+        return any(KNOWN_LIMITS.search(reason or "") for (reason,) in reasons)
+
     def _ask_stock(self, sql: str) -> db.Answer:
         """A full hash join tests each NULL key of one side against each of the other's."""
         avoid = "SET LOCAL enable_hashjoin = off; " if "FULL JOIN" in sql else ""
@@ -107,7 +113,9 @@ class Judge:
         ours, executed = self.observer.ask(sql)
         reached = plans.coverage(*executed) + Counter((self._counters() - before).keys())
         reached["one node"] = any(map(is_one_node, executed))
-        reached["unsplit"] = not reached["split"] and not any(map(is_folded, executed))
+        reached["unsplit"] = not (
+            reached["split"] or any(map(is_folded, executed)) or self._is_rightly_refused(sql)
+        )
         reached["with rows"] = bool(ours.rows)
         if files := self.stock.execute("SELECT name FROM pg_ls_tmpdir()").fetchall():
             return Verdict(reached, f"temporary files remain: {files}")
