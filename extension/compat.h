@@ -153,11 +153,13 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define attribute_is_never_null(columns, number)                                                   \
     (TupleDescCompactAttr(columns, (number)-1)->attnullability == ATTNULLABLE_VALID)
 #define path_is_disabled(path) ((path)->disabled_nodes > 0)
+#define SORT_INPUT_COSTS 0, 0 /* for cost_sort: the disabled nodes, and the cost */
 #define copy_not_null_row(table, number) findNotNullConstraintAttnum(table, number)
 #else
 #define collation_is_c(collation) lc_collate_is_c(collation)
 #define attribute_is_never_null(columns, number) (TupleDescAttr(columns, (number)-1)->attnotnull)
 #define path_is_disabled(path) ((path)->total_cost >= disable_cost)
+#define SORT_INPUT_COSTS 0
 #define copy_not_null_row(table, number) SearchSysCacheCopyAttNum(table, number)
 #endif
 

@@ -6,6 +6,7 @@
 #include "executor/execution.h"
 
 #define FIRST_WRITER_RECORDS 64
+#define PREFETCH_ROWS 8
 
 void cursor_open(RecordCursor *cursor, const Execution *execution, const SinkState *sink)
 {
@@ -13,6 +14,11 @@ void cursor_open(RecordCursor *cursor, const Execution *execution, const SinkSta
     bool merges = sink_is_stored(sink) && sink->spill.order == SPILL_SORTED_RUNS;
 
     *cursor = (RecordCursor){execution};
+    for (int word = 0; word < sink->layout.record_words && !sink_is_stored(sink); word++) {
+        if (sink->layout.interned[word] && cursor->prefetched_count < MAX_PREFETCHED_WORDS)
+            cursor->prefetched[cursor->prefetched_count++] = word;
+    }
+    cursor->strings = sink->strings;
     if (merges ? !(cursor->merger = run_merger_create(store, store_range(store)))
                : !record_set_of_sink(&cursor->set, sink))
         raise_lack_of_memory(execution);
@@ -26,6 +32,18 @@ static void enter_segment(RecordCursor *cursor, int64 number)
     cursor->text = cursor->segment.text;
     cursor->next_segment = number + 1;
     cursor->next_row = 0;
+}
+
+/* After a sort or a merge by hash, consecutive records' strings lie far apart. */
+static void prefetch_strings(const RecordCursor *cursor, const int64 *record)
+{
+    size_t ahead = (size_t)PREFETCH_ROWS * cursor->set.layout->record_words;
+
+    if (cursor->next_row + (size_t)2 * PREFETCH_ROWS > cursor->segment.run.count)
+        return;
+    for (int i = 0; i < cursor->prefetched_count; i++)
+        string_pool_prefetch(cursor->strings, record[2 * ahead + cursor->prefetched[i]],
+                             record[ahead + cursor->prefetched[i]]);
 }
 
 const int64 *cursor_next(RecordCursor *cursor)
@@ -43,7 +61,12 @@ const int64 *cursor_next(RecordCursor *cursor)
             return NULL;
         enter_segment(cursor, cursor->next_segment);
     }
-    return run_record(cursor->segment.run, cursor->next_row++, cursor->set.layout->record_words);
+
+    const int64 *record =
+        run_record(cursor->segment.run, cursor->next_row++, cursor->set.layout->record_words);
+
+    prefetch_strings(cursor, record);
+    return record;
 }
 
 const int64 *cursor_seek(RecordCursor *cursor, int64 position)

@@ -6,6 +6,8 @@
 #include "host/sink/record_set.h"
 #include "host/spill/run_merger.h"
 
+#define MAX_PREFETCHED_WORDS 8
+
 /* A record lasts until the cursor moves, and `text` has its strings. */
 typedef struct RecordCursor {
     const Execution *execution;
@@ -15,6 +17,9 @@ typedef struct RecordCursor {
     int64 next_segment;
     size_t next_row;
     RunMerger *merger; /* for a sort that has spilled */
+    const StringPool *strings;
+    int prefetched[MAX_PREFETCHED_WORDS]; /* words that number those */
+    int prefetched_count;
 } RecordCursor;
 
 void cursor_open(RecordCursor *cursor, const Execution *execution, const SinkState *sink);

@@ -2,9 +2,6 @@
  * A concurrent hash table with linear probing, sharded by the hash's top bits, and a paged
  * directory from numbers back to strings. Threads mostly ask for the same few strings, so look-ups
  * are lock-free: entries never move, and an outgrown index stays readable. Inserts lock one shard.
- *
- * Rehashing is incremental, since a thread cannot answer a cancel while it holds a lock. Each new
- * string copies a few slots to the larger index, and the old one serves until that is complete.
  */
 #include "host/string_pool.h"
 
@@ -17,54 +14,58 @@
 #include <xxhash.h>
 
 #include "program/tables.h"
+#include "split/polling.h"
 
 #define SHARD_BITS 5
 #define SHARD_COUNT (1 << SHARD_BITS)
 #define NO_NUMBER (-1)
-/* Strings are looked up in batches of this many, so that their cache misses overlap. */
 #define MAX_AT_ONCE 1024
-#define PREFETCH_DISTANCE 16
-#define FIRST_SLOT_COUNT 16
-#define SLOTS_REHASHED_PER_STRING 256
+/* Each step of a look-up is done for this many strings, so that their cache misses overlap. */
+#define OVERLAPPED 64
+#define FIRST_SLOT_BITS 4
 #define FIRST_CHUNK_BYTES 256
-#define LARGEST_CHUNK_BYTES ((size_t)128 * 1024)
+#define LARGEST_CHUNK_BYTES ((size_t)256 * 1024)
 
 /* Page p of the directory has 2^(p + FIRST_PAGE_BITS) numbers. */
 #define FIRST_PAGE_BITS 8
 #define PAGE_COUNT 40
 
+/*
+ * A slot is 0 if it is empty, and otherwise:
+ *
+ *   | low 32 bits of the string's hash (the tag) | its number plus one |
+ *
+ * The tag's leading bits pick the slot, so the index grows without reading a string. Until the
+ * string has a number, the low half is PENDING and its place among those being added.
+ */
+#define TAG_SHIFT 32
+#define PENDING ((uint32_t)1 << 31)
+
 typedef struct Entry {
-    _Atomic int32_t number; /* NO_NUMBER until just before its inserter unlocks the shard */
-    int32_t length;
+    uint32_t length;
     uint8_t bytes[];
 } Entry;
 
-typedef struct Slot {
-    const Entry *_Atomic entry;
-    uint64_t hash; /* written before `entry` */
-} Slot;
-
 typedef struct Index {
-    size_t mask;
-    Slot slots[];
+    int slot_bits;
+    _Atomic uint64_t slots[];
 } Index;
 
 typedef struct Shard {
-    _Alignas(MEMORY_ALIGNMENT) Index *_Atomic index;
-    pthread_mutex_t lock; /* for adding */
+    _Alignas(MEMORY_ALIGNMENT) pthread_mutex_t lock; /* for adding */
     size_t count;
-    Index *larger; /* while rehashing: it has the entries of the first `rehashed` slots */
-    size_t rehashed;
     uint8_t *room;
     size_t room_bytes;
     size_t chunk_bytes;
 } Shard;
 
 struct StringPool {
-    Shard shards[SHARD_COUNT];
-    Memory *memory;
+    Index *_Atomic indexes[SHARD_COUNT];
     const Entry **_Atomic pages[PAGE_COUNT];
-    _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t count;
+    Memory *memory;
+    bool keeps_repeats;
+    Shard shards[SHARD_COUNT];
+    _Atomic int64_t count;
 };
 
 StringPool *string_pool_create(Memory *memory)
@@ -79,91 +80,13 @@ StringPool *string_pool_create(Memory *memory)
     return pool;
 }
 
-static const Entry *find_entry(const Index *index, uint64_t hash, Value text)
+StringPool *string_pool_create_for(Memory *memory, bool keeps_repeats)
 {
-    for (size_t at = hash; index; at++) {
-        const Slot *slot = &index->slots[at & index->mask];
-        const Entry *entry = slot->entry;
+    StringPool *pool = string_pool_create(memory);
 
-        if (!entry || (slot->hash == hash && entry->length == text.high &&
-                       (!text.high || memcmp(entry->bytes, text_bytes(text), text.high) == 0)))
-            return entry;
-    }
-    return NULL;
-}
-
-/* Returns the slot's number. */
-static size_t place_entry(Index *index, uint64_t hash, const Entry *entry)
-{
-    size_t at = hash & index->mask;
-
-    while (index->slots[at].entry)
-        at = (at + 1) & index->mask;
-    index->slots[at].hash = hash;
-    atomic_store_explicit(&index->slots[at].entry, entry, memory_order_release);
-    return at;
-}
-
-/* Starts or continues a rehash, if the index is full enough. False for want of memory. */
-static bool make_slot(Shard *shard, Memory *memory)
-{
-    const Index *old = shard->index;
-    size_t old_slots = old ? old->mask + 1 : 0;
-
-    if (shard->count < old_slots / 4 * 3)
-        return true;
-    if (!shard->larger) {
-        size_t slots = old ? 2 * old_slots : FIRST_SLOT_COUNT;
-
-        shard->larger = memory_alloc_zero(memory, sizeof(Index) + slots * sizeof(Slot));
-        if (!shard->larger)
-            return false;
-        shard->larger->mask = slots - 1;
-    }
-
-    Index *larger = shard->larger;
-    size_t stop = shard->rehashed + SLOTS_REHASHED_PER_STRING;
-
-    stop = stop < old_slots ? stop : old_slots;
-    for (size_t at = shard->rehashed; at < stop; at++) {
-        if (old->slots[at].entry)
-            place_entry(larger, old->slots[at].hash, old->slots[at].entry);
-    }
-    shard->rehashed = stop;
-    if (stop == old_slots) {
-        shard->index = larger;
-        shard->larger = NULL;
-        shard->rehashed = 0;
-    }
-    return true;
-}
-
-static Entry *copy_text(Shard *shard, Value text, Memory *memory)
-{
-    size_t size = sizeof(Entry) + (text.high + 7) / 8 * 8;
-
-    if (size > shard->room_bytes) {
-        if (shard->chunk_bytes < LARGEST_CHUNK_BYTES)
-            shard->chunk_bytes = shard->chunk_bytes ? 2 * shard->chunk_bytes : FIRST_CHUNK_BYTES;
-
-        size_t bytes = size > shard->chunk_bytes ? size : shard->chunk_bytes;
-        uint8_t *chunk = memory_alloc(memory, bytes);
-
-        if (!chunk)
-            return NULL;
-        shard->room = chunk;
-        shard->room_bytes = bytes;
-    }
-
-    Entry *entry = (Entry *)shard->room;
-
-    shard->room += size;
-    shard->room_bytes -= size;
-    atomic_init(&entry->number, NO_NUMBER);
-    entry->length = (int32_t)text.high;
-    if (text.high)
-        memcpy(entry->bytes, text_bytes(text), text.high);
-    return entry;
+    if (pool)
+        pool->keeps_repeats = keeps_repeats;
+    return pool;
 }
 
 static int page_of(int64_t number)
@@ -191,31 +114,115 @@ static bool make_page(StringPool *pool, int page)
     return pool->pages[page] != NULL;
 }
 
-/* Numbers are claimed only once their directory pages exist, so that a failure leaves no gap. */
-static void number_entries(StringPool *pool, Entry *const *entries, int count)
+/*
+ * Returns the first entry's number, or NO_NUMBER. Numbers are claimed only once their directory
+ * pages exist, so that a failure leaves no gap.
+ */
+static int64_t number_entries(StringPool *pool, const Entry *const *entries, int count)
 {
     int64_t first = pool->count;
 
     do {
-        if (first + count > INT32_MAX)
-            return;
+        if (first + count >= INT32_MAX)
+            return NO_NUMBER;
         for (int page = page_of(first); page <= page_of(first + count - 1); page++) {
             if (!make_page(pool, page))
-                return;
+                return NO_NUMBER;
         }
     } while (!atomic_compare_exchange_weak(&pool->count, &first, first + count));
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         *directory_place(pool, first + i) = entries[i];
-        atomic_store_explicit(&entries[i]->number, (int32_t)(first + i), memory_order_release);
+    return first;
+}
+
+static const Entry *copy_text(Shard *shard, Value text, Memory *memory)
+{
+    size_t size = (sizeof(Entry) + text.high + sizeof(Entry) - 1) & -sizeof(Entry);
+
+    if (size > shard->room_bytes) {
+        if (shard->chunk_bytes < LARGEST_CHUNK_BYTES)
+            shard->chunk_bytes = shard->chunk_bytes ? 2 * shard->chunk_bytes : FIRST_CHUNK_BYTES;
+
+        size_t bytes = size > shard->chunk_bytes ? size : shard->chunk_bytes;
+        uint8_t *chunk = memory_alloc(memory, bytes);
+
+        if (!chunk)
+            return NULL;
+        shard->room = chunk;
+        shard->room_bytes = bytes;
     }
+
+    Entry *entry = (Entry *)shard->room;
+
+    shard->room += size;
+    shard->room_bytes -= size;
+    entry->length = (uint32_t)text.high;
+    if (text.high)
+        memcpy(entry->bytes, text_bytes(text), text.high);
+    return entry;
+}
+
+static Value entry_text(const Entry *entry)
+{
+    return value_text(entry->bytes, entry->length);
+}
+
+static size_t home_slot(const Index *index, uint32_t tag)
+{
+    return tag >> (TAG_SHIFT - index->slot_bits);
+}
+
+static size_t next_slot(const Index *index, size_t slot)
+{
+    return (slot + 1) & (((size_t)1 << index->slot_bits) - 1);
+}
+
+static uint64_t load_slot(const Index *index, size_t slot)
+{
+    return atomic_load_explicit(&index->slots[slot], memory_order_acquire);
+}
+
+static void store_slot(Index *index, size_t slot, uint32_t tag, uint32_t low)
+{
+    atomic_store_explicit(&index->slots[slot], (uint64_t)tag << TAG_SHIFT | low,
+                          memory_order_release);
+}
+
+/* The shard's index, at most 5/8 full with `count` strings. NULL for want of memory. */
+static Index *index_for(StringPool *pool, size_t shard, size_t count)
+{
+    Index *old = pool->indexes[shard];
+    int bits = old ? old->slot_bits : FIRST_SLOT_BITS;
+
+    while (count > ((size_t)5 << bits) / 8)
+        bits++;
+    if (old && bits == old->slot_bits)
+        return old;
+
+    Index *index = memory_alloc_zero(pool->memory, sizeof *index + (sizeof *index->slots << bits));
+
+    if (!index)
+        return NULL;
+    index->slot_bits = bits;
+    for (size_t at = 0; old && at < (size_t)1 << old->slot_bits; at++) {
+        uint64_t slot = load_slot(old, at);
+        size_t place = home_slot(index, slot >> TAG_SHIFT);
+
+        while (slot && load_slot(index, place))
+            place = next_slot(index, place);
+        if (slot)
+            store_slot(index, place, slot >> TAG_SHIFT, (uint32_t)slot);
+    }
+    return pool->indexes[shard] = index;
 }
 
 typedef struct TextBatch {
     const Value *texts;
+    int64_t *numbers;
     uint64_t hashes[MAX_AT_ONCE];
-    const Entry *entries[MAX_AT_ONCE];
     /* For each shard, a linked list of the texts that it lacks. A link is an index plus one. */
     uint16_t first_missing[SHARD_COUNT];
+    uint16_t missing_count[SHARD_COUNT];
     uint16_t next_missing[MAX_AT_ONCE];
 } TextBatch;
 
@@ -224,99 +231,180 @@ static size_t shard_of(uint64_t hash)
     return hash >> (64 - SHARD_BITS);
 }
 
-static const Slot *first_slot(const StringPool *pool, uint64_t hash)
+/* The number of the first string with this hash's tag, which nearly always is the one wanted. */
+static int64_t likely_number(const StringPool *pool, uint64_t hash)
 {
-    const Index *index = pool->shards[shard_of(hash)].index;
+    const Index *index = pool->indexes[shard_of(hash)];
 
-    return index ? &index->slots[hash & index->mask] : NULL;
+    for (size_t at = index ? home_slot(index, (uint32_t)hash) : 0; index;
+         at = next_slot(index, at)) {
+        uint64_t slot = load_slot(index, at);
+
+        if (!slot || slot >> TAG_SHIFT == (uint32_t)hash)
+            return slot & PENDING ? NO_NUMBER : (int64_t)(uint32_t)slot - 1;
+    }
+    return NO_NUMBER;
 }
 
-static void find_batch(const StringPool *pool, TextBatch *batch, int count)
+static void find_strings(const StringPool *pool, TextBatch *batch, size_t start, size_t stop)
 {
-    for (int i = 0; i < count; i++)
-        batch->hashes[i] = XXH3_64bits(text_bytes(batch->texts[i]), batch->texts[i].high);
-    for (int i = count - 1 + 2 * PREFETCH_DISTANCE; i >= 0; i--) {
-        int farthest = i - 2 * PREFETCH_DISTANCE;
-        int nearer = i - PREFETCH_DISTANCE;
-        const Slot *slot =
-            nearer >= 0 && nearer < count ? first_slot(pool, batch->hashes[nearer]) : NULL;
+    const Entry *entries[OVERLAPPED];
+    int64_t *numbers = batch->numbers;
 
-        if (farthest >= 0)
-            __builtin_prefetch(first_slot(pool, batch->hashes[farthest]));
-        if (slot)
-            __builtin_prefetch(slot->entry);
-        if (i >= count)
-            continue;
+    for (size_t i = start; i < stop; i++) {
+        uint64_t hash = XXH3_64bits(text_bytes(batch->texts[i]), batch->texts[i].high);
+        const Index *index = pool->indexes[shard_of(hash)];
 
+        batch->hashes[i] = hash;
+        if (index)
+            __builtin_prefetch(&index->slots[home_slot(index, (uint32_t)hash)]);
+    }
+    for (size_t i = start; i < stop; i++) {
+        numbers[i] = likely_number(pool, batch->hashes[i]);
+        if (numbers[i] != NO_NUMBER)
+            __builtin_prefetch(directory_place(pool, numbers[i]));
+    }
+    for (size_t i = start; i < stop; i++) {
+        entries[i - start] = numbers[i] == NO_NUMBER ? NULL : *directory_place(pool, numbers[i]);
+        if (entries[i - start])
+            __builtin_prefetch(entries[i - start]);
+    }
+    for (size_t i = start; i < stop; i++) {
         size_t shard = shard_of(batch->hashes[i]);
-        const Entry *entry =
-            find_entry(pool->shards[shard].index, batch->hashes[i], batch->texts[i]);
 
-        batch->entries[i] = entry;
-        if (!entry || entry->number == NO_NUMBER) {
-            batch->next_missing[i] = batch->first_missing[shard];
-            batch->first_missing[shard] = (uint16_t)(i + 1);
-        }
+        if (entries[i - start] && text_equal(entry_text(entries[i - start]), batch->texts[i]))
+            continue;
+        batch->next_missing[i] = batch->first_missing[shard];
+        batch->first_missing[shard] = (uint16_t)(i + 1);
+        batch->missing_count[shard]++;
     }
 }
 
-static void add_missing(StringPool *pool, TextBatch *batch, size_t shard_number)
+/* The strings that one thread is adding to a shard, while it has the lock. */
+typedef struct Addition {
+    Index *index;
+    int count;
+    const Entry *entries[MAX_AT_ONCE];
+    uint32_t slots[MAX_AT_ONCE];
+} Addition;
+
+/* The low half of the string's slot, which may be new. 0 for want of memory. */
+static uint32_t find_or_add(StringPool *pool, Shard *shard, Addition *addition, Value text,
+                            uint32_t tag)
 {
-    Shard *shard = &pool->shards[shard_number];
-    Entry *added[MAX_AT_ONCE];
-    int count = 0;
+    Index *index = addition->index;
+    size_t at = home_slot(index, tag);
+
+    for (uint64_t slot; (slot = load_slot(index, at)); at = next_slot(index, at)) {
+        uint32_t low = (uint32_t)slot;
+
+        if (slot >> TAG_SHIFT == tag &&
+            text_equal(entry_text(low & PENDING ? addition->entries[low & ~PENDING]
+                                                : *directory_place(pool, low - 1)),
+                       text))
+            return low;
+    }
+    addition->entries[addition->count] = copy_text(shard, text, pool->memory);
+    if (!addition->entries[addition->count])
+        return 0;
+    addition->slots[addition->count] = (uint32_t)at;
+    store_slot(index, at, tag, PENDING | addition->count);
+    return PENDING | addition->count++;
+}
+
+/* Gives the added strings their numbers. If it cannot, it takes them out again. */
+static int64_t publish(StringPool *pool, Shard *shard, const Addition *addition)
+{
+    int64_t first = addition->count ? number_entries(pool, addition->entries, addition->count) : 0;
+
+    for (int i = 0; i < addition->count; i++) {
+        uint32_t tag = load_slot(addition->index, addition->slots[i]) >> TAG_SHIFT;
+
+        if (first == NO_NUMBER)
+            store_slot(addition->index, addition->slots[i], 0, 0);
+        else
+            store_slot(addition->index, addition->slots[i], tag, (uint32_t)(first + i + 1));
+    }
+    shard->count += first == NO_NUMBER ? 0 : addition->count;
+    return first;
+}
+
+static bool add_missing(StringPool *pool, TextBatch *batch, size_t number)
+{
+    Shard *shard = &pool->shards[number];
+    int64_t *numbers = batch->numbers;
+    Addition addition;
 
     pthread_mutex_lock(&shard->lock);
-    for (int i = batch->first_missing[shard_number] - 1; i >= 0; i = batch->next_missing[i] - 1) {
-        batch->entries[i] = find_entry(shard->index, batch->hashes[i], batch->texts[i]);
-        if (batch->entries[i])
-            continue;
+    addition.index = index_for(pool, number, shard->count + batch->missing_count[number]);
+    addition.count = 0;
 
-        Entry *entry =
-            make_slot(shard, pool->memory) ? copy_text(shard, batch->texts[i], pool->memory) : NULL;
+    bool added = addition.index != NULL;
 
-        if (!entry)
-            break;
-        if (place_entry(shard->index, batch->hashes[i], entry) < shard->rehashed)
-            place_entry(shard->larger, batch->hashes[i], entry);
-        shard->count++;
-        batch->entries[i] = added[count++] = entry;
+    for (int i = batch->first_missing[number] - 1; i >= 0 && added;
+         i = batch->next_missing[i] - 1) {
+        numbers[i] =
+            find_or_add(pool, shard, &addition, batch->texts[i], (uint32_t)batch->hashes[i]);
+        added = numbers[i] != 0;
     }
-    if (count)
-        number_entries(pool, added, count);
+
+    int64_t first = publish(pool, shard, &addition);
+
     pthread_mutex_unlock(&shard->lock);
+    for (int i = batch->first_missing[number] - 1; i >= 0; i = batch->next_missing[i] - 1)
+        numbers[i] = numbers[i] & PENDING ? first + (numbers[i] & ~PENDING) : numbers[i] - 1;
+    return added && first != NO_NUMBER;
 }
 
-static bool intern_batch(StringPool *pool, const Value *texts, int count, int64_t *numbers)
+static bool intern_batch(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
 {
     TextBatch batch;
 
     assert(count > 0 && count <= MAX_AT_ONCE);
     batch.texts = texts;
+    batch.numbers = numbers;
     memset(batch.first_missing, 0, sizeof batch.first_missing);
-    find_batch(pool, &batch, count);
+    memset(batch.missing_count, 0, sizeof batch.missing_count);
+    EACH_BLOCK (start, block, count, OVERLAPPED, NULL)
+        find_strings(pool, &batch, start, start + block);
     /* Threads start at different shards, so that they do not queue for each in turn. */
     for (size_t turn = 0; turn < SHARD_COUNT; turn++) {
         size_t shard = (shard_of(batch.hashes[0]) + turn) % SHARD_COUNT;
 
-        if (batch.first_missing[shard])
-            add_missing(pool, &batch, shard);
-    }
-    for (int i = 0; i < count; i++) {
-        numbers[i] = batch.entries[i] ? batch.entries[i]->number : NO_NUMBER;
-        if (numbers[i] == NO_NUMBER)
+        if (batch.first_missing[shard] && !add_missing(pool, &batch, shard))
             return false;
     }
     return true;
 }
 
+/* Any shard will do for the bytes, so this takes the first that no other thread has. */
+static bool append_batch(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
+{
+    const Entry *entries[MAX_AT_ONCE];
+    Shard *shard = pool->shards;
+    size_t copied = 0;
+
+    while (shard < pool->shards + SHARD_COUNT - 1 && pthread_mutex_trylock(&shard->lock) != 0)
+        shard++;
+    if (shard == pool->shards + SHARD_COUNT - 1)
+        pthread_mutex_lock(&shard->lock);
+    while (copied < count && (entries[copied] = copy_text(shard, texts[copied], pool->memory)))
+        copied++;
+    pthread_mutex_unlock(&shard->lock);
+
+    int64_t first =
+        copied > 0 && copied == count ? number_entries(pool, entries, (int)count) : NO_NUMBER;
+
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = first + (int64_t)i;
+    return first != NO_NUMBER;
+}
+
 bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
 {
-    for (size_t done = 0; done < count; done += MAX_AT_ONCE) {
-        size_t left = count - done;
-
-        if (!intern_batch(pool, texts + done, left < MAX_AT_ONCE ? (int)left : MAX_AT_ONCE,
-                          numbers + done))
+    EACH_BLOCK (start, block, count, MAX_AT_ONCE, NULL) {
+        if (!(pool->keeps_repeats ? append_batch : intern_batch)(pool, texts + start, block,
+                                                                 numbers + start))
             return false;
     }
     return true;
@@ -326,7 +414,7 @@ int64_t string_pool_intern(StringPool *pool, Value text)
 {
     int64_t number;
 
-    return intern_batch(pool, &text, 1, &number) ? number : -1;
+    return string_pool_intern_all(pool, &text, 1, &number) ? number : NO_NUMBER;
 }
 
 int64_t string_pool_count(const StringPool *pool)
@@ -336,7 +424,17 @@ int64_t string_pool_count(const StringPool *pool)
 
 Value string_pool_at(const StringPool *pool, int64_t number)
 {
-    const Entry *entry = *directory_place(pool, number);
+    return entry_text(*directory_place(pool, number));
+}
 
-    return value_text(entry->bytes, entry->length);
+void string_pool_prefetch(const StringPool *pool, int64_t later, int64_t sooner)
+{
+    if (later >= 0)
+        __builtin_prefetch(directory_place(pool, later));
+    if (sooner >= 0) {
+        const Entry *entry = *directory_place(pool, sooner);
+
+        __builtin_prefetch(entry);
+        __builtin_prefetch(entry->bytes + MEMORY_LINE / 2);
+    }
 }

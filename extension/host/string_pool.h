@@ -14,11 +14,18 @@ typedef struct StringPool StringPool;
 
 /* For want of memory these return NULL, -1 or false. */
 StringPool *string_pool_create(Memory *memory);
+
+/* One that keeps repeats just copies, which is quicker where no one compares the numbers. */
+StringPool *string_pool_create_for(Memory *memory, bool keeps_repeats);
+
 int64_t string_pool_intern(StringPool *pool, Value text);
 bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers);
 
 /* Only while no thread is interning. */
 int64_t string_pool_count(const StringPool *pool);
 Value string_pool_at(const StringPool *pool, int64_t number);
+
+/* A string is two cache misses away, so it is announced twice. A negative number is ignored. */
+void string_pool_prefetch(const StringPool *pool, int64_t later, int64_t sooner);
 
 #endif

@@ -16,6 +16,7 @@
 #include "utils/selfuncs.h"
 
 #include "budget.h"
+#include "compat.h"
 #include "planner/candidate.h"
 
 #define PAGE_COST (0.15 * seq_page_cost)
@@ -134,11 +135,16 @@ static Cost ranking_cost(const Candidate *candidate, Expr *expression)
         return 0;
 
     double values = distinct_values(candidate, list_make1(expression));
+    int width = target_of(candidate->root, list_make1(expression))->width;
+    bool has_contenders = candidate->draft->terminal == TERMINAL_TOP_K;
+    Path sort = {0};
 
-    /* A top-k compares each value only with its last contender. */
-    if (candidate->draft->terminal == TERMINAL_TOP_K)
-        return values * (2 * cpu_operator_cost + INTERNING_COST);
-    return values * (log2(values + 1) * 2 * cpu_operator_cost + INTERNING_COST + INSERT_COST);
+    /* The backend sorts the values as a stock plan would the rows, and then they are joined back.
+     */
+    cost_sort(&sort, candidate->root, NIL, SORT_INPUT_COSTS, values, width, 0, work_mem,
+              has_contenders ? candidate->root->limit_tuples : -1);
+    return sort.total_cost +
+           values * (INTERNING_COST + (has_contenders ? 0 : INTERNING_COST + INSERT_COST));
 }
 
 static Cost rankings_cost(const Candidate *candidate)

@@ -5,11 +5,14 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/selfuncs.h"
 
 #include "planner/candidate.h"
@@ -20,7 +23,10 @@
 #define SMALL_LIMIT 2000
 /* And so it does for a result with no more than this share of the table's rows. */
 #define FEW_ROWS_SHARE 0.01
-/* Text with more distinct values than this is fetched late instead of dictionary-encoded. */
+/* Longer values are fetched late too, instead of being copied through a sort. */
+#define LONG_VALUE_BYTES 256
+#define MUCH_TOAST_SHARE 0.1
+/* A top-k ranks all the values of a key that has no more than this. */
 #define FEW_TEXT_VALUES 10000
 
 const CustomScanMethods *split_scan_methods;
@@ -93,6 +99,32 @@ static bool sorts_many_texts(const Candidate *candidate)
     return false;
 }
 
+static bool has_much_toast(Oid table)
+{
+    Relation heap = table_open(table, NoLock);
+    Oid toast_id = heap->rd_rel->reltoastrelid;
+    Relation toast = OidIsValid(toast_id) ? table_open(toast_id, AccessShareLock) : NULL;
+    bool has_much = toast && RelationGetNumberOfBlocks(toast) >
+                                 MUCH_TOAST_SHARE * RelationGetNumberOfBlocks(heap);
+
+    if (toast)
+        table_close(toast, AccessShareLock);
+    table_close(heap, NoLock);
+    return has_much;
+}
+
+/* A column's width is that of its stored form, which for a TOASTed value is only a pointer. */
+static bool may_be_long(const Candidate *candidate, Expr *column)
+{
+    ListCell *cell;
+
+    foreach (cell, plan_side(candidate->draft, PROBE_SIDE)->relations) {
+        if (has_much_toast(lfirst_oid(cell)))
+            return true;
+    }
+    return target_of(candidate->root, list_make1(column))->width > LONG_VALUE_BYTES;
+}
+
 static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan, Var *column)
 {
     double limit = candidate->root->limit_tuples;
@@ -105,9 +137,8 @@ static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan,
     if (plan->limit ? limit <= SMALL_LIMIT
                     : candidate->input->rows < FEW_ROWS_SHARE * side_rows(candidate, PROBE_SIDE))
         return true;
-    return is_text &&
-           (plan->limit || operand.class == CLASS_OTHER ||
-            has_many_values(candidate, list_nth(candidate->inputs, column->varattno - 1)));
+    return is_text && (plan->limit ||
+                       may_be_long(candidate, list_nth(candidate->inputs, column->varattno - 1)));
 }
 
 static void choose_fetched(const Candidate *candidate, SplitPlan *plan)

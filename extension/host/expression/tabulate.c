@@ -14,6 +14,8 @@
 #define SHORT_TABLE_ROWS 4096
 /* Tables are built a value at a time, which costs about this many rows of a vector. */
 #define ROWS_PER_ENTRY 3
+/* But a dictionary's entries are interned a batch at a time, as rows are. */
+#define INTERNED_AT_ONCE 256
 
 static Node *common_ancestor(Node *left, Node *right)
 {
@@ -112,7 +114,53 @@ static Value scalar_of(const Node *operand)
     return operand ? operand->scalar : value_word(0);
 }
 
-/* False if the query is cancelled. */
+static bool interns_dictionary(const ExpressionExecutor *executor, const Node *step,
+                               const Node *root)
+{
+    return step->step->operation == OP_INTERN && step->a == root && dictionary_of(executor, root);
+}
+
+static bool intern_entries(ExpressionExecutor *executor, const Column *dictionary, int64_t *numbers)
+{
+    Value texts[INTERNED_AT_ONCE];
+
+    EACH_BLOCK (start, count, dictionary->entries, INTERNED_AT_ONCE, NULL) {
+        if (executor_cancelled(executor))
+            return false;
+        EACH_ROW (i, count)
+            texts[i] = column_entry(dictionary, (int64_t)(start + i));
+        if (!string_pool_intern_all(executor->strings, texts, count, numbers + start))
+            return false;
+    }
+    return true;
+}
+
+/* The steps of a sink's word for text: INTERN, and a COALESCE for NULL if there may be one. */
+static const Node *interned_word(const ExpressionExecutor *executor, const Node *node)
+{
+    bool replaces_null =
+        (node->step->operation == OP_COALESCE || node->step->operation == OP_RESCUE) &&
+        node->b->fixed && !node->b->value.state;
+    const Node *intern = replaces_null ? node->a : node;
+
+    return interns_dictionary(executor, intern, node->root) ? intern : NULL;
+}
+
+static bool fill_interned_table(ExpressionExecutor *executor, const Node *node,
+                                const LookupTable *table, int64_t *words, uint8_t *states,
+                                size_t rows)
+{
+    bool replaces_null = interned_word(executor, node) != node;
+
+    memset(states, 0, rows);
+    if (table->has_null) {
+        words[rows - 1] = replaces_null ? node->b->value.low : 0;
+        states[rows - 1] = replaces_null ? 0 : STATE_NULL;
+    }
+    return intern_entries(executor, dictionary_of(executor, node->root), words);
+}
+
+/* False if the query is cancelled, or for want of memory. */
 static bool fill_table(ExpressionExecutor *executor, Node *node, const LookupTable *table,
                        int64_t *words, uint8_t *states, size_t rows)
 {
@@ -120,6 +168,9 @@ static bool fill_table(ExpressionExecutor *executor, Node *node, const LookupTab
     const Column *dictionary = dictionary_of(executor, root);
     size_t steps = list_region(executor, node, root);
     size_t next_poll = 0;
+
+    if (interned_word(executor, node))
+        return fill_interned_table(executor, node, table, words, states, rows);
 
     for (size_t row = 0; row < rows; row++) {
         if (row == next_poll) {
@@ -225,7 +276,11 @@ static bool provide_table(ExpressionExecutor *executor, Node *node)
         wanted = widened(wanted, old);
     }
     old->missed_rows += executor_rows_ahead(executor);
-    return old->missed_rows > (size_t)(wanted.max - wanted.min) * ROWS_PER_ENTRY &&
+
+    size_t entries = wanted.max - wanted.min;
+
+    return old->missed_rows >
+               (interned_word(executor, node) ? entries + entries / 4 : entries * ROWS_PER_ENTRY) &&
            build_table(executor, node, wanted);
 }
 

@@ -12,6 +12,7 @@
 #define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
 /* A larger one must be cleared and scanned, so its size is limited by the rows seen so far. */
 #define ARRAY_BYTES_PER_ROW 192
+#define ARRAY_SLOTS_PER_ROW 8
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
 /* Shorter key ranges get no slack, since the sizes of several ranges multiply. */
 #define MIN_KEY_RANGE_WITH_SLACK 64
@@ -74,7 +75,7 @@ bool domain_covers(const KeyDomain *domain, const ZoneMap *keys, int key_words)
 static ZoneMap add_slack(ZoneMap key_range, ZoneMap old, unsigned growths)
 {
     size_t size = key_range_size(key_range);
-    Wide slack = (Wide)(size >> (growths < 2 ? 6 : 2)) * key_range.stride;
+    Wide slack = (Wide)(size >> (growths < 2 ? 6 : growths < 6 ? 2 : 1)) * key_range.stride;
 
     if (size < MIN_KEY_RANGE_WITH_SLACK)
         return key_range;
@@ -152,7 +153,7 @@ LOOP_BODY bool is_used(const DenseGroups *groups, const uint8_t *slot)
     return groups->slot_bytes == 1 ? *slot : ((const int64_t *)slot)[groups->count_word] != 0;
 }
 
-/* The slots are zeroed already. This and copy_used_slots return false if the query is cancelled. */
+/* The slots are zeroed already. This and copy_slots return false if the query is cancelled. */
 static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_count)
 {
     const DenseGroups *groups = collector->dense->groups;
@@ -170,23 +171,34 @@ static bool initialize_slots(Collector *collector, int64_t *slots, size_t slot_c
     return true;
 }
 
-static bool copy_used_slots(Collector *collector, uint8_t *slots, const KeyDomain *domain)
+/* Slots that differ only in the last key word stay side by side, unless its stride has changed. */
+static size_t slots_copied_together(const KeyDomain *from, const KeyDomain *to, int key_words)
+{
+    const ZoneMap *last = key_words ? &from->key_ranges[key_words - 1] : NULL;
+
+    return last && last->stride == to->key_ranges[key_words - 1].stride ? key_range_size(*last) : 1;
+}
+
+static bool copy_slots(Collector *collector, uint8_t *slots, const KeyDomain *domain)
 {
     const DenseTable *table = collector->dense;
     const DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
     size_t size = groups->slot_bytes;
+    size_t together = slots_copied_together(&table->domain, domain, key_words);
     int64_t key[MAX_KEY_RANGES];
 
     key_of(&table->domain, 0, key, key_words);
-    EACH_BLOCK (start, count, table->domain.slots, records_between_polls(collector->width), NULL) {
+    EACH_BLOCK (start, count, table->domain.slots / together,
+                records_between_polls(collector->width * together), NULL) {
         if (executor_cancelled(collector->executor))
             return false;
-        for (size_t slot = start; slot < start + count;
-             slot++, next_key(&table->domain, key, key_words)) {
-            if (is_used(groups, table->slots + slot * size))
-                memcpy(slots + slot_of(domain, key, key_words) * size, table->slots + slot * size,
-                       size);
+        for (size_t run = start; run < start + count;
+             run++, next_key(&table->domain, key, key_words - (together > 1))) {
+            const uint8_t *from = table->slots + run * together * size;
+
+            if (together > 1 || is_used(groups, from))
+                memcpy(slots + slot_of(domain, key, key_words) * size, from, together * size);
         }
     }
     return true;
@@ -204,7 +216,7 @@ static bool rebuild_table(Collector *collector, const KeyDomain *domain)
         return false;
     }
     if (!initialize_slots(collector, (int64_t *)slots, domain->slots + 1) ||
-        !copy_used_slots(collector, slots, domain)) {
+        !copy_slots(collector, slots, domain)) {
         memory_free(memory, slots);
         return false;
     }
@@ -221,7 +233,9 @@ bool dense_table_cover(Collector *collector, const ZoneMap *keys)
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
-    size_t justified = table->rows_seen * ARRAY_BYTES_PER_ROW;
+    size_t row_bytes = groups->slot_bytes * ARRAY_SLOTS_PER_ROW;
+    size_t justified =
+        table->rows_seen * (row_bytes < ARRAY_BYTES_PER_ROW ? row_bytes : ARRAY_BYTES_PER_ROW);
     size_t bytes = justified < groups->max_bytes ? justified : groups->max_bytes;
     size_t max_slots = (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
     KeyDomain domain = table->domain;

@@ -73,7 +73,11 @@ static void start_own_pool(Collector *collector)
     else
         collector->text_memory = memory_create_part(collector->budget);
 
-    StringPool *pool = collector->text_memory ? string_pool_create(collector->text_memory) : NULL;
+    StringPool *pool =
+        collector->text_memory
+            ? string_pool_create_for(collector->text_memory,
+                                     job_of(collector)->resources.spill->keeps_repeats)
+            : NULL;
 
     if (pool)
         executor_use_pool(collector->executor, pool);

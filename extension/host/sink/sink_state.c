@@ -7,12 +7,12 @@
 #include "host/spill/merge_partitions.h"
 #include "host/spill/run_merger.h"
 
-const SinkOps group_sink = {NULL, SPILL_BY_HASH, false, merge_spilled_groups};
-const SinkOps sort_sink = {NULL, SPILL_SORTED_RUNS, false, reduce_sorted_runs};
-const SinkOps row_sink = {NULL, SPILL_IN_ROW_ORDER, true};
-
-const SinkOps join_build_sink = {"hash table", SPILL_BY_HASH};
-const SinkOps join_probe_sink = {"hash partitions", SPILL_BY_HASH, true};
+const SinkOps group_sink = {
+    .spill_order = SPILL_BY_HASH, .compares_strings = true, .merge_spilled = merge_spilled_groups};
+const SinkOps sort_sink = {.spill_order = SPILL_SORTED_RUNS, .merge_spilled = reduce_sorted_runs};
+const SinkOps row_sink = {.spill_order = SPILL_IN_ROW_ORDER, .always_stores = true};
+const SinkOps join_build_sink = {"hash table", SPILL_BY_HASH, .compares_strings = true};
+const SinkOps join_probe_sink = {"hash partitions", SPILL_BY_HASH, .always_stores = true};
 
 static Memory *budget_of(const SinkState *sink)
 {
@@ -22,7 +22,7 @@ static Memory *budget_of(const SinkState *sink)
 static void start_pool(SinkState *sink)
 {
     memory_reset(sink->text_memory);
-    sink->strings = string_pool_create(sink->text_memory);
+    sink->strings = string_pool_create_for(sink->text_memory, !sink->ops->compares_strings);
     if (!sink->strings)
         sink->failure |= FAILURE_MEMORY;
 }
@@ -48,6 +48,7 @@ SinkState *sink_begin(const SinkOps *ops, const Sink *layout, SinkResources reso
         return NULL;
     spill_start(&sink->spill, &sink->layout, ops->spill_order, resources.store,
                 team_size(resources.team));
+    sink->spill.keeps_repeats = !ops->compares_strings;
     sink->spill.is_active = ops->always_stores;
     return sink;
 }

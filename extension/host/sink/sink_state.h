@@ -19,7 +19,8 @@
 typedef struct SinkOps {
     const char *name; /* NULL if its terminal's says it */
     SpillOrder spill_order;
-    bool always_stores;                                  /* its records are read only as segments */
+    bool compares_strings; /* by their numbers, so equal strings must have one */
+    bool always_stores;    /* its records are read only as segments */
     unsigned (*merge_spilled)(Spill *spill, Team *team); /* optional */
 } SinkOps;
 

@@ -54,6 +54,7 @@ void spill_start_like(Spill *spill, const Spill *model, const Sink *layout)
                      .partitioning = model->partitioning,
                      .max_held_bytes = model->max_held_bytes,
                      .thread_bytes = model->thread_bytes,
+                     .keeps_repeats = model->keeps_repeats,
                      .is_active = model->is_active};
     store_start(&spill->store, layout, model->store.resources, model->store.segment_bytes);
 }

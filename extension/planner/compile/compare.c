@@ -208,32 +208,52 @@ Operand compile_comparison(Builder *builder, const Call *call)
     return UNSUPPORTED;
 }
 
-/* False unless the elements are known before the scan. */
-static bool array_elements(Expr *array, List **elements)
+/* An array's elements: expressions, or a constant's values, which may be millions. */
+typedef struct Elements {
+    const List *expressions;
+    ArrayType *values;
+    int count;
+} Elements;
+
+typedef struct ElementWalk {
+    Elements elements;
+    int next;
+    ArrayIterator iterator;
+    Const *current;
+} ElementWalk;
+
+/* False if they are not known before the scan. */
+static bool array_elements(Expr *array, Elements *elements)
 {
-    *elements = NIL;
+    *elements = (Elements){0};
     if (IsA(array, ArrayExpr) && !((ArrayExpr *)array)->multidims) {
-        *elements = ((ArrayExpr *)array)->elements;
+        elements->expressions = ((ArrayExpr *)array)->elements;
+        elements->count = list_length(elements->expressions);
         return true;
     }
     if (!IsA(array, Const))
         return false;
-
-    ArrayType *values = DatumGetArrayTypeP(((Const *)array)->constvalue);
-    Oid type = ARR_ELEMTYPE(values);
-    ArrayIterator iterator = array_create_iterator(values, 0, NULL);
-    int16 length;
-    bool by_value;
-    Datum value;
-    bool is_null;
-
-    get_typlenbyval(type, &length, &by_value);
-    while (array_iterate(iterator, &value, &is_null)) {
-        CHECK_FOR_INTERRUPTS();
-        *elements =
-            lappend(*elements, makeConst(type, -1, InvalidOid, length, value, is_null, by_value));
-    }
+    elements->values = DatumGetArrayTypeP(((Const *)array)->constvalue);
+    elements->count = ArrayGetNItems(ARR_NDIM(elements->values), ARR_DIMS(elements->values));
     return true;
+}
+
+/* NULL at the end. A constant's element lasts only until the next call. */
+static Expr *next_element(ElementWalk *walk)
+{
+    ArrayType *values = walk->elements.values;
+
+    CHECK_FOR_INTERRUPTS();
+    if (walk->next == walk->elements.count)
+        return NULL;
+    if (!values)
+        return list_nth(walk->elements.expressions, walk->next++);
+    if (walk->next++ == 0) {
+        walk->iterator = array_create_iterator(values, 0, NULL);
+        walk->current = makeNullConst(ARR_ELEMTYPE(values), -1, InvalidOid);
+    }
+    array_iterate(walk->iterator, &walk->current->constvalue, &walk->current->constisnull);
+    return (Expr *)walk->current;
 }
 
 /* The element in `probe`'s encoding; NULL if no such value equals it, a fault if unknown. */
@@ -264,22 +284,19 @@ static Value element_like(Operand probe, const Const *element)
 }
 
 /* Whether `probe` equals any element, by one look-up; NO_STEP if that cannot tell. */
-static StepId emit_membership(Builder *builder, Operand probe, List *elements, Oid collation)
+static StepId emit_membership(Builder *builder, Operand probe, Elements elements, Oid collation)
 {
     bool is_text = is_string(probe.class);
-    WordMap *map = word_map_create(list_length(elements));
+    WordMap *map = word_map_create(elements.count);
     List *texts = NIL;
     bool has_null = false;
-    ListCell *cell;
+    ElementWalk walk = {elements};
 
     if (is_text ? !collation_equates_bytes(collation)
-                : list_length(elements) <= MAX_COMPARED_LIST || probe.class == CLASS_FLOAT ||
+                : elements.count <= MAX_COMPARED_LIST || probe.class == CLASS_FLOAT ||
                       encoding_shape(probe.encoding) != SHAPE_WORD)
         return NO_STEP;
-    foreach (cell, elements) {
-        const Const *element = lfirst(cell);
-
-        CHECK_FOR_INTERRUPTS();
+    for (const Const *element; (element = (const Const *)next_element(&walk));) {
         if (!IsA(element, Const) || type_class(getBaseType(element->consttype)) != probe.class)
             return NO_STEP;
         has_null |= element->constisnull;
@@ -314,7 +331,7 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
     Expr *array = lsecond(comparison->args);
     OpExpr *each = (OpExpr *)make_opclause(comparison->opno, BOOLOID, false, probe, probe,
                                            InvalidOid, comparison->inputcollid);
-    List *elements;
+    Elements elements;
     Call call;
 
     if (!read_call((Expr *)each, &call) || argument_class(&call, 0) == CLASS_OTHER)
@@ -329,17 +346,17 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
 
     StepId result = NO_STEP;
 
-    if (elements != NIL && strcmp(call.name, comparison->useOr ? "=" : "<>") == 0)
+    if (elements.count > 0 && strcmp(call.name, comparison->useOr ? "=" : "<>") == 0)
         result = emit_membership(builder, operand, elements, call.collation);
     if (result != NO_STEP)
         return operand_of(BOOLOID, comparison->useOr ? result : emit_not(builder, result));
-    if (list_length(elements) > MAX_UNSEARCHABLE_LIST)
+    if (elements.count > MAX_UNSEARCHABLE_LIST)
         return UNSUPPORTED;
 
-    ListCell *cell;
+    ElementWalk walk = {elements};
 
-    foreach (cell, elements) {
-        call.arguments = list_make2(probe, lfirst(cell));
+    for (Expr *element; (element = next_element(&walk));) {
+        call.arguments = list_make2(probe, elements.values ? copyObject(element) : element);
 
         StepId next = compile_comparison(builder, &call).step;
 
@@ -358,5 +375,5 @@ Operand compile_array_comparison(Builder *builder, const ScalarArrayOpExpr *comp
                                         emit_word(builder, 0)),
                             FAULT_ERROR, result);
     }
-    return operand_of(BOOLOID, elements ? result : emit_word(builder, !comparison->useOr));
+    return operand_of(BOOLOID, elements.count ? result : emit_word(builder, !comparison->useOr));
 }

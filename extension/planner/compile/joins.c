@@ -227,7 +227,9 @@ static int add_build_key(Builder *build, const JoinKeys *keys, HashJoinKind kind
         if (!may_be_null(build, keys->build[i]))
             continue;
 
-        StepId is_null = emit_unary(build, OP_IS_NULL, keys->build[i]);
+        /* Only a sink has a string pool, so a filter tests the text itself. */
+        StepId is_null = emit_unary(build, OP_IS_NULL,
+                                    is_text ? step_at(build, keys->build[i])->a : keys->build[i]);
 
         has_null = has_null == NO_STEP ? is_null : emit_binary(build, OP_OR, has_null, is_null);
     }
