@@ -13,6 +13,8 @@
 
 /* The planner's choice of sides stands unless the build side has proved this much the larger. */
 #define MIN_RATIO_TO_SWAP 4
+/* Whatever its filters leave, building on a side this much smaller costs no more than its scan. */
+#define MIN_RATIO_WITH_FILTERS 16
 #define MIN_ROWS_TO_SWAP 10000
 
 typedef struct Attempt {
@@ -106,11 +108,13 @@ static SplitPlan *choose_probe_side(Execution *execution, SplitPlan *bound)
 {
     Sides *sides = execution->sides;
 
-    if (list_length(bound->sides) < 2 ||
-        (!sides->rows[PROBE_SIDE]->child && !sides->rows[1]->child) ||
-        plan_side(bound, 1)->filters ||
-        side_row_count(sides->rows[1]) <
-            Max(MIN_RATIO_TO_SWAP * side_row_count(sides->rows[PROBE_SIDE]), MIN_ROWS_TO_SWAP))
+    if (list_length(bound->sides) < 2)
+        return bound;
+
+    double ratio = plan_side(bound, 1)->filters ? MIN_RATIO_WITH_FILTERS : MIN_RATIO_TO_SWAP;
+
+    if (side_row_count(sides->rows[1]) <
+        Max(ratio * side_row_count(sides->rows[PROBE_SIDE]), MIN_ROWS_TO_SWAP))
         return bound;
 
     SplitPlan *swapped = split_plan_swap_sides(bound);

@@ -195,7 +195,8 @@ static void start_memory(Execution *execution)
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->budget || !execution->scratch)
         raise_lack_of_memory(execution);
-    memory_cache_within(budget + pool.size);
+    /* What is set aside is partly for scratch blocks, and partly for memory that is no block. */
+    memory_cache_within((budget + get_hash_memory_limit() * max_query_threads()) / 2 + pool.size);
 }
 
 static unsigned answer_rows(Execution *execution)

@@ -135,6 +135,32 @@ static const char *describe_rows(const Explanation *explanation, const Side *sid
     return describe_side(explanation->tree, &explanation->scan->block, side);
 }
 
+/* The conditions of the scans that stand between a side and the subquery that it reads. */
+static void show_subquery_filter(const Explanation *explanation, const Side *side)
+{
+    const List *children = explanation->scan->block.children;
+    const Child *child = side->child ? list_nth(children, side->child - RERUN_CHILD - 1) : NULL;
+    List *texts = NIL;
+    ListCell *cell;
+
+    if (!child || list_member_ptr(explanation->tree->children, child->plan))
+        return;
+    foreach (cell, child->nodes) {
+        Plan *plan = ((PlanState *)lfirst(cell))->plan;
+        List *ancestors =
+            lcons(explanation->scan->base.ss.ps.plan, list_copy(explanation->ancestors));
+
+        if (plan->qual && lfirst(cell) != child_node(child))
+            texts = lappend(
+                texts, deparse_expression((Node *)make_ands_explicit(plan->qual),
+                                          set_deparse_context_plan(explanation->state->deparse_cxt,
+                                                                   plan, ancestors),
+                                          true, false));
+    }
+    if (texts)
+        ExplainPropertyList("Subquery Filter", texts, explanation->state);
+}
+
 static void show_join(Explanation *explanation, const Side *side)
 {
     static const char *const kinds[] = {
@@ -152,6 +178,7 @@ static void show_join(Explanation *explanation, const Side *side)
         ExplainPropertyText("Build Side", describe_rows(explanation, side), state);
     }
     state->indent += indent;
+    show_subquery_filter(explanation, side);
     show_condition(explanation, "Build Filter", side->filters);
     show_condition(explanation, "Hash Cond", side->equalities);
     show_condition(explanation, "Join Filter", side->conditions);
@@ -168,6 +195,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
 
     ExplainPropertyText("Terminal", terminal_name(plan->terminal), state);
     ExplainPropertyText("Table", describe_rows(explanation, plan_side(plan, PROBE_SIDE)), state);
+    show_subquery_filter(explanation, plan_side(plan, PROBE_SIDE));
     show_condition(explanation, "Scan Filter", plan_side(plan, PROBE_SIDE)->filters);
     if (list_length(plan->sides) > 1) {
         ExplainOpenGroup("Joins", "Joins", false, state);

@@ -178,12 +178,26 @@ static const Builder *without_repeats(const Builder *build, const HashJoinSpec *
     return distinct;
 }
 
+/* Small sides come first: they get memory first, and an empty one saves reading the others. */
+static int next_side_to_read(const Execution *execution)
+{
+    SideRows *const *rows = execution->sides->rows;
+    int smallest = 0;
+
+    for (int side = 1; side < list_length(execution->sides->plan->sides); side++) {
+        if (!execution->builds[side] &&
+            (!smallest || side_row_count(rows[side]) < side_row_count(rows[smallest])))
+            smallest = side;
+    }
+    return smallest;
+}
+
 static unsigned read_build_sides(Execution *execution)
 {
     const Compilation *compilation = &execution->query->compilation;
     size_t promised = 0;
 
-    for (int side = 1; side < list_length(compilation->plan->sides); side++) {
+    for (int side; (side = next_side_to_read(execution));) {
         const Builder *builder = without_repeats(compilation->builds[side],
                                                  &execution->query->main->program.joins[side - 1]);
         SinkState *build = begin_build_sink(execution, &builder->program.sink);

@@ -225,8 +225,7 @@ static void close_collector(void *context, size_t index, int thread)
     collector->executor->thread = thread;
     if (is_spilling(context))
         overflow_flush(collector);
-    memory_free(collector->budget, collector->index);
-    collector->index = NULL;
+    group_index_reset(collector, false);
     if ((terminal == TERMINAL_TOP_K || terminal == TERMINAL_SORTED_RUNS) &&
         !sort_open_records(collector))
         return;

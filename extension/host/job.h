@@ -40,8 +40,8 @@ HostJob *host_job_create(const Program *program, JobResources resources);
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order);
 
 /*
- * Completes right join `join`: sends the build rows that are not `matched` through the stages after
- * it, with every column, the position and all earlier matches NULL.
+ * Completes right or full join `join`: sends the build rows that are not `matched` through the
+ * stages after it, with every column, the position and all earlier matches NULL.
  */
 void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched);
 

@@ -100,6 +100,8 @@ void plan_bits(Node *node)
     if (node->step->operation == OP_BIT_XOR) {
         if (is_truth(a) && is_word_constant(node->b) && b.min == 1)
             become_range_test(node, node->a, 0, 0);
+        else if (is_word_constant(node->b) && b.min == -1)
+            set_range(node, ~a.max, ~a.min, a.stride);
     } else if (a.min >= 0 || b.min >= 0) {
         set_range(node, 0, a.min < 0 || (b.min >= 0 && b.max < a.max) ? b.max : a.max, 1);
     }

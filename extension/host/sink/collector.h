@@ -82,6 +82,7 @@ void collect_groups(ExpressionExecutor *executor);
 /* The hash table's size, and what more it would take at once to hold another batch. */
 size_t group_index_bytes(const Collector *collector);
 size_t group_index_growth(const Collector *collector);
+void group_index_reset(Collector *collector, bool keeps_size);
 
 /* Sorts the open records, and cuts them to a top-k's limit. */
 bool sort_open_records(Collector *collector);

@@ -34,8 +34,9 @@ typedef struct DenseGroups {
     const Sink *sink;
     const int64_t *initial;
     size_t slot_bytes;
-    size_t count_word; /* the word of a slot that counts its rows */
-    size_t max_bytes;  /* of one array */
+    size_t count_word;    /* the word of a slot that counts its rows */
+    size_t slots_per_row; /* the most that a row justifies */
+    size_t max_bytes;     /* of one array */
     pthread_mutex_t lock;
     KeyDomain domain;
 } DenseGroups;

@@ -33,6 +33,10 @@ void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64
             groups->count_word = accumulator->offset - sink->key_words;
     }
     groups->slot_bytes = words ? (words + (groups->count_word == words)) * sizeof(int64_t) : 1;
+    /* String numbers are dense even if no key repeats, and then every thread's array is mostly
+     * empty. */
+    groups->slots_per_row =
+        sink->key_words == 1 && sink->interned[0] && words ? 1 : ARRAY_SLOTS_PER_ROW;
     groups->max_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
     pthread_mutex_init(&groups->lock, NULL);
 }
@@ -233,7 +237,7 @@ bool dense_table_cover(Collector *collector, const ZoneMap *keys)
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
-    size_t row_bytes = groups->slot_bytes * ARRAY_SLOTS_PER_ROW;
+    size_t row_bytes = groups->slot_bytes * groups->slots_per_row;
     size_t justified =
         table->rows_seen * (row_bytes < ARRAY_BYTES_PER_ROW ? row_bytes : ARRAY_BYTES_PER_ROW);
     size_t bytes = justified < groups->max_bytes ? justified : groups->max_bytes;

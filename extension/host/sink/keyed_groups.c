@@ -85,6 +85,20 @@ size_t group_index_growth(const Collector *collector)
     return sizeof(uint64_t) << slot_bits_for(index, groups);
 }
 
+void group_index_reset(Collector *collector, bool keeps_size)
+{
+    GroupIndex *index = collector->index;
+
+    /* One that is mostly empty would only take the records' room. */
+    if (index && keeps_size && collector->open.count << 3 >= (size_t)1 << index->slot_bits) {
+        memset(index->slots, 0, group_index_bytes(collector));
+        index->rows = 0;
+        return;
+    }
+    memory_free(collector->budget, index);
+    collector->index = NULL;
+}
+
 static bool reserve_slots(Collector *collector, size_t groups)
 {
     GroupIndex *old = collector->index;

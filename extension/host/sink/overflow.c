@@ -89,13 +89,15 @@ void overflow_flush(Collector *collector)
 {
     JobState *job = job_of(collector);
 
-    memory_free(collector->budget, collector->index);
-    collector->index = NULL;
+    /* The buffers of one round suit the next, unless they are from before the spill began. */
+    bool keeps_sizes = collector->is_spilling && memory_available(collector->budget) > 0;
+
+    group_index_reset(collector, keeps_sizes);
     if (job->resources.spill->order == SPILL_SORTED_RUNS && !sort_open_records(collector))
         return;
     collector->kept = 0;
     collector_seal(collector, collector->order);
-    collector->last_count = 0;
+    collector->last_count = keeps_sizes ? collector->last_count : 0;
     write_partials(collector);
     if (collector->has_text && collector->dense)
         write_dense_table(collector);
@@ -112,7 +114,7 @@ static size_t headroom(const Collector *collector, size_t bytes)
     Terminal terminal = collector->sink->terminal;
 
     if (terminal == TERMINAL_SORTED_RUNS || terminal == TERMINAL_TOP_K)
-        return bytes;
+        return bytes + bytes / 2;
     return bytes / 8 + group_index_growth(collector) * team_size(job_of(collector)->resources.team);
 }
 

@@ -23,10 +23,12 @@ unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store)
     Memory *budget = store->resources.budget;
 
     buffer_free(buffer);
-    *buffer = (RecordBuffer){.budget = budget,
-                             .records.width = store->layout->record_words,
-                             .text_memory = memory_create_part(budget)};
-    buffer->strings = buffer->text_memory ? string_pool_create(buffer->text_memory) : NULL;
+    *buffer =
+        (RecordBuffer){buffer->keeps_repeats, budget, .records.width = store->layout->record_words,
+                       .text_memory = memory_create_part(budget)};
+    buffer->strings = buffer->text_memory
+                          ? string_pool_create_for(buffer->text_memory, buffer->keeps_repeats)
+                          : NULL;
     return buffer->strings ? 0 : FAILURE_MEMORY;
 }
 
@@ -90,5 +92,5 @@ void buffer_free(RecordBuffer *buffer)
 {
     records_free(&buffer->records, buffer->budget);
     memory_destroy(buffer->text_memory);
-    *buffer = (RecordBuffer){0};
+    *buffer = (RecordBuffer){buffer->keeps_repeats};
 }

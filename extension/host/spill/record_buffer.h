@@ -5,6 +5,7 @@
 #include "host/spill/segment_store.h"
 
 typedef struct RecordBuffer {
+    bool keeps_repeats; /* of strings */
     Memory *budget;
     Records records;
     size_t rows;
@@ -12,7 +13,7 @@ typedef struct RecordBuffer {
     StringPool *strings;
 } RecordBuffer;
 
-/* Empties the buffer, which may be new: zeroed. Returns a failure, or 0. */
+/* Empties the buffer, which may be new: zeroed but for `keeps_repeats`. Returns a failure, or 0. */
 unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store);
 unsigned buffer_read(RecordBuffer *buffer, const SegmentStore *store, const StoredSegment *segment);
 /* Resets it, and reads the segments on all of a team's threads. */

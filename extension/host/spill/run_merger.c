@@ -192,7 +192,7 @@ static void merge_task(void *context, size_t index, int thread)
     SegmentRange runs = pass->tasks[index];
     RunMerger *merger = run_merger_create(pass->store, runs);
     SegmentPlace place = {store_new_partition()};
-    RecordBuffer buffer = {0};
+    RecordBuffer buffer = {.keeps_repeats = true};
     unsigned failure = merger ? 0 : FAILURE_MEMORY;
 
     while (!failure && !(failure = gather_merged(merger, &buffer)) && buffer.rows)
@@ -220,6 +220,7 @@ static unsigned merge_some_runs(SegmentStore *store, Team *team, size_t fan_in, 
     pass->store = store;
     pass->team = team;
     store_start(&pass->merged, store->layout, store->resources, store->segment_bytes);
+    pass->merged.only_on_disk = true;
     for (; runs > wanted && rest.start < rest.stop; runs++) {
         StoredSegment *first = rest.start;
 

@@ -12,7 +12,7 @@
 void store_start(SegmentStore *store, const Sink *layout, StoreResources resources,
                  size_t segment_bytes)
 {
-    *store = (SegmentStore){layout, resources, segment_bytes, PTHREAD_MUTEX_INITIALIZER};
+    *store = (SegmentStore){layout, resources, segment_bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void store_release(const SegmentStore *store, StoredSegment *segment)
@@ -108,7 +108,8 @@ static unsigned keep_segment(SegmentStore *store, StoredSegment segment,
 {
     Memory *budget = store->resources.budget;
 
-    if (memory_used(budget) + 2 * segment.size > memory_available(budget)) {
+    if (store->only_on_disk ||
+        2 * memory_used(budget) + 3 * segment.size > memory_available(budget)) {
         segment.offset = spill_file_append(store->resources.file, packed, segment.size, thread);
         return segment.offset == NO_OFFSET ? FAILURE_MEMORY : add_segment(store, segment);
     }

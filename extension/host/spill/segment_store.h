@@ -1,6 +1,6 @@
 /*
  * Materialized records of any size: a list of compressed columnar segments. Each stays in memory if
- * the budget is less than half used, and otherwise goes to the temporary file.
+ * the budget is less than a third used, and otherwise goes to the temporary file.
  *
  * A segment belongs to a partition, which is a hash partition or a sorted run, and has an order
  * within it.
@@ -39,6 +39,7 @@ typedef struct SegmentStore {
     const Sink *layout;
     StoreResources resources;
     size_t segment_bytes; /* a segment ends once its record_bytes reach this */
+    bool only_on_disk;
     pthread_mutex_t lock;
     StoredSegment *segments;
     size_t count;

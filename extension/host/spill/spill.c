@@ -33,8 +33,8 @@ void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResour
 {
     size_t share = memory_available(resources.budget) / threads;
     bool sorts = order == SPILL_SORTED_RUNS;
-    size_t thread_bytes = sorts ? clamp(share / 5 * 2, MIN_THREAD_BYTES, SIZE_MAX)
-                                : clamp(share / 3, MIN_THREAD_BYTES, MAX_HASH_THREAD_BYTES);
+    size_t thread_bytes =
+        clamp(share / 3, MIN_THREAD_BYTES, sorts ? SIZE_MAX : MAX_HASH_THREAD_BYTES);
     int bits = MIN_PARTITION_BITS;
 
     while (bits < MAX_PARTITION_BITS && thread_bytes >> (bits + 1) >= MIN_BYTES_PER_PARTITION)
@@ -46,6 +46,8 @@ void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResour
     store_start(
         &spill->store, layout, resources,
         clamp(thread_bytes / (sorts ? SEGMENTS_PER_RUN : 4), MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES));
+    /* Memory does more for a sort in longer runs, and then in merging more of them at once. */
+    spill->store.only_on_disk = sorts;
 }
 
 void spill_start_like(Spill *spill, const Spill *model, const Sink *layout)
@@ -57,6 +59,7 @@ void spill_start_like(Spill *spill, const Spill *model, const Sink *layout)
                      .keeps_repeats = model->keeps_repeats,
                      .is_active = model->is_active};
     store_start(&spill->store, layout, model->store.resources, model->store.segment_bytes);
+    spill->store.only_on_disk = model->store.only_on_disk;
 }
 
 bool spill_has_level_below(const Spill *spill)
@@ -153,7 +156,7 @@ unsigned spill_write(Spill *spill, const Records *records, TextLookup text, int6
 unsigned spill_rewrite(Spill *spill, const SegmentStore *from, SegmentRange range, bool keeps_input,
                        TeamThread thread)
 {
-    RecordBuffer buffer = {0};
+    RecordBuffer buffer = {.keeps_repeats = spill->keeps_repeats};
     unsigned failure = 0;
 
     while (range.start < range.stop && !failure) {
