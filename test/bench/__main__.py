@@ -16,9 +16,9 @@ import duckdb
 from bench import chart, probes, report
 from bench.datasets import Dataset, read_queries
 from bench.measure import MODES, Trial
-from bench.server_settings import NO_EXTRA_MEMORY, server_settings
 from harness import db
 from harness.db import CORES
+from harness.server_settings import NO_EXTRA_MEMORY, server_settings
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bench.server_settings import NO_EXTRA_MEMORY, server_settings
 from differential.judge import SPLIT, Verdict
 from differential.trees.compare import difference
 from differential.trees.query import Query
 from differential.trees.schema import PRELUDE, Table
 from differential.values import quote
 from harness import db, plans
+from harness.server_settings import NO_EXTRA_MEMORY, server_settings
 
 MAX_THREADS = 4
 # The default allows only as many threads as there are cores.
