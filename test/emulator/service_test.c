@@ -360,7 +360,6 @@ static RandomJob text_job(void)
 static void malformed_jobs_are_refused(void **state)
 {
     expect_refusal(small_job(), job.program->steps[0].operation = OPERATION_COUNT, "step");
-    expect_refusal(small_job(), job.program->steps[0].operation = OP_RECORD_WORD, "step");
     expect_refusal(small_job(), job.program->steps[0].operation = OP_ADD, "operand");
     expect_refusal(small_job(), job.program->steps[0].x = 1, "column number");
     expect_refusal(small_job(), job.program->sink.terminal = TERMINAL_ROWS, "sink");

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "host/combine.h"
-#include "program/tables.h"
 
 /* A group is two key words, a count and a maximum. A row has the same words. */
 #define KEY_WORDS 2
@@ -13,17 +12,17 @@
 
 typedef int64_t Record[WIDTH];
 
-static Program program;
+static Sink sink;
 static Memory *memory;
 static Team *team;
 
 static int begin(void **state)
 {
-    program = (Program){.sink = {.key_words = KEY_WORDS,
-                                 .record_words = WIDTH,
-                                 .accumulator_count = 2,
-                                 .accumulators = {{ACCUMULATE_COUNT, .offset = 2, .words = 1},
-                                                  {ACCUMULATE_MAX, .offset = 3, .words = 1}}}};
+    sink = (Sink){.key_words = KEY_WORDS,
+                  .record_words = WIDTH,
+                  .accumulator_count = 2,
+                  .accumulators = {{ACCUMULATE_COUNT, .offset = 2, .words = 1},
+                                   {ACCUMULATE_MAX, .offset = 3, .words = 1}}};
     memory = memory_create(AMPLE_MEMORY);
     team = team_create(3, patient_leader());
     return 0;
@@ -47,7 +46,7 @@ static size_t fold_neighbours(Record *rows, size_t count)
     size_t kept = 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (!kept || record_compare(rows[kept - 1], rows[i], program.sink.key_words) != 0) {
+        if (!kept || record_compare(rows[kept - 1], rows[i], sink.key_words) != 0) {
             memmove(rows[kept++], rows[i], sizeof(Record));
             continue;
         }
@@ -61,16 +60,14 @@ static size_t fold_neighbours(Record *rows, size_t count)
 /* What a single arm makes of the rows, in place. */
 static size_t answer(Record *rows, size_t count)
 {
-    const Sink *sink = &program.sink;
-
-    if (sink->terminal != TERMINAL_ROWS)
-        plain_sort(*rows, count, WIDTH, sink->key_words);
-    if (terminal_has_groups(sink->terminal))
+    if (sink.terminal != TERMINAL_ROWS)
+        plain_sort(*rows, count, WIDTH, sink.key_words);
+    if (terminal_has_groups(sink.terminal))
         return fold_neighbours(rows, count);
-    size_t kept = sink->terminal == TERMINAL_TOP_K ? (size_t)sink->limit : count;
+    size_t kept = sink.terminal == TERMINAL_TOP_K ? (size_t)sink.limit : count;
 
-    while (sink->keep_ties && kept < count &&
-           record_compare(rows[kept - 1], rows[kept], sink->key_words) == 0)
+    while (sink.keep_ties && kept < count &&
+           record_compare(rows[kept - 1], rows[kept], sink.key_words) == 0)
         kept++;
     return kept < count ? kept : count;
 }
@@ -89,12 +86,12 @@ static void shuffle(Record *rows, size_t count)
 
 static Partial partial_of(Record *rows, size_t count, bool shuffled)
 {
-    if (program.sink.terminal == TERMINAL_ORDERED_GROUPS) {
+    if (sink.terminal == TERMINAL_ORDERED_GROUPS) {
         count = fold_neighbours(rows, count);
         int64_t *block = memory_alloc(memory, count * sizeof *rows);
 
         memcpy(block, rows, count * sizeof *rows);
-        return combine_key_runs(&program.sink, (RecordRun){block, count, block}, team, 0, memory);
+        return combine_key_runs(&sink, (RecordRun){block, count, block}, team, 0, memory);
     }
     count = answer(rows, count);
     if (shuffled)
@@ -118,7 +115,7 @@ static Record *make_rows(size_t count, int64_t misplaced)
 
 static void make_partials(Record *rows, size_t count, Partial *partials, size_t partial_count)
 {
-    bool shuffled = program.sink.terminal == TERMINAL_KEYED_GROUPS && draw_below(2);
+    bool shuffled = sink.terminal == TERMINAL_KEYED_GROUPS && draw_below(2);
     Record *copy = memcpy(malloc(count * sizeof *rows + 1), rows, count * sizeof *rows);
 
     for (size_t i = 0, first = 0; i < partial_count; i++) {
@@ -144,13 +141,13 @@ static void assert_ascends(const Records *records)
 static void assert_answer(Partial result, Record *expected, size_t count)
 {
     assert_int_equal(result.failure, 0);
-    if (program.sink.terminal == TERMINAL_ORDERED_GROUPS) {
+    if (sink.terminal == TERMINAL_ORDERED_GROUPS) {
         assert_ascends(&result.records);
         assert_ascends(&result.out_of_order);
     }
     assert_true(records_move_runs(&result.records, &result.out_of_order, memory));
     assert_true(records_flatten(&result.records, &(Workers){0}, memory));
-    if (terminal_has_groups(program.sink.terminal))
+    if (terminal_has_groups(sink.terminal))
         plain_sort(result.records.runs[0].words, result.records.runs[0].count, WIDTH, KEY_WORDS);
     assert_records_equal(&result.records, *expected, count);
     release(&result);
@@ -159,7 +156,7 @@ static void assert_answer(Partial result, Record *expected, size_t count)
 /* As in a query, each arm combines its threads' partials before the two are combined. */
 static void check_terminal(Terminal terminal, int64_t misplaced)
 {
-    program.sink.terminal = terminal;
+    sink.terminal = terminal;
     for (int round = 0; round < 120; round++) {
         size_t count = 1 + draw_below(round % 20 ? 300 : 70000);
         size_t partial_count = 1 + draw_below(draw_below(2) ? 4 : MAX_PARTIALS);
@@ -167,14 +164,14 @@ static void check_terminal(Terminal terminal, int64_t misplaced)
         Record *rows = make_rows(count, misplaced);
         Partial partials[MAX_PARTIALS];
 
-        program.sink.limit = 1 + draw_below((int64_t)count + 5);
-        program.sink.keep_ties = terminal == TERMINAL_TOP_K && draw_below(2);
+        sink.limit = 1 + draw_below((int64_t)count + 5);
+        sink.keep_ties = terminal == TERMINAL_TOP_K && draw_below(2);
         make_partials(rows, count, partials, partial_count);
         Partial arms[] = {
-            combine_partials(&program, partials, leading, team, memory),
-            combine_partials(&program, partials + leading, partial_count - leading, team, memory)};
+            combine_partials(&sink, partials, leading, team, memory),
+            combine_partials(&sink, partials + leading, partial_count - leading, team, memory)};
 
-        assert_answer(combine_partials(&program, arms, 2, team, memory), rows, answer(rows, count));
+        assert_answer(combine_partials(&sink, arms, 2, team, memory), rows, answer(rows, count));
         free(rows);
     }
 }
@@ -212,13 +209,13 @@ static void rows_keep_their_order(void **state)
 
 static void totals_fold_and_exist_without_rows(void **state)
 {
-    program.sink.key_words = 0;
+    sink.key_words = 0;
     Partial partials[] = {{.records = records_of((Record){0, 0, 2, -5}, 1, WIDTH, 3, memory)},
-                          combine_partials(&program, NULL, 0, team, memory),
+                          combine_partials(&sink, NULL, 0, team, memory),
                           {.records = records_of((Record){0, 0, 3, -7}, 1, WIDTH, 3, memory)}};
 
     assert_records_equal(&partials[1].records, (Record){0, 0, 0, INT64_MIN}, 1);
-    Partial result = combine_partials(&program, partials, 3, team, memory);
+    Partial result = combine_partials(&sink, partials, 3, team, memory);
 
     assert_int_equal(result.records.runs[0].count, 1);
     assert_records_equal(&result.records, (Record){0, 0, 5, -5}, 1);
@@ -229,10 +226,10 @@ static void groups_may_have_no_accumulator(void **state)
 {
     const int64_t words[] = {5, 1, 1, 2, 5};
 
-    program.sink = (Sink){TERMINAL_KEYED_GROUPS, .key_words = 1, .record_words = 1};
+    sink = (Sink){TERMINAL_KEYED_GROUPS, .key_words = 1, .record_words = 1};
     Partial partials[] = {{.records = records_of(words, 2, 1, 1, memory)},
                           {.records = records_of(words + 2, 3, 1, 1, memory)}};
-    Partial result = combine_partials(&program, partials, 2, team, memory);
+    Partial result = combine_partials(&sink, partials, 2, team, memory);
 
     assert_true(records_flatten(&result.records, &(Workers){0}, memory));
     assert_true(sort_records(result.records.runs[0], 1, 1, team, 0, memory));
@@ -244,19 +241,17 @@ static void heavy_disorder_fails_as_unsorted(void **state)
 {
     Record *rows = make_rows(4000, 1);
 
-    program.sink.terminal = TERMINAL_ORDERED_GROUPS;
+    sink.terminal = TERMINAL_ORDERED_GROUPS;
 
     Partial shuffled = partial_of(rows, 4000, false);
 
-    assert_int_equal(combine_partials(&program, &shuffled, 1, team, memory).failure,
-                     FAILURE_UNSORTED);
+    assert_int_equal(combine_partials(&sink, &shuffled, 1, team, memory).failure, FAILURE_UNSORTED);
     free(rows);
 
     rows = make_rows(4000, INT64_MAX);
     Partial swapped[] = {partial_of(rows + 2000, 2000, false), partial_of(rows, 2000, false)};
 
-    assert_int_equal(combine_partials(&program, swapped, 2, team, memory).failure,
-                     FAILURE_UNSORTED);
+    assert_int_equal(combine_partials(&sink, swapped, 2, team, memory).failure, FAILURE_UNSORTED);
     free(rows);
 }
 
@@ -265,7 +260,7 @@ static void the_first_failure_is_the_result(void **state)
     Partial partials[] = {
         {.records = records_of((Record){0}, 1, WIDTH, 1, memory)}, {FAULT_NARROW}, {FAULT_ERROR}};
 
-    assert_int_equal(combine_partials(&program, partials, 3, team, memory).failure, FAULT_NARROW);
+    assert_int_equal(combine_partials(&sink, partials, 3, team, memory).failure, FAULT_NARROW);
 }
 
 static void a_sum_that_overflows_in_a_fold_fails(void **state)
@@ -276,30 +271,10 @@ static void a_sum_that_overflows_in_a_fold_fails(void **state)
         Partial partials[] = {{.records = records_of(huge, 1, WIDTH, 1, memory)},
                               {.records = records_of(huge, 1, WIDTH, 1, memory)}};
 
-        program.sink =
-            (Sink){terminal, .key_words = 1, .record_words = WIDTH, .accumulator_count = 1,
-                   .accumulators = {{ACCUMULATE_DECIMAL_SUM, .offset = 1, .words = 3}}};
-        assert_int_equal(combine_partials(&program, partials, 2, team, memory).failure,
-                         FAULT_UNFIT);
+        sink = (Sink){terminal, .key_words = 1, .record_words = WIDTH, .accumulator_count = 1,
+                      .accumulators = {{ACCUMULATE_DECIMAL_SUM, .offset = 1, .words = 3}}};
+        assert_int_equal(combine_partials(&sink, partials, 2, team, memory).failure, FAULT_UNFIT);
     }
-}
-
-static void a_build_row_is_matched_if_any_partial_matched_it(void **state)
-{
-    JoinTable table = {.rows = 4};
-    Partial partials[3] = {0};
-
-    program.sink.terminal = TERMINAL_ROWS;
-    program.join_count = 2;
-    program.joins[1] = (HashJoinSpec){HASH_JOIN_RIGHT, .table = 3};
-    program.tables[3].data = &table;
-    partials[1].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){1, 0, 0, 1}, 4);
-    partials[2].matched[1] = memcpy(memory_alloc(memory, 4), (uint8_t[]){0, 0, 1, 1}, 4);
-    Partial result = combine_partials(&program, partials, 3, team, memory);
-
-    assert_null(result.matched[0]);
-    assert_memory_equal(result.matched[1], ((uint8_t[]){1, 0, 1, 1}), 4);
-    memory_free(memory, result.matched[1]);
 }
 
 /* Returns whether there was room. Either way nothing leaks, as `end` checks. */
@@ -311,7 +286,7 @@ static bool combines_within(size_t room, Record *rows, Record *expected, size_t 
     make_partials(rows, count, partials, COUNT_OF(partials));
     size_t spare = memory_available(memory) - room;
     void *ballast = memory_alloc(memory, spare);
-    Partial result = combine_partials(&program, partials, COUNT_OF(partials), team, memory);
+    Partial result = combine_partials(&sink, partials, COUNT_OF(partials), team, memory);
 
     assert_non_null(ballast);
     memory_free(memory, ballast);
@@ -329,13 +304,13 @@ static void too_little_memory_fails_cleanly(void **state)
     Memory *ample = memory;
 
     memory = memory_create(limit);
-    program.sink.limit = 100;
+    sink.limit = 100;
     for (Terminal terminal = TERMINAL_KEYED_GROUPS; terminal <= TERMINAL_ROWS; terminal++) {
         Record *rows = make_rows(count, terminal == TERMINAL_ORDERED_GROUPS ? 50 : 1);
         Record *expected = memcpy(malloc(count * sizeof *rows), rows, count * sizeof *rows);
         int successes = 0;
 
-        program.sink.terminal = terminal;
+        sink.terminal = terminal;
         size_t expected_count = answer(expected, count);
 
         assert_false(combines_within(0, rows, expected, count, expected_count));
@@ -363,8 +338,6 @@ int main(void)
         cmocka_unit_test_setup_teardown(heavy_disorder_fails_as_unsorted, begin, end),
         cmocka_unit_test_setup_teardown(the_first_failure_is_the_result, begin, end),
         cmocka_unit_test_setup_teardown(a_sum_that_overflows_in_a_fold_fails, begin, end),
-        cmocka_unit_test_setup_teardown(a_build_row_is_matched_if_any_partial_matched_it, begin,
-                                        end),
         cmocka_unit_test_setup_teardown(too_little_memory_fails_cleanly, begin, end),
     };
 

@@ -109,15 +109,6 @@ static const Column *draw_column(HostCase *test, int column, int segment, Profil
     return packed;
 }
 
-static RecordRun copy_as_records(HostCase *test, const Segment *segment)
-{
-    int64_t *words = memory_alloc(test->memory, (size_t)segment->rows * DECIMAL_COLUMN * 8);
-
-    for (size_t at = 0; at < (size_t)segment->rows * DECIMAL_COLUMN; at++)
-        words[at] = column_value(segment->columns[at % DECIMAL_COLUMN], at / DECIMAL_COLUMN).low;
-    return (RecordRun){words, segment->rows, NULL};
-}
-
 HostCase *host_case_create(uint64_t seed, uint32_t max_segment_rows)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
@@ -139,8 +130,6 @@ HostCase *host_case_create(uint64_t seed, uint32_t max_segment_rows)
         for (int i = 0; i < CASE_SEGMENTS; i++)
             test->columns[i][column] = draw_column(test, column, i, profile, &ascending);
     }
-    for (int i = 0; i < CASE_SEGMENTS; i++)
-        test->records[i] = copy_as_records(test, &test->segments[i]);
     return test;
 }
 

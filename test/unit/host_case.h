@@ -27,9 +27,6 @@ typedef struct HostCase {
 
     Segment segments[CASE_SEGMENTS];
     const Column *columns[CASE_SEGMENTS][CASE_COLUMNS];
-    /* The program reads these in place of the segments, whose leading columns they repeat. */
-    bool reads_records;
-    RecordRun records[CASE_SEGMENTS];
 
     /* What each join's table was built from: the key, a word to skip on, a value and a state. */
     Records builds[MAX_JOINS];

@@ -93,7 +93,7 @@ static StepId draw_build_column(HostCase *test, int join)
 
 static StepId add_column(HostCase *test, int column, Shape shape)
 {
-    return add_leaf(test, test->reads_records ? OP_RECORD_WORD : OP_COLUMN, shape, column, 0);
+    return add_leaf(test, OP_COLUMN, shape, column, 0);
 }
 
 static StepId draw_text_constant(HostCase *test)
@@ -113,18 +113,16 @@ static StepId draw_leaf(HostCase *test, Shape shape)
 
     if (one_in(test, 25))
         return add_leaf(test, OP_CONSTANT, shape, 0, PICK(test, states));
-    if (shape == SHAPE_TEXT && (test->reads_records || one_in(test, 6)))
+    if (shape == SHAPE_TEXT && one_in(test, 6))
         return draw_text_constant(test);
     if (shape == SHAPE_TEXT)
         return add_column(test, SHORT_TEXT_COLUMN + (int)case_draw(test, 2), shape);
     if (shape == SHAPE_PAIR)
-        return test->reads_records ? add_leaf(test, OP_CONSTANT, shape, 12, 0)
-                                   : add_column(test, DECIMAL_COLUMN, shape);
+        return add_column(test, DECIMAL_COLUMN, shape);
     if (program->join_count && one_in(test, 3))
         return draw_build_column(test, (int)case_draw(test, program->join_count));
     if (one_in(test, 20))
-        return add_leaf(test, test->reads_records ? OP_RECORD_ADDRESS : OP_POSITION, shape,
-                        ASCENDING_COLUMN, 0);
+        return add_leaf(test, OP_POSITION, shape, ASCENDING_COLUMN, 0);
     return add_column(test, (int)case_draw(test, DECIMAL_COLUMN), shape);
 }
 
@@ -493,7 +491,6 @@ static void draw_sink(HostCase *test, Terminal terminal)
 
 void host_case_draw_program(HostCase *test, Terminal terminal)
 {
-    test->reads_records = one_in(test, 8);
     for (int64_t left = case_draw(test, 4); left > 0; left--) {
         if (test->program.join_count < CASE_JOINS && one_in(test, 2))
             draw_join(test);

@@ -44,10 +44,6 @@ static void run_part(void *context, size_t index, int thread)
     Span spans[2];
     int count = 0;
 
-    if (test->reads_records && order < CASE_SEGMENTS)
-        host_job_run_records(trial->job, thread, test->records[order], DECIMAL_COLUMN, order);
-    if (test->reads_records)
-        return;
     if (order > 0)
         spans[count++] = (Span){&test->segments[order - 1], trial->cuts[order - 1],
                                 test->segments[order - 1].rows};
@@ -271,13 +267,13 @@ static void keys_repeat_across_restarts(void **state)
 {
     const size_t keys = 150000;
     HostCase *test = host_case_create(current_seed = 2, 0);
-    int64_t *words = memory_alloc_zero(test->memory, keys * DECIMAL_COLUMN * sizeof *words);
+    int64_t *words = memory_alloc_zero(test->memory, keys * sizeof *words);
 
     for (size_t i = 0; i < keys; i++)
-        words[i * DECIMAL_COLUMN] = (int64_t)hash_mix(0, (int64_t)i);
-    test->reads_records = true;
-    test->records[0] = test->records[3] = (RecordRun){words, keys, NULL};
-    count_by(&test->program, add_step(&test->program, OP_RECORD_WORD, NO_STEP, NO_STEP, 0));
+        words[i] = (int64_t)hash_mix(0, (int64_t)i);
+    test->segments[0] = test->segments[3] = *segment_of(words, keys, 1, test->memory);
+    test->program.column_count = 1;
+    count_by(&test->program, add_step(&test->program, OP_COLUMN, NO_STEP, NO_STEP, 0));
 
     Trial trial = {.test = test, .threads = 1, .budget = AMPLE_MEMORY};
     Outcome outcome = run_trial(&trial);

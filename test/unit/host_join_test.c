@@ -42,8 +42,9 @@ static Program *join_program(HashJoinKind kind, Memory *memory)
     Program *program = memory_alloc_zero(memory, sizeof *program);
     RecordRun zeros = {memory_alloc_zero(memory, CHAIN * sizeof(int64_t)), CHAIN};
 
+    program->column_count = PROBE_WIDTH;
     for (int word = 0; word < PROBE_WIDTH; word++)
-        add_leaf(program, OP_RECORD_WORD, word);
+        add_leaf(program, OP_COLUMN, word);
 
     StepId match = add_leaf(program, OP_MATCH, 0);
     StepId distance = add_step(program, OP_SUBTRACT, match, FAULTS_AT, 0);
@@ -76,8 +77,11 @@ static unsigned run_join(HashJoinKind kind)
         probes[row][ROW_NUMBER] = expected[count] = row;
         count += exists == (kind == HASH_JOIN_SEMI);
     }
+
+    Span all = {segment_of(probes[0], PROBE_ROWS, PROBE_WIDTH, memory), 0, PROBE_ROWS};
+
     polls = 0;
-    host_job_run_records(job, 0, (RecordRun){probes[0], PROBE_ROWS}, PROBE_WIDTH, 0);
+    host_job_run_spans(job, 0, &all, 1, 0);
 
     Partial partial = host_job_finish(job);
 

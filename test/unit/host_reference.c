@@ -18,14 +18,11 @@ static Value input_value(const HostCase *test, const CaseRow *row, const Step *s
         return value_absent(STATE_NULL);
 
     const Segment *segment = &test->segments[row->segment];
-    const int64_t *record = test->records[row->segment].words + (size_t)row->row * DECIMAL_COLUMN;
     Value value = column_value(segment->columns[step->x], row->row);
 
     if (step->operation == OP_POSITION)
         value.low += segment->position_base;
-    if (step->operation == OP_RECORD_ADDRESS)
-        return value_word((int64_t)record);
-    return step->operation == OP_RECORD_WORD ? value_word(record[step->x]) : value;
+    return value;
 }
 
 static Value operand(const CaseRow *row, StepId step)

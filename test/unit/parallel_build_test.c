@@ -109,12 +109,11 @@ static int32_t first_row(const JoinTable *table, const int64_t *key)
     }
 }
 
-static void check_join_table(int key_count, bool direct, bool unique)
+static void check_join_table_within(size_t limit, int key_count, bool direct, bool unique)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
     Input input = {records_of(words[0], ROWS, WIDTH, 20, memory), key_count};
-    const JoinTable *table =
-        build_every_way(join_table, &input, join_table_bytes(ROWS, key_count), memory);
+    const JoinTable *table = build_every_way(join_table, &input, limit, memory);
     int32_t *latest = memory_alloc(memory, ROWS * sizeof *latest); /* by a chain's first row */
     const int32_t *next = join_table_next(table);
     size_t links = 0;
@@ -140,6 +139,11 @@ static void check_join_table(int key_count, bool direct, bool unique)
     memory_destroy(memory);
 }
 
+static void check_join_table(int key_count, bool direct, bool unique)
+{
+    check_join_table_within(join_table_bytes(ROWS, key_count), key_count, direct, unique);
+}
+
 static void draw_rows(int64_t distinct, int64_t spacing)
 {
     for (int64_t row = 0; row < ROWS; row++) {
@@ -152,7 +156,7 @@ static void draw_rows(int64_t distinct, int64_t spacing)
 
 static void perfect_hashes_chain_in_row_order(void **state)
 {
-    draw_rows(ROWS, 16);
+    draw_rows(ROWS, 2);
     check_join_table(1, true, true);
     words[0][SKIP] = words[ROWS - 1][SKIP] = 0;
     words[0][KEY] = words[ROWS - 1][KEY];
@@ -161,6 +165,25 @@ static void perfect_hashes_chain_in_row_order(void **state)
     check_join_table(1, true, false);
     draw_rows(3, 1);
     check_join_table(1, true, false);
+}
+
+static void a_sparse_perfect_hash_needs_memory_to_spare(void **state)
+{
+    Memory *memory = memory_create(AMPLE_MEMORY);
+    Memory *tight = memory_create(join_table_bytes(ROWS, 1));
+
+    draw_rows(ROWS, 16);
+    check_join_table_within(AMPLE_MEMORY, 1, true, true);
+
+    Input input = {records_of(words[0], ROWS, WIDTH, 20, memory), 1};
+    const JoinTable *table = join_table(&input, tight, NULL).data;
+
+    assert_non_null(table);
+    assert_false(table->direct);
+    for (int32_t row = 0; row < ROWS; row++)
+        assert_int_equal(first_row(table, words[row]), words[row][SKIP] ? NOT_FOUND : row);
+    memory_destroy(tight);
+    memory_destroy(memory);
 }
 
 static void hashed_tables_chain_in_row_order(void **state)
@@ -260,12 +283,14 @@ static void small_builds_wake_no_thread(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(perfect_hashes_chain_in_row_order),
-                                       cmocka_unit_test(hashed_tables_chain_in_row_order),
-                                       cmocka_unit_test(probing_crosses_partitions_and_wraps),
-                                       cmocka_unit_test(a_column_needs_no_wide_copy),
-                                       cmocka_unit_test(strings_keep_their_numbers),
-                                       cmocka_unit_test(small_builds_wake_no_thread)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(perfect_hashes_chain_in_row_order),
+        cmocka_unit_test(a_sparse_perfect_hash_needs_memory_to_spare),
+        cmocka_unit_test(hashed_tables_chain_in_row_order),
+        cmocka_unit_test(probing_crosses_partitions_and_wraps),
+        cmocka_unit_test(a_column_needs_no_wide_copy),
+        cmocka_unit_test(strings_keep_their_numbers),
+        cmocka_unit_test(small_builds_wake_no_thread)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

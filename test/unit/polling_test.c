@@ -215,7 +215,8 @@ static Program *counting_program(Terminal terminal)
     uint16_t keys = terminal != TERMINAL_TOTALS;
 
     program->steps[program->step_count++] =
-        (Step){OP_RECORD_WORD, SHAPE_WORD, 0, 0, NO_STEP, NO_STEP, NO_STEP, NO_TABLE};
+        (Step){OP_COLUMN, SHAPE_WORD, 0, 0, NO_STEP, NO_STEP, NO_STEP, NO_TABLE};
+    program->column_count = 1;
     program->sink = (Sink){.terminal = terminal,
                            .key_words = keys,
                            .word_count = keys,
@@ -261,6 +262,8 @@ static void check_on_leader(void)
 static void only_the_leader_checks_for_interrupts(void **state)
 {
     int64_t keys[] = {1, 2, 900, 901};
+    const Segment *segments[] = {segment_of(keys, 2, 1, memory),
+                                 segment_of(keys + 2, 2, 1, memory)};
     Team *team;
 
     leader = pthread_self();
@@ -269,7 +272,7 @@ static void only_the_leader_checks_for_interrupts(void **state)
             create_job(counting_program(TERMINAL_KEYED_GROUPS), 1, check_on_leader, &team);
 
         for (int thread = 0; thread < team_size(team); thread++)
-            host_job_run_records(job, thread, (RecordRun){keys + (size_t)2 * thread, 2}, 1, thread);
+            host_job_run_spans(job, thread, &(Span){segments[thread], 0, 2}, 1, thread);
         assert_int_equal(host_job_finish(job).failure, 0);
         team_destroy(team);
     }

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "program/column_pack.h"
 #include "program/tables.h"
 
 uint64_t draw_bits(void)
@@ -45,6 +46,23 @@ Records records_of(const int64_t *words, size_t count, int width, int max_runs, 
         count -= taken;
     }
     return records;
+}
+
+const Segment *segment_of(const int64_t *words, size_t count, int width, Memory *memory)
+{
+    Segment *segment = memory_alloc(memory, sizeof *segment);
+    const Column **columns = memory_alloc(memory, width * sizeof(Column *));
+    int64_t *vector = memory_alloc(memory, count * sizeof *vector);
+
+    for (int word = 0; word < width; word++) {
+        for (size_t row = 0; row < count; row++)
+            vector[row] = words[row * width + word];
+        columns[word] = column_pack(&(ColumnVectors){SHAPE_WORD, (uint32_t)count, vector}, memory);
+        assert_non_null(columns[word]);
+    }
+    memory_free(memory, vector);
+    *segment = (Segment){columns, (uint32_t)count};
+    return segment;
 }
 
 int64_t *words_of(const Records *records)

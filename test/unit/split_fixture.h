@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "host/thread_pool.h"
+#include "program/segment.h"
 #include "split/records.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -24,6 +25,9 @@ TeamLeader patient_leader(void);
 
 /* A copy of `count` records, cut at random into up to `max_runs` runs. */
 Records records_of(const int64_t *words, size_t count, int width, int max_runs, Memory *memory);
+
+/* A segment with a column for each of the records' words. */
+const Segment *segment_of(const int64_t *words, size_t count, int width, Memory *memory);
 
 /* All the words, in a block for free(). */
 int64_t *words_of(const Records *records);
