@@ -24,6 +24,8 @@ typedef struct HostCase {
     Memory *memory;
     StringPool *strings;
     uint64_t random;
+    /* String numbers then appear only in words that the sink marks, as pools come and go. */
+    bool may_spill;
 
     Segment segments[CASE_SEGMENTS];
     const Column *columns[CASE_SEGMENTS][CASE_COLUMNS];

@@ -282,6 +282,7 @@ static StepId draw_word(HostCase *test, int depth)
     case 4:
     case 5:
         operation = PICK(test, of_text);
+        operation = operation == OP_INTERN && test->may_spill ? OP_TEXT_HASH : operation;
         return add_plain(test, operation, draw_value(test, SHAPE_TEXT, depth), NO_STEP);
     case 6:
         operation = PICK(test, of_pair);
@@ -426,6 +427,17 @@ static void add_sink_word(HostCase *test, StepId step)
     sink->words[sink->word_count++] = add_plain(test, OP_COALESCE, step, add_word(test, 0));
 }
 
+static void add_text_word(HostCase *test)
+{
+    Sink *sink = &test->program.sink;
+    StepId text = mostly_sound(test, draw_value(test, SHAPE_TEXT, 1));
+    StepId number = add_plain(test, OP_INTERN, text, NO_STEP);
+
+    sink->interned[sink->word_count] = true;
+    sink->words[sink->word_count++] =
+        add_plain(test, OP_COALESCE, number, add_word(test, NOT_FOUND));
+}
+
 static void draw_accumulator(HostCase *test)
 {
     Sink *sink = &test->program.sink;
@@ -472,10 +484,14 @@ static void draw_sink(HostCase *test, Terminal terminal)
         add_sink_word(test, terminal == TERMINAL_ORDERED_GROUPS && !one_in(test, 4)
                                 ? add_word(test, 5)
                                 : draw_sound_word(test));
+    if (test->may_spill && terminal == TERMINAL_KEYED_GROUPS && one_in(test, 2))
+        add_text_word(test);
     sink->record_words = sink->key_words = sink->word_count;
     for (int64_t left = case_draw(test, 5) + (terminal == TERMINAL_TOTALS); left > 0; left--) {
         if (terminal_has_groups(terminal))
             draw_accumulator(test);
+        else if (test->may_spill && one_in(test, 3))
+            add_text_word(test);
         else
             add_sink_word(test, draw_sound_word(test));
     }

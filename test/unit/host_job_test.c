@@ -1,8 +1,7 @@
 /* The host arm against the reference. SOAK=1 runs more cases, and SEED=N that one alone. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "host_case.h"
+#include "host_outcome.h"
 #include "program/scalar.h"
 #include "split_fixture.h"
 
@@ -27,14 +26,6 @@ typedef struct Trial {
     const uint8_t *matched;
 } Trial;
 
-static uint64_t current_seed;
-
-#define check(condition)                                                                           \
-    do {                                                                                           \
-        if (!(condition))                                                                          \
-            fail_msg("SEED=%llu: %s", (unsigned long long)current_seed, #condition);               \
-    } while (0)
-
 /* The last rows go first, as the host's claims do. A call ends one segment and starts the next. */
 static void run_part(void *context, size_t index, int thread)
 {
@@ -50,33 +41,6 @@ static void run_part(void *context, size_t index, int thread)
     if (order < CASE_SEGMENTS)
         spans[count++] = (Span){&test->segments[order], 0, trial->cuts[order]};
     host_job_run_spans(trial->job, thread, spans, count, order);
-}
-
-/* What a partial holds, apart from any Memory. */
-typedef struct Outcome {
-    unsigned failure;
-    int64_t *words;
-    size_t count;
-    size_t in_order; /* the out-of-order groups come after these */
-    uint8_t matched[MAX_JOINS][256];
-} Outcome;
-
-static Outcome outcome_of(const HostCase *test, Partial *partial, Memory *memory)
-{
-    Outcome outcome = {.failure = partial->failure, .in_order = records_count(&partial->records)};
-
-    assert_true(records_move_runs(&partial->records, &partial->out_of_order, memory));
-    outcome.count = records_count(&partial->records);
-    outcome.words = words_of(&partial->records);
-    records_free(&partial->records, memory);
-    records_free(&partial->out_of_order, memory);
-    for (int join = 0; join < MAX_JOINS; join++) {
-        if (partial->matched[join])
-            memcpy(outcome.matched[join], partial->matched[join],
-                   records_count(&test->builds[join]));
-        memory_free(memory, partial->matched[join]);
-    }
-    return outcome;
 }
 
 static Outcome run_trial(Trial *trial)
@@ -99,48 +63,6 @@ static Outcome run_trial(Trial *trial)
     destroy_emptied(resources.budget, trial->budget);
     destroy_emptied(resources.scratch, AMPLE_MEMORY);
     return outcome;
-}
-
-static size_t kept_count(const Sink *sink, const Outcome *all)
-{
-    size_t width = sink->record_words;
-    size_t count = sink->limit;
-
-    if (sink->terminal != TERMINAL_TOP_K || count >= all->count)
-        return all->count;
-    while (sink->keep_ties && count < all->count &&
-           !record_compare(all->words + count * width, all->words + (count - 1) * width,
-                           sink->key_words))
-        count++;
-    return count;
-}
-
-/* Both are sorted. Which of a top-k's tied rows win is open. */
-static bool is_sublist(const Outcome *some, const Outcome *all, int width)
-{
-    size_t found = 0;
-
-    for (size_t i = 0; i < all->count && found < some->count; i++)
-        found += !record_compare(all->words + i * width, some->words + found * width, width);
-    return found == some->count;
-}
-
-static void check_records(const Sink *sink, Outcome *actual, const Outcome *expected)
-{
-    size_t width = sink->record_words;
-    bool ascends = sink->terminal != TERMINAL_KEYED_GROUPS && sink->terminal != TERMINAL_ROWS;
-
-    check(actual->count == kept_count(sink, expected));
-    for (size_t i = 1; ascends && i < actual->in_order; i++)
-        check(record_compare(actual->words + (i - 1) * width, actual->words + i * width,
-                             sink->key_words) <= 0);
-    if (sink->terminal != TERMINAL_ROWS)
-        case_sort(actual->words, actual->count, sink->record_words);
-    for (size_t i = 0; i < actual->count; i++)
-        check(!record_compare(actual->words + i * width, expected->words + i * width,
-                              sink->key_words));
-    check(is_sublist(actual, expected, sink->record_words));
-    check(memcmp(actual->matched, expected->matched, sizeof actual->matched) == 0);
 }
 
 /* Returns whether there were records to compare. */
@@ -175,18 +97,11 @@ static Trial draw_trial(HostCase *test, int batch_rows)
     return trial;
 }
 
-static Outcome expect(HostCase *test, int join, const uint8_t *matched)
-{
-    Partial partial = case_expect(test, join, matched);
-
-    return outcome_of(test, &partial, test->memory);
-}
-
 static bool check_case(HostCase *test)
 {
     const int batch_sizes[] = {0, 1 + (int)case_draw(test, 9), 33 + (int)case_draw(test, 200),
                                4096};
-    Outcome expected = expect(test, 0, NULL);
+    Outcome expected = expected_outcome(test, 0, NULL);
     bool compared = false;
 
     for (size_t i = 0; i < COUNT_OF(batch_sizes); i++) {
@@ -199,7 +114,7 @@ static bool check_case(HostCase *test)
             continue;
 
         Trial trial = draw_trial(test, batch_sizes[case_draw(test, 3)]);
-        Outcome rest = expect(test, join, expected.matched[join]);
+        Outcome rest = expected_outcome(test, join, expected.matched[join]);
 
         trial.join = join;
         trial.matched = expected.matched[join];
@@ -288,14 +203,6 @@ static void keys_repeat_across_restarts(void **state)
     free(outcome.words);
     host_case_destroy(test);
 }
-
-#define RANDOM_PROGRAMS(name, terminal)                                                            \
-    {                                                                                              \
-        name, random_programs_agree, NULL, NULL, &(Terminal)                                       \
-        {                                                                                          \
-            terminal                                                                               \
-        }                                                                                          \
-    }
 
 int main(void)
 {
