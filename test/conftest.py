@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import db
+from harness.server_settings import NO_EXTRA_MEMORY, server_settings
 
 
 @pytest.fixture
@@ -30,3 +31,10 @@ def server_major():
 def soak():
     """True under `make soak`, where a test takes its long form."""
     return bool(os.environ.get("SOAK"))
+
+
+@pytest.fixture(scope="module")
+def no_extra_memory():
+    """Queries spill as soon as they outgrow work_mem's budget."""
+    with server_settings(NO_EXTRA_MEMORY):
+        yield

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import db, plans
+from harness.server_settings import NO_EXTRA_MEMORY, server_settings
 
 LEAST_SPLIT_FRACTION = 0.85
 TABLES = """SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
@@ -117,7 +118,8 @@ def main() -> int:
     folder = Path(__file__).parent
     paths = [folder / f"{name}.sql" for name in options.names] or sorted(folder.glob("*.sql"))
 
-    results = [check_file(path, options.shares) for path in paths]
+    with server_settings(NO_EXTRA_MEMORY):
+        results = [check_file(path, options.shares) for path in paths]
     checks = [equal for equal, _ in results]
     files = Counter(part for _, reached in results for part in reached)
     print(

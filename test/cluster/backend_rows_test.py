@@ -121,6 +121,7 @@ def documents():
         yield name
 
 
+@pytest.mark.usefixtures("no_extra_memory")
 @pytest.mark.parametrize("query", LARGE_TEXT)
 def test_text_that_outgrows_its_share_of_memory(documents, query):
     """Some of the pages are cached, and the text of a segment takes several steps."""
@@ -141,8 +142,8 @@ def test_text_that_outgrows_its_share_of_memory(documents, query):
         assert plans.split_nodes(*executed) and not plans.reruns(*executed)
 
 
+@pytest.mark.usefixtures("no_extra_memory")
 def test_text_leaves_room_for_the_groups_beside_a_ranking(documents):
-    """Were the text to take all that the ranking leaves, no number of passes would be enough."""
     query = """SELECT repeat(k::text, 6000) || (i % 17), min(repeat(md5((i % 17)::text), 300) COLLATE "und-x-icu")
         FROM doc GROUP BY 1"""
     with db.connect(
@@ -150,7 +151,7 @@ def test_text_leaves_room_for_the_groups_beside_a_ranking(documents):
         {**db.FORCED, "work_mem": "256kB", "split_exec.threads": 2, "split_exec.device_share": 0},
     ) as connection:
         (node,) = plans.split_nodes(plans.explain(connection, query))
-    assert node["Passes"] < 100 and "Rerun" not in node
+    assert node["Passes"] == 1 and "Rerun" not in node
 
 
 @pytest.mark.parametrize(

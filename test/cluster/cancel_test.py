@@ -6,9 +6,9 @@ Each query here spends far longer than that in one value, one batch or one table
 import pytest
 
 from harness import db, interrupt, plans
-from harness.cluster import Process, another_cluster
+from harness.cluster import TICKS_PER_SECOND, Process, another_cluster
 
-ANSWER_SECONDS = 0.1
+ANSWER_TICKS = TICKS_PER_SECOND // 10
 CANCELED = "57014"
 THREADS = 2
 SPLIT = {**db.FORCED, "split_exec.device_share": 0, "work_mem": "1GB"}
@@ -77,7 +77,7 @@ def test_cancel_within_a_batch(cluster, case, threads):
         assert plans.split_nodes(plans.explain(connection, query, "COSTS OFF"))
         cancel = interrupt.cancel_at_work(connection, query, 0.3)
         assert cancel.answer.sqlstate == CANCELED
-        assert cancel.cpu_seconds <= ANSWER_SECONDS * threads
+        assert cancel.cpu_ticks <= ANSWER_TICKS * threads
         assert_splits(connection, "SELECT count(*) FROM repeated")
 
 
@@ -94,7 +94,7 @@ def test_cancel_while_the_backend_prepares(cluster, case):
             for part in (0.15, 0.3, 0.45, 0.6)
         ]
         assert any(cancel.answer.sqlstate == CANCELED for cancel in cancels)
-        assert max(cancel.cpu_seconds for cancel in cancels) <= ANSWER_SECONDS
+        assert max(cancel.cpu_ticks for cancel in cancels) <= ANSWER_TICKS
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,8 @@ def test_jit_compiles_what_is_left_to_postgresql(stock, client):
     [
         "SELECT bit_xor(hashtext(name)), sum(id * interval '1s') FROM t"
         " WHERE price > (SELECT avg(price) FROM t) GROUP BY ROLLUP (kind % 2) ORDER BY 1, 2",
-        "SELECT md5(name) FROM t WHERE id % 9999 = 0 AND price < (SELECT max(price) FROM t)",
+        # The system column keeps the outer scan from being split.
+        "SELECT ctid, md5(name) FROM t WHERE id % 9999 = 0 AND price < (SELECT max(price) FROM t)",
     ],
 )
 def test_one_plan_has_both_a_split_node_and_parallel_workers(stock, client, query):
@@ -216,7 +217,8 @@ def test_one_plan_has_both_a_split_node_and_parallel_workers(stock, client, quer
 def test_a_function_that_aggregates_inside_parallel_workers(stock, client):
     client.execute("""CREATE FUNCTION total(int) RETURNS numeric LANGUAGE plpgsql STABLE PARALLEL SAFE
         AS 'BEGIN RETURN (SELECT sum(price) FROM t WHERE kind = $1); END'""")
-    query = "SELECT id, total(kind) FROM t WHERE id % 9999 = 0"
+    # The system column keeps the scan from being split.
+    query = "SELECT ctid, total(kind) FROM t WHERE id % 9999 = 0"
     db.configure(client, PARALLEL | {"parallel_leader_participation": "off"})
     assert plans.explain(client, query)["Workers Launched"]
     assert sorted(db.ask(client, query).rows) == sorted(db.ask(stock, query).rows)

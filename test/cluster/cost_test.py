@@ -1,4 +1,4 @@
-"""The planner weighs what a split scan must decode, and whether what it sorts fits in memory."""
+"""The planner weighs what a split scan must decode, and splits a sort of any size."""
 
 import pytest
 
@@ -12,7 +12,7 @@ TEXT_SORT = "SELECT name FROM names ORDER BY name LIMIT 1000"
 
 
 @pytest.fixture(scope="module")
-def indexed():
+def indexed(no_extra_memory):
     with db.scratch_database("costs") as database:
         db.psql(
             database,
@@ -57,22 +57,24 @@ def test_text_columns_keep_an_index_plan_for_longer(indexed, rows, filters, spli
         (TEXT_SORT, "64MB", True),
     ],
 )
-def test_a_sort_is_split_only_if_it_fits(indexed, query, work_mem, fits):
+def test_a_sort_is_split_and_spills_unless_it_fits(indexed, query, work_mem, fits):
     with indexed.transaction(force_rollback=True):
         db.configure(indexed, {"work_mem": work_mem, "split_exec.threads": 2})
-        assert bool(plans.split_nodes(plans.explain(indexed, query, "COSTS"))) == fits
+        assert plans.split_nodes(plans.explain(indexed, query, "COSTS"))
         # Without a pinned share, a slow device's range may be rerun on the host.
         db.configure(indexed, {"split_exec.force": "on", "split_exec.device_share": 0.5})
         indexed.execute("SELECT split_exec.reset_stats()")
         assert plans.split_nodes(plans.explain(indexed, query))
-        assert (db.scalar(indexed, "SELECT spills + reruns FROM split_exec.stats") == 0) == fits
+        counts = indexed.execute("SELECT spills, reruns FROM split_exec.stats").fetchone()
+        assert counts == (0 if fits else 1, 0)
 
 
 @pytest.mark.parametrize("query", [SORT, TEXT_SORT])
 def test_more_threads_bring_memory_for_a_larger_sort(indexed, query):
     with indexed.transaction(force_rollback=True):
         db.configure(indexed, {"work_mem": "4MB", "split_exec.threads": 16})
-        assert plans.split_nodes(plans.explain(indexed, query, "COSTS"))
+        plan = plans.explain(indexed, query)
+        assert plans.split_nodes(plan) and plans.spilled_kilobytes(plan) == 0
 
 
 def test_a_limit_that_is_not_yet_known_is_split(indexed):
@@ -84,4 +86,4 @@ def test_a_sort_that_spills_is_split_for_the_sake_of_its_scan(indexed):
         db.configure(indexed, {"work_mem": "64kB", "split_exec.threads": 2})
         query = "SELECT a FROM t WHERE c <= 10000 ORDER BY -b"
         [node] = plans.split_nodes(plans.explain(indexed, query))
-        assert node["Passes"] > 1
+        assert node["Passes"] == 1 and plans.spilled_kilobytes(node) > 0

@@ -10,12 +10,13 @@ from contextlib import closing, contextmanager
 import pytest
 
 from harness import db, interrupt, plans
-from harness.cluster import Process, another_cluster, wait_until
+from harness.cluster import TICKS_PER_SECOND, Process, another_cluster, wait_until
+from harness.server_settings import NO_EXTRA_MEMORY
 
 THREADS = 3
-ANSWER_SECONDS = 0.1
+ANSWER_TICKS = TICKS_PER_SECOND // 10
 MEGABYTE = 2**20
-SERVER = {"split_exec.max_threads": THREADS - 1}
+SERVER = {**NO_EXTRA_MEMORY, "split_exec.max_threads": THREADS - 1}
 SPLIT = {**db.FORCED, "split_exec.threads": THREADS, "split_exec.device_share": 0}
 HEAP = {"split_exec.use_cache": "off"}
 SPILL = {"work_mem": "64kB"}
@@ -141,8 +142,10 @@ def test_interrupts_in_every_phase(cluster, phase, soak):
     query = script.split("; ")[-1]
     expected = stock_answer(cluster, query)
     with watched(cluster, settings) as connection, cluster.connect() as admin:
-        (first, *_) = plans.split_nodes(plans.explain(connection, query))
+        plan = plans.explain(connection, query)
+        (first, *_) = plans.split_nodes(plan)
         assert ("Rerun" in first) == (phase == "rerun")
+        assert settings is not SPILL or plans.spilled_kilobytes(plan) > 0
         backend = Process(connection.info.backend_pid)
         delays = moments(connection, script, 20 if soak else 4)
         descriptors = backend.descriptors()
@@ -150,7 +153,7 @@ def test_interrupts_in_every_phase(cluster, phase, soak):
         def stopped_at(delay):
             cancel = interrupt.cancel_after(connection, script, delay)
             # The time that it is kept off the cores is not the query's fault.
-            assert cancel.cpu_seconds <= ANSWER_SECONDS * THREADS
+            assert cancel.cpu_ticks <= ANSWER_TICKS * THREADS
             answers = (cancel.answer, interrupt.time_out_after(connection, script, delay))
             assert all(answer == expected or answer.sqlstate == CANCELED for answer in answers)
             return sum(answer != expected for answer in answers)
@@ -176,7 +179,7 @@ def test_cancel_amid_the_matches_of_one_batch(cluster, share):
         assert plans.split_nodes(plans.explain(connection, ENDLESS, "COSTS OFF"))
         cancel = interrupt.cancel_after(connection, ENDLESS, 0.5)
         assert cancel.answer.sqlstate == CANCELED
-        assert cancel.cpu_seconds <= ANSWER_SECONDS * THREADS
+        assert cancel.cpu_ticks <= ANSWER_TICKS * THREADS
 
 
 @pytest.mark.parametrize("settings", [HEAP, {}, SPILL], ids=["heap", "cache", "spill"])
@@ -249,8 +252,7 @@ def test_temp_file_limit(cluster, query):
     expected = stock_answer(cluster, query)
     with watched(cluster, {**SPILL, "temp_file_limit": "100kB"}) as connection:
         assert plans.split_nodes(plans.explain(connection, query, "COSTS OFF"))
-        answer = db.ask(connection, query)
-        assert answer == expected or answer.sqlstate == LIMIT_EXCEEDED, answer
+        assert db.ask(connection, query).sqlstate == LIMIT_EXCEEDED
         db.configure(connection, {"temp_file_limit": -1})
         assert db.ask(connection, query) == expected
 

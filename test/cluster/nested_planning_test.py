@@ -55,4 +55,5 @@ def test_a_subquery_is_planned_once(database, connection, level):
     assert size < 3 * planning(database, shallow, db.FORCED)[1]
     Reader(connection).check(deep)
     db.configure(connection, db.FORCED)
-    assert len(plans.split_nodes(plans.explain(connection, deep))) > 2 * DEPTH
+    nodes = plans.split_nodes(plans.explain(connection, deep))
+    assert sum(1 + len(node.get("Subqueries", ())) for node in nodes) > 2 * DEPTH

@@ -24,8 +24,8 @@ def is_rerun(node):
     return "Rerun" in node
 
 
-def took_passes(node):
-    return node["Passes"] > 1
+def spilled(node):
+    return is_plain(node) and plans.spilled_kilobytes(node) > 0
 
 
 QUERIES = {
@@ -36,11 +36,11 @@ QUERIES = {
     "join": ("SELECT count(*) FROM t JOIN d USING (id)", {}, is_plain),
     "rerun": ("SELECT sum(n) FROM t", {}, is_rerun),
     "rerun of a join": ("SELECT sum(n) FROM t JOIN d ON d.id = t.id % 100", {}, is_rerun),
-    "spilled groups": ("SELECT scattered, count(*) FROM t GROUP BY 1", SMALL, took_passes),
+    "spilled groups": ("SELECT scattered, count(*) FROM t GROUP BY 1", SMALL, spilled),
     "percentile": (
         "SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY scattered) FROM t",
         SMALL,
-        took_passes,
+        spilled,
     ),
     "rescans": (
         "SELECT (SELECT sum(id) FROM t WHERE id > g) FROM generate_series(1, 3) g",
@@ -51,7 +51,7 @@ QUERIES = {
 
 
 @pytest.fixture(scope="module")
-def tables():
+def tables(no_extra_memory):
     with db.scratch_database("table_statistics") as database:
         db.psql(database, TABLES)
         yield database

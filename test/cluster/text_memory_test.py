@@ -44,7 +44,7 @@ QUERIES = {
 
 
 @pytest.fixture(scope="module")
-def texts():
+def texts(no_extra_memory):
     with db.scratch_database("text_memory") as database:
         db.psql(database, TABLES)
         yield database

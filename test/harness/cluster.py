@@ -17,6 +17,7 @@ from pathlib import Path
 from harness import db
 
 PATIENCE_SECONDS = 60
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PORTS = count(int(os.environ.get("PGPORT", 5432)) + 1)
 
 
@@ -99,10 +100,13 @@ class Process:
         """What RLIMIT_DATA counts."""
         return self._status("VmData") * 1024
 
-    def cpu_seconds(self) -> float:
+    def cpu_ticks(self) -> int:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         user, system = fields[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return int(user) + int(system)
+
+    def cpu_seconds(self) -> float:
+        return self.cpu_ticks() / TICKS_PER_SECOND
 
     def descriptors(self) -> list[str]:
         """What it has open, less the tables' files, which PostgreSQL keeps open as it likes."""

@@ -14,7 +14,7 @@ from harness.cluster import Process, wait_until
 class Interruption:
     answer: db.Answer
     seconds: float
-    cpu_seconds: float
+    cpu_ticks: int
 
 
 def send(connection: db.Connection, query: str) -> None:
@@ -32,11 +32,11 @@ def cancel_after(connection: db.Connection, query: str, delay: float) -> Interru
     backend = Process(connection.info.backend_pid)
     send(connection, query)
     time.sleep(delay)
-    cpu_before, before = backend.cpu_seconds(), time.perf_counter()
+    cpu_before, before = backend.cpu_ticks(), time.perf_counter()
     os.kill(backend.pid, signal.SIGINT)
     select.select([connection.fileno()], [], [])
     seconds = time.perf_counter() - before
-    return Interruption(receive(connection), seconds, backend.cpu_seconds() - cpu_before)
+    return Interruption(receive(connection), seconds, backend.cpu_ticks() - cpu_before)
 
 
 def cancel_at_work(connection: db.Connection, query: str, cpu_seconds: float) -> Interruption:
@@ -50,9 +50,9 @@ def cancel_at_work(connection: db.Connection, query: str, cpu_seconds: float) ->
     )
     os.kill(backend.pid, signal.SIGINT)
     # Read after the signal, so that a stall of this process is not charged to the query.
-    cpu_before, before = backend.cpu_seconds(), time.perf_counter()
+    cpu_before, before = backend.cpu_ticks(), time.perf_counter()
     answer = receive(connection)
-    return Interruption(answer, time.perf_counter() - before, backend.cpu_seconds() - cpu_before)
+    return Interruption(answer, time.perf_counter() - before, backend.cpu_ticks() - cpu_before)
 
 
 def time_out_after(connection: db.Connection, query: str, delay: float) -> db.Answer:

@@ -14,6 +14,7 @@ from harness import db
 SCRIPTS = sorted((Path(__file__).parents[1] / "pgtap").glob("*.sql"))
 
 
+@pytest.mark.usefixtures("no_extra_memory")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_pgtap(database, script):
     db.psql(database, "CREATE EXTENSION pgtap")

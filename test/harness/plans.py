@@ -38,6 +38,14 @@ def reruns(*plans: Node) -> list[str]:
     return [str(node["Rerun"]) for node in split_nodes(*plans) if "Rerun" in node]
 
 
+def pipelines(*plans: Node) -> list[Node]:
+    return [pipeline for node in split_nodes(*plans) for pipeline in node.get("Pipelines", ())]
+
+
+def spilled_kilobytes(*plans: Node) -> int:
+    return sum(pipeline["Spilled"] for pipeline in pipelines(*plans))
+
+
 def coverage(*plans: Node) -> Counter[str]:
     """Counts 1 for each part of the extension that the plans reached."""
     nodes = split_nodes(*plans)
