@@ -241,6 +241,7 @@ static bool add_key_ranges(Builder *builder, const HashJoinSpec *join, const Key
             continue;
         add_scan_stage(builder, (Stage){.kind = STAGE_RANGE,
                                         .value = join->keys[i],
+                                        .is_optional = true,
                                         .low = filter->min[i],
                                         .high = filter->max[i]});
         added = true;

@@ -198,6 +198,9 @@ static Index *index_for(StringPool *pool, size_t shard, size_t count)
         bits++;
     if (old && bits == old->slot_bits)
         return old;
+    /* Rehashing costs more than a sparse index, so with memory to spare it skips a size. */
+    if ((sizeof(uint64_t) * SHARD_COUNT << bits) < memory_available(pool->memory) / 8 && old)
+        bits++;
 
     Index *index = memory_alloc_zero(pool->memory, sizeof *index + (sizeof *index->slots << bits));
 

@@ -22,6 +22,15 @@ size_t choose_batch_rows(const Program *program, int asked)
     return rows < most ? rows : most;
 }
 
+/* Whether the range has less than half of the values that the segment's zone map allows. */
+static bool halves_zone(Stage range, ZoneMap zone_map)
+{
+    int64_t low = range.low > zone_map.min ? range.low : zone_map.min;
+    int64_t high = range.high < zone_map.max ? range.high : zone_map.max;
+
+    return (uint64_t)high - (uint64_t)low < zone_map_span(zone_map) / 2;
+}
+
 static bool run_filter(ExpressionExecutor *executor, Stage stage)
 {
     Node *node = executor_node(executor, stage.value);
@@ -40,8 +49,9 @@ static bool run_filter(ExpressionExecutor *executor, Stage stage)
     } else if (is_range && (zone_map.max < stage.low || zone_map.min > stage.high)) {
         executor->segment_is_pruned = !executor->stages_have_effects;
         return false;
-    } else if (is_range && !zone_map.states && stage.low <= zone_map.min &&
-               zone_map.max <= stage.high) {
+    } else if (stage.is_optional ? !halves_zone(stage, zone_map)
+                                 : is_range && !zone_map.states && stage.low <= zone_map.min &&
+                                       zone_map.max <= stage.high) {
         return true;
     }
     executor_compact_for(executor, node->cost);

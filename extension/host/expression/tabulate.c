@@ -15,7 +15,7 @@
 /* Tables are built a value at a time, which costs about this many rows of a vector. */
 #define ROWS_PER_ENTRY 3
 /* But a dictionary's entries are interned a batch at a time, as rows are. */
-#define INTERNED_AT_ONCE 256
+#define INTERNED_AT_ONCE 1024
 
 static Node *common_ancestor(Node *left, Node *right)
 {
