@@ -143,14 +143,14 @@ static const Execution *run_absorbed(Child *child, size_t bytes_elsewhere)
 
     const Execution *result = split_scan_result(child_node(child), bytes_elsewhere);
 
+    /* The clocks stop first, since an initplan of the projection may read the same CTE. */
+    foreach (cell, child->plan->instrument ? child->nodes : NIL)
+        InstrStopNode(((PlanState *)lfirst(cell))->instrument, 0);
     if (result && child->projection)
         result = project(child, result, bytes_elsewhere);
-    foreach (cell, child->nodes) {
-        Instrumentation *instrument = ((PlanState *)lfirst(cell))->instrument;
-
-        if (instrument)
-            InstrStopNode(instrument, result ? (double)sink_rows(result->result) : 0);
-    }
+    foreach (cell, result && child->plan->instrument ? child->nodes : NIL)
+        InstrUpdateTupleCount(((PlanState *)lfirst(cell))->instrument,
+                              (double)sink_rows(result->result));
     return result;
 }
 
@@ -158,10 +158,15 @@ void child_run(Child *child, size_t bytes_elsewhere)
 {
     if (child->has_run || !child->plan)
         return;
+
+    /* Plan nodes allocate what they keep in the current context, and expect it to be this one. */
+    MemoryContext caller = MemoryContextSwitchTo(child->plan->state->es_query_cxt);
+
     child->result = child->nodes ? run_absorbed(child, bytes_elsewhere) : NULL;
     if (!child->result)
         kept_rows_fill(child->rows);
     child->has_run = true;
+    MemoryContextSwitchTo(caller);
 }
 
 int64 child_row_count(const Child *child)
