@@ -88,10 +88,19 @@ static unsigned join_one_key(const PartitionedJoin *join, JoinInputs inputs)
 
 static unsigned join_partitions(const PartitionedJoin *join, JoinInputs inputs, bool may_split);
 
+/* About twice as many as it takes, since partitions are uneven. Fewer make longer segments. */
+static size_t parts_needed(const PartitionedJoin *join, JoinInputs inputs)
+{
+    size_t tables = side_tables_bytes(inputs.build->store.layout, range_rows(inputs.build_range),
+                                      range_record_bytes(inputs.build_range));
+    size_t room = Min(memory_available(join->pipeline->execution->budget) / 2, MAX_SIDE_BYTES);
+
+    return 2 * tables / Max(room, 1);
+}
+
 static unsigned repartition(Execution *execution, Spill *below, const Spill *from,
                             SegmentRange range, bool keeps_input)
 {
-    spill_start_below(below, from);
 
     unsigned failure =
         spill_rewrite_in_parallel(below, &from->store, range, keeps_input, execution->team);
@@ -106,6 +115,11 @@ static unsigned split_and_join(const PartitionedJoin *join, JoinInputs inputs)
     Execution *execution = join->pipeline->execution;
     Spill *build = palloc0(sizeof *build);
     Spill *probe = palloc0(sizeof *probe);
+    size_t parts = parts_needed(join, inputs);
+
+    spill_start_below(build, inputs.build, parts);
+    spill_start_below(probe, inputs.probe, parts);
+
     unsigned failure = repartition(execution, build, inputs.build, inputs.build_range, true);
 
     failure |= repartition(execution, probe, inputs.probe, inputs.probe_range, false);

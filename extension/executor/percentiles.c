@@ -156,6 +156,19 @@ static Builder *create_counter(const Builder *main, const PercentileSet *set)
     return counter;
 }
 
+/* The sink needs no word for NULL, but the stages before the counter's filter still meet it. */
+static Carried carry_filtered(Builder *counter, WordList *words, Operand input)
+{
+    unsigned states = counter->states[input.step];
+
+    counter->states[input.step] &= ~STATE_NULL;
+
+    Carried value = carry(counter, words, input);
+
+    counter->states[input.step] = states;
+    return value;
+}
+
 static WordList key_and(Builder *counter, StepId order)
 {
     WordList words = sink_key(counter);
@@ -425,9 +438,9 @@ unsigned find_percentiles(Execution *execution, const PercentileSet *set, const 
 
     for (int i = 1; i < set->order_count; i++)
         add_word(counter, &words, set->order[i]);
-    counter->states[set->input.step] &= ~STATE_NULL;
 
-    Carried value = carry(counter, &words, set->input);
+    Carried value = carry_filtered(counter, &words, set->input);
+
     SinkState *values = begin_counts(execution, counter, &words);
     RecordWriter results = {execution, joined};
 

@@ -10,7 +10,9 @@ ROWS = 30_000
 TABLES = f"""
 CREATE TABLE a AS SELECT i AS id, nullif(hashint4(i % 25000), hashint4(7)) AS k, i % 50 AS g,
     md5((i % 25000)::text) AS s, (hashint4(i) % 100000 * 0.01)::numeric(10, 2) AS n,
-    CASE WHEN i % 3 > 0 THEN hashint4(6000) ELSE hashint4(i) END AS hot
+    CASE WHEN i % 3 > 0 THEN hashint4(6000) ELSE hashint4(i) END AS hot,
+    CASE WHEN i % 3 = 0 THEN i END AS few
+
 FROM generate_series(1, {ROWS}) i;
 CREATE TABLE b AS SELECT i AS id, nullif(hashint4(5000 + i % 28000), hashint4(9000)) AS k,
     md5((5000 + i % 28000)::text) AS s, 'label ' || i % 40 AS label
@@ -59,6 +61,8 @@ OTHERS = {
     "percentile": "SELECT percentile_disc(0.3) WITHIN GROUP (ORDER BY k) FROM a",
     "percentiles of groups": """SELECT g, percentile_cont(0.5) WITHIN GROUP (ORDER BY k),
         percentile_disc(0.9) WITHIN GROUP (ORDER BY n) FROM a GROUP BY g""",
+        "percentile of NULLs over a join": """SELECT g, percentile_disc(0.5) WITHIN GROUP (ORDER BY few)
+        FROM a JOIN b USING (k) GROUP BY g""",
     "text extremes": "SELECT min(s), max(s) FROM a",
     "text extremes of groups": "SELECT id / 3, min(s), max(s) FROM a GROUP BY 1",
     "sort": "SELECT k, id, s FROM a ORDER BY k DESC, id",

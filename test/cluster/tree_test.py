@@ -3,7 +3,7 @@
 import pytest
 
 from harness import db, plans
-from harness.against_stock import HOST_ONLY, checked_node, checked_plan
+from harness.against_stock import HOST_ONLY, SMALL, checked_node, checked_plan
 
 ORDERS = 20_000
 TABLES = f"""
@@ -163,3 +163,17 @@ def test_a_tree_counts_as_one_scan(shop, query):
     with db.connect(shop, HOST_ONLY) as connection, connection.transaction():
         assert plans.split_nodes(plans.explain(connection, query))
         assert connection.execute(counts).fetchall() == [(1, ORDERS)]
+
+
+def test_a_ctes_filter_reads_the_same_cte(shop):
+    query = f"WITH s AS ({SPENDING}) SELECT count(*) FROM s WHERE spent > (SELECT avg(spent) FROM s)"
+    plan = checked_plan(shop, query)
+    assert plans.split_nodes(plan) and not plans.reruns(plan)
+
+
+def test_a_subquery_reruns_at_every_other_rescan(shop):
+    tree = """SELECT sum(s) FROM (SELECT customer, sum(CASE WHEN g % 2 = 0 THEN odd ELSE total END) s
+        FROM orders GROUP BY customer) q JOIN orders USING (customer)"""
+    plan = checked_plan(shop, f"SELECT g, ({tree}) FROM generate_series(1, 7) g", SMALL)
+    [node] = [node for node in plans.split_nodes(plan) if "Subqueries" in node]
+    assert node["Actual Loops"] == 7 and subquery_reruns(node)

@@ -7,6 +7,8 @@ from differential import operations, planted, queries, smith
 from differential.surroundings import command as surroundings
 from differential.trees import command as trees
 from harness import db
+from harness.server_settings import NO_EXTRA_MEMORY, server_settings
+
 
 
 def main() -> int:
@@ -45,7 +47,10 @@ def main() -> int:
     command.set_defaults(run=planted.run)
 
     options = parser.parse_args()
-    passed = options.run(options)
+        # So that a query with a small work_mem spills.
+    with server_settings(NO_EXTRA_MEMORY):
+        passed = options.run(options)
+
     print(f"differential {options.name}: {int(passed)} passed, {int(not passed)} failed")
     return 0 if passed else 1
 

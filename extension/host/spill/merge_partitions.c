@@ -65,7 +65,9 @@ static unsigned merge_partition(PartitionMerge *merge, const Spill *spill, Segme
         buffer_free(&buffer);
         return failure;
     }
-    spill_start_below(&below, spill);
+    spill_start_below(&below, spill,
+                      2 * (buffer_bytes(&buffer) + range_record_bytes(range)) /
+                          merge->thread_bytes);
     failure = spill_write(&below, &buffer.records, pool_lookup(buffer.strings), 0, thread);
     buffer_free(&buffer);
     if (!failure)

@@ -28,6 +28,16 @@ static size_t clamp(size_t size, size_t least, size_t most)
     return size < least ? least : size > most ? most : size;
 }
 
+static int partition_bits(size_t thread_bytes, size_t parts)
+{
+    int bits = MIN_PARTITION_BITS;
+
+    while (bits < MAX_PARTITION_BITS && (size_t)1 << bits < parts &&
+           thread_bytes >> (bits + 1) >= MIN_BYTES_PER_PARTITION)
+        bits++;
+    return bits;
+}
+
 void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResources resources,
                  int threads)
 {
@@ -35,12 +45,9 @@ void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResour
     bool sorts = order == SPILL_SORTED_RUNS;
     size_t thread_bytes =
         clamp(share / 3, MIN_THREAD_BYTES, sorts ? SIZE_MAX : MAX_HASH_THREAD_BYTES);
-    int bits = MIN_PARTITION_BITS;
 
-    while (bits < MAX_PARTITION_BITS && thread_bytes >> (bits + 1) >= MIN_BYTES_PER_PARTITION)
-        bits++;
     *spill = (Spill){.order = order,
-                     .partitioning = {layout->key_words, 0, bits},
+                     .partitioning = {layout->key_words, 0, partition_bits(thread_bytes, SIZE_MAX)},
                      .max_held_bytes = SIZE_MAX,
                      .thread_bytes = thread_bytes};
     store_start(
@@ -64,14 +71,15 @@ void spill_start_like(Spill *spill, const Spill *model, const Sink *layout)
 
 bool spill_has_level_below(const Spill *spill)
 {
-    return spill->partitioning.used_bits + 2 * spill->partitioning.bits <= 64;
+    return spill->partitioning.used_bits + spill->partitioning.bits + MAX_PARTITION_BITS <= 64;
 }
 
-void spill_start_below(Spill *spill, const Spill *parent)
+void spill_start_below(Spill *spill, const Spill *parent, size_t parts)
 {
     assert(spill_has_level_below(parent));
     spill_start_like(spill, parent, parent->store.layout);
     spill->partitioning.used_bits += spill->partitioning.bits;
+    spill->partitioning.bits = partition_bits(spill->thread_bytes, parts);
 }
 
 /* Text is hashed by its bytes, since its number differs from pool to pool. */

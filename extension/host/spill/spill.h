@@ -37,9 +37,9 @@ typedef struct Spill {
 void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResources resources,
                  int threads);
 
-/* Starts one with the same partitions as `model`, or with the next level's. */
+/* Starts one with the same partitions as `model`, or with about `parts` at the next level. */
 void spill_start_like(Spill *spill, const Spill *model, const Sink *layout);
-void spill_start_below(Spill *spill, const Spill *parent);
+void spill_start_below(Spill *spill, const Spill *parent, size_t parts);
 bool spill_has_level_below(const Spill *spill);
 
 /* Thread-safe. `order` matters only in row order. */
