@@ -167,8 +167,6 @@ static unsigned try_arms(QueryBlock *block, Attempt *attempt)
         attempt->awaited = 0;
     if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
         bound->terminal = TERMINAL_KEYED_GROUPS;
-    if (block->is_subquery)
-        bound->fetched = NIL;
     sides_measure(block->sides, bound);
     execution->has_no_rows = !run_children(block, bound, attempt->bytes_elsewhere);
     execution->bytes_elsewhere = attempt->bytes_elsewhere + children_bytes(block);

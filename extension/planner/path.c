@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -113,16 +114,22 @@ static bool has_much_toast(Oid table)
     return has_much;
 }
 
-/* A column's width is that of its stored form, which for a TOASTed value is only a pointer. */
-static bool may_be_long(const Candidate *candidate, Expr *column)
+static bool side_has_much_toast(const SplitPlan *plan, int side)
 {
     ListCell *cell;
 
-    foreach (cell, plan_side(candidate->draft, PROBE_SIDE)->relations) {
+    foreach (cell, plan_side(plan, side)->relations) {
         if (has_much_toast(lfirst_oid(cell)))
             return true;
     }
-    return target_of(candidate->root, list_make1(column))->width > LONG_VALUE_BYTES;
+    return false;
+}
+
+/* A column's width is that of its stored form, which for a TOASTed value is only a pointer. */
+static bool may_be_long(const Candidate *candidate, Expr *column)
+{
+    return side_has_much_toast(candidate->draft, PROBE_SIDE) ||
+           target_of(candidate->root, list_make1(column))->width > LONG_VALUE_BYTES;
 }
 
 static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan, Var *column)
@@ -153,9 +160,13 @@ static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
     }
 }
 
+/* The plain rows of a CTE or a sub-join go to another block, which cannot read their heap. */
 static bool may_fetch(const Candidate *candidate)
 {
-    return !terminal_has_groups(candidate->draft->terminal) && !candidate->is_sub_join;
+    Terminal terminal = candidate->draft->terminal;
+
+    return !terminal_has_groups(terminal) && !candidate->is_sub_join &&
+           !(terminal == TERMINAL_ROWS && candidate->root->parent_root);
 }
 
 static bool is_varlena(const Node *output)
@@ -183,6 +194,23 @@ static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
         else
             refuse_candidate(candidate, "the statement asks how a value is stored; ask that in an "
                                         "aggregate's argument or a key");
+    }
+}
+
+/* A stock plan passes on the pointer to a TOASTed value, where a sink would hold its bytes. */
+static void avoid_copying_toast(Candidate *candidate, const SplitPlan *plan)
+{
+    bool keeps_every_row = !candidate->is_sub_join && (plan->terminal == TERMINAL_ROWS ||
+                                                       plan->terminal == TERMINAL_SORTED_RUNS);
+    ListCell *cell;
+
+    foreach (cell, keeps_every_row && !split_settings.force ? plan->outputs : NIL) {
+        const Var *column = lfirst(cell);
+
+        if (IsA(column, Var) && !list_member_int(plan->fetched, column->varattno) &&
+            column->vartype != NUMERICOID && is_varlena((const Node *)column) &&
+            side_has_much_toast(plan, side_of_input(column)))
+            refuse_candidate(candidate, "it would copy TOASTed values for every row of the result");
     }
 }
 
@@ -244,6 +272,7 @@ static Path *create_priced_path(Candidate *candidate)
         choose_fetched(candidate, plan);
     plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
     keep_stored_forms(candidate, plan);
+    avoid_copying_toast(candidate, plan);
 
     const SplitQuery *query =
         candidate->eligibility->refusal ? NULL : try_compiling(candidate, plan);

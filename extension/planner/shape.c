@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
@@ -133,7 +134,9 @@ static bool is_cte(const PlannerInfo *root)
 
 /*
  * The node blocks, so plain rows are split only if all are wanted: by the client, and then only if
- * some work goes into them, or by a block that absorbs their CTE.
+  * some work goes into them, or by a block that absorbs their CTE. Rows that a stock plan would
+ * stream to the client must not fail for the limit on temporary files.
+
  */
 static bool may_split_rows(const Candidate *candidate)
 {
@@ -141,10 +144,11 @@ static bool may_split_rows(const Candidate *candidate)
     const Query *query = root->parse;
     bool has_work = IS_JOIN_REL(candidate->input) || (candidate->input->baserestrictinfo &&
                                                       reads_user_table(root, candidate->input));
+    bool may_hold_rows = temp_file_limit < 0 || split_settings.force;
 
     return query->commandType == CMD_SELECT && root->tuple_fraction == 0 && !query->limitCount &&
            !query->limitOffset && !query->sortClause &&
-           (root->parent_root ? is_cte(root) : has_work) &&
+           (root->parent_root ? is_cte(root) : has_work && may_hold_rows) &&
            arms_may_evaluate((Node *)root->upper_targets[UPPERREL_FINAL]->exprs);
 }
 

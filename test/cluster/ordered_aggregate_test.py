@@ -37,3 +37,8 @@ def test_a_float_mean_is_refused_for_its_order(table, connection):
     assert not splittable and "ORDER BY" in reason
     assert not any(node["Aggregates"] for node in plans.split_nodes(checked_plan(table, query)))
     assert check_split(connection, "SELECT avg(inexact) FROM t") == (True, None)
+
+
+def test_a_computed_sort_key_raises_its_error(table, connection):
+    db.configure(connection, HOST_ONLY)
+    assert db.ask(connection, "SELECT sum(exact ORDER BY 1 / (y % 2)) FROM t").sqlstate == "22012"

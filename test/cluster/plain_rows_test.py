@@ -9,6 +9,8 @@ TABLES = """
 CREATE TABLE t AS SELECT i AS id, i % 100 AS g, nullif('row ' || i % 777, 'row 5') AS s
 FROM generate_series(1, 20000) i;
 CREATE TABLE d AS SELECT i AS g, 'group ' || i AS name FROM generate_series(0, 49) i;
+CREATE TABLE documents AS SELECT g, 3 AS pages,
+    (SELECT string_agg(md5(name || i), '') FROM generate_series(1, 300) i) AS body FROM d;
 CREATE FUNCTION first_match() RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     found_id int;
@@ -76,3 +78,26 @@ def test_where_current_of(observer):
         assert (
             db.scalar(connection, "UPDATE t SET g = 0 WHERE CURRENT OF c RETURNING id") == current
         )
+
+
+# Stock plans are made dear, since force overrides the choices that these tests are about.
+BY_COST = {**HOST_ONLY, "split_exec.force": "off", "cpu_operator_cost": 1}
+
+
+def is_split(connection, query):
+    return bool(plans.split_nodes(plans.explain(connection, query)))
+
+
+def test_rows_stream_under_a_limit_on_temporary_files(tables):
+    with db.connect(tables, BY_COST) as connection:
+        assert is_split(connection, JOIN)
+        connection.execute("SET temp_file_limit = '1MB'")
+        assert not is_split(connection, JOIN)
+
+
+@pytest.mark.parametrize("order", ["", "ORDER BY id"])
+def test_a_joined_tables_toasted_values_are_not_copied(tables, order):
+    query = f"SELECT id, {{}} FROM t JOIN documents USING (g) WHERE id % 9 = 0 {order}".format
+    with db.connect(tables, BY_COST) as connection:
+        assert is_split(connection, query("pages"))
+        assert not is_split(connection, query("body"))

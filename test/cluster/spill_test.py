@@ -61,7 +61,7 @@ OTHERS = {
     "percentile": "SELECT percentile_disc(0.3) WITHIN GROUP (ORDER BY k) FROM a",
     "percentiles of groups": """SELECT g, percentile_cont(0.5) WITHIN GROUP (ORDER BY k),
         percentile_disc(0.9) WITHIN GROUP (ORDER BY n) FROM a GROUP BY g""",
-        "percentile of NULLs over a join": """SELECT g, percentile_disc(0.5) WITHIN GROUP (ORDER BY few)
+    "percentile of NULLs over a join": """SELECT g, percentile_disc(0.5) WITHIN GROUP (ORDER BY few)
         FROM a JOIN b USING (k) GROUP BY g""",
     "text extremes": "SELECT min(s), max(s) FROM a",
     "text extremes of groups": "SELECT id / 3, min(s), max(s) FROM a GROUP BY 1",

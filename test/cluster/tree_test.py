@@ -166,7 +166,9 @@ def test_a_tree_counts_as_one_scan(shop, query):
 
 
 def test_a_ctes_filter_reads_the_same_cte(shop):
-    query = f"WITH s AS ({SPENDING}) SELECT count(*) FROM s WHERE spent > (SELECT avg(spent) FROM s)"
+    query = (
+        f"WITH s AS ({SPENDING}) SELECT count(*) FROM s WHERE spent > (SELECT avg(spent) FROM s)"
+    )
     plan = checked_plan(shop, query)
     assert plans.split_nodes(plan) and not plans.reruns(plan)
 

@@ -10,7 +10,6 @@ from harness import db
 from harness.server_settings import NO_EXTRA_MEMORY, server_settings
 
 
-
 def main() -> int:
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument("--seed", type=int, default=1, help="the first seed")
@@ -47,7 +46,7 @@ def main() -> int:
     command.set_defaults(run=planted.run)
 
     options = parser.parse_args()
-        # So that a query with a small work_mem spills.
+    # So that a query with a small work_mem spills.
     with server_settings(NO_EXTRA_MEMORY):
         passed = options.run(options)
 

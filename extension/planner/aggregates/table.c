@@ -95,6 +95,20 @@ static const char *name_with(const Aggref *call, const char *detail)
     return psprintf("%s %s", get_func_name(call->aggfnoid), detail);
 }
 
+/* Such a key may raise an error or have an effect, so it cannot be left out. */
+static bool computes_sort_key(const Aggref *call)
+{
+    ListCell *cell;
+
+    foreach (cell, call->args) {
+        const TargetEntry *argument = lfirst(cell);
+
+        if (argument->resjunk && !IsA(argument->expr, Var))
+            return true;
+    }
+    return false;
+}
+
 /* The kind is that of the partials which the call would need, modifiers and argument type included.
  */
 SplitAggregate describe_aggregate(const Aggref *call, const char *output)
@@ -115,7 +129,7 @@ SplitAggregate describe_aggregate(const Aggref *call, const char *output)
         return (SplitAggregate){output, KIND_OTHER, name_with(call, "with DISTINCT")};
     if (expression_sides(call->aggdirectargs))
         return (SplitAggregate){output, KIND_OTHER, name_with(call, "of a fraction that varies")};
-    if (call->aggorder && !takes_order && !methods->ignores_order)
+    if (call->aggorder && !takes_order && (!methods->ignores_order || computes_sort_key(call)))
         return (SplitAggregate){output, KIND_ORDERED, aggregate_kind_name(definition->kind)};
     if (call->aggdistinct && definition->kind == KIND_COUNT)
         return (SplitAggregate){output, KIND_N_UNIQUE};
