@@ -48,6 +48,7 @@ unsigned load_partition(Execution *execution, const BuildPartition *partition);
 unsigned summarize_build_keys(Execution *execution, int side); /* if that may pay */
 
 /* A copy of the builder that uses what is now known of its build sides. */
-Builder *adapt_to_build_sides(Execution *execution, const Builder *builder, PipelineReport *report);
+Builder *adapt_to_build_sides(Execution *execution, const Builder *compiled,
+                              PipelineReport *report);
 
 #endif

@@ -216,7 +216,8 @@ static Index *index_for(StringPool *pool, size_t shard, size_t count)
         if (slot)
             store_slot(index, place, slot >> TAG_SHIFT, (uint32_t)slot);
     }
-    return pool->indexes[shard] = index;
+    pool->indexes[shard] = index;
+    return index;
 }
 
 typedef struct TextBatch {

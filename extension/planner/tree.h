@@ -13,7 +13,7 @@
 #include "nodes/plannodes.h"
 
 /* The block that a child plan would be absorbed as, or NULL. `subplans` are the statement's. */
-const CustomScan *absorbed_block(const Plan *child, const List *subplans);
+const CustomScan *absorbed_block(const Plan *plan, const List *subplans);
 
 /* The same question, before there is a plan. */
 bool path_is_absorbed(PlannerInfo *root, const Path *path);
