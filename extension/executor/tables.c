@@ -116,7 +116,8 @@ unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
             source->table = build_string_table(strings, budget, &workers);
         else
             source->table = rank_build_column(execution, source, rows, strings);
-        if (!source->table.data)
+        if (!source->table.data ||
+            (source->latest_first && !reverse_join_chains(source->table, &workers)))
             return FAILURE_MEMORY;
     }
     return 0;

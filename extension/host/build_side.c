@@ -308,3 +308,30 @@ ProgramTable build_join_table(const Records *rows, int key_count, int skip_word,
     memory_free(memory, build);
     return table;
 }
+
+static void reverse_block(void *state, size_t block, int thread)
+{
+    const JoinTable *table = state;
+    int32_t *slots = (int32_t *)join_table_slots(table);
+    int32_t *next = (int32_t *)join_table_next(table);
+
+    for (size_t slot = block_start(block); slot < block_stop(block, table->slot_count); slot++) {
+        int32_t row = slots[slot];
+
+        for (slots[slot] = NOT_FOUND; row != NOT_FOUND;) {
+            int32_t later = next[row];
+
+            next[row] = slots[slot];
+            slots[slot] = row;
+            row = later;
+        }
+    }
+}
+
+bool reverse_join_chains(ProgramTable built, const Workers *workers)
+{
+    JoinTable *table = (JoinTable *)built.data;
+    RowBlocks slots = row_blocks(table->slot_count, workers);
+
+    return table->unique || row_blocks_run(&slots, slots.count, reverse_block, table);
+}

@@ -22,6 +22,9 @@
 ProgramTable build_join_table(const Records *rows, int key_count, int skip_word, Memory *memory,
                               const Workers *workers);
 
+/* Makes each key's chain start at its last row. False if the workers are stopping. */
+bool reverse_join_chains(ProgramTable built, const Workers *workers);
+
 /* A packed Column of these record words. The last two may be NO_WORD, as may skip_word above. */
 ProgramTable build_column(const Records *rows, int low_word, int high_word, int state_word,
                           Memory *memory, const Workers *workers);

@@ -182,9 +182,9 @@ BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
  * A hash join's table, from keys to build rows. Followed by int64 keys[rows][key_count] (left out
  * if `direct`), int32 slots[slot_count] and int32 next[rows].
  *
- * Rows with equal keys form a chain in ascending order: a slot holds the first, and `next` the
- * following one. NOT_FOUND marks an empty slot or a chain's end. A row with a NULL key is in no
- * chain.
+ * Rows with equal keys form a chain, ascending unless it has been reversed: a slot holds the first,
+ * and `next` the following one. NOT_FOUND marks an empty slot or a chain's end. A row with a NULL
+ * key is in no chain.
  *
  * A `direct` table is a perfect hash: it has one key word, and the slot is the key minus `min`.
  * Otherwise slot_count is a power of two, some slot is empty, and linear probing starts at hash_mix

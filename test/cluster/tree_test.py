@@ -179,3 +179,10 @@ def test_a_subquery_reruns_at_every_other_rescan(shop):
     plan = checked_plan(shop, f"SELECT g, ({tree}) FROM generate_series(1, 7) g", SMALL)
     [node] = [node for node in plans.split_nodes(plan) if "Subqueries" in node]
     assert node["Actual Loops"] == 7 and subquery_reruns(node)
+
+
+def test_a_semi_join_tries_the_latest_match_first(shop):
+    """Each customer's earlier orders would divide by zero, and so cause a rerun."""
+    query = f"""SELECT count(*) FROM orders a WHERE EXISTS (SELECT FROM orders b
+        WHERE b.customer = a.customer AND a.id / (b.id / {ORDERS // 2}) >= 0)"""
+    checked_node(shop, query)

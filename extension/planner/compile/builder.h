@@ -57,6 +57,7 @@ typedef struct TableSource {
     int low_word, high_word, state_word;
     Builder *collector;
     const Ranking *ranking;
+    bool latest_first; /* a join meets each key's rows in reverse */
 } TableSource;
 
 /* What the programs of one execution share. */

@@ -280,6 +280,10 @@ static void compile_join(Builder *builder, int number)
 
     TableSource table = {
         .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys, side->kind)};
+
+    /* The search for a first match goes in a stock hash join's order, and so ends as soon. */
+    table.latest_first = conditions && hash_join_tests_existence(side->kind);
+
     int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
 
     if (side->kind == HASH_JOIN_INNER)
