@@ -137,6 +137,13 @@ void check_join_table(ProgramTable table, unsigned key_count)
                 all_below(next, rows, join->rows) &&
                 (direct || probing_ends(join_table_slots(join), join->slot_count)),
             "join table");
-    for (int64_t row = 0; row < join->rows; row++)
-        require(next[row] == NOT_FOUND || next[row] > row, "join table");
+
+    bool ascends = true, descends = true;
+
+    /* Chains that all run one way have no cycle. */
+    for (int64_t row = 0; row < join->rows; row++) {
+        ascends &= next[row] == NOT_FOUND || next[row] > row;
+        descends &= next[row] < row;
+    }
+    require(ascends || descends, "join table");
 }

@@ -185,6 +185,16 @@ static int threads_wanted(const Sides *sides)
     return (int)Min(max_query_threads(), 1 + most);
 }
 
+/* What the budget sets aside is partly for scratch blocks, and partly for memory that is no block.
+ */
+void limit_block_cache(size_t other_bytes)
+{
+    size_t most = (memory_budget() + get_hash_memory_limit() * max_query_threads()) / 2 +
+                  extra_memory_pool().size;
+
+    memory_cache_within(most - Min(most, other_bytes));
+}
+
 static void start_memory(Execution *execution)
 {
     size_t budget = memory_budget();
@@ -195,8 +205,7 @@ static void start_memory(Execution *execution)
     execution->scratch = memory_create(SIZE_MAX / 2);
     if (!execution->budget || !execution->scratch)
         raise_lack_of_memory(execution);
-    /* What is set aside is partly for scratch blocks, and partly for memory that is no block. */
-    memory_cache_within((budget + get_hash_memory_limit() * max_query_threads()) / 2 + pool.size);
+    limit_block_cache(0);
 }
 
 static unsigned answer_rows(Execution *execution)

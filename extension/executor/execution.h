@@ -68,6 +68,8 @@ void execution_release(Execution *execution); /* frees its result, but not its r
 __attribute__((noreturn)) void raise_lack_of_memory(const Execution *execution);
 SinkState *begin_sink(Execution *execution, const SinkOps *ops, const Sink *layout);
 void note_peak_memory(Execution *execution, PipelineReport *pipeline); /* which may be NULL */
+/* Frees cached blocks as needed to leave room for memory that PostgreSQL allocates. */
+void limit_block_cache(size_t other_bytes);
 void close_device_jobs(Execution *execution);
 double clock_seconds(void);
 

@@ -45,6 +45,8 @@ static Ranker *ranker_begin(Execution *execution, const Ranking *ranking)
         Min(memory_available(execution->budget), memory_budget() + extra_memory_bytes() / 4) / 2;
     int kilobytes = (int)Max(Min(room / 1024, INT_MAX), MIN_SORT_KILOBYTES);
 
+    /* For the rest of the execution, since malloc may keep what the sort frees. */
+    limit_block_cache(room);
     *ranker = (Ranker){execution,
                        context,
                        caller,

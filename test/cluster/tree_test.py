@@ -181,8 +181,9 @@ def test_a_subquery_reruns_at_every_other_rescan(shop):
     assert node["Actual Loops"] == 7 and subquery_reruns(node)
 
 
-def test_a_semi_join_tries_the_latest_match_first(shop):
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_semi_join_tries_the_latest_match_first(shop, share):
     """Each customer's earlier orders would divide by zero, and so cause a rerun."""
     query = f"""SELECT count(*) FROM orders a WHERE EXISTS (SELECT FROM orders b
         WHERE b.customer = a.customer AND a.id / (b.id / {ORDERS // 2}) >= 0)"""
-    checked_node(shop, query)
+    checked_node(shop, query, {"split_exec.device_share": share})
