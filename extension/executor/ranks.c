@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <malloc.h>
+
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -45,7 +47,6 @@ static Ranker *ranker_begin(Execution *execution, const Ranking *ranking)
         Min(memory_available(execution->budget), memory_budget() + extra_memory_bytes() / 4) / 2;
     int kilobytes = (int)Max(Min(room / 1024, INT_MAX), MIN_SORT_KILOBYTES);
 
-    /* For the rest of the execution, since malloc may keep what the sort frees. */
     limit_block_cache(room);
     *ranker = (Ranker){execution,
                        context,
@@ -106,10 +107,16 @@ static bool ranker_next(Ranker *ranker, Value *text)
 
 static void ranker_end(Ranker *ranker)
 {
+    bool was_large = ranker->bytes > ranker->max_bytes / 4;
+
     tuplesort_end(ranker->sort);
     memory_uncount(ranker->execution->budget, ranker->bytes);
     MemoryContextSwitchTo(ranker->caller);
     MemoryContextDelete(ranker->context);
+    /* Otherwise malloc would keep the sort's pages while later pipelines take the whole budget. */
+    if (was_large)
+        malloc_trim(0);
+    limit_block_cache(0);
 }
 
 /* A column with the rank of each of the pool's strings, to which it adds those that it lacks. */
