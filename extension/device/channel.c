@@ -117,11 +117,15 @@ static Receipt end_with(Reply *reply, const char *reason)
 Receipt channel_receive(int channel, Reply *reply)
 {
     ssize_t size;
+    int ends = 0;
 
-    /* ECONNRESET is reported once, ahead of any messages that the peer sent before it closed. */
+    /*
+     * ECONNRESET is reported once, ahead of any messages that the peer sent before it closed. So
+     * may the end be, if the peer sends and closes while the kernel is in this very call.
+     */
     do
         size = recv(channel, reply, sizeof *reply, MSG_DONTWAIT | MSG_TRUNC);
-    while (size < 0 && (errno == EINTR || errno == ECONNRESET));
+    while (size < 0 ? errno == EINTR || errno == ECONNRESET : size == 0 && ++ends < 2);
 
     if (size < 0 && errno == EAGAIN)
         return RECEIPT_NOTHING_YET;

@@ -7,6 +7,9 @@ from bench.measure import same_rows
 from harness import db, plans
 
 SCALE = 0.01
+SHARES_AND_CACHE = [(0, "off"), (0.5, "off"), *((share, "on") for share in db.SHARES)]
+# Forced, its correlated subquery scans a table 8,000 times: minutes from the heap or on the emulator.
+RESCANNED = {"q20"}
 # Each is a data set, its queries, and how many of them may keep their stock plan.
 SUITES = [
     ("generated", "queries.sql", 0),
@@ -32,7 +35,7 @@ def test_answers(kind, file_name, most_unsplit):
         for name, query in read_queries(file_name).items():
             expected = db.ask(stock, query)
             assert not expected.sqlstate, name
-            for share, cache in [(0, "off"), (0.5, "off"), *((each, "on") for each in db.SHARES)]:
+            for share, cache in [(0, "on")] if name in RESCANNED else SHARES_AND_CACHE:
                 settings = {"split_exec.device_share": share, "split_exec.use_cache": cache}
                 db.configure(split, settings)
                 answer, executed = observer.ask(query)

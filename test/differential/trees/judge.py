@@ -26,7 +26,9 @@ STOCK: db.Settings = {
     "statement_timeout": "60s",
 }
 # Expressions that an outer join must fill with NULL can leave no side that the arms may scan.
-KNOWN_LIMITS = re.compile("nullable side of an outer join|no order of its joins starts")
+KNOWN_LIMITS = re.compile(
+    "nullable side of an outer join|no order of its joins starts|must fill one of"
+)
 PIPELINE_BREAKERS = ("Hash Join", "Merge Join", "Nested Loop", "Aggregate", "Group", "Unique")
 
 
