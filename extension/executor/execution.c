@@ -185,8 +185,7 @@ static int threads_wanted(const Sides *sides)
     return (int)Min(max_query_threads(), 1 + most);
 }
 
-/* What the budget sets aside is partly for scratch blocks, and partly for memory that is no block.
- */
+/* Cached blocks may fill the budget and half of what it sets aside; malloc needs the rest. */
 void limit_block_cache(size_t other_bytes)
 {
     size_t most = (memory_budget() + get_hash_memory_limit() * max_query_threads()) / 2 +

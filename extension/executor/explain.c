@@ -234,6 +234,11 @@ void show_count(Explanation *explanation, const char *label, int64 count)
     show_figure(explanation, label, NULL, (double)count, 0);
 }
 
+void show_kilobytes(Explanation *explanation, const char *label, double bytes)
+{
+    show_figure(explanation, label, "kB", bytes / 1024, 0);
+}
+
 void show_time(Explanation *explanation, const char *label, double seconds)
 {
     if (explanation->state->timing)
@@ -282,7 +287,7 @@ static void show_report(Explanation *explanation, const Report *report)
     show_count(explanation, "Cached Pages", report->cached_pages);
     show_count(explanation, "Heap Pages", report->heap_pages);
     show_count(explanation, "Passes", report->passes);
-    show_figure(explanation, "Peak Memory", "kB", (double)report->peak_bytes / 1024, 0);
+    show_kilobytes(explanation, "Peak Memory", (double)report->peak_bytes);
     end_line(explanation);
     show_time(explanation, "Wall Time", report->wall_seconds);
     show_time(explanation, "Overlap Time", report->overlap_seconds);

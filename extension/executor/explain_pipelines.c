@@ -28,11 +28,6 @@ static void show_steps(const Explanation *explanation, const char *label, const 
         ExplainPropertyList(label, texts, explanation->state);
 }
 
-static void show_kilobytes(Explanation *explanation, const char *label, double bytes)
-{
-    show_figure(explanation, label, "kB", bytes / 1024, 0);
-}
-
 static void show_pipeline(Explanation *explanation, const PipelineReport *pipeline,
                           const QueryBlock *block)
 {

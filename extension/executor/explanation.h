@@ -28,6 +28,7 @@ const char *describe_side(const ShownTree *tree, const QueryBlock *block, const 
 void show_figure(Explanation *explanation, const char *label, const char *unit, double figure,
                  int digits);
 void show_count(Explanation *explanation, const char *label, int64 count);
+void show_kilobytes(Explanation *explanation, const char *label, double bytes);
 void show_time(Explanation *explanation, const char *label, double seconds);
 void end_line(Explanation *explanation);
 

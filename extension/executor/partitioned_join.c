@@ -41,15 +41,25 @@ unsigned load_partition(Execution *execution, const BuildPartition *partition)
     return failure;
 }
 
+static size_t tables_bytes(const Spill *build, SegmentRange range)
+{
+    return side_tables_bytes(build->store.layout, range_rows(range), range_record_bytes(range));
+}
+
+static size_t room_for_tables(size_t available)
+{
+    return Min(available / 2, MAX_SIDE_BYTES);
+}
+
 /* The records are needed only while the tables are made, so they may take the sinks' room. */
 static bool fits(const PartitionedJoin *join, const Spill *build, SegmentRange range)
 {
     size_t available = memory_available(join->pipeline->execution->budget);
     size_t records = range_record_bytes(range);
-    size_t tables = side_tables_bytes(build->store.layout, range_rows(range), records);
+    size_t tables = tables_bytes(build, range);
 
     return records <= 2 * MIN_THREAD_BYTES ||
-           (tables <= Min(available / 2, MAX_SIDE_BYTES) && records + tables <= available);
+           (tables <= room_for_tables(available) && records + tables <= available);
 }
 
 static unsigned join_in_memory(const PartitionedJoin *join, JoinInputs inputs)
@@ -91,17 +101,14 @@ static unsigned join_partitions(const PartitionedJoin *join, JoinInputs inputs, 
 /* About twice as many as it takes, since partitions are uneven. Fewer make longer segments. */
 static size_t parts_needed(const PartitionedJoin *join, JoinInputs inputs)
 {
-    size_t tables = side_tables_bytes(inputs.build->store.layout, range_rows(inputs.build_range),
-                                      range_record_bytes(inputs.build_range));
-    size_t room = Min(memory_available(join->pipeline->execution->budget) / 2, MAX_SIDE_BYTES);
+    size_t room = room_for_tables(memory_available(join->pipeline->execution->budget));
 
-    return 2 * tables / Max(room, 1);
+    return 2 * tables_bytes(inputs.build, inputs.build_range) / Max(room, 1);
 }
 
 static unsigned repartition(Execution *execution, Spill *below, const Spill *from,
                             SegmentRange range, bool keeps_input)
 {
-
     unsigned failure =
         spill_rewrite_in_parallel(below, &from->store, range, keeps_input, execution->team);
 

@@ -134,9 +134,8 @@ static bool is_cte(const PlannerInfo *root)
 
 /*
  * The node blocks, so plain rows are split only if all are wanted: by the client, and then only if
-  * some work goes into them, or by a block that absorbs their CTE. Rows that a stock plan would
+ * some work goes into them, or by a block that absorbs their CTE. Rows that a stock plan would
  * stream to the client must not fail for the limit on temporary files.
-
  */
 static bool may_split_rows(const Candidate *candidate)
 {

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from differential.surroundings.expressions import node_types
 from differential.surroundings.judge import Verdict
 from differential.surroundings.kinds import KINDS
+from differential.table import tally_lines
 
 COLUMNS = ("trials", "split", "rerun", "cached", "device", "error", "invalid", "findings")
 # The tester proves little about a kind that is mostly refused, or whose SQL stock rejects.
@@ -51,12 +52,7 @@ class Tally:
         return gaps
 
     def __str__(self) -> str:
-        def line(name: str, cells: list[object]) -> str:
-            return f"{name:15}" + "".join(f"{cell:>9}" for cell in cells)
-
-        seconds = {**self.seconds, "all": sum(self.seconds.values())}
-        lines = [line("kind", [*COLUMNS, "seconds"])]
-        for kind, counts in [*sorted(self.by_kind.items()), ("all", self.total)]:
-            lines.append(line(kind, [*(counts[name] for name in COLUMNS), f"{seconds[kind]:.1f}"]))
+        rows = [*sorted(self.by_kind.items()), ("all", self.total)]
+        lines = tally_lines("kind", COLUMNS, rows, self.seconds, widths=(15, 9))
         lines += [f"{kind}: {what} ({n})" for (kind, what), n in sorted(self.findings.items())]
         return "\n".join(lines + self.gaps())

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from differential.queries import MOST_RERUN_FRACTION
+from differential.table import tally_lines
 from differential.trees.shapes import SHAPES
 
 COLUMNS = (
@@ -46,11 +47,6 @@ class Tally:
         return gaps
 
     def __str__(self) -> str:
-        def line(name: str, cells: list[object]) -> str:
-            return f"{name:14}" + "".join(f"{cell:>11}" for cell in cells)
-
-        seconds = {**self.seconds, "all": sum(self.seconds.values())}
-        lines = [line("shape", [*COLUMNS, "seconds"])]
-        for shape, counts in [*self.by_shape.items(), ("all", self.total)]:
-            lines.append(line(shape, [*(int(counts[c]) for c in COLUMNS), f"{seconds[shape]:.1f}"]))
+        rows = [*self.by_shape.items(), ("all", self.total)]
+        lines = tally_lines("shape", COLUMNS, rows, self.seconds, widths=(14, 11))
         return "\n".join(lines + self.gaps())
