@@ -104,13 +104,6 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
 
-#if PG_VERSION_NUM >= 160000
-#define copy_sorted_datum(sort, value, is_null)                                                    \
-    tuplesort_getdatum(sort, true, true, value, is_null, NULL)
-#else
-#define copy_sorted_datum(sort, value, is_null) tuplesort_getdatum(sort, true, value, is_null, NULL)
-#endif
-
 /* The parameters of ExecutorRun, and the arguments that pass them on. */
 #if PG_VERSION_NUM >= 180000
 #define RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count

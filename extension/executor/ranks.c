@@ -7,6 +7,7 @@
 
 #include <malloc.h>
 
+#include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -20,21 +21,34 @@
 #include "host/string_table.h"
 
 #define MIN_SORT_KILOBYTES 64
-/* What tuplesort needs for a value beside its bytes: a SortTuple and a chunk's header. */
-#define SORT_BYTES_PER_VALUE 48
+/* What tuplesort needs for a value beside its bytes: a SortTuple and two headers. */
+#define SORT_BYTES_PER_VALUE 64
 #define FEW_CONTENDERS 64
 
 typedef struct Ranker {
     Execution *execution;
     MemoryContext context, caller;
     Tuplesortstate *sort;
+    TupleTableSlot *unsorted, *sorted, *previous;
     SortSupportData order;
     int16 type_length;
     size_t bytes, max_bytes;
-    /* While the sorted values are read. */
-    Datum previous;
-    int64 rank;
+    int64 rank; /* of the latest value read */
 } Ranker;
+
+/* It sorts tuples, since from PostgreSQL 17 on a sort of datums does not count their bytes. */
+static void begin_sort(Ranker *ranker, Ranking ranking, int kilobytes)
+{
+    TupleDesc shape = CreateTemplateTupleDesc(1);
+
+    TupleDescInitEntry(shape, 1, NULL, ranking.type, -1, 0);
+    ranker->unsorted = MakeSingleTupleTableSlot(shape, &TTSOpsVirtual);
+    ranker->sorted = MakeSingleTupleTableSlot(shape, &TTSOpsMinimalTuple);
+    ranker->previous = MakeSingleTupleTableSlot(shape, &TTSOpsMinimalTuple);
+    ranker->sort =
+        tuplesort_begin_heap(shape, 1, &(AttrNumber){1}, &ranking.ordering, &ranking.collation,
+                             &(bool){false}, kilobytes, NULL, TUPLESORT_NONE);
+}
 
 /* Until ranker_end, the ranker's memory context is the current one. */
 static Ranker *ranker_begin(Execution *execution, const Ranking *ranking)
@@ -51,11 +65,10 @@ static Ranker *ranker_begin(Execution *execution, const Ranking *ranking)
     *ranker = (Ranker){execution,
                        context,
                        caller,
-                       tuplesort_begin_datum(ranking->type, ranking->ordering, ranking->collation,
-                                             false, kilobytes, NULL, TUPLESORT_NONE),
-                       {.ssup_cxt = context, .ssup_collation = ranking->collation},
-                       get_typlen(ranking->type),
+                       .order = {.ssup_cxt = context, .ssup_collation = ranking->collation},
+                       .type_length = get_typlen(ranking->type),
                        .max_bytes = kilobytes * (size_t)1024};
+    begin_sort(ranker, *ranking, kilobytes);
     PrepareSortSupportFromOrderingOp(ranking->ordering, &ranker->order);
     return ranker;
 }
@@ -76,7 +89,10 @@ static void ranker_add(Ranker *ranker, Value text)
     Datum value = bytes_datum(text, ranker->type_length, 0);
 
     CHECK_FOR_INTERRUPTS();
-    tuplesort_putdatum(ranker->sort, value, false);
+    ExecClearTuple(ranker->unsorted);
+    ranker->unsorted->tts_values[0] = value;
+    ranker->unsorted->tts_isnull[0] = false;
+    tuplesort_puttupleslot(ranker->sort, ExecStoreVirtualTuple(ranker->unsorted));
     ranker->bytes += text.high + SORT_BYTES_PER_VALUE;
     pfree(DatumGetPointer(value));
 }
@@ -91,16 +107,18 @@ static void ranker_sort(Ranker *ranker)
 /* The next value in order, whose rank is then `ranker->rank`. */
 static bool ranker_next(Ranker *ranker, Value *text)
 {
-    Datum value;
+    TupleTableSlot *previous = ranker->sorted;
     bool is_null;
 
-    if (!copy_sorted_datum(ranker->sort, &value, &is_null))
+    ranker->sorted = ranker->previous;
+    ranker->previous = previous;
+    if (!tuplesort_gettupleslot(ranker->sort, true, true, ranker->sorted, NULL))
         return false;
-    if (ranker->previous) {
-        ranker->rank += compare_values(ranker, ranker->previous, value) != 0;
-        pfree(DatumGetPointer(ranker->previous));
-    }
-    ranker->previous = value;
+
+    Datum value = slot_getattr(ranker->sorted, 1, &is_null);
+
+    if (!TupIsNull(previous))
+        ranker->rank += compare_values(ranker, slot_getattr(previous, 1, &is_null), value) != 0;
     *text = bytes_of(ranker, value);
     return true;
 }
