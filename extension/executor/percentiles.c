@@ -185,7 +185,7 @@ static SinkState *begin_counts(Execution *execution, Builder *counter, const Wor
     start_sink(counter, TERMINAL_KEYED_GROUPS, words, words->count);
     add_simple_accumulator(counter, ACCUMULATE_COUNT, NO_STEP);
 
-    SinkState *counts = begin_sink(execution, &group_sink, &counter->program.sink);
+    SinkState *counts = begin_sink(execution, &count_sink, &counter->program.sink);
 
     counts->spill.partitioning.words = execution->query->main->program.sink.key_words;
     return counts;

@@ -5,6 +5,7 @@
  */
 #include "host/combine.h"
 
+#include "host/text_keys.h"
 #include "program/accumulator.h"
 #include "split/merge_work.h"
 #include "split/record_sort.h"
@@ -45,9 +46,19 @@ static unsigned fold_group(const void *context, int64_t *into, const int64_t *fr
     return faults;
 }
 
-static Merge merge_for(const Sink *sink, Records *partials, size_t count, Memory *memory)
+/* With `strings`, keys are compared by their text if they need to be. */
+static Merge merge_for(const Sink *sink, Records *partials, size_t count, const StringPool *strings,
+                       Memory *memory)
 {
-    return (Merge){partials, count, sink->record_words, sink->key_words, fold_group, sink, memory};
+    return (Merge){partials,
+                   count,
+                   sink->record_words,
+                   sink->key_words,
+                   fold_group,
+                   sink,
+                   memory,
+                   .keys = strings && keys_compare_by_text(sink, strings) ? &text_keys : NULL,
+                   .key_context = strings};
 }
 
 static unsigned failure_for(const SplitError *error)
@@ -133,17 +144,15 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
 }
 
 static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size_t count,
-                                       Team *team, Memory *memory, Partial *result)
+                                       Merge merge, Partial *result)
 {
-    Merge merge = merge_for(sink, NULL, 0, memory);
+    Memory *memory = merge.memory;
     unsigned failure = 0;
 
     for (size_t i = 0; i < count; i++) {
-
         if (!records_move_runs(&result->out_of_order, &partials[i].out_of_order, memory))
             return FAILURE_MEMORY;
     }
-    merge.workers = team_workers(team);
     merge.partials = memory_alloc(memory, count * sizeof(Records));
     if (!merge.partials)
         return FAILURE_MEMORY;
@@ -153,7 +162,7 @@ static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size
             partials[i].records = (Records){.width = sink->record_words};
         }
     }
-    if (merge.count == 1 && records_count(&result->out_of_order) == 0)
+    if (merge.count == 1 && !merge.keys && records_count(&result->out_of_order) == 0)
         result->records = merge.partials[0];
     else if (merge.count == 0 && sink->terminal == TERMINAL_TOTALS)
         failure = add_initial_totals(sink, &result->records, memory);
@@ -163,15 +172,18 @@ static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size
     return failure;
 }
 
-Partial combine_partials(const Sink *sink, Partial *partials, size_t count, Team *team,
-                         Memory *memory)
+Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
+                         const StringPool *strings, Team *team, Memory *memory)
 {
     Partial result = partial_empty(sink, 0);
+    Merge merge = merge_for(sink, NULL, 0, strings, memory);
+
+    merge.workers = team_workers(team);
 
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
-        result.failure = combine_valid_partials(sink, partials, count, team, memory, &result);
+        result.failure = combine_valid_partials(sink, partials, count, merge, &result);
     for (size_t i = 0; i < count; i++)
         partial_discard(&partials[i], memory);
     if (result.failure)
@@ -190,7 +202,7 @@ Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread
     TeamThread caller = {team, thread};
     Partial result = partial_empty(sink, 0);
     Records key_runs = {.width = sink->record_words};
-    Merge merge = merge_for(sink, &key_runs, 1, memory);
+    Merge merge = merge_for(sink, &key_runs, 1, NULL, memory);
 
     merge.workers = (Workers){.stopping = caller_is_stopping, .context = &caller};
     if (records_append_run(&key_runs, run, memory)) {
@@ -202,10 +214,11 @@ Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread
     return result;
 }
 
-unsigned combine_equal_groups(const Sink *sink, Records *groups, TeamThread thread, Memory *memory)
+unsigned combine_equal_groups(const Sink *sink, Records *groups, const StringPool *strings,
+                              TeamThread thread, Memory *memory)
 {
     Records unmerged = *groups;
-    Merge merge = merge_for(sink, &unmerged, 1, memory);
+    Merge merge = merge_for(sink, &unmerged, 1, strings, memory);
     SplitError error;
 
     merge.workers = (Workers){.stopping = caller_is_stopping, .context = &thread};

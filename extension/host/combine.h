@@ -5,6 +5,7 @@
 #ifndef HOST_COMBINE_H
 #define HOST_COMBINE_H
 
+#include "host/string_pool.h"
 #include "host/thread_pool.h"
 #include "program/partial.h"
 
@@ -15,9 +16,10 @@ Workers team_workers(Team *team);
  * Merges and consumes the partials, which come in row order where that matters. If one has failed,
  * the first such failure is the result. The merge itself can fail too: for want of memory, by a
  * fault in combining two aggregate states, or because too many ordered groups are out of order.
+ * Pass the records' `strings` unless equal keys are known to have equal words.
  */
-Partial combine_partials(const Sink *sink, Partial *partials, size_t count, Team *team,
-                         Memory *memory);
+Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
+                         const StringPool *strings, Team *team, Memory *memory);
 
 /*
  * Makes a partial of ordered groups from `run`, which has a record for each run of consecutive rows
@@ -29,7 +31,8 @@ Partial combine_key_runs(const Sink *sink, RecordRun run, Team *team, int thread
  * Folds the groups that have equal keys, and leaves the result as one run in a block of its own, on
  * the calling thread. Returns a failure, or 0.
  */
-unsigned combine_equal_groups(const Sink *sink, Records *groups, TeamThread thread, Memory *memory);
+unsigned combine_equal_groups(const Sink *sink, Records *groups, const StringPool *strings,
+                              TeamThread thread, Memory *memory);
 
 /*
  * Radix-sorts records on their normalized key, the leading `key_words`, on the calling thread.

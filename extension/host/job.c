@@ -17,6 +17,7 @@
 #include "host/expression/stages.h"
 #include "host/sink/dense_groups.h"
 #include "host/sink/overflow.h"
+#include "host/text_keys.h"
 #include "program/accumulator.h"
 #include "program/tables.h"
 
@@ -155,6 +156,9 @@ static void end_run(ExpressionExecutor *executor)
 
     if (executor->shared->failure || !collector->open.count)
         return;
+    if (sink->terminal == TERMINAL_ROWS && collector->is_spilling &&
+        executor->shared->resources.spill->order == SPILL_BY_HASH)
+        return;
     if (sink->terminal == TERMINAL_ROWS)
         collector_seal(collector, order);
     else if (sink->terminal == TERMINAL_ORDERED_GROUPS)
@@ -241,7 +245,7 @@ static int compare_partials(const void *left, const void *right)
     return (left_order > right_order) - (left_order < right_order);
 }
 
-static Partial combine_collected(HostJob *job)
+static Partial combine_collected(HostJob *job, const StringPool *strings)
 {
     const Program *program = job->shared.program;
     JobResources resources = job->shared.resources;
@@ -272,8 +276,8 @@ static Partial combine_collected(HostJob *job)
     for (size_t i = 0; i < count; i++)
         partials[i] = placed[i].partial;
 
-    Partial whole =
-        combine_partials(&program->sink, partials, count, resources.team, resources.budget);
+    Partial whole = combine_partials(&program->sink, partials, count, strings, resources.team,
+                                     resources.budget);
 
     memory_free(resources.scratch, placed);
     return whole;
@@ -305,12 +309,13 @@ static void merge_slot_range(void *context, size_t index, int thread)
         host_job_fail(job, failure);
 }
 
-/* Appends the perfect-hash groups without a merge: no other record has a key in their domain. */
 static void add_dense_groups(HostJob *job, Records *records)
 {
     JobResources resources = job->shared.resources;
     size_t count = (job->dense.domain.slots + DENSE_MERGE_SLOTS - 1) / DENSE_MERGE_SLOTS;
 
+    if (!count || !job->collectors[0]->dense)
+        return;
     job->dense_runs = memory_alloc_zero(resources.scratch, count * sizeof *job->dense_runs);
     if (!job->dense_runs)
         return host_job_fail(job, FAILURE_MEMORY);
@@ -323,6 +328,30 @@ static void add_dense_groups(HostJob *job, Records *records)
         }
     }
     memory_free(resources.scratch, job->dense_runs);
+}
+
+/*
+ * No hashed record has a key in the perfect-hash domain, so those groups need no merge, unless
+ * equal strings have different numbers.
+ */
+static Partial combine_all(HostJob *job)
+{
+    const Sink *sink = &job->shared.program->sink;
+    const StringPool *strings = is_spilling(job) ? NULL : job->shared.resources.strings;
+
+    if (strings && job->collector_count > 0 && keys_compare_by_text(sink, strings)) {
+        Partial dense = partial_empty(sink, 0);
+
+        add_dense_groups(job, &dense.records);
+        return collector_add_partial(job->collectors[0], 0, dense) ? combine_collected(job, strings)
+                                                                   : partial_empty(sink, 0);
+    }
+
+    Partial whole = combine_collected(job, NULL);
+
+    if (!whole.failure)
+        add_dense_groups(job, &whole.records);
+    return whole;
 }
 
 /*
@@ -352,10 +381,9 @@ Partial host_job_finish(HostJob *job)
     if (!shared->failure)
         team_for_each(shared->resources.team, job->collector_count, close_collector, job);
     if (!shared->failure)
-        whole = combine_collected(job);
+        whole = combine_all(job);
     host_job_fail(job, whole.failure);
-    if (!shared->failure && job->dense.domain.slots && job->collectors[0]->dense)
-        add_dense_groups(job, &whole.records);
+
     whole.failure = shared->failure;
     if (whole.failure)
         partial_discard(&whole, shared->resources.budget);

@@ -26,6 +26,15 @@
 #define FIRST_CHUNK_BYTES 256
 #define LARGEST_CHUNK_BYTES ((size_t)256 * 1024)
 
+/*
+ * Adaptive deduplication: once the index has outgrown the nearest caches, a sample of look-ups with
+ * hardly a hit lets many strings pass without one. The next sample then decides anew.
+ */
+#define MIN_STRINGS_TO_SKIP 16384
+#define SAMPLE_LOOKUPS 2048
+#define LOOKUPS_PER_HIT 32
+#define MAX_SKIPPED ((int64_t)31 * SAMPLE_LOOKUPS)
+
 /* Page p of the directory has 2^(p + FIRST_PAGE_BITS) numbers. */
 #define FIRST_PAGE_BITS 8
 #define PAGE_COUNT 40
@@ -63,9 +72,12 @@ struct StringPool {
     Index *_Atomic indexes[SHARD_COUNT];
     const Entry **_Atomic pages[PAGE_COUNT];
     Memory *memory;
-    bool keeps_repeats;
+    Deduplication deduplication;
     Shard shards[SHARD_COUNT];
     _Atomic int64_t count;
+    _Atomic int64_t skip_until; /* the count up to which strings are only copied */
+    _Atomic int64_t sample_lookups;
+    _Atomic int64_t sample_hits;
 };
 
 StringPool *string_pool_create(Memory *memory)
@@ -80,12 +92,14 @@ StringPool *string_pool_create(Memory *memory)
     return pool;
 }
 
-StringPool *string_pool_create_for(Memory *memory, bool keeps_repeats)
+StringPool *string_pool_create_for(Memory *memory, Deduplication deduplication)
 {
     StringPool *pool = string_pool_create(memory);
 
-    if (pool)
-        pool->keeps_repeats = keeps_repeats;
+    if (pool) {
+        pool->deduplication = deduplication;
+        pool->skip_until = deduplication == DEDUPLICATE_NEVER ? INT64_MAX : 0;
+    }
     return pool;
 }
 
@@ -228,6 +242,7 @@ typedef struct TextBatch {
     uint16_t first_missing[SHARD_COUNT];
     uint16_t missing_count[SHARD_COUNT];
     uint16_t next_missing[MAX_AT_ONCE];
+    size_t added;
 } TextBatch;
 
 static size_t shard_of(uint64_t hash)
@@ -355,9 +370,24 @@ static bool add_missing(StringPool *pool, TextBatch *batch, size_t number)
     int64_t first = publish(pool, shard, &addition);
 
     pthread_mutex_unlock(&shard->lock);
+    batch->added += addition.count;
     for (int i = batch->first_missing[number] - 1; i >= 0; i = batch->next_missing[i] - 1)
         numbers[i] = numbers[i] & PENDING ? first + (numbers[i] & ~PENDING) : numbers[i] - 1;
     return added && first != NO_NUMBER;
+}
+
+/* Threads may spoil one another's sample, which costs only time. */
+static void sample_lookups(StringPool *pool, size_t lookups, size_t hits)
+{
+    pool->sample_hits += (int64_t)hits;
+    if ((pool->sample_lookups += (int64_t)lookups) < SAMPLE_LOOKUPS)
+        return;
+
+    int64_t count = pool->count;
+
+    if (atomic_exchange(&pool->sample_hits, 0) * LOOKUPS_PER_HIT <
+        atomic_exchange(&pool->sample_lookups, 0))
+        pool->skip_until = count + (count / 2 < MAX_SKIPPED ? count / 2 : MAX_SKIPPED);
 }
 
 static bool intern_batch(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
@@ -367,6 +397,7 @@ static bool intern_batch(StringPool *pool, const Value *texts, size_t count, int
     assert(count > 0 && count <= MAX_AT_ONCE);
     batch.texts = texts;
     batch.numbers = numbers;
+    batch.added = 0;
     memset(batch.first_missing, 0, sizeof batch.first_missing);
     memset(batch.missing_count, 0, sizeof batch.missing_count);
     EACH_BLOCK (start, block, count, OVERLAPPED, NULL)
@@ -378,6 +409,8 @@ static bool intern_batch(StringPool *pool, const Value *texts, size_t count, int
         if (batch.first_missing[shard] && !add_missing(pool, &batch, shard))
             return false;
     }
+    if (pool->deduplication == DEDUPLICATE_WHILE_USEFUL && pool->count >= MIN_STRINGS_TO_SKIP)
+        sample_lookups(pool, count, count - batch.added);
     return true;
 }
 
@@ -407,8 +440,8 @@ static bool append_batch(StringPool *pool, const Value *texts, size_t count, int
 bool string_pool_intern_all(StringPool *pool, const Value *texts, size_t count, int64_t *numbers)
 {
     EACH_BLOCK (start, block, count, MAX_AT_ONCE, NULL) {
-        if (!(pool->keeps_repeats ? append_batch : intern_batch)(pool, texts + start, block,
-                                                                 numbers + start))
+        if (!(pool->count < pool->skip_until ? append_batch : intern_batch)(pool, texts + start,
+                                                                            block, numbers + start))
             return false;
     }
     return true;
@@ -424,6 +457,11 @@ int64_t string_pool_intern(StringPool *pool, Value text)
 int64_t string_pool_count(const StringPool *pool)
 {
     return pool->count;
+}
+
+bool string_pool_may_repeat(const StringPool *pool)
+{
+    return pool->skip_until > 0;
 }
 
 Value string_pool_at(const StringPool *pool, int64_t number)

@@ -263,7 +263,8 @@ static Block *take_new(size_t capacity)
             false);
     if (capacity >= HUGE_PAGE)
         return open_block(map_huge_pages(mapped_length(capacity)), capacity, true);
-    if (class_of(capacity)->existing * capacity >= HUGE_PAGE / 2 && make_room(HUGE_PAGE))
+    if (cache.budget >= MIN_BUDGET_FOR_HUGE_PAGES &&
+        class_of(capacity)->existing * capacity >= HUGE_PAGE / 2 && make_room(HUGE_PAGE))
         return cut_huge_page(capacity);
     return open_block(map_pages(mapped_length(capacity)), capacity, true);
 }

@@ -17,7 +17,17 @@
  */
 typedef unsigned RecordFold(const void *context, int64_t *into, const int64_t *from);
 
-typedef struct Merge {
+typedef struct Merge Merge;
+
+/* How to hash and compare keys that may be equal though their words differ. */
+typedef struct KeyMethods {
+    uint64_t (*hash)(const Merge *merge, const int64_t *record);
+    bool (*equal)(const Merge *merge, const int64_t *left, const int64_t *right);
+    /* Announces a record twice before it is compared: first as `later`, then as `sooner`. */
+    void (*prefetch)(const Merge *merge, const int64_t *later, const int64_t *sooner);
+} KeyMethods;
+
+struct Merge {
     Records *partials; /* not on the stack, if there are extra threads */
     size_t count;
     int width;
@@ -26,7 +36,9 @@ typedef struct Merge {
     const void *fold_context;
     Memory *memory;
     Workers workers;
-} Merge;
+    const KeyMethods *keys; /* optional, and only for groups in any order */
+    const void *key_context;
+};
 
 size_t merge_record_count(const Merge *merge);
 

@@ -78,6 +78,7 @@ static void partition_hashes(void *state, size_t index, int thread)
     RecordChunk chunk = hashed->chunks[index];
     int width = merge->width;
     int key_words = merge->key_words;
+    const KeyMethods *keys = merge->keys;
     int bits = hashed->partition_bits;
     uint16_t *next = chunk.starts + 1; /* a partition's end is the start of the one after */
     size_t partitions = (size_t)1 << bits;
@@ -88,8 +89,11 @@ static void partition_hashes(void *state, size_t index, int thread)
         return;
     }
     for (size_t i = 0; i < chunk.run.count; i++) {
-        __builtin_prefetch((char *)run_record(chunk.run, i, width) + BYTES_AHEAD);
-        hashes[i] = (record_hash(run_record(chunk.run, i, width), key_words) & ENTRY_HASH) | i;
+        const int64_t *record = run_record(chunk.run, i, width);
+        uint64_t hash = keys ? keys->hash(merge, record) : record_hash(record, key_words);
+
+        __builtin_prefetch((const char *)record + BYTES_AHEAD);
+        hashes[i] = (hash & ENTRY_HASH) | i;
         next[partition_of(hashes[i], bits)]++;
     }
     for (size_t partition = 0, start = 0; partition < partitions; partition++) {
@@ -103,11 +107,17 @@ static void partition_hashes(void *state, size_t index, int thread)
     memory_free(merge->memory, hashes);
 }
 
+static bool keys_equal(const Merge *merge, const int64_t *left, const int64_t *right)
+{
+    return merge->keys ? merge->keys->equal(merge, left, right)
+                       : record_compare(left, right, merge->key_words) == 0;
+}
+
 /*
- * Returns an earlier record with this hash and, if `key_words` is not 0, this key. Failing that, it
+ * Returns an earlier record with this hash and, if `merge` is given, this key. Failing that, it
  * adds the record and returns NULL.
  */
-static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record, int key_words)
+static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record, const Merge *merge)
 {
     size_t mask = ((size_t)1 << table->slot_bits) - 1;
     size_t slot = hash << table->skipped_bits >> (64 - table->slot_bits);
@@ -115,7 +125,7 @@ static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record,
     for (; table->slots[slot]; slot = (slot + 1) & mask) {
         const Group *group = &table->groups[table->slots[slot]];
 
-        if (group->hash == hash && record_compare(group->record, record, key_words) == 0)
+        if (group->hash == hash && (!merge || keys_equal(merge, group->record, record)))
             return group->record;
     }
     table->slots[slot] = ++table->group_count;
@@ -125,13 +135,22 @@ static inline int64_t *find_or_add(Table *table, uint64_t hash, int64_t *record,
 
 static unsigned fold_or_insert(const Merge *merge, Table *table, HashMatch match)
 {
-    if (record_compare(match.earlier, match.record, merge->key_words) != 0)
-        match.earlier =
-            find_or_add(table, *match.entry & ENTRY_HASH, match.record, merge->key_words);
+    if (!keys_equal(merge, match.earlier, match.record))
+        match.earlier = find_or_add(table, *match.entry & ENTRY_HASH, match.record, merge);
     if (!match.earlier)
         return 0;
     *match.entry |= ENTRY_FOLDED;
     return merge_fold(merge, match.earlier, match.record);
+}
+
+/* By a third of the way through the queue a record has arrived, and its key can be followed. */
+static void prefetch_keys(const Merge *merge, const HashMatch *queue, size_t queued)
+{
+    HashMatch later = queue[(queued - QUEUE_LENGTH / 3) % QUEUE_LENGTH];
+    HashMatch sooner = queue[(queued - 2 * QUEUE_LENGTH / 3) % QUEUE_LENGTH];
+
+    merge->keys->prefetch(merge, later.earlier, sooner.earlier);
+    merge->keys->prefetch(merge, later.record, sooner.record);
 }
 
 static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table table, int thread)
@@ -157,7 +176,7 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
         }
         for (uint64_t *entry = chunk.entries + chunk.starts[partition]; entry < stop; entry++) {
             int64_t *record = run_record(chunk.run, *entry & ENTRY_PLACE, width);
-            int64_t *earlier = find_or_add(&table, *entry & ENTRY_HASH, record, 0);
+            int64_t *earlier = find_or_add(&table, *entry & ENTRY_HASH, record, NULL);
 
             if (!earlier)
                 continue;
@@ -165,6 +184,8 @@ static unsigned fold_entries(const HashMerge *hashed, size_t partition, Table ta
             __builtin_prefetch(earlier + width - 1);
             __builtin_prefetch(record);
             __builtin_prefetch(record + width - 1);
+            if (queued >= QUEUE_LENGTH && merge->keys)
+                prefetch_keys(merge, queue, queued);
             if (queued >= QUEUE_LENGTH)
                 faults |= fold_or_insert(merge, &table, queue[queued % QUEUE_LENGTH]);
             queue[queued++ % QUEUE_LENGTH] = (HashMatch){earlier, record, entry};

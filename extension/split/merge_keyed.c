@@ -40,7 +40,8 @@ static bool suits_k_way_merge(const Merge *merge)
     size_t bytes = records * (size_t)merge->width * sizeof(int64_t);
 
     /* The k-way merge copies the groups, and hashing does not. */
-    if (merge->count > MAX_K_WAY_PARTIALS || memory_available(merge->memory) / 2 < bytes)
+    if (merge->keys || merge->count > MAX_K_WAY_PARTIALS ||
+        memory_available(merge->memory) / 2 < bytes)
         return false;
     MergeWork *work = merge_work_create(merge, sizeof *work);
 

@@ -167,11 +167,12 @@ static void check_terminal(Terminal terminal, int64_t misplaced)
         sink.limit = 1 + draw_below((int64_t)count + 5);
         sink.keep_ties = terminal == TERMINAL_TOP_K && draw_below(2);
         make_partials(rows, count, partials, partial_count);
-        Partial arms[] = {
-            combine_partials(&sink, partials, leading, team, memory),
-            combine_partials(&sink, partials + leading, partial_count - leading, team, memory)};
+        Partial arms[] = {combine_partials(&sink, partials, leading, NULL, team, memory),
+                          combine_partials(&sink, partials + leading, partial_count - leading, NULL,
+                                           team, memory)};
 
-        assert_answer(combine_partials(&sink, arms, 2, team, memory), rows, answer(rows, count));
+        assert_answer(combine_partials(&sink, arms, 2, NULL, team, memory), rows,
+                      answer(rows, count));
         free(rows);
     }
 }
@@ -211,11 +212,11 @@ static void totals_fold_and_exist_without_rows(void **state)
 {
     sink.key_words = 0;
     Partial partials[] = {{.records = records_of((Record){0, 0, 2, -5}, 1, WIDTH, 3, memory)},
-                          combine_partials(&sink, NULL, 0, team, memory),
+                          combine_partials(&sink, NULL, 0, NULL, team, memory),
                           {.records = records_of((Record){0, 0, 3, -7}, 1, WIDTH, 3, memory)}};
 
     assert_records_equal(&partials[1].records, (Record){0, 0, 0, INT64_MIN}, 1);
-    Partial result = combine_partials(&sink, partials, 3, team, memory);
+    Partial result = combine_partials(&sink, partials, 3, NULL, team, memory);
 
     assert_int_equal(result.records.runs[0].count, 1);
     assert_records_equal(&result.records, (Record){0, 0, 5, -5}, 1);
@@ -229,7 +230,7 @@ static void groups_may_have_no_accumulator(void **state)
     sink = (Sink){TERMINAL_KEYED_GROUPS, .key_words = 1, .record_words = 1};
     Partial partials[] = {{.records = records_of(words, 2, 1, 1, memory)},
                           {.records = records_of(words + 2, 3, 1, 1, memory)}};
-    Partial result = combine_partials(&sink, partials, 2, team, memory);
+    Partial result = combine_partials(&sink, partials, 2, NULL, team, memory);
 
     assert_true(records_flatten(&result.records, &(Workers){0}, memory));
     assert_true(sort_records(result.records.runs[0], 1, 1, team, 0, memory));
@@ -245,13 +246,15 @@ static void heavy_disorder_fails_as_unsorted(void **state)
 
     Partial shuffled = partial_of(rows, 4000, false);
 
-    assert_int_equal(combine_partials(&sink, &shuffled, 1, team, memory).failure, FAILURE_UNSORTED);
+    assert_int_equal(combine_partials(&sink, &shuffled, 1, NULL, team, memory).failure,
+                     FAILURE_UNSORTED);
     free(rows);
 
     rows = make_rows(4000, INT64_MAX);
     Partial swapped[] = {partial_of(rows + 2000, 2000, false), partial_of(rows, 2000, false)};
 
-    assert_int_equal(combine_partials(&sink, swapped, 2, team, memory).failure, FAILURE_UNSORTED);
+    assert_int_equal(combine_partials(&sink, swapped, 2, NULL, team, memory).failure,
+                     FAILURE_UNSORTED);
     free(rows);
 }
 
@@ -260,7 +263,8 @@ static void the_first_failure_is_the_result(void **state)
     Partial partials[] = {
         {.records = records_of((Record){0}, 1, WIDTH, 1, memory)}, {FAULT_NARROW}, {FAULT_ERROR}};
 
-    assert_int_equal(combine_partials(&sink, partials, 3, team, memory).failure, FAULT_NARROW);
+    assert_int_equal(combine_partials(&sink, partials, 3, NULL, team, memory).failure,
+                     FAULT_NARROW);
 }
 
 static void a_sum_that_overflows_in_a_fold_fails(void **state)
@@ -273,7 +277,8 @@ static void a_sum_that_overflows_in_a_fold_fails(void **state)
 
         sink = (Sink){terminal, .key_words = 1, .record_words = WIDTH, .accumulator_count = 1,
                       .accumulators = {{ACCUMULATE_DECIMAL_SUM, .offset = 1, .words = 3}}};
-        assert_int_equal(combine_partials(&sink, partials, 2, team, memory).failure, FAULT_UNFIT);
+        assert_int_equal(combine_partials(&sink, partials, 2, NULL, team, memory).failure,
+                         FAULT_UNFIT);
     }
 }
 
@@ -286,7 +291,7 @@ static bool combines_within(size_t room, Record *rows, Record *expected, size_t 
     make_partials(rows, count, partials, COUNT_OF(partials));
     size_t spare = memory_available(memory) - room;
     void *ballast = memory_alloc(memory, spare);
-    Partial result = combine_partials(&sink, partials, COUNT_OF(partials), team, memory);
+    Partial result = combine_partials(&sink, partials, COUNT_OF(partials), NULL, team, memory);
 
     assert_non_null(ballast);
     memory_free(memory, ballast);

@@ -87,6 +87,26 @@ static void full_pool_keeps_its_strings(void **state)
     memory_destroy(memory);
 }
 
+static void pool_deduplicates_only_while_strings_repeat(void **state)
+{
+    Memory *memory = memory_create(SIZE_MAX / 2);
+    StringPool *pool = string_pool_create_for(memory, DEDUPLICATE_WHILE_USEFUL);
+    char room[64];
+
+    for (int i = 0; i < 100000; i++)
+        assert_int_equal(string_pool_intern(pool, numbered_text(room, i / 2)), i / 2);
+    assert_false(string_pool_may_repeat(pool));
+    for (int i = 50000; i < 60000; i++)
+        assert_int_equal(string_pool_intern(pool, numbered_text(room, i)), i);
+    assert_true(string_pool_may_repeat(pool));
+    assert_int_equal(string_pool_intern(pool, numbered_text(room, 7)), 60000);
+    assert_true(text_equal(string_pool_at(pool, 60000), numbered_text(room, 7)));
+    for (int i = 0; i < 100000; i++)
+        string_pool_intern(pool, numbered_text(room, 7));
+    assert_int_equal(string_pool_intern(pool, numbered_text(room, 7)), 7);
+    memory_destroy(memory);
+}
+
 static int32_t first_row(const JoinTable *table, const int64_t *key)
 {
     uint64_t slot = 0;
@@ -167,10 +187,11 @@ static void build_side_reports_want_of_memory(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_agree_on_numbers),
-                                       cmocka_unit_test(full_pool_keeps_its_strings),
-                                       cmocka_unit_test(chains_list_each_keys_rows_in_order),
-                                       cmocka_unit_test(build_side_reports_want_of_memory)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_agree_on_numbers), cmocka_unit_test(full_pool_keeps_its_strings),
+        cmocka_unit_test(pool_deduplicates_only_while_strings_repeat),
+        cmocka_unit_test(chains_list_each_keys_rows_in_order),
+        cmocka_unit_test(build_side_reports_want_of_memory)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

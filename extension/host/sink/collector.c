@@ -45,6 +45,13 @@ RecordRun collector_take(Collector *collector)
     return run;
 }
 
+void collector_drop_buffer(Collector *collector)
+{
+    memory_free(collector->budget, collector->open.block);
+    collector->open = (RecordRun){0};
+    collector->capacity = collector->last_count = 0;
+}
+
 bool collector_add_partial(Collector *collector, int64_t order, Partial partial)
 {
     if (collector->partial_count == collector->partial_capacity) {

@@ -60,6 +60,8 @@ bool collector_seal(Collector *collector, int64_t order);
 
 /* Hands over the open records. */
 RecordRun collector_take(Collector *collector);
+/* Frees the open records, and forgets how many there were. */
+void collector_drop_buffer(Collector *collector);
 /* Frees the collector with what it still has, its partials included. */
 void collector_destroy(Collector *collector);
 

@@ -39,8 +39,11 @@ static void write_dense_table(Collector *collector)
     collector->dense = NULL;
 }
 
-/* Partials are written together where their order does not matter, which makes longer segments. */
-static void write_partials(Collector *collector)
+/*
+ * Writes the partials and then the open records, whose buffer stays. They go together where their
+ * order does not matter, which makes longer segments.
+ */
+static void write_collected(Collector *collector)
 {
     bool keeps_order = job_of(collector)->resources.spill->order == SPILL_IN_ROW_ORDER;
     Records all = {.width = (int)collector->width};
@@ -55,9 +58,13 @@ static void write_partials(Collector *collector)
             executor_fail(collector->executor, FAILURE_MEMORY);
         partial_discard(&placed->partial, collector->budget);
     }
-    write_records(collector, &all, 0);
+    if (collector->open.count &&
+        !records_append_run(&all, (RecordRun){collector->open.words, collector->open.count},
+                            collector->budget))
+        executor_fail(collector->executor, FAILURE_MEMORY);
+    write_records(collector, &all, collector->order);
     records_free(&all, collector->budget);
-    collector->partial_count = collector->sealed_bytes = 0;
+    collector->partial_count = collector->sealed_bytes = collector->open.count = 0;
 }
 
 static void leave_shared_pool(JobState *job)
@@ -76,7 +83,7 @@ static void start_own_pool(Collector *collector)
     StringPool *pool =
         collector->text_memory
             ? string_pool_create_for(collector->text_memory,
-                                     job_of(collector)->resources.spill->keeps_repeats)
+                                     job_of(collector)->resources.spill->deduplication)
             : NULL;
 
     if (pool)
@@ -96,9 +103,9 @@ void overflow_flush(Collector *collector)
     if (job->resources.spill->order == SPILL_SORTED_RUNS && !sort_open_records(collector))
         return;
     collector->kept = 0;
-    collector_seal(collector, collector->order);
-    collector->last_count = keeps_sizes ? collector->last_count : 0;
-    write_partials(collector);
+    write_collected(collector);
+    if (!keeps_sizes)
+        collector_drop_buffer(collector);
     if (collector->has_text && collector->dense)
         write_dense_table(collector);
     if (collector->has_text)
@@ -118,6 +125,19 @@ static size_t headroom(const Collector *collector, size_t bytes)
     return bytes / 8 + group_index_growth(collector) * team_size(job_of(collector)->resources.team);
 }
 
+/* A sort copies its records but not their text, so text counts half towards the size of a run. */
+static bool buffer_is_full(const Collector *collector, size_t records)
+{
+    const Spill *spill = job_of(collector)->resources.spill;
+    size_t text = collector->text_memory ? memory_used(collector->text_memory) : 0;
+    bool sorts = spill->order == SPILL_SORTED_RUNS;
+    size_t bytes = records + (sorts ? text / 2 : text);
+
+    return bytes > spill->thread_bytes ||
+           (bytes > spill->thread_bytes / 4 + MIN_THREAD_BYTES &&
+            headroom(collector, sorts ? records : bytes) > memory_available(collector->budget));
+}
+
 static bool must_spill(Collector *collector)
 {
     JobState *job = job_of(collector);
@@ -125,12 +145,8 @@ static bool must_spill(Collector *collector)
     size_t bytes = collector->open.count * collector->width * sizeof(int64_t) +
                    collector->sealed_bytes + group_index_bytes(collector);
 
-    if (collector->is_spilling) {
-        bytes += collector->text_memory ? memory_used(collector->text_memory) : 0;
-        return bytes > spill->thread_bytes ||
-               (bytes > spill->thread_bytes / 4 + MIN_THREAD_BYTES &&
-                headroom(collector, bytes) > memory_available(collector->budget));
-    }
+    if (collector->is_spilling)
+        return buffer_is_full(collector, bytes);
     if (bytes != collector->counted_bytes)
         job->record_bytes += bytes - collector->counted_bytes;
     collector->counted_bytes = bytes;

@@ -7,12 +7,16 @@
 #include "host/spill/merge_partitions.h"
 #include "host/spill/run_merger.h"
 
-const SinkOps group_sink = {
-    .spill_order = SPILL_BY_HASH, .compares_strings = true, .merge_spilled = merge_spilled_groups};
-const SinkOps sort_sink = {.spill_order = SPILL_SORTED_RUNS, .merge_spilled = reduce_sorted_runs};
-const SinkOps row_sink = {.spill_order = SPILL_IN_ROW_ORDER, .always_stores = true};
-const SinkOps join_build_sink = {"hash table", SPILL_BY_HASH, .compares_strings = true};
-const SinkOps join_probe_sink = {"hash partitions", SPILL_BY_HASH, .always_stores = true};
+const SinkOps group_sink = {NULL, SPILL_BY_HASH, DEDUPLICATE_WHILE_USEFUL,
+                            .merge_spilled = merge_spilled_groups};
+const SinkOps count_sink = {NULL, SPILL_BY_HASH, DEDUPLICATE_ALWAYS,
+                            .merge_spilled = merge_spilled_groups};
+const SinkOps sort_sink = {NULL, SPILL_SORTED_RUNS, DEDUPLICATE_NEVER,
+                           .merge_spilled = reduce_sorted_runs};
+const SinkOps row_sink = {NULL, SPILL_IN_ROW_ORDER, DEDUPLICATE_NEVER, .always_stores = true};
+const SinkOps join_build_sink = {"hash table", SPILL_BY_HASH, DEDUPLICATE_ALWAYS};
+const SinkOps join_probe_sink = {"hash partitions", SPILL_BY_HASH, DEDUPLICATE_NEVER,
+                                 .always_stores = true};
 
 static Memory *budget_of(const SinkState *sink)
 {
@@ -22,7 +26,7 @@ static Memory *budget_of(const SinkState *sink)
 static void start_pool(SinkState *sink)
 {
     memory_reset(sink->text_memory);
-    sink->strings = string_pool_create_for(sink->text_memory, !sink->ops->compares_strings);
+    sink->strings = string_pool_create_for(sink->text_memory, sink->ops->deduplication);
     if (!sink->strings)
         sink->failure |= FAILURE_MEMORY;
 }
@@ -48,7 +52,7 @@ SinkState *sink_begin(const SinkOps *ops, const Sink *layout, SinkResources reso
         return NULL;
     spill_start(&sink->spill, &sink->layout, ops->spill_order, resources.store,
                 team_size(resources.team));
-    sink->spill.keeps_repeats = !ops->compares_strings;
+    sink->spill.deduplication = ops->deduplication;
     sink->spill.is_active = ops->always_stores;
     return sink;
 }
@@ -225,6 +229,15 @@ void sink_absorb(SinkState *sink, SinkState *fork)
     sink_free(fork);
 }
 
+/* A lone partial has been merged already. */
+static Partial combine_held(SinkState *sink)
+{
+    const StringPool *strings = sink->partial_count > 1 ? sink->strings : NULL;
+
+    return combine_partials(&sink->layout, sink->partials, sink->partial_count, strings,
+                            sink->resources.team, budget_of(sink));
+}
+
 void sink_merge(SinkState *sink)
 {
     size_t before = held_rows(sink);
@@ -233,8 +246,7 @@ void sink_merge(SinkState *sink)
     if (sink->failure || sink->partial_count < 2)
         return;
 
-    Partial merged = combine_partials(&sink->layout, sink->partials, sink->partial_count,
-                                      sink->resources.team, budget_of(sink));
+    Partial merged = combine_held(sink);
 
     sink->partial_count = 0;
     /* Groups are folded in place, so the blocks that they leave may be mostly empty. */
@@ -259,8 +271,7 @@ void sink_finalize(SinkState *sink)
     if (sink_is_stored(sink))
         return finalize_stored(sink);
 
-    Partial all = combine_partials(&sink->layout, sink->partials, sink->partial_count,
-                                   sink->resources.team, budget_of(sink));
+    Partial all = combine_held(sink);
 
     sink->partial_count = 0;
     sink->records = all.records;

@@ -19,12 +19,13 @@
 typedef struct SinkOps {
     const char *name; /* NULL if its terminal's says it */
     SpillOrder spill_order;
-    bool compares_strings; /* by their numbers, so equal strings must have one */
-    bool always_stores;    /* its records are read only as segments */
+    Deduplication deduplication;
+    bool always_stores;                                  /* its records are read only as segments */
     unsigned (*merge_spilled)(Spill *spill, Team *team); /* optional */
 } SinkOps;
 
 extern const SinkOps group_sink; /* hash aggregation, external if need be */
+extern const SinkOps count_sink; /* the same, for readers that compare strings by number */
 extern const SinkOps sort_sink;  /* sort and top-k, by external merge if need be */
 extern const SinkOps row_sink;   /* rows in the source's order, as segments */
 

@@ -19,7 +19,8 @@ typedef struct PartitionMerge {
 
 static unsigned fold_buffer(RecordBuffer *buffer, const Sink *layout, TeamThread thread)
 {
-    unsigned failure = combine_equal_groups(layout, &buffer->records, thread, buffer->budget);
+    unsigned failure =
+        combine_equal_groups(layout, &buffer->records, buffer->strings, thread, buffer->budget);
 
     buffer->rows = records_count(&buffer->records);
     return failure;
@@ -38,7 +39,11 @@ static unsigned fold_while_fitting(const SegmentStore *store, SegmentRange *rang
         store_release(store, range->start++);
         if (failure || (buffer_bytes(buffer) <= limit && range->start < range->stop))
             continue;
+        size_t unfolded = buffer->rows;
+
         failure = fold_buffer(buffer, store->layout, thread);
+        if (!failure && range->start < range->stop && buffer->rows <= unfolded / 2)
+            failure = buffer_drop_unused_strings(buffer, store->layout);
         if (buffer_bytes(buffer) <= limit / 2)
             continue;
         if (may_stop)
@@ -52,7 +57,7 @@ static unsigned fold_while_fitting(const SegmentStore *store, SegmentRange *rang
 static unsigned merge_partition(PartitionMerge *merge, const Spill *spill, SegmentRange range,
                                 bool may_split, TeamThread thread)
 {
-    RecordBuffer buffer = {0};
+    RecordBuffer buffer = {DEDUPLICATE_NEVER};
     Spill below;
     unsigned failure = fold_while_fitting(&spill->store, &range, &buffer, merge->thread_bytes,
                                           may_split && spill_has_level_below(spill), thread);

@@ -18,18 +18,35 @@ static bool read_run(const SegmentStore *store, const StoredSegment *segment, St
     return is_read;
 }
 
-unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store)
+static unsigned start_pool(RecordBuffer *buffer)
 {
-    Memory *budget = store->resources.budget;
-
-    buffer_free(buffer);
-    *buffer =
-        (RecordBuffer){buffer->keeps_repeats, budget, .records.width = store->layout->record_words,
-                       .text_memory = memory_create_part(budget)};
+    buffer->text_memory = memory_create_part(buffer->budget);
     buffer->strings = buffer->text_memory
-                          ? string_pool_create_for(buffer->text_memory, buffer->keeps_repeats)
+                          ? string_pool_create_for(buffer->text_memory, buffer->deduplication)
                           : NULL;
     return buffer->strings ? 0 : FAILURE_MEMORY;
+}
+
+unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store)
+{
+    buffer_free(buffer);
+    *buffer = (RecordBuffer){buffer->deduplication, store->resources.budget,
+                             .records.width = store->layout->record_words};
+    return start_pool(buffer);
+}
+
+unsigned buffer_drop_unused_strings(RecordBuffer *buffer, const Sink *layout)
+{
+    Memory *old_memory = buffer->text_memory;
+    TextLookup old = pool_lookup(buffer->strings);
+    unsigned failure = start_pool(buffer);
+
+    for (size_t i = 0; i < buffer->records.run_count && !failure; i++)
+        failure = renumber_strings(layout, buffer->records.runs[i], old, buffer->strings)
+                      ? 0
+                      : FAILURE_MEMORY;
+    memory_destroy(old_memory);
+    return failure;
 }
 
 unsigned buffer_read(RecordBuffer *buffer, const SegmentStore *store, const StoredSegment *segment)
@@ -92,5 +109,5 @@ void buffer_free(RecordBuffer *buffer)
 {
     records_free(&buffer->records, buffer->budget);
     memory_destroy(buffer->text_memory);
-    *buffer = (RecordBuffer){buffer->keeps_repeats};
+    *buffer = (RecordBuffer){buffer->deduplication};
 }

@@ -5,7 +5,7 @@
 #include "host/spill/segment_store.h"
 
 typedef struct RecordBuffer {
-    bool keeps_repeats; /* of strings */
+    Deduplication deduplication;
     Memory *budget;
     Records records;
     size_t rows;
@@ -13,12 +13,14 @@ typedef struct RecordBuffer {
     StringPool *strings;
 } RecordBuffer;
 
-/* Empties the buffer, which may be new: zeroed but for `keeps_repeats`. Returns a failure, or 0. */
+/* Empties the buffer, which may be new: zeroed but for `deduplication`. Returns a failure, or 0. */
 unsigned buffer_reset(RecordBuffer *buffer, const SegmentStore *store);
 unsigned buffer_read(RecordBuffer *buffer, const SegmentStore *store, const StoredSegment *segment);
 /* Resets it, and reads the segments on all of a team's threads. */
 unsigned buffer_read_range(RecordBuffer *buffer, const SegmentStore *store, SegmentRange range,
                            Team *team);
+
+unsigned buffer_drop_unused_strings(RecordBuffer *buffer, const Sink *layout);
 
 size_t buffer_bytes(const RecordBuffer *buffer);
 void buffer_free(RecordBuffer *buffer);

@@ -246,6 +246,13 @@ TextLookup packed_lookup(const PackedSegment *segment)
     return (TextLookup){packed_string, segment};
 }
 
+void packed_prefetch(const PackedSegment *segment, int64_t number)
+{
+    Value text = packed_string(segment, number);
+
+    __builtin_prefetch(text_bytes(text) + text.high);
+}
+
 static bool renumber_word(int64_t *words, size_t width, size_t count, TextLookup from,
                           StringPool *into)
 {

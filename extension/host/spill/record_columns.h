@@ -53,6 +53,7 @@ const Column *packed_column(const PackedSegment *segment, int word);
 bool unpack_records(const Sink *layout, const PackedSegment *segment, RecordRun into,
                     StringPool *pool, Memory *scratch);
 TextLookup packed_lookup(const PackedSegment *segment);
+void packed_prefetch(const PackedSegment *segment, int64_t number);
 
 /* Moves the records' strings to another pool. False for want of memory. */
 bool renumber_strings(const Sink *layout, RecordRun run, TextLookup from, StringPool *into);

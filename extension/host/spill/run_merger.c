@@ -1,14 +1,14 @@
 /*
  * A tournament tree of losers over the runs, each of which has one segment unpacked. Replacing the
- * winner takes one comparison for each level, half as many as in a binary heap.
+ * winner takes one comparison for each level, half as many as in a binary heap. The nodes hold each
+ * key's first word, so that most comparisons touch no record and take no branch.
  */
 #include "host/spill/run_merger.h"
 
 #include "host/spill/record_buffer.h"
 
 #define NO_RUN (-1)
-/* A run's reader holds its segment both packed and as records. */
-#define SEGMENTS_PER_READER 2
+
 #define MIN_FAN_IN 8
 
 typedef struct RunReader {
@@ -19,12 +19,17 @@ typedef struct RunReader {
     int64_t *words;
 } RunReader;
 
+typedef struct Player {
+    int64_t first_word;
+    int run;
+} Player;
+
 struct RunMerger {
     const SegmentStore *store;
     unsigned failure;
     bool has_started;
     int count;
-    int *losers; /* node n has the children 2n and 2n + 1, and run r is leaf count + r */
+    Player *losers; /* node n has the children 2n and 2n + 1, and run r is leaf count + r */
     int winner;
     RunReader readers[];
 };
@@ -71,20 +76,25 @@ static bool comes_first(const RunMerger *merger, int run, int other)
 /* Plays the run's record up the tree. While the tree is being filled, it stops at an empty node. */
 static void replay(RunMerger *merger, int run)
 {
-    for (int node = (merger->count + run) / 2; node > 0; node /= 2) {
-        int waiting = merger->losers[node];
+    const int64_t *record = merger->readers[run].record;
+    Player player = {record ? record[0] : INT64_MAX, run};
 
-        if (waiting == NO_RUN) {
-            merger->losers[node] = run;
+    for (int node = (merger->count + run) / 2; node > 0; node /= 2) {
+        Player both[] = {player, merger->losers[node]};
+
+        if (both[1].run == NO_RUN) {
+            merger->losers[node] = player;
             return;
         }
 
-        bool loses = comes_first(merger, waiting, run);
+        bool loses = both[1].first_word < player.first_word;
 
-        merger->losers[node] = loses ? run : waiting;
-        run = loses ? waiting : run;
+        if (__builtin_expect(both[1].first_word == player.first_word, 0))
+            loses = comes_first(merger, both[1].run, player.run);
+        merger->losers[node] = both[!loses];
+        player = both[loses];
     }
-    merger->winner = run;
+    merger->winner = player.run;
 }
 
 static size_t count_runs(SegmentRange runs)
@@ -100,13 +110,13 @@ RunMerger *run_merger_create(const SegmentStore *store, SegmentRange runs)
 {
     size_t count = count_runs(runs);
     RunMerger *merger = memory_alloc_zero(
-        store->resources.scratch, sizeof *merger + count * (sizeof(RunReader) + sizeof(int)));
+        store->resources.scratch, sizeof *merger + count * (sizeof(RunReader) + sizeof(Player)));
 
     if (!merger)
         return NULL;
     merger->store = store;
     merger->count = (int)count;
-    merger->losers = memset(merger->readers + count, NO_RUN, count * sizeof(int));
+    merger->losers = memset(merger->readers + count, NO_RUN, count * sizeof(Player));
     for (int run = 0; run < merger->count; run++) {
         merger->readers[run].unread = take_partition(&runs);
         load_next(merger, &merger->readers[run]);
@@ -122,6 +132,16 @@ void run_merger_destroy(RunMerger *merger)
     memory_free(merger->store->resources.scratch, merger);
 }
 
+/* Many runs outgrow the processor's caches, and this one's turn comes again only much later. */
+static void prefetch_reader(const Sink *layout, const RunReader *reader)
+{
+    __builtin_prefetch(reader->record + 2 * (size_t)layout->record_words);
+    for (int word = 0; word < layout->record_words; word++) {
+        if (layout->interned[word] && reader->record[word] >= 0)
+            packed_prefetch(reader->loaded, reader->record[word]);
+    }
+}
+
 const int64_t *run_merger_next(RunMerger *merger, TextLookup *text)
 {
     if (!merger->count)
@@ -133,6 +153,7 @@ const int64_t *run_merger_next(RunMerger *merger, TextLookup *text)
         if (reader->left) {
             reader->left--;
             reader->record += merger->store->layout->record_words;
+            prefetch_reader(merger->store->layout, reader);
         } else {
             load_next(merger, reader);
         }
@@ -192,7 +213,7 @@ static void merge_task(void *context, size_t index, int thread)
     SegmentRange runs = pass->tasks[index];
     RunMerger *merger = run_merger_create(pass->store, runs);
     SegmentPlace place = {store_new_partition()};
-    RecordBuffer buffer = {.keeps_repeats = true};
+    RecordBuffer buffer = {DEDUPLICATE_NEVER};
     unsigned failure = merger ? 0 : FAILURE_MEMORY;
 
     while (!failure && !(failure = gather_merged(merger, &buffer)) && buffer.rows)
@@ -240,18 +261,39 @@ static unsigned merge_some_runs(SegmentStore *store, Team *team, size_t fan_in, 
     return failure;
 }
 
+/* A run's reader holds its segment both packed and as records. This is the mean over the runs. */
+static size_t reader_bytes(const SegmentStore *store)
+{
+    size_t total = 0;
+    size_t runs = 0;
+
+    for (SegmentRange rest = store_range(store); rest.start < rest.stop; runs++) {
+        const StoredSegment *first = take_partition(&rest).start;
+
+        total += first->size + first->rows * store->layout->record_words * sizeof(int64_t);
+    }
+    total = runs ? total / runs : 0;
+    return total > store->segment_bytes ? total : store->segment_bytes;
+}
+
 unsigned reduce_sorted_runs(Spill *spill, Team *team)
 {
     SegmentStore *store = &spill->store;
     size_t room = memory_available(store->resources.budget);
-    size_t readers = (room > spill->thread_bytes ? room : spill->thread_bytes) /
-                     (SEGMENTS_PER_READER * store->segment_bytes);
-    size_t each = readers / team_size(team);
+    size_t threads = team_size(team);
     unsigned failure = 0;
 
     store_sort(store);
-    while (!failure && count_runs(store_range(store)) > readers + MIN_FAN_IN)
-        failure = merge_some_runs(store, team, each > MIN_FAN_IN ? each : MIN_FAN_IN,
-                                  readers + MIN_FAN_IN);
+
+    size_t wanted =
+        (room > spill->thread_bytes ? room : spill->thread_bytes) / reader_bytes(store) +
+        MIN_FAN_IN;
+
+    for (size_t runs; !failure && (runs = count_runs(store_range(store))) > wanted;) {
+        /* The threads share both the memory and the runs that are too many. */
+        size_t fan_in = (runs - wanted < wanted ? runs - wanted : wanted) / threads + 2;
+
+        failure = merge_some_runs(store, team, fan_in > MIN_FAN_IN ? fan_in : MIN_FAN_IN, wanted);
+    }
     return failure;
 }

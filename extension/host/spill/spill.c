@@ -3,11 +3,8 @@
 
 #include <assert.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "host/spill/record_buffer.h"
-#include "program/tables.h"
+#include "host/text_keys.h"
 
 /* Larger buffers leave the processor's caches, and pre-aggregate hardly better. */
 #define MAX_HASH_THREAD_BYTES ((size_t)8 << 20)
@@ -63,7 +60,7 @@ void spill_start_like(Spill *spill, const Spill *model, const Sink *layout)
                      .partitioning = model->partitioning,
                      .max_held_bytes = model->max_held_bytes,
                      .thread_bytes = model->thread_bytes,
-                     .keeps_repeats = model->keeps_repeats,
+                     .deduplication = model->deduplication,
                      .is_active = model->is_active};
     store_start(&spill->store, layout, model->store.resources, model->store.segment_bytes);
     spill->store.only_on_disk = model->store.only_on_disk;
@@ -86,18 +83,9 @@ void spill_start_below(Spill *spill, const Spill *parent, size_t parts)
 static uint8_t partition_of(const Spill *spill, const int64_t *record, TextLookup text)
 {
     Partitioning partitioning = spill->partitioning;
-    uint64_t hash = PARTITION_SEED;
+    uint64_t hash =
+        hash_text_key(spill->store.layout, record, partitioning.words, text, PARTITION_SEED);
 
-    for (int word = 0; word < partitioning.words; word++) {
-        int64_t value = record[word];
-
-        if (spill->store.layout->interned[word] && value >= 0) {
-            Value string = text_at(text, value);
-
-            value = (int64_t)XXH3_64bits(text_bytes(string), string.high);
-        }
-        hash = hash_mix(hash, value);
-    }
     return (uint8_t)(hash << partitioning.used_bits >> (64 - partitioning.bits));
 }
 
@@ -164,7 +152,7 @@ unsigned spill_write(Spill *spill, const Records *records, TextLookup text, int6
 unsigned spill_rewrite(Spill *spill, const SegmentStore *from, SegmentRange range, bool keeps_input,
                        TeamThread thread)
 {
-    RecordBuffer buffer = {.keeps_repeats = spill->keeps_repeats};
+    RecordBuffer buffer = {spill->deduplication};
     unsigned failure = 0;
 
     while (range.start < range.stop && !failure) {

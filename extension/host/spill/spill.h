@@ -26,7 +26,7 @@ typedef struct Spill {
     Partitioning partitioning;
     size_t max_held_bytes; /* the sink starts to spill past this, even if the budget has more */
     size_t thread_bytes;   /* from then on, what each thread gathers between writes */
-    bool keeps_repeats;    /* of strings, in the pools of the records that it gets */
+    Deduplication deduplication; /* in the pools of the records that it gets */
     atomic_bool is_active;
 } Spill;
 
