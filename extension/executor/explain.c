@@ -82,7 +82,7 @@ static const char *describe_collation(const Node *key)
     return psprintf(" COLLATE %s", quote_identifier(get_collation_name(collation)));
 }
 
-static void show_sort_key(Explanation *explanation, const KeyList *keys)
+static void show_sort_key(Explanation *explanation, const char *label, const KeyList *keys)
 {
     List *texts = NIL;
     ListCell *key;
@@ -102,7 +102,7 @@ static void show_sort_key(Explanation *explanation, const KeyList *keys)
         texts = lappend(texts, psprintf("%s%s%s%s", deparse(explanation, lfirst(key)),
                                         describe_collation(lfirst(key)), order, nulls));
     }
-    ExplainPropertyList("Sort Key", texts, explanation->state);
+    ExplainPropertyList(label, texts, explanation->state);
 }
 
 const char *describe_side(const ShownTree *tree, const QueryBlock *block, const Side *side)
@@ -206,7 +206,9 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     if (terminal_has_groups(plan->terminal))
         show_expressions(explanation, "Group Key", plan->keys.expressions);
     else if (plan->terminal != TERMINAL_ROWS)
-        show_sort_key(explanation, &plan->keys);
+        show_sort_key(explanation, "Sort Key", &plan->keys);
+    if (plan->row_order.clauses)
+        show_sort_key(explanation, "First Row By", &plan->row_order);
     foreach (cell, plan->outputs) {
         if (IsA(lfirst(cell), Aggref))
             aggregates = lappend(aggregates, lfirst(cell));

@@ -158,6 +158,8 @@ static Cost rankings_cost(const Candidate *candidate)
             type_class(exprType(lfirst(cell))) == CLASS_OTHER)
             cost += ranking_cost(candidate, lfirst(cell));
     }
+    foreach (cell, candidate->draft->row_order.expressions)
+        cost += ranking_cost(candidate, lfirst(cell));
     foreach (cell, candidate->draft->outputs) {
         const Aggref *call = lfirst(cell);
 
@@ -178,11 +180,33 @@ static Cost grouping_cost(const Candidate *candidate, double groups, const Sink 
            (fits ? 0 : candidate->input->rows * sink->record_words * SPILL_COST);
 }
 
+/* Text that is not a key is fetched from each group's first row, or else copied from every row. */
+static Cost first_row_cost(const Candidate *candidate, const SplitQuery *query)
+{
+    Cost fetching = 0;
+    Cost copying = 0;
+    ListCell *cell;
+
+    foreach (cell, candidate->draft->outputs) {
+        const Carried *carried = &query->outputs[foreach_current_index(cell)].carried;
+
+        if (IsA(lfirst(cell), Aggref) || carried->low < query->joined->key_words)
+            continue;
+        if (carried->form == CARRIED_FETCHED && !candidate->root->parent_root)
+            fetching = candidate->groups * FETCH_COST;
+        else if (carried->form == CARRIED_FETCHED || carried->form == CARRIED_INTERNED)
+            copying += candidate->input->rows * INTERNING_COST;
+    }
+    return fetching + copying;
+}
+
 static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
     Cost cost = scan + grouping_cost(candidate, candidate->groups, query->joined);
     ListCell *cell;
 
+    if (candidate->stage == UPPERREL_DISTINCT)
+        cost += first_row_cost(candidate, query);
     foreach (cell, query->distinct_sets) {
         const DistinctSet *set = lfirst(cell);
         int output = 0;

@@ -197,6 +197,12 @@ static void keep_stored_forms(Candidate *candidate, SplitPlan *plan)
     }
 }
 
+static bool may_be_toasted(const SplitPlan *plan, const Var *column)
+{
+    return column->vartype != NUMERICOID && is_varlena((const Node *)column) &&
+           side_has_much_toast(plan, side_of_input(column));
+}
+
 /* A stock plan passes on the pointer to a TOASTed value, where a sink would hold its bytes. */
 static void avoid_copying_toast(Candidate *candidate, const SplitPlan *plan)
 {
@@ -208,9 +214,25 @@ static void avoid_copying_toast(Candidate *candidate, const SplitPlan *plan)
         const Var *column = lfirst(cell);
 
         if (IsA(column, Var) && !list_member_int(plan->fetched, column->varattno) &&
-            column->vartype != NUMERICOID && is_varlena((const Node *)column) &&
-            side_has_much_toast(plan, side_of_input(column)))
+            may_be_toasted(plan, column))
             refuse_candidate(candidate, "it would copy TOASTed values for every row of the result");
+    }
+}
+
+/* DISTINCT ON reads its other columns from every row, unless it can fetch them from the heap. */
+static void avoid_reading_toast(Candidate *candidate, const SplitPlan *plan)
+{
+    bool has_columns =
+        candidate->stage == UPPERREL_DISTINCT && candidate->root->parse->hasDistinctOn;
+    ListCell *cell;
+
+    foreach (cell, has_columns && !split_settings.force ? plan->outputs : NIL) {
+        const Var *column = lfirst(cell);
+
+        if (IsA(column, Var) && !list_member(plan->keys.expressions, column) &&
+            (candidate->root->parent_root || !is_fetchable(plan, (const Expr *)column)) &&
+            may_be_toasted(plan, column))
+            refuse_candidate(candidate, "it would copy TOASTed values for every row that it reads");
     }
 }
 
@@ -273,6 +295,7 @@ static Path *create_priced_path(Candidate *candidate)
     plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
     keep_stored_forms(candidate, plan);
     avoid_copying_toast(candidate, plan);
+    avoid_reading_toast(candidate, plan);
 
     const SplitQuery *query =
         candidate->eligibility->refusal ? NULL : try_compiling(candidate, plan);

@@ -80,6 +80,7 @@ static void compile_rows(SplitQuery *query)
 /*
  * An output that the key's words do not determine, such as 1.0 against 1.00, is taken from the
  * group's first row by an arg-min on heap order. PostgreSQL's hash aggregation shows the same row.
+ * DISTINCT ON takes its other columns in the same way, with its own order ahead of the heap's.
  */
 static void compile_group_keys(SplitQuery *query)
 {
@@ -98,6 +99,9 @@ static void compile_group_keys(SplitQuery *query)
                       exprCollation(lfirst(cell)));
         note_refusal(query, was_refused, place_in(plan->outputs, lfirst(cell)));
     }
+    forboth (cell, plan->row_order.expressions, clause, plan->row_order.clauses)
+        add_order(main, &first_row, compile_expression(main, lfirst(cell)),
+                  ordering_of(lfirst(clause), lfirst(cell)));
     add_heap_order(main, &first_row, false);
 
     int order_words = first_row.count;

@@ -82,11 +82,23 @@ Path *create_rerun_path(const Candidate *candidate)
 
     bool is_distinct = candidate->stage == UPPERREL_DISTINCT;
     List *clauses = is_distinct ? needed_distinct_clauses(root) : needed_group_clauses(root);
-    Path *rows = create_input_path(candidate, candidate->input->reltarget);
+    PathTarget *inputs = copy_pathtarget(candidate->input->reltarget);
+
+    /* DISTINCT ON may select expressions of columns that are not among its keys. */
+    if (is_distinct)
+        add_new_columns_to_pathtarget(inputs, candidate->draft->outputs);
+
+    Path *rows = create_input_path(candidate, inputs);
     AggStrategy strategy = candidate->draft->keys.clauses ? AGG_SORTED : AGG_PLAIN;
 
-    if (clauses && grouping_is_hashable(clauses) && root->numOrderedAggs == 0 &&
-        !(candidate->draft->rerun_is_ordered && grouping_is_sortable(clauses)))
+    /* A sorted aggregation shows each group's first row, as DISTINCT ON does. */
+    if (candidate->draft->row_order.clauses)
+        rows = sorted(candidate, rows,
+                      list_length(root->sort_pathkeys) > list_length(root->distinct_pathkeys)
+                          ? root->sort_pathkeys
+                          : root->distinct_pathkeys);
+    else if (clauses && grouping_is_hashable(clauses) && root->numOrderedAggs == 0 &&
+             !(candidate->draft->rerun_is_ordered && grouping_is_sortable(clauses)))
         strategy = AGG_HASHED;
     else
         rows =

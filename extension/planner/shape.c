@@ -178,6 +178,9 @@ static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraDat
     candidate->draft->keys = keys_of(candidate, is_distinct ? query->distinctClause
                                                 : needed    ? needed
                                                             : query->groupClause);
+    if (is_distinct && query->hasDistinctOn)
+        candidate->draft->row_order =
+            keys_of(candidate, list_difference(query->sortClause, query->distinctClause));
     plan_prefilter(candidate);
     return candidate->draft->keys.clauses ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS;
 }
@@ -221,8 +224,6 @@ static const char *clause_refusal(const Candidate *candidate)
         return "it selects a set-returning function; call that in an outer query";
     if (query->rowMarks || candidate->root->rowMarks)
         return "it locks its rows; leave out FOR UPDATE and FOR SHARE";
-    if (query->hasDistinctOn && candidate->stage == UPPERREL_DISTINCT)
-        return "it has DISTINCT ON; only a plain DISTINCT is split";
     /* The arms and the rerun would call it more or less often than a stock plan. */
     if (contain_volatile_functions((Node *)query))
         return "it calls a volatile function; call that in an outer query";

@@ -106,6 +106,7 @@ List *split_plan_pack(const SplitPlan *plan)
     packed =
         list_concat(packed, list_make5(plan->keys.expressions, plan->keys.clauses, plan->outputs,
                                        plan->fetched, makeBoolean(plan->sorts_many_texts)));
+    packed = list_concat(packed, list_make2(plan->row_order.expressions, plan->row_order.clauses));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -130,6 +131,8 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->outputs = list_nth(packed, next++);
     plan->fetched = list_nth(packed, next++);
     plan->sorts_many_texts = boolVal(list_nth(packed, next++));
+    plan->row_order.expressions = list_nth(packed, next++);
+    plan->row_order.clauses = list_nth(packed, next++);
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
@@ -162,6 +165,7 @@ SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressio
         mapped->sides = lappend(mapped->sides, side);
     }
     mapped->keys.expressions = change(plan->keys.expressions, context);
+    mapped->row_order.expressions = change(plan->row_order.expressions, context);
     mapped->outputs = change(plan->outputs, context);
     mapped->having = change(plan->having, context);
     mapped->group_order.expressions = change(plan->group_order.expressions, context);

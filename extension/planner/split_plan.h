@@ -51,6 +51,7 @@ typedef struct SplitPlan {
     List *inputs;          /* a Var for each input */
     List *input_sources;   /* for each, its column's name, or its number in the child's output */
     KeyList keys;          /* what groups, or orders, the rows */
+    KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
     List *outputs;         /* the scan tuple's columns */
     List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
     bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */

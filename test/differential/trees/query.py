@@ -52,12 +52,15 @@ class Select:
     having: tuple[str, ...] = ()
     order: tuple[tuple[int, str], ...] = ()  # each is an output's index and a direction
     limit: str = ""
+    distinct_on: int = 0  # how many of the leading sort keys
 
     def __str__(self) -> str:
         named = ", ".join(f"{output.sql} AS o{index}" for index, output in enumerate(self.outputs))
         order = [f"{index + 1} {direction}".rstrip() for index, direction in self.order]
+        keys = ", ".join(str(index + 1) for index, _ in self.order[: self.distinct_on])
+        distinct = f"DISTINCT ON ({keys}) " if keys else "DISTINCT " * self.is_distinct
         return (
-            f"SELECT {'DISTINCT ' * self.is_distinct}{named} {self.source}"
+            f"SELECT {distinct}{named} {self.source}"
             f"{clause('GROUP BY', list(self.group_by))}{clause('HAVING', list(self.having), ' AND ')}"
             f"{clause('ORDER BY', order)} {self.limit}".rstrip()
         )

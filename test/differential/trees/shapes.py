@@ -192,6 +192,20 @@ def top_k(maker: TreeMaker) -> Select:
     return sorted_rows(maker, limit)
 
 
+def distinct_on(maker: TreeMaker) -> Select:
+    """Every output is a sort key, so the rows that tie are alike."""
+    rng = maker.rng
+    source = maker.join(maker.scan(), maker.scan()) if rng.random() < 0.25 else maker.scan()
+    keys = exact(maker.many_keys(source) if rng.random() < 0.7 else maker.few_keys(source))
+    keys = keys or maker.join_key(source)
+    others = (*maker.few_keys(source), *maker.rows(source).outputs)
+    outputs = tuple({each.sql: each for each in (*keys, *exact(others))}.values())
+    limit = rng.choice(("", "", "", "LIMIT 300"))
+    select = maker.sorted(Select(source, outputs), range(len(outputs)), limit)
+    select = replace(select, distinct_on=len({key.sql for key in keys}))
+    return maker.summary(maker.subquery(select)) if rng.random() < 0.4 and not limit else select
+
+
 def only_rows(maker: TreeMaker) -> Select:
     source = maker.filtered(maker.scan(), chance=0.8)
     choice = maker.rng.random()
@@ -231,6 +245,7 @@ SHAPES = {
     "backend": Shape(backend),
     "distincts": Shape(distincts),
     "many_groups": Shape(many_groups),
+    "distinct_on": Shape(distinct_on),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
     "top_k": Shape(top_k, should_spill=False),
     "only_rows": Shape(only_rows, should_spill=False),
