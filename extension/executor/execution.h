@@ -4,7 +4,8 @@
  *
  *   1. each build side into a hash table, and the rankings and late builds (tables.c)
  *   2. the probe side through its joins into the terminal's sinks (pipeline.c)
- *   3. for groups, what reads those sinks: DISTINCT aggregates, percentiles, HAVING (groups.c)
+ *   3. for groups, what reads those sinks: grouping sets, DISTINCT aggregates, percentiles, HAVING
+ * (groups.c)
  *
  * Its result is a sink, which the block above reads as segments, or the node as tuples (result.c).
  */
@@ -104,6 +105,9 @@ unsigned answer_groups(Execution *execution);
 
 /* Adds a record with this key and empty accumulators. */
 int64 *add_joined_record(RecordWriter *writer, const int64 *key, TextLookup text);
+
+/* roll_up.c: frees the groups on all the keys, and returns those of every grouping set. */
+SinkState *roll_up(Execution *execution, SinkState *finest);
 
 /* percentiles.c: adds the set's part of each group's record to `joined`. */
 unsigned find_percentiles(Execution *execution, const PercentileSet *set, const SinkState *groups,

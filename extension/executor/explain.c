@@ -187,6 +187,25 @@ static void show_join(Explanation *explanation, const Side *side)
     ExplainCloseGroup("Join", NULL, true, state);
 }
 
+static void show_grouping_sets(Explanation *explanation, const SplitPlan *plan)
+{
+    List *texts = NIL;
+    ListCell *set;
+    ListCell *place;
+
+    foreach (set, plan->grouping_sets) {
+        const char *text = "";
+
+        foreach (place, (List *)lfirst(set))
+            text =
+                psprintf("%s%s%s", text, *text ? ", " : "",
+                         deparse(explanation, list_nth(plan->keys.expressions, lfirst_int(place))));
+        texts = lappend(texts, psprintf("(%s)", text));
+    }
+    if (texts)
+        ExplainPropertyList("Grouping Sets", texts, explanation->state);
+}
+
 static void show_plan(Explanation *explanation, const SplitPlan *plan)
 {
     ExplainState *state = explanation->state;
@@ -207,6 +226,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
         show_expressions(explanation, "Group Key", plan->keys.expressions);
     else if (plan->terminal != TERMINAL_ROWS)
         show_sort_key(explanation, "Sort Key", &plan->keys);
+    show_grouping_sets(explanation, plan);
     if (plan->row_order.clauses)
         show_sort_key(explanation, "First Row By", &plan->row_order);
     foreach (cell, plan->outputs) {

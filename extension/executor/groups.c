@@ -50,8 +50,13 @@ static unsigned join_part(Execution *execution, SinkState *joined, SinkState *pa
 }
 
 static SinkState *total_distinct_values(Execution *execution, const DistinctSet *set,
-                                        SinkState *pairs)
+                                        SinkState *finest)
 {
+    SinkState *pairs = roll_up(execution, finest);
+
+    if (pairs->failure)
+        return pairs;
+
     SinkState *totals =
         run_into_sink(execution, sink_source(execution, pairs), set->totals, &group_sink);
 
@@ -59,13 +64,14 @@ static SinkState *total_distinct_values(Execution *execution, const DistinctSet 
     return totals;
 }
 
-/* A distinct set has every group, so a main sink with no accumulator would add nothing. */
+/* A distinct set has every group, so a main sink with no accumulator would add nothing, but for a
+ * grouping set's total of no rows. */
 static const Builder *with_distinct_sinks(const SplitQuery *query, List **layouts)
 {
     Builder *builder = builder_clone(query->main);
     ListCell *cell;
 
-    if (query->main->program.sink.accumulator_count > 0)
+    if (query->main->program.sink.accumulator_count > 0 || query->compilation.plan->grouping_sets)
         *layouts = list_make1(&query->main->program.sink);
     foreach (cell, query->distinct_sets)
         *layouts = lappend(*layouts, &((DistinctSet *)lfirst(cell))->pairs);
@@ -109,7 +115,7 @@ static unsigned find_groups_in_parts(Execution *execution)
             failure = find_percentiles(execution, lfirst(cell), linitial(sinks), joined);
     }
     if (!failure && first_set > 0)
-        failure = join_part(execution, joined, linitial(sinks), 0);
+        failure = join_part(execution, joined, roll_up(execution, linitial(sinks)), 0);
     joined->failure |= failure;
     sink_finalize(joined);
     execution->report->spilled |= sink_is_stored(joined);
@@ -183,7 +189,8 @@ unsigned answer_groups(Execution *execution)
         failure = find_groups_in_parts(execution);
     } else {
         execution->result =
-            run_into_sink(execution, side_source(execution, PROBE_SIDE), query->main, &group_sink);
+            roll_up(execution, run_into_sink(execution, side_source(execution, PROBE_SIDE),
+                                             query->main, &group_sink));
         failure = execution->result->failure;
     }
     if (failure || !results_fit(execution))

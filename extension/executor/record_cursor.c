@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 
 #include "executor/execution.h"
+#include "host/combine.h"
 
 #define FIRST_WRITER_RECORDS 64
 #define PREFETCH_ROWS 8
@@ -97,9 +98,13 @@ void writer_flush(RecordWriter *writer)
 
     if (!records_append_run(&partial.records, writer->run, writer->execution->budget))
         raise_lack_of_memory(writer->execution);
+    if (writer->repeats_keys)
+        partial.failure =
+            combine_equal_groups(&writer->sink->layout, &partial.records,
+                                 (TeamThread){writer->execution->team}, writer->execution->budget);
     sink_add(writer->fork, partial);
     sink_absorb(writer->sink, writer->fork);
-    *writer = (RecordWriter){writer->execution, writer->sink};
+    *writer = (RecordWriter){writer->execution, writer->sink, writer->repeats_keys};
 }
 
 int64 *writer_add(RecordWriter *writer)

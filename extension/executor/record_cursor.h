@@ -27,10 +27,11 @@ const int64 *cursor_next(RecordCursor *cursor); /* NULL at the end */
 const int64 *cursor_seek(RecordCursor *cursor, int64 position);
 void cursor_close(RecordCursor *cursor); /* also a zeroed one */
 
-/* Gathers records in a fork of the sink. Groups must have distinct keys. */
+/* Gathers records in a fork of the sink. */
 typedef struct RecordWriter {
     const Execution *execution;
     SinkState *sink;
+    bool repeats_keys; /* if not, the groups that it is given must have distinct keys */
     SinkState *fork;
     RecordRun run;
     size_t capacity;

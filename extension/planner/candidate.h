@@ -58,7 +58,8 @@ typedef struct Candidate {
     List *inputs;          /* the query's Var for each of the plan's inputs */
     Cost probe_cost;       /* of one scan of the probe side */
     Cost join_cost;        /* of the children, and of building and probing */
-    double groups;
+    double groups;         /* on all the keys */
+    double result_groups;  /* the same, or those of all the grouping sets */
     Eligibility *eligibility;
 } Candidate;
 
@@ -71,6 +72,12 @@ void recognize_sub_join(Candidate *candidate, PathTarget *target);
 bool check_shape(Candidate *candidate);
 const char *output_name(const Candidate *candidate, int output);
 bool refine_shape(Candidate *candidate); /* once the tables are known */
+
+/* grouping_sets.c */
+void recognize_grouping_sets(Candidate *candidate);
+const char *grouping_sets_refusal(const Candidate *candidate);
+bool has_repeated_key(const SplitPlan *plan);
+Path *create_grouping_sets_rerun(const Candidate *candidate, Path *rows, PathTarget *outputs);
 
 /* chain.c */
 typedef struct Chain Chain;
@@ -95,6 +102,7 @@ bool statement_reads_stored_form(const Candidate *candidate);
 /* flatten.c */
 SplitPlan *flatten_plan(Candidate *candidate); /* NULL for a refusal */
 bool arms_may_evaluate(Node *expression);
+bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel);
 
 /* cost.c */
 #define SPLIT_STARTUP_COST 500.0

@@ -70,7 +70,7 @@ static bool may_read_heaps(const Search *search, RelOptInfo *rel)
 
 static bool arms_may_read(const Search *search, RelOptInfo *rel)
 {
-    return may_read_heaps(search, rel) && arms_may_evaluate((Node *)rel->reltarget->exprs) &&
+    return may_read_heaps(search, rel) && arms_may_evaluate_columns(search->candidate, rel) &&
            arms_may_evaluate((Node *)ordered_clauses(rel->baserestrictinfo));
 }
 

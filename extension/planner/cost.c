@@ -200,9 +200,25 @@ static Cost first_row_cost(const Candidate *candidate, const SplitQuery *query)
     return fetching + copying;
 }
 
+/* The backend copies each of the sink's records once for each grouping set, and merges the copies.
+ */
+static Cost roll_up_cost(const Candidate *candidate, double records, const Sink *sink)
+{
+    int sets = list_length(candidate->draft->grouping_sets);
+    double results = Min(candidate->result_groups / candidate->groups, sets) * records;
+    bool fits = fits_in_memory(results * sink->record_words * sizeof(int64) * RECORD_OVERHEAD);
+    Cost copy = INSERT_COST + sink->record_words * STORING_COST;
+
+    /* A text key is in about half of the sets. */
+    for (int word = 0; word < sink->record_words; word++)
+        copy += sink->interned[word] ? INTERNING_COST / 2 : 0;
+    return records * sets * copy + (fits ? 0 : results * sink->record_words * SPILL_COST);
+}
+
 static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
-    Cost cost = scan + grouping_cost(candidate, candidate->groups, query->joined);
+    Cost cost = scan + grouping_cost(candidate, candidate->groups, query->joined) +
+                roll_up_cost(candidate, candidate->groups, query->joined);
     ListCell *cell;
 
     if (candidate->stage == UPPERREL_DISTINCT)
@@ -217,8 +233,10 @@ static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cos
         const Aggref *call = list_nth(candidate->draft->outputs, output);
         List *pair = lappend(list_copy(candidate->draft->keys.expressions),
                              linitial_node(TargetEntry, call->args)->expr);
+        double pairs = distinct_values(candidate, pair);
 
-        cost += grouping_cost(candidate, distinct_values(candidate, pair), &set->pairs);
+        cost += grouping_cost(candidate, pairs, &set->pairs) +
+                roll_up_cost(candidate, pairs, &set->pairs);
     }
     return cost + list_length(query->percentile_sets) * PERCENTILE_PASSES * scan;
 }
@@ -275,6 +293,6 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
         cost *= ROWS_HANDICAP;
     cost_qual_eval(&having, candidate->having, candidate->root);
     path->startup_cost = cost + having.startup + path->pathtarget->cost.startup;
-    path->total_cost = path->startup_cost + having.per_tuple * candidate->groups +
+    path->total_cost = path->startup_cost + having.per_tuple * candidate->result_groups +
                        path->rows * (cpu_tuple_cost + path->pathtarget->cost.per_tuple);
 }

@@ -25,8 +25,8 @@ static const char *refusal_of(const Node *node)
         return "it reads a system column or a whole row; name ordinary columns";
     if (IsA(node, PlaceHolderVar))
         return placeholder_refusal;
-    if (IsA(node, CurrentOfExpr) || IsA(node, GroupingFunc))
-        return "it uses GROUPING or CURRENT OF; leave that out";
+    if (IsA(node, CurrentOfExpr))
+        return "it uses CURRENT OF; leave that out";
     if (!is_known_node(node))
         return "it has a kind of expression that only a stock plan can evaluate; move that into an "
                "outer query";
@@ -44,6 +44,38 @@ static bool has_refusal(Node *node, void *context)
 bool arms_may_evaluate(Node *expression)
 {
     return !has_refusal(expression, NULL) && !contain_volatile_functions(expression);
+}
+
+/*
+ * Under grouping sets PostgreSQL wraps a flattened subquery's outputs in placeholders, to keep the
+ * keys apart. Without an outer join, each is worth just its expression.
+ */
+static bool is_plain_placeholder(const PlannerInfo *root, const Node *node)
+{
+    ListCell *cell;
+
+    if (!IsA(node, PlaceHolderVar) || !root->parse->groupingSets || root->hasLateralRTEs)
+        return false;
+    foreach (cell, root->join_info_list) {
+        if (lfirst_node(SpecialJoinInfo, cell)->jointype != JOIN_SEMI)
+            return false;
+    }
+    return true;
+}
+
+bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel)
+{
+    ListCell *cell;
+
+    foreach (cell, rel->reltarget->exprs) {
+        Node *column = lfirst(cell);
+
+        while (is_plain_placeholder(candidate->root, column))
+            column = (Node *)((PlaceHolderVar *)column)->phexpr;
+        if (!arms_may_evaluate(column))
+            return false;
+    }
+    return true;
 }
 
 /* From 16 on, copies of one column differ in the outer joins that they have passed. */
@@ -116,6 +148,8 @@ static Node *flatten_node(Node *node, Candidate *candidate)
 
     if (input)
         return input;
+    if (is_plain_placeholder(candidate->root, node))
+        return flatten_node((Node *)((PlaceHolderVar *)node)->phexpr, candidate);
     if (!refusal_of(node) && !IsA(node, Var))
         return expression_tree_mutator(node, flatten_node, candidate);
     refuse_candidate(candidate, refusal_of(node) ? refusal_of(node) : placeholder_refusal);

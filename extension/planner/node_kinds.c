@@ -55,7 +55,7 @@ bool has_separable_operands(const Node *node)
 
 bool is_known_node(const Node *node)
 {
-    return has_separable_operands(node) || is_sql_json_node(node);
+    return has_separable_operands(node) || IsA(node, GroupingFunc) || is_sql_json_node(node);
 }
 
 static bool is_not_strict(Oid function, void *unused)

@@ -270,7 +270,7 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     path->pathtarget = candidate->target;
     path->rows = ((Path *)linitial(candidate->output->pathlist))->rows;
     if (terminal_has_groups(plan->terminal))
-        path->rows = Min(path->rows, candidate->groups);
+        path->rows = Min(path->rows, candidate->result_groups);
     if (candidate->stage == UPPERREL_ORDERED) {
         path->pathkeys = candidate->root->sort_pathkeys;
         split->path.flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
@@ -293,6 +293,8 @@ static Path *create_priced_path(Candidate *candidate)
     if (may_fetch(candidate))
         choose_fetched(candidate, plan);
     plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
+    if (plan->grouping_sets && has_repeated_key(plan))
+        refuse_candidate(candidate, "its grouping sets have one key under two names; use one name");
     keep_stored_forms(candidate, plan);
     avoid_copying_toast(candidate, plan);
     avoid_reading_toast(candidate, plan);

@@ -77,6 +77,56 @@ static void compile_rows(SplitQuery *query)
     query->joined = &main->program.sink;
 }
 
+/* Keys may share words, as x and x::int8 do. */
+static void add_key_of_sets(SplitQuery *query, WordList *key, const WordList *own, int place)
+{
+    for (int i = 0; i < own->count; i++) {
+        int word = add_word(query->main, key, own->steps[i]);
+
+        key->interned[word] = own->interned[i];
+        query->keys_of_word[word] |= (uint64)1 << place;
+    }
+}
+
+/* The arms leave this word 0, and the roll-up fills it in. */
+static void add_set_word(SplitQuery *query, WordList *key)
+{
+    ListCell *cell;
+
+    key->sealed = key->count;
+
+    int word = add_word(query->main, key, emit_word(query->main, 0));
+
+    key->sealed = 0;
+    foreach (cell, query->compilation.plan->output_keys) {
+        query->outputs[foreach_current_index(cell)].keys = lfirst(cell);
+        query->outputs[foreach_current_index(cell)].set_word = word;
+    }
+}
+
+static void add_group_keys(SplitQuery *query, WordList *key)
+{
+    const SplitPlan *plan = query->compilation.plan;
+    Builder *main = query->main;
+    ListCell *cell;
+    ListCell *clause;
+
+    if (plan->grouping_sets)
+        query->keys_of_word = palloc0(MAX_SINK_WORDS * sizeof *query->keys_of_word);
+    forboth (cell, plan->keys.expressions, clause, plan->keys.clauses) {
+        bool was_refused = query->compilation.refusal;
+        WordList own = {0};
+
+        add_group_key(main, plan->grouping_sets ? &own : key,
+                      compile_expression(main, lfirst(cell)), lfirst(clause),
+                      exprCollation(lfirst(cell)));
+        add_key_of_sets(query, key, &own, foreach_current_index(cell));
+        note_refusal(query, was_refused, place_in(plan->outputs, lfirst(cell)));
+    }
+    if (plan->grouping_sets)
+        add_set_word(query, key);
+}
+
 /*
  * An output that the key's words do not determine, such as 1.0 against 1.00, is taken from the
  * group's first row by an arg-min on heap order. PostgreSQL's hash aggregation shows the same row.
@@ -92,26 +142,22 @@ static void compile_group_keys(SplitQuery *query)
     ListCell *cell;
     ListCell *clause;
 
-    forboth (cell, plan->keys.expressions, clause, plan->keys.clauses) {
-        bool was_refused = query->compilation.refusal;
-
-        add_group_key(main, &key, compile_expression(main, lfirst(cell)), lfirst(clause),
-                      exprCollation(lfirst(cell)));
-        note_refusal(query, was_refused, place_in(plan->outputs, lfirst(cell)));
-    }
+    add_group_keys(query, &key);
     forboth (cell, plan->row_order.expressions, clause, plan->row_order.clauses)
         add_order(main, &first_row, compile_expression(main, lfirst(cell)),
                   ordering_of(lfirst(clause), lfirst(cell)));
     add_heap_order(main, &first_row, false);
 
     int order_words = first_row.count;
+    int key_words = key.count;
 
     foreach (cell, plan->outputs) {
         Expr *expression = lfirst(cell);
         Carried *carried = &query->outputs[foreach_current_index(cell)].carried;
         int place = place_in(plan->keys.expressions, expression);
 
-        if (IsA(expression, Aggref))
+        query->outputs[foreach_current_index(cell)].is_grouping = IsA(expression, GroupingFunc);
+        if (IsA(expression, Aggref) || IsA(expression, GroupingFunc))
             continue;
 
         Operand operand = compile_expression(main, expression);
@@ -124,6 +170,9 @@ static void compile_group_keys(SplitQuery *query)
             from_first_row = lappend(from_first_row, carried);
         }
     }
+    /* The set's word must be the last. */
+    if (plan->grouping_sets && key.count > key_words)
+        refuse(main, "the arms cannot return one of its grouping sets' keys; cast it");
     start_sink(main, plan->terminal, &key, key.count);
 
     int offset =
@@ -163,6 +212,8 @@ static DistinctSet *create_distinct_set(Builder *main, const Aggregate *aggregat
     bool counts = aggregate->definition->kind == KIND_COUNT;
     bool is_key = equal_means_same(input, clause, collation);
 
+    /* A grouping set may drop a key that is also the argument. */
+    words.sealed = main->compilation->plan->grouping_sets ? words.count : 0;
     add_group_key(main, &words, input, clause, collation);
     if (counts)
         carried.null = add_null_word(main, &words, input.step);
@@ -170,7 +221,7 @@ static DistinctSet *create_distinct_set(Builder *main, const Aggregate *aggregat
         carried = carry(main, &words, input);
     start_sink(main, TERMINAL_KEYED_GROUPS, &words, words.count);
     if (!counts && !is_key) {
-        words.count = 0;
+        words.count = words.sealed = 0;
         add_heap_order(main, &words, false);
 
         int order_words = words.count;
@@ -332,6 +383,23 @@ static bool compiled(Compilation *compilation)
     return succeeded;
 }
 
+/* Under grouping sets a key cannot be computed from another, since either may be NULL alone. */
+static bool keys_are_independent(const List *keys)
+{
+    ListCell *key;
+    ListCell *other;
+
+    foreach (key, keys) {
+        if (!expression_sides(lfirst(key)))
+            return false;
+        foreach (other, keys) {
+            if (key != other && expression_contains(lfirst(key), lfirst(other)))
+                return false;
+        }
+    }
+    return true;
+}
+
 Builder *compile_prefilter(SplitQuery *query)
 {
     Compilation *compilation = &query->compilation;
@@ -342,6 +410,8 @@ Builder *compile_prefilter(SplitQuery *query)
     ListCell *cell;
     ListCell *clause;
 
+    if (plan->grouping_sets && !keys_are_independent(plan->keys.expressions))
+        return NULL;
     name_outputs(query, builder);
     foreach (cell, plan->having) {
         StepId condition = compile_expression(builder, lfirst(cell)).step;

@@ -11,6 +11,10 @@
 struct SplitOutput {
     Aggregate *aggregate; /* or NULL */
     Carried carried;
+    bool is_grouping; /* it is a call of GROUPING */
+    /* With grouping sets: the places of its key or its arguments, and the word that has the set. */
+    const List *keys;
+    int set_word;
 };
 
 /*
@@ -35,6 +39,8 @@ typedef struct SplitQuery {
     List *distinct_sets;
     List *percentile_sets;
     const Sink *joined; /* the layout of the joined record */
+    /* With grouping sets: for each key word but the last, a bit for each key that needs it. */
+    uint64 *keys_of_word;
     int refused_output; /* the one that a refusal is about, or -1 */
 } SplitQuery;
 

@@ -89,6 +89,10 @@ Path *create_rerun_path(const Candidate *candidate)
         add_new_columns_to_pathtarget(inputs, candidate->draft->outputs);
 
     Path *rows = create_input_path(candidate, inputs);
+
+    if (candidate->draft->grouping_sets)
+        return create_grouping_sets_rerun(candidate, rows, outputs);
+
     AggStrategy strategy = candidate->draft->keys.clauses ? AGG_SORTED : AGG_PLAIN;
 
     /* A sorted aggregation shows each group's first row, as DISTINCT ON does. */

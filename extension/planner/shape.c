@@ -107,8 +107,8 @@ static void plan_prefilter(const Candidate *candidate)
         candidate->stage == UPPERREL_DISTINCT ? root->distinct_pathkeys : root->group_pathkeys;
 
     /* No two groups tie on all the keys, so further sort keys decide nothing. */
-    draft->rerun_is_ordered =
-        keys && compare_pathkeys(root->sort_pathkeys, keys) != PATHKEYS_DIFFERENT;
+    draft->rerun_is_ordered = keys && !query->groupingSets &&
+                              compare_pathkeys(root->sort_pathkeys, keys) != PATHKEYS_DIFFERENT;
 }
 
 static bool reads_absorbed_block(const Candidate *candidate)
@@ -182,7 +182,8 @@ static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraDat
         candidate->draft->row_order =
             keys_of(candidate, list_difference(query->sortClause, query->distinctClause));
     plan_prefilter(candidate);
-    return candidate->draft->keys.clauses ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS;
+    return candidate->draft->keys.clauses || query->groupingSets ? TERMINAL_KEYED_GROUPS
+                                                                 : TERMINAL_TOTALS;
 }
 
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
@@ -210,6 +211,8 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
         start_draft(candidate, draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS);
     } else {
         start_draft(candidate, recognize_grouping(candidate, grouping));
+        if (root->parse->groupingSets)
+            recognize_grouping_sets(candidate);
     }
     return true;
 }
@@ -218,8 +221,6 @@ static const char *clause_refusal(const Candidate *candidate)
 {
     const Query *query = candidate->root->parse;
 
-    if (query->groupingSets)
-        return "it has GROUPING SETS, ROLLUP or CUBE; group in a subquery and roll that up";
     if (query->hasTargetSRFs)
         return "it selects a set-returning function; call that in an outer query";
     if (query->rowMarks || candidate->root->rowMarks)
@@ -227,7 +228,7 @@ static const char *clause_refusal(const Candidate *candidate)
     /* The arms and the rerun would call it more or less often than a stock plan. */
     if (contain_volatile_functions((Node *)query))
         return "it calls a volatile function; call that in an outer query";
-    return NULL;
+    return candidate->draft->grouping_sets ? grouping_sets_refusal(candidate) : NULL;
 }
 
 static void check_aggregate(Eligibility *eligibility, const Aggref *call, const char *output)
@@ -328,9 +329,8 @@ static bool is_time_bucket(Node *key)
  * PostgreSQL estimates as many time buckets, such as days, as distinct timestamps. The cost of
  * sorting that many groups above the node would outweigh its gain, so the estimate is capped.
  */
-static double estimate_groups(const Candidate *candidate)
+static double estimate_groups(const Candidate *candidate, List *keys)
 {
-    List *keys = candidate->draft->keys.expressions;
     double rows = candidate->input->rows;
     double groups = estimate_num_groups(candidate->root, keys, rows, NULL, NULL);
     ListCell *cell;
@@ -342,12 +342,34 @@ static double estimate_groups(const Candidate *candidate)
     return groups;
 }
 
+static double estimate_groups_of_sets(const Candidate *candidate)
+{
+    const SplitPlan *draft = candidate->draft;
+    double groups = 0;
+    ListCell *set;
+    ListCell *place;
+
+    foreach (set, draft->grouping_sets) {
+        List *keys = NIL;
+
+        foreach (place, (List *)lfirst(set))
+            keys = lappend(keys, list_nth(draft->keys.expressions, lfirst_int(place)));
+        groups += estimate_groups(candidate, keys);
+    }
+    return groups;
+}
+
 bool refine_shape(Candidate *candidate)
 {
     SplitPlan *draft = candidate->draft;
 
-    candidate->groups = draft->terminal == TERMINAL_KEYED_GROUPS ? estimate_groups(candidate) : 1;
-    if (draft->terminal == TERMINAL_KEYED_GROUPS && groups_follow_heap(candidate))
+    candidate->groups = draft->terminal == TERMINAL_KEYED_GROUPS
+                            ? estimate_groups(candidate, draft->keys.expressions)
+                            : 1;
+    candidate->result_groups =
+        draft->grouping_sets ? estimate_groups_of_sets(candidate) : candidate->groups;
+    if (draft->terminal == TERMINAL_KEYED_GROUPS && !draft->grouping_sets &&
+        groups_follow_heap(candidate))
         candidate->eligibility->terminal = draft->terminal = TERMINAL_ORDERED_GROUPS;
     if (split_settings.force)
         return true;

@@ -22,6 +22,9 @@
 #define MAX_SIDES (MAX_JOINS + 1)
 #define PROBE_SIDE 0
 #define NO_LIMIT INT64_MAX
+/* With grouping sets, a group's key ends in a word with a bit for each key that its set lacks. The
+ * bits above those number the set, since a query may list one twice. */
+#define MAX_GROUPING_KEYS 48
 
 /* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
@@ -52,6 +55,8 @@ typedef struct SplitPlan {
     List *input_sources;   /* for each, its column's name, or its number in the child's output */
     KeyList keys;          /* what groups, or orders, the rows */
     KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
+    List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
+    List *output_keys;     /* then for each output, those of the key or of GROUPING's arguments */
     List *outputs;         /* the scan tuple's columns */
     List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
     bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */

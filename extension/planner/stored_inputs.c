@@ -5,21 +5,63 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
 #include "planner/query.h"
 
+/* The result of GROUPING for the output's keys: a bit for each that the group's set lacks. */
+static StepId emit_grouping(Builder *builder, const SplitOutput *output)
+{
+    StepId bits = emit_word(builder, 0);
+    ListCell *key;
+
+    foreach (key, output->keys) {
+        StepId lacks = emit_with(builder, OP_BIT_AND, emit_record_word(builder, output->set_word),
+                                 (int64)1 << lfirst_int(key));
+        int place = list_length(output->keys) - 1 - foreach_current_index(key);
+
+        bits =
+            emit_binary(builder, OP_BIT_OR, bits,
+                        emit_select(builder, emit_with(builder, OP_EQUAL, lacks, 0),
+                                    emit_word(builder, 0), emit_word(builder, (int64)1 << place)));
+    }
+    return bits;
+}
+
+static int32 grouping_of(const SplitOutput *output, const int64 *record)
+{
+    int32 bits = 0;
+    ListCell *key;
+
+    foreach (key, output->keys)
+        bits = bits << 1 | (int32)(record[output->set_word] >> lfirst_int(key) & 1);
+    return bits;
+}
+
 Operand output_operand(Builder *builder, const SplitOutput *output)
 {
-    return output->aggregate ? aggregate_recompute(builder, output->aggregate)
-                             : carried_operand(builder, &output->carried);
+    if (output->aggregate)
+        return aggregate_recompute(builder, output->aggregate);
+    if (output->is_grouping)
+        return operand_of(INT4OID, emit_grouping(builder, output));
+
+    Operand value = carried_operand(builder, &output->carried);
+
+    if (output->keys && value.step != NO_STEP)
+        value.step = emit_unless(builder, emit_grouping(builder, output), STATE_NULL, value.step);
+    return value;
 }
 
 NullableDatum output_datum(const SplitOutput *output, const int64 *record,
                            const RecordReader *reader)
 {
-    return output->aggregate ? aggregate_finish(output->aggregate, record, reader)
-                             : carried_datum(&output->carried, record, reader);
+    if (output->aggregate)
+        return aggregate_finish(output->aggregate, record, reader);
+    if (output->is_grouping)
+        return present_datum(Int32GetDatum(grouping_of(output, record)));
+    return grouping_of(output, record) ? NULL_DATUM
+                                       : carried_datum(&output->carried, record, reader);
 }
 
 Operand compile_stored_input(Builder *builder, const Var *input)

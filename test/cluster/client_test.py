@@ -200,9 +200,9 @@ def test_jit_compiles_what_is_left_to_postgresql(stock, client):
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT bit_xor(hashtext(name)), sum(id * interval '1s') FROM t"
-        " WHERE price > (SELECT avg(price) FROM t) GROUP BY ROLLUP (kind % 2) ORDER BY 1, 2",
         # The system column keeps the outer scan from being split.
+        "SELECT bit_xor(hashtext(name)), sum(id * interval '1s'), count(ctid) FROM t"
+        " WHERE price > (SELECT avg(price) FROM t) GROUP BY kind % 2 ORDER BY 1, 2",
         "SELECT ctid, md5(name) FROM t WHERE id % 9999 = 0 AND price < (SELECT max(price) FROM t)",
     ],
 )

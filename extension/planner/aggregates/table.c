@@ -220,7 +220,8 @@ void aggregate_accumulate(Builder *builder, Aggregate *aggregate)
 
     aggregate->count = NO_WORD;
     if (skips_rows || needs_number_of_rows(kind) ||
-        builder->program.sink.terminal == TERMINAL_TOTALS)
+        builder->program.sink.terminal == TERMINAL_TOTALS ||
+        builder->compilation->plan->grouping_sets)
         aggregate->count = add_simple_accumulator(
             builder, ACCUMULATE_COUNT, skips_rows ? emit_presence(builder, value) : NO_STEP);
     if (aggregate->definition->methods->accumulate)

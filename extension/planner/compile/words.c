@@ -20,7 +20,7 @@ Ordering ordering_of(const SortGroupClause *clause, Expr *expression)
 
 int add_word(Builder *builder, WordList *words, StepId step)
 {
-    for (int i = 0; i < words->count; i++) {
+    for (int i = words->sealed; i < words->count; i++) {
         if (words->steps[i] == step)
             return i;
     }

@@ -16,6 +16,7 @@
 /* The steps that will be a sink's words. add_word keeps them free of duplicates. */
 typedef struct WordList {
     int count;
+    int sealed; /* this many leading words are not reused, since their values will be changed */
     StepId steps[MAX_SINK_WORDS];
     bool interned[MAX_SINK_WORDS];
 } WordList;

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from differential.trees import expressions
-from differential.trees.expressions import exact
+from differential.trees.expressions import condition, exact
 from differential.trees.maker import NoJoinKeyError, TreeMaker
 from differential.trees.query import Column, Query, Relation, Select
 from differential.trees.schema import EMPTY, LARGE, SMALL, Table
@@ -162,6 +162,32 @@ def distincts(maker: TreeMaker) -> Select:
     return maker.grouped(source, keys, aggregates)
 
 
+def grouping_sets(maker: TreeMaker) -> Select:
+    rng = maker.rng
+    source = maker.join(maker.scan(), maker.scan()) if rng.random() < 0.25 else maker.scan("b", "c")
+    if rng.random() < 0.1:
+        source = replace(source, filters=(f"{source.columns[0].sql} % 2 = 2",))
+    drawn = (*maker.few_keys(source), *maker.many_keys(source))
+    keys = [replace(key, repeats=None) for key in {c.sql: c for c in exact(drawn)}.values()][:3]
+    names = [key.sql for key in keys or maker.join_key(source)]
+    subsets = (", ".join(rng.sample(names, rng.randint(0, len(names)))) for _ in range(2))
+    listed = ", ".join(names)
+    sets = rng.choice(
+        (
+            f"ROLLUP ({listed})",
+            f"CUBE ({listed})",
+            f"{names[0]}, ROLLUP ({listed})",
+            f"GROUPING SETS ({listed}, {', '.join(f'({each})' for each in subsets)})",
+        )
+    )
+    functions = (*expressions.PLAIN_AGGREGATES, *expressions.DISTINCT_AGGREGATES)
+    aggregates = [maker.aggregate(source, functions) for _ in range(rng.randint(1, 3))]
+    grouping = Column(f"grouping({listed})", "int4", has_few_values=True)
+    having = [condition(rng, rng.choice((grouping, *aggregates)))] if rng.random() < 0.3 else []
+    select = Select(source, (*keys, grouping, *aggregates), group_by=(sets,), having=tuple(having))
+    return maker.summary(maker.subquery(select)) if rng.random() < 0.5 else select
+
+
 def many_groups(maker: TreeMaker) -> Select:
     rng = maker.rng
     source = maker.scan()
@@ -244,6 +270,7 @@ SHAPES = {
     "empty_side": Shape(empty_side, should_spill=False),
     "backend": Shape(backend),
     "distincts": Shape(distincts),
+    "grouping_sets": Shape(grouping_sets),
     "many_groups": Shape(many_groups),
     "distinct_on": Shape(distinct_on),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
