@@ -267,29 +267,25 @@ void block_decline(QueryBlock *block)
 }
 
 /* The released figures are those of the split table, which may be a subquery's. */
-static void report_subqueries(QueryBlock *block)
+static void report_subquery(Report *report, const Child *child)
 {
-    Report *report = &block->report;
+    bool has_table = report->passes > 0;
     ListCell *cell;
 
-    foreach (cell, block->children) {
-        const Child *child = lfirst(cell);
-        const Report *below =
-            child->result && child->nodes ? &child_node(child)->block.report : NULL;
+    foreach (cell, child->result && (child->nodes || child->branches) ? child_parts(child) : NIL) {
+        const Report *below = &child_node(lfirst(cell))->block.report;
 
-        if (!below)
-            continue;
         report->peak_bytes = Max(report->peak_bytes, below->peak_bytes);
         report->threads = Max(report->threads, below->threads);
-        if (report->passes > 0)
+        if (has_table)
             continue;
-        report->passes = below->passes;
+        report->passes += below->passes;
         report->device_share = below->device_share;
         report->device_granularity = below->device_granularity;
-        report->device_rows = below->device_rows;
-        report->host_rows = below->host_rows;
-        report->cached_pages = below->cached_pages;
-        report->heap_pages = below->heap_pages;
+        report->device_rows += below->device_rows;
+        report->host_rows += below->host_rows;
+        report->cached_pages += below->cached_pages;
+        report->heap_pages += below->heap_pages;
     }
 }
 
@@ -305,7 +301,8 @@ static void finish_scan(QueryBlock *block, bool is_answered)
     if (!is_answered)
         return;
     sides_report_scans(block->sides);
-    report_subqueries(block);
+    foreach (cell, block->children)
+        report_subquery(&block->report, lfirst(cell));
     foreach (cell, bms_is_empty(block->owner->plan->allParam) ? block->children : NIL)
         child_release(lfirst(cell));
 }

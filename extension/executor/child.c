@@ -95,18 +95,50 @@ static void absorb(Child *child, PlanState *parent)
     child->projection->is_subquery = child->projection->is_projection = true;
 }
 
+static List *nodes_down_to(PlanState *plan, const CustomScan *block)
+{
+    List *nodes = list_make1(plan);
+
+    while (plan->plan != &block->scan.plan) {
+        plan = node_below(plan);
+        nodes = lappend(nodes, plan);
+    }
+    return nodes;
+}
+
+/* A branch's outputs are the union's columns, whatever the nodes above it select. */
+static void absorb_branches(Child *child, const List *subplans)
+{
+    const AppendState *append = (AppendState *)child->plan;
+
+    child->columns = every_column(list_length(child->plan->plan->targetlist));
+    for (int i = 0; i < append->as_nplans; i++) {
+        PlanState *plan = append->appendplans[i];
+        Child *branch = palloc(sizeof *branch);
+
+        *branch = (Child){plan, .nodes = nodes_down_to(plan, absorbed_block(plan->plan, subplans))};
+        child_node(branch)->block.is_subquery = true;
+        child->branches = lappend(child->branches, branch);
+    }
+}
+
+List *child_parts(const Child *child)
+{
+    return child->branches ? child->branches : list_make1((void *)child);
+}
+
 Child *child_begin(PlanState *plan, PlanState *parent)
 {
     Child *child = palloc(sizeof *child);
-    const CustomScan *block = absorbed_block(plan->plan, plan->state->es_plannedstmt->subplans);
+    const List *subplans = plan->state->es_plannedstmt->subplans;
+    const CustomScan *block = absorbed_block(plan->plan, subplans);
 
     *child = (Child){plan, kept_rows_begin(plan)};
+    if (is_absorbed_union(plan->plan, subplans))
+        absorb_branches(child, subplans);
     if (!block)
         return child;
-    for (child->nodes = list_make1(plan); plan->plan != &block->scan.plan;) {
-        plan = node_below(plan);
-        child->nodes = lappend(child->nodes, plan);
-    }
+    child->nodes = nodes_down_to(plan, block);
     absorb(child, parent);
     return child;
 }
@@ -154,6 +186,39 @@ static const Execution *run_absorbed(Child *child, size_t bytes_elsewhere)
     return result;
 }
 
+/* They are, unless a branch's numbers needed another form. */
+static bool are_laid_out_alike(const Execution *one, const Execution *other)
+{
+    for (int i = 0; i < one->outputs->natts; i++) {
+        const Carried *ours = &one->query->outputs[i].carried;
+        const Carried *theirs = &other->query->outputs[i].carried;
+
+        if (ours->operand.encoding != theirs->operand.encoding ||
+            ours->operand.scale != theirs->operand.scale || ours->dscale != theirs->dscale)
+            return false;
+    }
+    return true;
+}
+
+/* Returns the first branch's result, or NULL if the Append must give tuples after all. */
+static const Execution *run_branches(Child *child, size_t bytes_elsewhere)
+{
+    const Child *first = linitial(child->branches);
+    ListCell *cell;
+
+    if (child->plan->chgParam)
+        ExecReScan(child->plan);
+    foreach (cell, child->branches) {
+        Child *branch = lfirst(cell);
+
+        branch->result = run_absorbed(branch, bytes_elsewhere);
+        if (!branch->result || !are_laid_out_alike(first->result, branch->result))
+            return NULL;
+        bytes_elsewhere += child_bytes(branch);
+    }
+    return first->result;
+}
+
 void child_run(Child *child, size_t bytes_elsewhere)
 {
     if (child->has_run || !child->plan)
@@ -162,7 +227,9 @@ void child_run(Child *child, size_t bytes_elsewhere)
     /* Plan nodes allocate what they keep in the current context, and expect it to be this one. */
     MemoryContext caller = MemoryContextSwitchTo(child->plan->state->es_query_cxt);
 
-    child->result = child->nodes ? run_absorbed(child, bytes_elsewhere) : NULL;
+    child->result = child->branches ? run_branches(child, bytes_elsewhere)
+                    : child->nodes  ? run_absorbed(child, bytes_elsewhere)
+                                    : NULL;
     if (!child->result)
         kept_rows_fill(child->rows);
     child->has_run = true;
@@ -171,14 +238,24 @@ void child_run(Child *child, size_t bytes_elsewhere)
 
 int64 child_row_count(const Child *child)
 {
-    if (child->result)
-        return (int64)sink_rows(child->result->result);
-    return child->has_run ? kept_rows_count(child->rows) : 0;
+    int64 rows = 0;
+    ListCell *cell;
+
+    if (!child->result)
+        return child->has_run ? kept_rows_count(child->rows) : 0;
+    foreach (cell, child_parts(child))
+        rows += (int64)sink_rows(((Child *)lfirst(cell))->result->result);
+    return rows;
 }
 
 size_t child_bytes(const Child *child)
 {
-    return (child->nodes ? block_bytes(&child_node(child)->block) : 0) +
+    size_t bytes = 0;
+    ListCell *cell;
+
+    foreach (cell, child->branches)
+        bytes += child_bytes(lfirst(cell));
+    return bytes + (child->nodes ? block_bytes(&child_node(child)->block) : 0) +
            (child->projection ? block_bytes(child->projection) : 0);
 }
 
@@ -194,6 +271,11 @@ void child_release(Child *child)
     bool is_shared = false;
     ListCell *cell;
 
+    if (child->result && child->branches) {
+        foreach (cell, child->branches)
+            child_release(lfirst(cell));
+        child->result = NULL;
+    }
     if (!child->result || !child->nodes)
         return;
     foreach (cell, child->nodes)

@@ -22,6 +22,9 @@ typedef struct Child {
     QueryBlock *projection; /* for their conditions and expressions, if they have any */
     List *columns;          /* for each of the plan's columns, the result's output */
 
+    /* If it is a UNION ALL: a Child for each branch. `result` then stands for all of theirs. */
+    List *branches;
+
     bool has_run;            /* for the present scan of its parent */
     const Execution *result; /* NULL if the tuples must be read after all */
 } Child;
@@ -30,6 +33,9 @@ Child *child_begin(PlanState *plan, PlanState *parent);
 void child_end(Child *child);
 
 SplitScan *child_node(const Child *child); /* NULL unless it is absorbed */
+
+/* The children whose results make up its rows: its branches, or itself. */
+List *child_parts(const Child *child);
 
 /* Runs it unless it has run. Other blocks' results have `bytes_elsewhere` of the budget. */
 void child_run(Child *child, size_t bytes_elsewhere);

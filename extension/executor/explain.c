@@ -105,18 +105,28 @@ static void show_sort_key(Explanation *explanation, const char *label, const Key
     ExplainPropertyList(label, texts, explanation->state);
 }
 
+static const char *describe_child(const ShownTree *tree, const Child *child)
+{
+    int number = place_in_list(tree->children, child->plan);
+    const char *text = NULL;
+    ListCell *cell;
+
+    if (number)
+        return psprintf("child plan %d", number);
+    foreach (cell, child_parts(child)) {
+        number = place_in_list(tree->subqueries, child_node(lfirst(cell)));
+        text = text ? psprintf("%s + subquery %d", text, number) : psprintf("subquery %d", number);
+    }
+    return text;
+}
+
 const char *describe_side(const ShownTree *tree, const QueryBlock *block, const Side *side)
 {
     StringInfoData text;
     ListCell *cell;
 
-    if (side->child) {
-        const Child *child = list_nth(block->children, side->child - RERUN_CHILD - 1);
-        int number = place_in_list(tree->children, child->plan);
-
-        return number ? psprintf("child plan %d", number)
-                      : psprintf("subquery %d", place_in_list(tree->subqueries, child_node(child)));
-    }
+    if (side->child)
+        return describe_child(tree, list_nth(block->children, side->child - RERUN_CHILD - 1));
     initStringInfo(&text);
     foreach (cell, side->relations) {
         int place = foreach_current_index(cell);
@@ -327,7 +337,11 @@ static bool is_shown_within(const Child *child)
         if (((PlanState *)lfirst(cell))->plan->initPlan)
             return false;
     }
-    return child->nodes != NIL;
+    foreach (cell, child->branches) {
+        if (!is_shown_within(lfirst(cell)))
+            return false;
+    }
+    return child->nodes || child->branches;
 }
 
 static void list_pipelines(ShownTree *tree, const QueryBlock *block)
@@ -343,6 +357,7 @@ static void list_pipelines(ShownTree *tree, const QueryBlock *block)
 static void list_tree(ShownTree *tree, const SplitScan *scan)
 {
     ListCell *cell;
+    ListCell *part;
 
     check_stack_depth();
     foreach (cell, scan->block.children) {
@@ -352,9 +367,13 @@ static void list_tree(ShownTree *tree, const SplitScan *scan)
             tree->children = lappend(tree->children, child->plan);
             continue;
         }
-        if (!list_member_ptr(tree->subqueries, child_node(child))) {
-            list_tree(tree, child_node(child));
-            tree->subqueries = lappend(tree->subqueries, child_node(child));
+        foreach (part, child_parts(child)) {
+            SplitScan *below = child_node(lfirst(part));
+
+            if (list_member_ptr(tree->subqueries, below))
+                continue;
+            list_tree(tree, below);
+            tree->subqueries = lappend(tree->subqueries, below);
         }
         if (child->projection)
             list_pipelines(tree, child->projection);

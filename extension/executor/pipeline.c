@@ -4,21 +4,37 @@
 
 #include "executor/pipeline.h"
 
-Source *sink_source(Execution *execution, const SinkState *sink)
+static RecordSet records_of(const Execution *execution, const SinkState *sink)
 {
     RecordSet records;
 
     if (!record_set_of_sink(&records, sink))
         raise_lack_of_memory(execution);
-    return record_source(records, sink->origin);
+    return records;
+}
+
+Source *sink_source(Execution *execution, const SinkState *sink)
+{
+    return record_source(records_of(execution, sink), sink->origin);
 }
 
 static Source *child_source(Execution *execution, const Child *child)
 {
+    ListCell *cell;
+
     if (execution->has_no_rows)
         return record_source((RecordSet){0}, NULL);
-    return child->result ? sink_source(execution, child->result->result)
-                         : tuple_source(child->rows, execution->sides->plan);
+    if (!child->result)
+        return tuple_source(child->rows, execution->sides->plan);
+
+    Source *source = sink_source(execution, child->result->result);
+
+    for_each_from (cell, child->branches, 1) {
+        record_source_append(source,
+                             records_of(execution, ((Child *)lfirst(cell))->result->result));
+        source->origin = NULL;
+    }
+    return source;
 }
 
 Source *side_source(Execution *execution, int side)

@@ -32,10 +32,17 @@ typedef struct JoinEdge {
     Path *stock_path; /* for a join of all the tables: the cheapest so far, or NULL */
 } JoinEdge;
 
+/* The scan or join whose rows a subquery returns. */
+typedef struct FinalInput {
+    PlannerInfo *root;
+    RelOptInfo *input, *output;
+} FinalInput;
+
 /* What the hooks have seen of the stock planner's work on one statement. */
 typedef struct Observations {
     List *edges;
     List *absorbed_paths; /* copies of the paths by which a subquery or a CTE would be absorbed */
+    List *final_inputs;   /* of FinalInput */
     List *hinted_rels;    /* those for which enable_seqscan was off when an index scan was priced */
 } Observations;
 
@@ -44,6 +51,7 @@ typedef struct Candidate {
     const Observations *seen;
     UpperRelationKind stage; /* UPPERREL_FINAL if it just returns rows */
     bool is_sub_join;        /* it joins some of the query's tables, for the block that reads it */
+    bool is_branch;          /* of a UNION ALL, for the block that reads that */
     bool is_optional;        /* no one expects it to be split, so a refusal is not reported */
     RelOptInfo *input;       /* the scan or join */
     RelOptInfo *output;
@@ -79,10 +87,14 @@ const char *grouping_sets_refusal(const Candidate *candidate);
 bool has_repeated_key(const SplitPlan *plan);
 Path *create_grouping_sets_rerun(const Candidate *candidate, Path *rows, PathTarget *outputs);
 
+/* union_all.c. NULL unless the relation is a UNION ALL whose branches can all be blocks. */
+Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel);
+
 /* chain.c */
 typedef struct Chain Chain;
 
 bool choose_sides(Candidate *candidate);
+void choose_only_side(Candidate *candidate); /* for a branch: its heaps, or else its own plan */
 void add_sides(Candidate *candidate, const Chain *chain);
 Path *absorbed_path_of(const Observations *seen, const RelOptInfo *rel); /* or NULL */
 Path *side_path(const Candidate *candidate, int side);                   /* NULL for a heap */
@@ -125,6 +137,9 @@ extern const CustomScanMethods *kept_scan_methods;
 
 /* path.c */
 void consider_split(Candidate *candidate);
+
+/* For a candidate that has its sides. NULL after a refusal. */
+Path *create_priced_path(Candidate *candidate);
 
 /* A block that returns the chain's rows; NULL after a refusal. */
 Path *create_sub_join_path(const Candidate *parent, const Chain *chain, const JoinEdge *last);

@@ -109,20 +109,26 @@ static SideInput sub_join_input(const Chain *chain)
     return (SideInput){rel, possible, NULL, chain, chain->cost + sub_join_cost(rel)};
 }
 
+static SideInput stock_input(RelOptInfo *rel)
+{
+    Path *stock = rel->cheapest_total_path;
+
+    return (SideInput){rel, !stock->param_info, stock, NULL,
+                       stock->total_cost + stock->rows * cpu_tuple_cost};
+}
+
 static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
 {
     bool known;
     SideInput *build = hash_search(search->build_inputs, &rel, HASH_ENTER, &known);
     const Chain *chain = hash_search(search->chains, &rel, HASH_FIND, NULL);
-    Path *stock = rel->cheapest_total_path;
 
     if (known)
         return build;
 
     SideInput ours = !chain ? (SideInput){rel} : chain->edge ? sub_join_input(chain) : chain->input;
 
-    *build = (SideInput){rel, !stock->param_info, stock, NULL,
-                         stock->total_cost + stock->rows * cpu_tuple_cost};
+    *build = stock_input(rel);
     if (ours.possible && (!build->possible || ours.cost < build->cost ||
                           (split_settings.force && (ours.path || ours.chain))))
         *build = ours;
@@ -209,7 +215,7 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
 
     for (int index = 1; index < root->simple_rel_array_size; index++) {
         RelOptInfo *rel = root->simple_rel_array[index];
-        SideInput probe = rel ? direct_input(&search, rel) : (SideInput){0};
+        SideInput probe = rel && !IS_OTHER_REL(rel) ? direct_input(&search, rel) : (SideInput){0};
 
         if (probe.possible)
             offer_chain(search.chains, chain_from(probe));
@@ -277,11 +283,25 @@ static Path *child_path_for(const Candidate *candidate, SideInput input)
     return block ? block : input.chain ? input.rel->cheapest_total_path : input.path;
 }
 
+/* A UNION ALL does if each of its branches does. */
+static bool reads_only_heaps(const Path *child)
+{
+    const Candidate *block = candidate_of_path(child);
+    ListCell *cell;
+
+    if (!IsA(child, AppendPath))
+        return block && block->reads_only_heaps;
+    foreach (cell, ((const AppendPath *)child)->subpaths) {
+        if (!reads_only_heaps(lfirst(cell)))
+            return false;
+    }
+    return true;
+}
+
 void add_sides(Candidate *candidate, const Chain *chain)
 {
     Side *side = palloc0(sizeof *side);
     Path *child = child_path_for(candidate, chain->input);
-    const Candidate *block = child ? candidate_of_path(child) : NULL;
 
     check_stack_depth();
     if (chain->edge) {
@@ -294,7 +314,7 @@ void add_sides(Candidate *candidate, const Chain *chain)
     }
     if (child) {
         candidate->child_paths = lappend(candidate->child_paths, child);
-        candidate->reads_only_heaps &= block && block->reads_only_heaps;
+        candidate->reads_only_heaps &= reads_only_heaps(child);
         side->child = RERUN_CHILD + list_length(candidate->child_paths);
     } else {
         read_heaps(candidate->root, chain->input.rel, side);
@@ -302,6 +322,29 @@ void add_sides(Candidate *candidate, const Chain *chain)
     candidate->join_cost = chain->cost - candidate->probe_cost;
     candidate->side_rels = lappend(candidate->side_rels, chain->input.rel);
     candidate->draft->sides = lappend(candidate->draft->sides, side);
+}
+
+/* A stock plan's computed columns cannot be told apart, so it serves only for plain ones. */
+static bool has_plain_columns(const RelOptInfo *rel)
+{
+    ListCell *cell;
+
+    foreach (cell, rel->reltarget->exprs) {
+        if (!IsA(lfirst(cell), Var) && !IsA(lfirst(cell), Const))
+            return false;
+    }
+    return true;
+}
+
+void choose_only_side(Candidate *candidate)
+{
+    SideInput ours = direct_input(&(Search){candidate, !split_settings.force}, candidate->input);
+    SideInput stock = stock_input(candidate->input);
+    bool prefers_stock =
+        !split_settings.force && stock.cost < ours.cost && has_plain_columns(candidate->input);
+    Chain chain = chain_from(ours.possible && !prefers_stock ? ours : stock);
+
+    add_sides(candidate, &chain);
 }
 
 Path *side_path(const Candidate *candidate, int side)

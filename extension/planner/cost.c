@@ -274,9 +274,10 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
     Cost scan = candidate->probe_cost +
                 candidate->input->rows * query->main->program.step_count * STEP_COST;
     /* The blocks of one tree start up together. */
-    Cost startup = candidate->is_sub_join || side_path(candidate, PROBE_SIDE)
-                       ? SUB_JOIN_STARTUP_COST
-                       : SPLIT_STARTUP_COST;
+    Cost startup =
+        candidate->is_sub_join || candidate->is_branch || side_path(candidate, PROBE_SIDE)
+            ? SUB_JOIN_STARTUP_COST
+            : SPLIT_STARTUP_COST;
     Cost cost = startup + candidate->join_cost + columns_cost(candidate, query->main);
     QualCost having;
     ListCell *cell;
@@ -289,7 +290,7 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);
-    if (candidate->stage == UPPERREL_FINAL && !candidate->is_sub_join)
+    if (candidate->stage == UPPERREL_FINAL && !candidate->is_sub_join && !candidate->is_branch)
         cost *= ROWS_HANDICAP;
     cost_qual_eval(&having, candidate->having, candidate->root);
     path->startup_cost = cost + having.startup + path->pathtarget->cost.startup;

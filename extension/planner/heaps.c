@@ -65,11 +65,19 @@ static bool add_leaves(PlannerInfo *root, RelOptInfo *rel, List **leaves)
     return true;
 }
 
+static bool is_union_branch(PlannerInfo *root, const RelOptInfo *rel)
+{
+    return rel->reloptkind == RELOPT_OTHER_MEMBER_REL &&
+           planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)->rtekind ==
+               RTE_SUBQUERY;
+}
+
 List *heap_leaves(PlannerInfo *root, RelOptInfo *rel)
 {
     List *leaves = NIL;
 
-    return rel->reloptkind == RELOPT_BASEREL && !IS_DUMMY_REL(rel) && add_leaves(root, rel, &leaves)
+    return (rel->reloptkind == RELOPT_BASEREL || is_union_branch(root, rel)) &&
+                   !IS_DUMMY_REL(rel) && add_leaves(root, rel, &leaves)
                ? leaves
                : NIL;
 }

@@ -103,26 +103,42 @@ static void watch_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptIn
     }
 }
 
+/* Short transactions must not pay for plans that they will never use. */
+static bool worth_considering(const RelOptInfo *output)
+{
+    return split_settings.force || planning->is_check ||
+           split_settings.on_refusal != ON_REFUSAL_FALLBACK ||
+           ((Path *)linitial(output->pathlist))->total_cost > SPLIT_STARTUP_COST;
+}
+
 /* The planner goes on to change and free the paths of a query's only relation, so this is a copy.
  */
-static void note_subquery(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+static Path *copy_absorbed_path(PlannerInfo *root, const Path *path)
 {
-    if (next_scan_hook)
-        next_scan_hook(root, rel, index, entry);
-
-    const Path *path = rel->pathlist ? linitial(rel->pathlist) : NULL;
-
-    if (!may_split() || CurrentMemoryContext != planning->context ||
-        rel->reloptkind != RELOPT_BASEREL || !path ||
-        (path->pathtype != T_SubqueryScan && path->pathtype != T_CteScan) ||
+    if ((path->pathtype != T_SubqueryScan && path->pathtype != T_CteScan) ||
         !path_is_absorbed(root, path))
-        return;
+        return NULL;
 
     size_t size = IsA(path, SubqueryScanPath) ? sizeof(SubqueryScanPath) : sizeof(Path);
     Path *copy = memcpy(palloc(size), path, size);
 
     copy->pathtarget = copy_pathtarget(path->pathtarget);
-    planning->seen.absorbed_paths = lappend(planning->seen.absorbed_paths, copy);
+    return copy;
+}
+
+static void note_subquery(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+    if (next_scan_hook)
+        next_scan_hook(root, rel, index, entry);
+    if (!may_split() || CurrentMemoryContext != planning->context || rel->pathlist == NIL)
+        return;
+
+    Path *path = !entry->inh              ? copy_absorbed_path(root, linitial(rel->pathlist))
+                 : worth_considering(rel) ? create_union_all_path(root, &planning->seen, rel)
+                                          : NULL;
+
+    if (path)
+        planning->seen.absorbed_paths = lappend(planning->seen.absorbed_paths, path);
 }
 
 static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, RelOptInfo *inner,
@@ -152,12 +168,13 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
     planning->seen.edges = lappend(planning->seen.edges, edge);
 }
 
-/* Short transactions must not pay for plans that they will never use. */
-static bool worth_considering(const RelOptInfo *output)
+/* The subquery may prove to be a branch of a UNION ALL. */
+static void note_final_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 {
-    return split_settings.force || planning->is_check ||
-           split_settings.on_refusal != ON_REFUSAL_FALLBACK ||
-           ((Path *)linitial(output->pathlist))->total_cost > SPLIT_STARTUP_COST;
+    FinalInput *final = palloc(sizeof *final);
+
+    *final = (FinalInput){root, input, output};
+    planning->seen.final_inputs = lappend(planning->seen.final_inputs, final);
 }
 
 static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
@@ -165,6 +182,9 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
 {
     if (next_upper_hook)
         next_upper_hook(root, stage, input, output, extra);
+    if (may_split() && stage == UPPERREL_FINAL && root->parent_root &&
+        root->parent_root->append_rel_list && CurrentMemoryContext == planning->context)
+        note_final_input(root, input, output);
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
          (stage != UPPERREL_FINAL || !planning->runs_to_end)) ||

@@ -206,8 +206,9 @@ static bool may_be_toasted(const SplitPlan *plan, const Var *column)
 /* A stock plan passes on the pointer to a TOASTed value, where a sink would hold its bytes. */
 static void avoid_copying_toast(Candidate *candidate, const SplitPlan *plan)
 {
-    bool keeps_every_row = !candidate->is_sub_join && (plan->terminal == TERMINAL_ROWS ||
-                                                       plan->terminal == TERMINAL_SORTED_RUNS);
+    bool keeps_every_row =
+        (!candidate->is_sub_join || candidate->is_branch) &&
+        (plan->terminal == TERMINAL_ROWS || plan->terminal == TERMINAL_SORTED_RUNS);
     ListCell *cell;
 
     foreach (cell, keeps_every_row && !split_settings.force ? plan->outputs : NIL) {
@@ -283,8 +284,7 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     return split;
 }
 
-/* For a candidate that has its sides. NULL after a refusal. */
-static Path *create_priced_path(Candidate *candidate)
+Path *create_priced_path(Candidate *candidate)
 {
     SplitPlan *plan = flatten_plan(candidate);
 
@@ -292,6 +292,7 @@ static Path *create_priced_path(Candidate *candidate)
         return NULL;
     if (may_fetch(candidate))
         choose_fetched(candidate, plan);
+    plan->is_branch = candidate->is_branch;
     plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
     if (plan->grouping_sets && has_repeated_key(plan))
         refuse_candidate(candidate, "its grouping sets have one key under two names; use one name");

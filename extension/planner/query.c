@@ -42,6 +42,21 @@ static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys
     }
 }
 
+static Carried carry_output(Builder *builder, WordList *words, int place)
+{
+    const SplitPlan *plan = builder->compilation->plan;
+    Var *output = list_nth(plan->outputs, place);
+
+    if (IsA(output, Var) && list_member_int(plan->fetched, output->varattno))
+        return carry_position(builder, words, output);
+
+    Operand operand = compile_expression(builder, (Expr *)output);
+
+    return plan->union_columns
+               ? carry_like(builder, words, operand, list_nth(plan->union_columns, place))
+               : carry(builder, words, operand);
+}
+
 static void compile_rows(SplitQuery *query)
 {
     const SplitPlan *plan = query->compilation.plan;
@@ -49,7 +64,6 @@ static void compile_rows(SplitQuery *query)
     bool sorts = plan->terminal != TERMINAL_ROWS;
     Builder *main = query->main;
     WordList words = {0};
-    ListCell *cell;
 
     add_sort_keys(main, &words, &plan->keys);
     if (sorts)
@@ -57,15 +71,11 @@ static void compile_rows(SplitQuery *query)
 
     int key_words = words.count;
 
-    foreach (cell, plan->outputs) {
-        Var *output = lfirst(cell);
+    for (int place = 0; place < list_length(plan->outputs); place++) {
         bool was_refused = query->compilation.refusal;
 
-        query->outputs[foreach_current_index(cell)].carried =
-            IsA(output, Var) && list_member_int(plan->fetched, output->varattno)
-                ? carry_position(main, &words, output)
-                : carry(main, &words, compile_expression(main, (Expr *)output));
-        note_refusal(query, was_refused, foreach_current_index(cell));
+        query->outputs[place].carried = carry_output(main, &words, place);
+        note_refusal(query, was_refused, place);
     }
     start_sink(main,
                !sorts              ? TERMINAL_ROWS

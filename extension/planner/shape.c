@@ -147,7 +147,7 @@ static bool may_split_rows(const Candidate *candidate)
 
     return query->commandType == CMD_SELECT && root->tuple_fraction == 0 && !query->limitCount &&
            !query->limitOffset && !query->sortClause &&
-           (root->parent_root ? is_cte(root) : has_work && may_hold_rows) &&
+           (root->parent_root ? is_cte(root) || candidate->is_branch : has_work && may_hold_rows) &&
            arms_may_evaluate((Node *)root->upper_targets[UPPERREL_FINAL]->exprs);
 }
 

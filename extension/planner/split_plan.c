@@ -106,8 +106,10 @@ List *split_plan_pack(const SplitPlan *plan)
     packed =
         list_concat(packed, list_make5(plan->keys.expressions, plan->keys.clauses, plan->outputs,
                                        plan->fetched, makeBoolean(plan->sorts_many_texts)));
-    packed = list_concat(packed, list_make4(plan->row_order.expressions, plan->row_order.clauses,
-                                            plan->grouping_sets, plan->output_keys));
+    packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
+                                            plan->row_order.clauses, plan->grouping_sets,
+                                            plan->output_keys));
+    packed = lappend(packed, makeBoolean(plan->is_branch));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -132,10 +134,12 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->outputs = list_nth(packed, next++);
     plan->fetched = list_nth(packed, next++);
     plan->sorts_many_texts = boolVal(list_nth(packed, next++));
+    plan->union_columns = list_nth(packed, next++);
     plan->row_order.expressions = list_nth(packed, next++);
     plan->row_order.clauses = list_nth(packed, next++);
     plan->grouping_sets = list_nth(packed, next++);
     plan->output_keys = list_nth(packed, next++);
+    plan->is_branch = boolVal(list_nth(packed, next++));
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);

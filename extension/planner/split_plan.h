@@ -58,7 +58,9 @@ typedef struct SplitPlan {
     List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
     List *output_keys;     /* then for each output, those of the key or of GROUPING's arguments */
     List *outputs;         /* the scan tuple's columns */
+    List *union_columns;   /* in a branch: for each output, a NULL of the union's type */
     List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
+    bool is_branch;        /* of a UNION ALL that another block reads (union_all.c) */
     bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */
     /* These let the node drop groups early. The nodes above still apply them. */
     List *having;

@@ -35,6 +35,21 @@ const CustomScan *absorbed_block(const Plan *plan, const List *subplans)
     return NULL;
 }
 
+bool is_absorbed_union(const Plan *plan, const List *subplans)
+{
+    ListCell *cell;
+
+    if (!IsA(plan, Append))
+        return false;
+    foreach (cell, ((const Append *)plan)->appendplans) {
+        const CustomScan *block = absorbed_block(lfirst(cell), subplans);
+
+        if (!block || !split_plan_unpack(block->custom_private)->is_branch)
+            return false;
+    }
+    return true;
+}
+
 static const Plan *plan_of_cte(PlannerInfo *root, const RangeTblEntry *entry)
 {
     const List *subplans = root->glob->subplans;

@@ -15,7 +15,10 @@
 /* The block that a child plan would be absorbed as, or NULL. `subplans` are the statement's. */
 const CustomScan *absorbed_block(const Plan *plan, const List *subplans);
 
-/* The same question, before there is a plan. */
+/* Whether the child plan is the Append of a UNION ALL's branches (union_all.c). */
+bool is_absorbed_union(const Plan *plan, const List *subplans);
+
+/* Whether a child path would be absorbed as one block. */
 bool path_is_absorbed(PlannerInfo *root, const Path *path);
 
 /* A CTE that only this tree reads is part of it, and so no initplan of the query. */

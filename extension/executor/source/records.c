@@ -10,7 +10,8 @@
 
 typedef struct RecordSource {
     Source base;
-    RecordSet records;
+    RecordSet *sets; /* read one after another */
+    int set_count;
     const SourceRequest *request;
     RowEncoder *encoder;
 } RecordSource;
@@ -35,7 +36,8 @@ static void close_records(Source *base, bool is_complete)
     RecordSource *source = (RecordSource *)base;
 
     row_encoder_end(source->encoder);
-    record_set_free(&source->records);
+    for (int i = 0; i < source->set_count; i++)
+        record_set_free(&source->sets[i]);
 }
 
 static RowSource claim_at(const Source *source, int64 segment)
@@ -76,12 +78,19 @@ static bool pack_columns(RecordMorsel *morsel)
     return true;
 }
 
+static bool open_segment(OpenSegment *segment, const RecordSet *set, int64 number)
+{
+    for (; number >= row_source_len(set->segments); set++)
+        number -= row_source_len(set->segments);
+    return segment_open(segment, set, number);
+}
+
 static bool decode(Source *base, Morsel *generic, int thread)
 {
     RecordSource *source = (RecordSource *)base;
     RecordMorsel *morsel = (RecordMorsel *)generic;
     bool needs_backend = row_encoder_inputs(source->encoder) != NULL;
-    bool is_read = segment_open(&morsel->segment, &source->records, generic->first_page);
+    bool is_read = open_segment(&morsel->segment, source->sets, generic->first_page);
 
     row_morsel_set_rows(&morsel->rows, (uint32)morsel->segment.run.count);
     if (is_read && pack_columns(morsel) &&
@@ -105,7 +114,7 @@ static void next_row(void *context, Datum *values, bool *nulls)
         values[input] = datum.value;
         nulls[input] = datum.isnull;
     }
-    morsel->next_record += source->records.layout->record_words;
+    morsel->next_record += source->sets->layout->record_words;
 }
 
 static void decode_rest(Source *base, Morsel *generic)
@@ -137,7 +146,16 @@ Source *record_source(RecordSet records, const void *origin)
 {
     RecordSource *source = palloc(sizeof *source);
 
-    *source =
-        (RecordSource){{&record_ops, row_source_len(records.segments), .origin = origin}, records};
+    *source = (RecordSource){{&record_ops, .origin = origin}, palloc(sizeof records)};
+    record_source_append(&source->base, records);
     return &source->base;
+}
+
+void record_source_append(Source *base, RecordSet records)
+{
+    RecordSource *source = (RecordSource *)base;
+
+    source->sets = repalloc(source->sets, (source->set_count + 1) * sizeof records);
+    source->sets[source->set_count++] = records;
+    base->length += row_source_len(records.segments);
 }

@@ -122,6 +122,51 @@ Carried carry(Builder *builder, WordList *words, Operand operand)
     return carried;
 }
 
+static Operand convert_like(Builder *builder, Operand operand, Expr *like)
+{
+    Operand wanted =
+        operand_for_column(column_request_for(like, builder->compilation->wide), NO_STEP);
+    const Step *step = step_at(builder, operand.step);
+
+    if (step->operation == OP_CONSTANT && step->fault)
+        return operand_absent(builder, wanted, step->fault);
+    if (wanted.class == CLASS_NUMERIC)
+        return wanted.encoding == ENCODING_DECIMAL ? to_decimal(builder, operand) : operand;
+    if (operand.encoding == wanted.encoding && operand.scale == wanted.scale)
+        return operand_with_step(wanted, operand.step);
+    refuse(builder,
+           "the branches of its UNION ALL differ in a column's length; cast them to one type");
+    return operand;
+}
+
+static int add_own_word(Builder *builder, WordList *words, StepId step)
+{
+    words->sealed = words->count;
+    return add_word_or(builder, words, step, 0);
+}
+
+Carried carry_like(Builder *builder, WordList *words, Operand operand, Expr *like)
+{
+    operand = convert_like(builder, operand, like);
+    words->sealed = words->count;
+
+    Shape shape = encoding_shape(operand.encoding);
+    Carried carried = carried_in(CARRIED_WORDS, operand);
+    StepId low = operand.step;
+
+    if (shape == SHAPE_TEXT)
+        return carry_text(builder, words, operand);
+    carried.null = add_own_word(builder, words, emit_unary(builder, OP_IS_NULL, low));
+    if (shape == SHAPE_PAIR) {
+        carried.high = add_own_word(builder, words, emit_unary(builder, OP_HIGH, low));
+        low = emit_unary(builder, OP_LOW, low);
+    }
+    carried.low = add_own_word(builder, words, low);
+    if (operand.dscale != NO_STEP)
+        carried.dscale = add_own_word(builder, words, operand.dscale);
+    return carried;
+}
+
 Carried carry_position(Builder *builder, WordList *words, const Var *column)
 {
     Carried carried = carried_in(

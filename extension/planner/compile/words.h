@@ -16,7 +16,7 @@
 /* The steps that will be a sink's words. add_word keeps them free of duplicates. */
 typedef struct WordList {
     int count;
-    int sealed; /* this many leading words are not reused, since their values will be changed */
+    int sealed; /* this many leading words are not reused */
     StepId steps[MAX_SINK_WORDS];
     bool interned[MAX_SINK_WORDS];
 } WordList;
@@ -66,6 +66,9 @@ WordList sink_key(const Builder *builder);
 
 Carried carried_in(CarriedForm form, Operand operand);
 Carried carry(Builder *builder, WordList *words, Operand operand);
+/* Like carry, in words that depend only on the type of `like`, unless a number cannot take its
+ * form. */
+Carried carry_like(Builder *builder, WordList *words, Operand operand, Expr *like);
 Carried carry_position(Builder *builder, WordList *words, const Var *column);
 
 /* Like carry, for an arg-min's payload: a text column is fetched late, for the kept row only. */

@@ -7,7 +7,7 @@ from random import Random
 from differential.signatures import CHOICES
 from differential.trees import expressions
 from differential.trees.expressions import Function, call, condition, exact
-from differential.trees.query import Column, Query, Relation, Select
+from differential.trees.query import Column, Precision, Query, Relation, Select
 from differential.trees.schema import KEY_TYPES, LARGE, Table
 
 MAX_JOIN_ROWS = 200_000
@@ -87,6 +87,23 @@ class TreeMaker:
         self._ctes.append(f"{name} AS {keyword}({select})")
         self._parts.append(select)
         return [self._named(name, select) for _ in range(readers)]
+
+    def set_operation(self, operator: str, selects: Sequence[Select]) -> Relation:
+        """The selects' columns must agree in type."""
+        self._parts += selects
+        outputs = tuple(
+            Column(
+                "",
+                alike[0].type,
+                is_key=all(each.is_key for each in alike),
+                has_few_values=all(each.has_few_values for each in alike),
+                precision=Precision.ANY_SCALE if alike[0].type == "numeric" else Precision.EXACT,
+            )
+            for alike in zip(*(select.outputs for select in selects), strict=True)
+        )
+        rows = Relation("", (), sum(select.source.max_rows for select in selects))
+        sql = f" {operator} ".join(f"({select})" for select in selects)
+        return self._named(f"({sql})", Select(rows, outputs))
 
     def _without_filters(self, relation: Relation) -> Relation:
         return self.subquery(self.projection(relation)) if relation.filters else relation

@@ -1,5 +1,6 @@
 """The shapes of tree that are tested, by name."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -164,11 +165,15 @@ def distincts(maker: TreeMaker) -> Select:
 
 def grouping_sets(maker: TreeMaker) -> Select:
     rng = maker.rng
-    source = maker.join(maker.scan(), maker.scan()) if rng.random() < 0.25 else maker.scan("b", "c")
+    source = maker.scan("c")
+    if rng.random() < 0.25:
+        source = maker.join(source, maker.scan("c", SMALL), ("JOIN", "LEFT JOIN"), is_lookup=True)
     if rng.random() < 0.1:
         source = replace(source, filters=(f"{source.columns[0].sql} % 2 = 2",))
-    drawn = (*maker.few_keys(source), *maker.many_keys(source))
-    keys = [replace(key, repeats=None) for key in {c.sql: c for c in exact(drawn)}.values()][:3]
+    drawn = exact((*maker.few_keys(source), *maker.many_keys(source)))
+    # A constant key is refused.
+    varying = {key.sql: replace(key, repeats=None) for key in drawn if re.search(r"t\d+\.", key.sql)}
+    keys = list(varying.values())[:3]
     names = [key.sql for key in keys or maker.join_key(source)]
     subsets = (", ".join(rng.sample(names, rng.randint(0, len(names)))) for _ in range(2))
     listed = ", ".join(names)
@@ -196,6 +201,35 @@ def many_groups(maker: TreeMaker) -> Select:
         return maker.distinct(source, keys)
     groups = maker.grouped(source, keys)
     return maker.top_groups(groups, rng.choice((10, 5000))) if rng.random() < 0.3 else groups
+
+
+def branches(maker: TreeMaker, may_group: bool) -> list[Select]:
+    """Each selects the same columns of some table, a key first, or a NULL in place of one."""
+    rng = maker.rng
+    columns = maker.scan().columns
+    keys = [n for n, each in enumerate(columns) if each.is_key and each.repeats]
+    places = [rng.choice(keys), *rng.sample(range(len(columns)), rng.randint(0, 3))]
+    places = places[1:] if len(places) > 1 and rng.random() < 0.2 else places
+    selects = []
+    for names in (LARGE, *[(*LARGE, SMALL, EMPTY)] * rng.randint(1, 2)):
+        source = maker.scan(*names)
+        outputs = [source.columns[n] for n in places]
+        if rng.random() < 0.2:
+            source = maker.join(source, maker.scan(), ("JOIN", "LEFT JOIN"), is_lookup=True)
+        if len(outputs) > 1 and rng.random() < 0.2:
+            outputs[-1] = replace(outputs[-1], sql=f"NULL::{outputs[-1].type}")
+        selects.append(Select(source, tuple(outputs), is_distinct=may_group and rng.random() < 0.2))
+    return selects
+
+
+def union_all(maker: TreeMaker) -> Select:
+    source = maker.set_operation("UNION ALL", branches(maker, may_group=True))
+    source = maker.filtered(source, chance=0.2)
+    if maker.rng.random() < 0.4:
+        source = maker.join(*either_way(maker, source, maker.scan()))
+    if maker.rng.random() < 0.3:
+        return maker.grouped(source, maker.many_keys(source))
+    return maker.summary(source)
 
 
 def sorted_rows(maker: TreeMaker, limit: str) -> Select:
@@ -273,6 +307,7 @@ SHAPES = {
     "grouping_sets": Shape(grouping_sets),
     "many_groups": Shape(many_groups),
     "distinct_on": Shape(distinct_on),
+    "union_all": Shape(union_all),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
     "top_k": Shape(top_k, should_spill=False),
     "only_rows": Shape(only_rows, should_spill=False),
