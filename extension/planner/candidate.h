@@ -53,6 +53,7 @@ typedef struct Candidate {
     bool is_sub_join;        /* it joins some of the query's tables, for the block that reads it */
     bool is_branch;          /* of a UNION ALL, for the block that reads that */
     bool is_optional;        /* no one expects it to be split, so a refusal is not reported */
+    List *set_clauses;       /* if set, it is a DISTINCT on these below a set operation */
     RelOptInfo *input;       /* the scan or join */
     RelOptInfo *output;
     PathTarget *target;
@@ -90,6 +91,12 @@ Path *create_grouping_sets_rerun(const Candidate *candidate, Path *rows, PathTar
 /* union_all.c. NULL unless the relation is a UNION ALL whose branches can all be blocks. */
 Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel);
 
+/*
+ * set_operation.c. If the query is an input of a set operation that ignores its duplicates: a
+ * clause for each of its columns, numbered from 1. Otherwise NIL.
+ */
+List *set_operation_clauses(PlannerInfo *root);
+
 /* chain.c */
 typedef struct Chain Chain;
 
@@ -123,6 +130,7 @@ double side_rows(const Candidate *candidate, int side); /* that its scan reads *
 Cost record_scan_cost(double rows);
 Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
+Cost duplicates_cost(const Candidate *candidate); /* what they would cost a set operation */
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
 
 /* rerun.c */

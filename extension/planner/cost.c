@@ -267,6 +267,12 @@ static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost 
            spill_cost(candidate, query);
 }
 
+Cost duplicates_cost(const Candidate *candidate)
+{
+    return Max(candidate->input->rows - candidate->groups, 0) *
+           list_length(candidate->set_clauses) * cpu_operator_cost;
+}
+
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path)
 {
     const Compilation *compilation = &query->compilation;

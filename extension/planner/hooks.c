@@ -187,14 +187,18 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
         note_final_input(root, input, output);
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
-         (stage != UPPERREL_FINAL || !planning->runs_to_end)) ||
+         stage != UPPERREL_FINAL) ||
         output->pathlist == NIL || !worth_considering(output))
         return;
 
     Candidate candidate = {
         .root = root, .seen = &planning->seen, .stage = stage, .input = input, .output = output};
 
-    if (!recognize_shape(&candidate, extra))
+    candidate.set_clauses = stage == UPPERREL_FINAL ? set_operation_clauses(root) : NIL;
+    if (candidate.set_clauses)
+        candidate.stage = UPPERREL_DISTINCT;
+    if ((candidate.stage == UPPERREL_FINAL && !planning->runs_to_end) ||
+        !recognize_shape(&candidate, extra))
         return;
     consider_split(&candidate);
     if (!candidate.is_optional || !candidate.eligibility->refusal)

@@ -337,11 +337,18 @@ void consider_split(Candidate *candidate)
     if (!path)
         return;
     candidate->eligibility->split_cost = path->total_cost;
-    candidate->eligibility->stock_cost = ((Path *)linitial(output->pathlist))->total_cost;
-    /* For plain rows the rerun is the best stock path, which add_path would free. */
-    if (split_settings.force || (candidate->stage == UPPERREL_FINAL &&
-                                 path->total_cost < candidate->eligibility->stock_cost))
+    candidate->eligibility->stock_cost =
+        ((Path *)linitial(output->pathlist))->total_cost + duplicates_cost(candidate);
+
+    /*
+     * For plain rows the rerun is the best stock path, which add_path would free. Below a set
+     * operation, add_path would not see the work that is saved.
+     */
+    bool decides_alone = candidate->stage == UPPERREL_FINAL || candidate->set_clauses;
+
+    if (split_settings.force ||
+        (decides_alone && path->total_cost < candidate->eligibility->stock_cost))
         output->pathlist = output->partial_pathlist = NIL;
-    if (output->pathlist == NIL || candidate->stage != UPPERREL_FINAL)
+    if (output->pathlist == NIL || !decides_alone)
         add_path(output, path);
 }

@@ -68,6 +68,20 @@ static Path *sorted(const Candidate *candidate, Path *path, List *keys)
                 : path;
 }
 
+static Path *create_set_input_rerun(const Candidate *candidate, PathTarget *outputs)
+{
+    PathTarget *keys = create_empty_pathtarget();
+    ListCell *cell;
+
+    foreach (cell, candidate->draft->keys.expressions)
+        add_column_to_pathtarget(keys, lfirst(cell), foreach_current_index(cell) + 1);
+    return (Path *)create_agg_path(
+        candidate->root, candidate->output,
+        create_input_path(candidate, set_pathtarget_cost_width(candidate->root, keys)), outputs,
+        AGG_HASHED, AGGSPLIT_SIMPLE, candidate->set_clauses, NIL, &(AggClauseCosts){0},
+        candidate->groups);
+}
+
 Path *create_rerun_path(const Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
@@ -77,6 +91,8 @@ Path *create_rerun_path(const Candidate *candidate)
         return !candidate->is_sub_join && candidate->reads_only_heaps
                    ? linitial(candidate->output->pathlist)
                    : create_input_path(candidate, candidate->target);
+    if (candidate->set_clauses)
+        return create_set_input_rerun(candidate, outputs);
     if (candidate->stage == UPPERREL_ORDERED)
         return sorted(candidate, create_input_path(candidate, outputs), root->sort_pathkeys);
 

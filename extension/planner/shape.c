@@ -201,10 +201,13 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
 
     SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);
 
-    candidate->is_optional = gives_rows || !reads_user_table(root, input);
+    candidate->is_optional = gives_rows || candidate->set_clauses || !reads_user_table(root, input);
     candidate->target = root->upper_targets[UPPERREL_FINAL];
     if (gives_rows) {
         start_draft(candidate, TERMINAL_ROWS);
+    } else if (candidate->set_clauses) {
+        draft->keys = (KeyList){candidate->target->exprs, candidate->set_clauses};
+        start_draft(candidate, TERMINAL_KEYED_GROUPS);
     } else if (candidate->stage == UPPERREL_ORDERED) {
         draft->keys = keys_of(candidate, root->parse->sortClause);
         draft->limit = limit_of(root->parse);

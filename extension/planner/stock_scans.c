@@ -58,7 +58,8 @@ static bool are_stock_scans(const List *paths)
 static bool paths_may_be_freed(const Candidate *candidate, const RelOptInfo *rel)
 {
     return rel == candidate->input &&
-           (candidate->stage == UPPERREL_ORDERED || candidate->stage == UPPERREL_FINAL);
+           (candidate->stage == UPPERREL_ORDERED || candidate->stage == UPPERREL_FINAL ||
+            candidate->set_clauses);
 }
 
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)

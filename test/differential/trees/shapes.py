@@ -203,7 +203,7 @@ def many_groups(maker: TreeMaker) -> Select:
     return maker.top_groups(groups, rng.choice((10, 5000))) if rng.random() < 0.3 else groups
 
 
-def branches(maker: TreeMaker, may_group: bool) -> list[Select]:
+def branches(maker: TreeMaker) -> list[Select]:
     """Each selects the same columns of some table, a key first, or a NULL in place of one."""
     rng = maker.rng
     columns = maker.scan().columns
@@ -218,17 +218,30 @@ def branches(maker: TreeMaker, may_group: bool) -> list[Select]:
             source = maker.join(source, maker.scan(), ("JOIN", "LEFT JOIN"), is_lookup=True)
         if len(outputs) > 1 and rng.random() < 0.2:
             outputs[-1] = replace(outputs[-1], sql=f"NULL::{outputs[-1].type}")
-        selects.append(Select(source, tuple(outputs), is_distinct=may_group and rng.random() < 0.2))
+        selects.append(Select(source, tuple(outputs), is_distinct=rng.random() < 0.2))
     return selects
 
 
 def union_all(maker: TreeMaker) -> Select:
-    source = maker.set_operation("UNION ALL", branches(maker, may_group=True))
+    source = maker.set_operation("UNION ALL", branches(maker))
     source = maker.filtered(source, chance=0.2)
     if maker.rng.random() < 0.4:
         source = maker.join(*either_way(maker, source, maker.scan()))
     if maker.rng.random() < 0.3:
         return maker.grouped(source, maker.many_keys(source))
+    return maker.summary(source)
+
+
+def set_operation(maker: TreeMaker) -> Select:
+    """An operation with ALL is not split itself, so it stands above one that is."""
+    rng = maker.rng
+    selects = branches(maker)
+    source = maker.set_operation(rng.choice(("UNION", "INTERSECT", "EXCEPT")), selects)
+    if rng.random() < 0.3:
+        inputs = [Select(source, source.columns), rng.choice(selects)]
+        source = maker.set_operation(rng.choice(("INTERSECT ALL", "EXCEPT ALL")), inputs)
+    if rng.random() < 0.3:
+        source = maker.join(*either_way(maker, source, maker.scan()))
     return maker.summary(source)
 
 
@@ -308,6 +321,7 @@ SHAPES = {
     "many_groups": Shape(many_groups),
     "distinct_on": Shape(distinct_on),
     "union_all": Shape(union_all),
+    "set_operation": Shape(set_operation),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
     "top_k": Shape(top_k, should_spill=False),
     "only_rows": Shape(only_rows, should_spill=False),
