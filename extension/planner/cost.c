@@ -129,12 +129,36 @@ static double distinct_values(const Candidate *candidate, List *expressions)
     return estimate_num_groups(candidate->root, expressions, candidate->input->rows, NULL, NULL);
 }
 
+static bool reads_union_all(const Candidate *candidate)
+{
+    ListCell *cell;
+
+    foreach (cell, candidate->child_paths) {
+        if (IsA(lfirst(cell), AppendPath))
+            return true;
+    }
+    return false;
+}
+
+/* A UNION ALL has no statistics, and ranking is the one step that many values make slower than
+ * stock. */
+static double values_to_rank(const Candidate *candidate, Expr *expression)
+{
+    EstimationInfo estimate;
+    double values = estimate_num_groups(candidate->root, list_make1(expression),
+                                        candidate->input->rows, NULL, &estimate);
+
+    return (estimate.flags & SELFLAG_USED_DEFAULT) && reads_union_all(candidate)
+               ? candidate->input->rows
+               : values;
+}
+
 static Cost ranking_cost(const Candidate *candidate, Expr *expression)
 {
     if (encoding_shape(column_request_for(expression, false).encoding) != SHAPE_TEXT)
         return 0;
 
-    double values = distinct_values(candidate, list_make1(expression));
+    double values = values_to_rank(candidate, expression);
     int width = target_of(candidate->root, list_make1(expression))->width;
     bool has_contenders = candidate->draft->terminal == TERMINAL_TOP_K;
     Path sort = {0};
@@ -261,7 +285,10 @@ static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost 
     double limit = candidate->root->limit_tuples;
     double kept = limit > 0 ? Min(limit, rows) : rows;
     double comparisons = candidate->stage == UPPERREL_ORDERED ? kept * log2(kept + 1) : kept;
+    const Sink *sink = &query->main->program.sink;
 
+    for (int word = 0; word < sink->record_words && candidate->is_branch; word++)
+        scan += sink->interned[word] ? rows * INTERNING_COST : 0;
     return scan + comparisons * COMPARISON_COST +
            (query->compilation.plan->fetched ? kept * FETCH_COST : 0) +
            spill_cost(candidate, query);
