@@ -84,6 +84,7 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 
 #include "catalog/pg_proc.h"
 #include "optimizer/appendinfo.h"
+#include "utils/datetime.h"
 #include "utils/pg_locale.h"
 #include "utils/wait_event.h"
 
@@ -103,6 +104,21 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define may_execute_function(function)                                                             \
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
+
+/* TZ or DTZ for an abbreviation with a fixed offset, DYNTZ for another, or else UNKNOWN_FIELD. */
+static inline int zone_abbreviation_kind(char *lowercase, int *offset)
+{
+    pg_tz *zone;
+
+#if PG_VERSION_NUM >= 160000
+    DateTimeErrorExtra error;
+    int kind;
+
+    return DecodeTimezoneAbbrev(0, lowercase, &kind, offset, &zone, &error) ? DYNTZ : kind;
+#else
+    return DecodeTimezoneAbbrev(0, lowercase, offset, &zone);
+#endif
+}
 
 /* The parameters of ExecutorRun, and the arguments that pass them on. */
 #if PG_VERSION_NUM >= 180000

@@ -9,6 +9,7 @@
 
 #include "executor/node.h"
 #include "executor/pruning.h"
+#include "planner/range_parameters.h"
 #include "settings.h"
 
 /* The planner's choice of sides stands unless the build side has proved this much the larger. */
@@ -257,13 +258,27 @@ static void start_scan(QueryBlock *block)
     MemoryContextSwitchTo(caller);
 }
 
+static void leave_to_stock_plan(QueryBlock *block, const char *reason)
+{
+    start_attempt(block);
+    snprintf(block->last_rerun, sizeof block->last_rerun, "the stock plan at once, because %s",
+             reason);
+}
+
 void block_decline(QueryBlock *block)
 {
     start_scan(block);
-    start_attempt(block);
-    strlcpy(block->last_rerun,
-            "the stock plan at once, because its reader may want only the first rows",
-            sizeof block->last_rerun);
+    leave_to_stock_plan(block, "its reader may want only the first rows");
+}
+
+static bool selects_few_rows(QueryBlock *block)
+{
+    MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
+    List *pending;
+    bool is_wide = range_is_wide(constants_bind(block->constants, block->plan, &pending));
+
+    MemoryContextSwitchTo(caller);
+    return !is_wide;
 }
 
 /* The released figures are those of the split table, which may be a subquery's. */
@@ -310,6 +325,10 @@ static void finish_scan(QueryBlock *block, bool is_answered)
 bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 {
     start_scan(block);
+    if (block->plan->range_test && selects_few_rows(block)) {
+        leave_to_stock_plan(block, "the parameters select few rows");
+        return false;
+    }
 
     MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
     uint64 key = history_key(block);

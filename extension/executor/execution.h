@@ -4,8 +4,8 @@
  *
  *   1. each build side into a hash table, and the rankings and late builds (tables.c)
  *   2. the probe side through its joins into the terminal's sinks (pipeline.c)
- *   3. for groups, what reads those sinks: grouping sets, DISTINCT aggregates, percentiles, HAVING
- * (groups.c)
+ *   3. for groups, what reads those sinks: grouping sets, DISTINCT aggregates, percentiles and
+ *      HAVING (groups.c)
  *
  * Its result is a sink, which the block above reads as segments, or the node as tuples (result.c).
  */
@@ -93,6 +93,9 @@ void free_side_tables(Execution *execution, int side);
 unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
                           const Records *rows, const StringPool *strings);
 size_t side_tables_bytes(const Sink *layout, size_t rows, size_t record_bytes); /* an estimate */
+
+/* zone_tables.c */
+unsigned make_zone_tables(Execution *execution, TableSource *offsets);
 
 /* ranks.c */
 ProgramTable rank_build_column(Execution *execution, const TableSource *ranks, const Records *rows,

@@ -100,7 +100,7 @@ void writer_flush(RecordWriter *writer)
         raise_lack_of_memory(writer->execution);
     if (writer->repeats_keys)
         partial.failure =
-            combine_equal_groups(&writer->sink->layout, &partial.records,
+            combine_equal_groups(&writer->sink->layout, &partial.records, writer->fork->strings,
                                  (TeamThread){writer->execution->team}, writer->execution->budget);
     sink_add(writer->fork, partial);
     sink_absorb(writer->sink, writer->fork);

@@ -305,6 +305,8 @@ static unsigned make_collected_table(Execution *execution, TableSource *source)
         return 0;
     if (source->late)
         return make_late_tables(execution, source->side, source->late);
+    if (source->zones)
+        return make_zone_tables(execution, source);
     if (source->kind == TABLE_ROW_SET)
         return make_row_set(execution, source);
     if (source->kind == TABLE_RANKS)

@@ -64,6 +64,7 @@ typedef struct Candidate {
     List *side_edges;      /* the JoinEdge of each side after the first */
     List *child_paths;     /* of the sides whose rows come from a child plan */
     bool reads_only_heaps; /* as do the blocks below it, so that the rerun may read them again */
+    bool has_range_test;   /* it reads every heap itself, and its rerun uses the best scans */
     List *inputs;          /* the query's Var for each of the plan's inputs */
     Cost probe_cost;       /* of one scan of the probe side */
     Cost join_cost;        /* of the children, and of building and probing */

@@ -129,8 +129,9 @@ static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
     SideInput ours = !chain ? (SideInput){rel} : chain->edge ? sub_join_input(chain) : chain->input;
 
     *build = stock_input(rel);
-    if (ours.possible && (!build->possible || ours.cost < build->cost ||
-                          (split_settings.force && (ours.path || ours.chain))))
+    if (ours.possible &&
+        (!build->possible || ours.cost < build->cost ||
+         (split_settings.force && (ours.path || ours.chain)) || search->candidate->has_range_test))
         *build = ours;
     return build;
 }

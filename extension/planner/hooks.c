@@ -15,6 +15,7 @@
 
 #include "planner/candidate.h"
 #include "planner/hooks.h"
+#include "planner/range_parameters.h"
 #include "planner/refusals.h"
 #include "planner/tree.h"
 #include "settings.h"
@@ -188,7 +189,8 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
          stage != UPPERREL_FINAL) ||
-        output->pathlist == NIL || !worth_considering(output))
+        output->pathlist == NIL ||
+        (!worth_considering(output) && !has_guessed_range(root, stage, input)))
         return;
 
     Candidate candidate = {
@@ -201,6 +203,8 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
         !recognize_shape(&candidate, extra))
         return;
     consider_split(&candidate);
+    if (!split_settings.force && has_guessed_range(root, stage, input))
+        consider_range_test(&candidate, extra);
     if (!candidate.is_optional || !candidate.eligibility->refusal)
         planning->eligibilities = lappend(planning->eligibilities, candidate.eligibility);
 }

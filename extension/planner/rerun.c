@@ -56,7 +56,7 @@ static Path *create_input_path(const Candidate *candidate, PathTarget *target)
 {
     RelOptInfo *input = candidate->input;
 
-    if (!IS_JOIN_REL(input) && !side_path(candidate, PROBE_SIDE))
+    if (!IS_JOIN_REL(input) && !side_path(candidate, PROBE_SIDE) && !candidate->has_range_test)
         return scan_in_heap_order(candidate->root, input, target);
     return (Path *)create_projection_path(candidate->root, input, create_rerun_join(candidate),
                                           target);

@@ -100,8 +100,8 @@ List *split_plan_pack(const SplitPlan *plan)
     foreach (cell, plan->sides)
         sides = lappend(sides, pack_side(lfirst(cell)));
 
-    List *packed =
-        list_make4(makeInteger(plan->terminal), sides, plan->inputs, plan->input_sources);
+    List *packed = list_make5(makeInteger(plan->terminal), sides, plan->range_test, plan->inputs,
+                              plan->input_sources);
 
     packed =
         list_concat(packed, list_make5(plan->keys.expressions, plan->keys.clauses, plan->outputs,
@@ -127,6 +127,7 @@ SplitPlan *split_plan_unpack(const List *packed)
 
     foreach (cell, sides)
         plan->sides = lappend(plan->sides, unpack_side(lfirst(cell)));
+    plan->range_test = list_nth(packed, next++);
     plan->inputs = list_nth(packed, next++);
     plan->input_sources = list_nth(packed, next++);
     plan->keys.expressions = list_nth(packed, next++);

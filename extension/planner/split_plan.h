@@ -51,6 +51,7 @@ typedef struct KeyList {
 typedef struct SplitPlan {
     Terminal terminal;
     List *sides;
+    List *range_test;      /* NIL, or when to prefer the arms: see range_parameters.h */
     List *inputs;          /* a Var for each input */
     List *input_sources;   /* for each, its column's name, or its number in the child's output */
     KeyList keys;          /* what groups, or orders, the rows */

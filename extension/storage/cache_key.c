@@ -5,7 +5,8 @@
  *
  * One user's computed column serves every other, so it must be the same for all of them, always:
  * made of the server's own immutable C functions, unaltered, over types whose handling depends on
- * no catalog or setting.
+ * no catalog or setting. The exceptions are the time functions listed here, such as to_char. What
+ * they depend on goes into the digest.
  */
 #include "postgres.h"
 
@@ -22,13 +23,43 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "storage/cache_key.h"
 #include "storage/computed.h"
+#include "storage/time_zones.h"
 
 #define LOCATION_FIELD " :location "
+#define NO_ZONE (-1)
+#define SESSION_ZONE (-2)
+
+/* A function whose result depends only on its arguments, one time zone, and perhaps lc_time. */
+typedef struct TimeFunction {
+    Oid function;
+    int zone; /* the argument that names it, or one of the above */
+    bool follows_lc_time;
+} TimeFunction;
+
+static const TimeFunction time_functions[] = {{F_TO_CHAR_TIMESTAMPTZ_TEXT, SESSION_ZONE, true},
+                                              {F_TO_CHAR_TIMESTAMP_TEXT, NO_ZONE, true},
+                                              {F_TO_CHAR_INTERVAL_TEXT, NO_ZONE, true},
+                                              {F_TIMEZONE_TEXT_TIMESTAMPTZ, 0},
+                                              {F_TIMEZONE_TEXT_TIMESTAMP, 0},
+                                              {F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT, 2},
+                                              {F_DATE_TRUNC_TEXT_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_DATE_PART_TEXT_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_EXTRACT_TEXT_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_TIMESTAMPTZ_DATE, SESSION_ZONE},
+                                              {F_TIMESTAMPTZ_TIMESTAMP, SESSION_ZONE},
+                                              {F_DATE_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_TIME_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_TIMESTAMP_TIMESTAMPTZ, SESSION_ZONE},
+                                              {F_TIMESTAMPTZ_PL_INTERVAL, SESSION_ZONE},
+                                              {F_TIMESTAMPTZ_MI_INTERVAL, SESSION_ZONE},
+                                              {F_TIMESTAMPTZ_MI, NO_ZONE},
+                                              {F_TO_TIMESTAMP_FLOAT8, NO_ZONE}};
 
 SegmentKey segment_key(Relation relation, uint32 segment)
 {
@@ -84,7 +115,7 @@ static bool prints_one_way(Oid type)
 
 /*
  * Left out on purpose: enums and composites can be altered, text search and object identifiers read
- * catalogs, and timestamptz's immutable functions follow timezone_abbreviations.
+ * catalogs, and even some of timestamptz's immutable functions follow settings.
  */
 static bool is_self_contained_type(Oid type)
 {
@@ -101,6 +132,15 @@ static bool is_self_contained_type(Oid type)
     return prints_one_way(type);
 }
 
+static const TimeFunction *time_function(Oid function)
+{
+    for (size_t i = 0; i < lengthof(time_functions); i++) {
+        if (time_functions[i].function == function)
+            return &time_functions[i];
+    }
+    return NULL;
+}
+
 static bool is_unreliable_function(Oid function, void *unused)
 {
     HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -112,19 +152,93 @@ static bool is_unreliable_function(Oid function, void *unused)
     bool as_shipped = HeapTupleHeaderGetRawXmin(tuple->t_data) == BootstrapTransactionId;
     /* quote_ident is marked immutable, yet follows quote_all_identifiers. */
     bool reliable = as_shipped && definition->prolang == INTERNALlanguageId &&
-                    definition->provolatile == PROVOLATILE_IMMUTABLE && function != F_QUOTE_IDENT;
+                    (definition->provolatile == PROVOLATILE_IMMUTABLE || time_function(function)) &&
+                    function != F_QUOTE_IDENT;
 
     ReleaseSysCache(tuple);
     return !reliable;
 }
 
-static bool is_unreliable(Node *node, void *unused)
+/* Appends what a call depends on, beside its arguments. False if that varies by row. */
+static bool describe_settings(const TimeFunction *call, const List *arguments, StringInfo settings)
 {
+    if (call->follows_lc_time)
+        appendBinaryStringInfo(settings, locale_time, (int)strlen(locale_time) + 1);
+    if (call->zone == NO_ZONE)
+        return true;
+
+    pg_tz *zone = session_timezone;
+
+    if (call->zone != SESSION_ZONE) {
+        const Const *name = list_nth(arguments, call->zone);
+
+        zone = IsA(name, Const) && !name->constisnull ? zone_named(name) : NULL;
+    }
+    if (!zone)
+        return false;
+
+    uint64 fingerprint = zone_fingerprint(zone);
+
+    appendBinaryStringInfo(settings, (const char *)&fingerprint, sizeof fingerprint);
+    return true;
+}
+
+static bool is_unreliable(Node *node, StringInfo settings);
+
+/* NULL unless the node calls a time function. */
+static const TimeFunction *time_call(const Node *node, List **arguments)
+{
+    if (!IsA(node, FuncExpr) && !IsA(node, OpExpr))
+        return NULL;
+    *arguments = IsA(node, FuncExpr) ? ((FuncExpr *)node)->args : ((OpExpr *)node)->args;
+    return time_function(IsA(node, FuncExpr) ? ((FuncExpr *)node)->funcid
+                                             : ((OpExpr *)node)->opfuncid);
+}
+
+static bool is_timestamptz(const Node *node)
+{
+    return getBaseType(exprType(node)) == TIMESTAMPTZOID;
+}
+
+static bool is_unreliable_operand(Node *node, StringInfo settings);
+
+static bool is_unreliable_time_call(Node *node, StringInfo settings)
+{
+    List *arguments = NIL;
+    const TimeFunction *call = time_call(node, &arguments);
+
+    return !call || check_functions_in_node(node, is_unreliable_function, NULL) ||
+           expression_tree_walker((Node *)arguments, is_unreliable_operand, settings) ||
+           !describe_settings(call, arguments, settings);
+}
+
+/*
+ * For the whole expression, and a time function's arguments: only these may be a timestamptz. A
+ * constant one is mostly now(), which would fill the cache with a new column for each query.
+ */
+static bool is_unreliable_operand(Node *node, StringInfo settings)
+{
+    if (!is_timestamptz(node))
+        return is_unreliable(node, settings);
+    if (IsA(node, RelabelType))
+        return is_unreliable_operand((Node *)((RelabelType *)node)->arg, settings);
+    if (IsA(node, CoalesceExpr))
+        return expression_tree_walker((Node *)((CoalesceExpr *)node)->args, is_unreliable_operand,
+                                      settings);
+    return !IsA(node, Var) && is_unreliable_time_call(node, settings);
+}
+
+static bool is_unreliable(Node *node, StringInfo settings)
+{
+    List *arguments;
+
     if (!node)
         return false;
+    if (time_call(node, &arguments))
+        return is_timestamptz(node) || is_unreliable_time_call(node, settings);
     switch (nodeTag(node)) {
     case T_List:
-        return expression_tree_walker(node, is_unreliable, NULL);
+        return expression_tree_walker(node, is_unreliable, settings);
     case T_CoerceViaIO:
         if (!prints_one_way(exprType((Node *)((CoerceViaIO *)node)->arg)))
             return true;
@@ -152,7 +266,7 @@ static bool is_unreliable(Node *node, void *unused)
     }
     return !is_self_contained_type(exprType(node)) ||
            check_functions_in_node(node, is_unreliable_function, NULL) ||
-           expression_tree_walker(node, is_unreliable, NULL);
+           expression_tree_walker(node, is_unreliable, settings);
 }
 
 /*
@@ -174,10 +288,10 @@ static bool digest_expression(ColumnKey *key, Relation relation, Expr *expressio
     StringInfoData description;
     ListCell *cell;
 
-    if (is_unreliable((Node *)expression, NULL))
-        return false;
     initStringInfo(&description);
     append_without_locations(&description, nodeToString(expression));
+    if (is_unreliable_operand((Node *)expression, &description))
+        return false;
     foreach (cell, pull_var_clause((Node *)expression, 0)) {
         ColumnKey input = attribute_key(relation, lfirst_node(Var, cell)->varattno);
 
@@ -185,6 +299,22 @@ static bool digest_expression(ColumnKey *key, Relation relation, Expr *expressio
     }
     set_digest(key, description.data, description.len);
     return true;
+}
+
+static bool is_time_function(Oid function, void *unused)
+{
+    return time_function(function);
+}
+
+static bool calls_time_function(Node *node, void *unused)
+{
+    return node && (check_functions_in_node(node, is_time_function, NULL) ||
+                    expression_tree_walker(node, calls_time_function, NULL));
+}
+
+bool key_may_follow_settings(const ColumnRequest *request)
+{
+    return calls_time_function((Node *)request->expression, NULL);
 }
 
 const ColumnKey *column_key(Relation relation, const AttrNumber *attributes,

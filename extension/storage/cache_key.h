@@ -35,4 +35,7 @@ SegmentKey segment_key(Relation relation, uint32 segment);
 const ColumnKey *column_key(Relation relation, const AttrNumber *attributes,
                             const ColumnRequest *request);
 
+/* Whether the column's key holds only while settings such as TimeZone stay as they are. */
+bool key_may_follow_settings(const ColumnRequest *request);
+
 #endif

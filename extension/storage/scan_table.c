@@ -119,16 +119,29 @@ static bool may_hide_rows(Relation relation)
     return has_row_security(table);
 }
 
+/* A user's function, however it is marked, may change a setting after the keys are made. */
+static bool runs_user_code(const PageScan *scan)
+{
+    for (int i = 0; i < scan->request.columns.count; i++) {
+        const ComputedColumn *computed = backend_columns_computed(scan->backend, i);
+
+        if (computed && !computed_column_can_speculate(computed))
+            return true;
+    }
+    return false;
+}
+
 static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int column)
 {
     const ComputedColumn *computed = backend_columns_computed(scan->backend, column);
+    const ColumnRequest *request = &scan->request.columns.requests[column];
     const ScanMember *member = table->member;
 
     if (!table->keys[column] || !computed)
         return (CacheFill){.addable = table->keys[column] != NULL};
     if (!computed_column_can_speculate(computed) ||
-        (guard_excludes_rows(scan->request.columns.requests[column].guard) &&
-         may_hide_rows(member->relation)))
+        (guard_excludes_rows(request->guard) && may_hide_rows(member->relation)) ||
+        (key_may_follow_settings(request) && runs_user_code(scan)))
         return (CacheFill){.addable = false};
 
     uint64 account = fill_credit_account(member->relation, table->keys[column]);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import db
+from harness import db, plans
 from harness.cluster import another_cluster
 from harness.reader import Reader
 
@@ -163,9 +163,9 @@ def test_an_expression_that_fails_on_an_excluded_row(events):
         ("f::text", "SET extra_float_digits = -5"),
         ("word::bytea::text", "SET bytea_output = escape"),
         ("quote_ident(word)", "SET quote_all_identifiers = on"),
-        ("to_char(at, 'HH24')", "SET timezone = 'Asia/Tokyo'"),
+        ("at::date::text", "SET DateStyle = German"),
         ("timezone(left('IST' || word, 3), at)", "SET timezone_abbreviations = 'India'"),
-        ("mood::text", "ALTER TYPE mood RENAME VALUE 'low' TO 'lower'"),
+        ("upper(mood::text)", "ALTER TYPE mood RENAME VALUE 'low' TO 'lower'"),
         (
             "own(i)",
             """CREATE OR REPLACE FUNCTION own(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql
@@ -182,6 +182,42 @@ def test_an_expression_that_can_change_is_not_cached(events, expression, change)
     events.run(change)
     assert set(db.ask(events.connection, grouped(expression)).rows) != before
     events.check(grouped(expression))
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("to_char(at, 'HH24')", "SET timezone = 'Asia/Tokyo'"),
+        ("to_char(at, 'TZ')", "SET timezone = 'GMT'"),
+        ("to_char(at::date, 'YYYY-MM-DD')", "SET timezone = 'America/Lima'"),
+        ("to_char(coalesce(at, to_timestamp(f)) + '1 day', 'DD')", "SET timezone = -9"),
+        ("to_char(at AT TIME ZONE 'IST', 'HH24:MI')", "SET timezone_abbreviations = 'India'"),
+        ("date_trunc('decade', at)", "SET timezone = 'Asia/Tokyo'"),
+    ],
+)
+def test_a_time_expression_is_cached_for_each_setting(events, expression, change):
+    query = grouped(expression)
+    assert events.warm(query).heap == 0
+    before = set(db.ask(events.connection, query).rows)
+    events.run("BEGIN", change)
+    assert set(db.ask(events.connection, query).rows) != before
+    assert events.warm(query).heap == 0
+    events.run("ROLLBACK")
+    assert events.check(query).heap == 0
+
+
+def test_a_function_that_changes_the_time_zone_spoils_no_cached_column(events):
+    events.run(
+        """CREATE FUNCTION move(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM set_config('timezone', 'Asia/Tokyo', true); RETURN i; END $$""",
+        "SET split_exec.enabled = on",
+    )
+    _, ran = plans.Observer(events.connection).ask(
+        "SELECT move(i % 2), to_char(at, 'HH24'), count(*) FROM t GROUP BY 1, 2"
+    )
+    assert plans.split_nodes(*ran)
+    events.run("SET split_exec.enabled = off")
+    assert events.check(grouped("to_char(at, 'HH24')")).cached == 0
 
 
 def test_a_stable_function_that_was_marked_immutable_is_not_cached(events):

@@ -19,6 +19,7 @@ MOST_OPERANDS = max(len(signature.operands) for signature in OPERATIONS)
 TAME_ROWS = 100
 WILD_ROWS = 400
 LEAST_COMPUTED_FRACTION = 0.9
+DATE_STYLES = ("ISO, MDY", "SQL, DMY", "German", "Postgres, MDY")
 
 
 def column_name(type: Type, position: int) -> str:
@@ -108,12 +109,13 @@ def run(options: Namespace) -> bool:
             checker.load()
             for signature in signatures:
                 zone, share = rng.choice(ZONES), rng.choice(options.shares)
-                db.configure(stock, {"timezone": zone})
-                db.configure(split, {"timezone": zone, "split_exec.device_share": share})
+                times = {"timezone": zone, "DateStyle": rng.choice(DATE_STYLES)}
+                db.configure(stock, times)
+                db.configure(split, {**times, "split_exec.device_share": share})
                 before = checker.totals["mismatches"]
                 checker.check(signature, tame_rows, wild_rows)
                 if checker.totals["mismatches"] > before:
-                    print(f"in time zone {zone}, at share {share}\n")
+                    print(f"with {times}, at share {share}\n")
     totals = checker.totals
     counts = ", ".join(f"{count} {name}" for name, count in totals.most_common())
     print(f"{len(signatures)} operations; of their values, {counts}")

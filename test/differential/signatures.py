@@ -39,7 +39,11 @@ CHOICES = {
     "unit": [quote(unit) for unit in f"milliseconds second minute hour {FIELDS}".split()],
     "date_field": f"{FIELDS} epoch dow isodow doy isoyear".split(),
     "clock_field": "epoch second minute hour milliseconds".split(),
-    "zone": [quote(zone) for zone in (*ZONES, "EST", "UTC+3", "MSK")],
+    "zone": [quote(zone) for zone in (*ZONES, "EST", "UTC+3", "MSK", "cest", "Japan")],
+    "format": literals(
+        "YYYY-MM, YYYY-MM-DD HH24:MI:SS.US, IYYY-IW Dy, FMMonth DDth YYYY BC, HH12 am TZ OF, Q J"
+    ),
+    "interval_field": "year month day hour minute second quarter".split(),
     "stride": literals("5 minutes, 1 hour, 7 days, 1 day 1 second, 0.000007 seconds"),
     "span": literals("1 day, 1 mon, 90 minutes, 1 year 2 days 3 hours, -13 mons, 24 hours"),
     "origin": literals("2001-01-01, 2024-03-31 02:30, 1900-01-01 00:00:00.5"),
@@ -145,6 +149,7 @@ def strings() -> Iterator[Signature]:
     yield from each("text", "substring({text} FROM @small FOR @count)", "substr({text}, @small)")
     yield from each("text", "substr({text}, {int4}, {int4})", "lower({text})", "{text} || {text}")
     yield from each("text", "{T}::text", T=("bpchar", "int4", "numeric", "mood"))
+    yield from each("text", "{mood}::varchar::text")
     yield from each("text", "{jsonb} ->> 's'", "{text}::varchar(2)::text")
     yield from each("int4", "({jsonb} ->> 'n')::int4")
     yield from each("bpchar", "{text}::bpchar", "{bpchar}::char(3)")
@@ -166,6 +171,14 @@ def times() -> Iterator[Signature]:
     yield from each("numeric", "floor(extract(epoch FROM {T}) / 300) * 300", T=INSTANTS)
     yield from each("float8", "date_part('@date_field', {T})", T=INSTANTS)
     yield from each("float8", "date_part('@clock_field', {T})", T=(*INSTANTS, "interval"))
+    yield from each("interval", "age({T}, {T})", T=INSTANTS)
+    yield from each("numeric", "extract(@interval_field FROM {interval})")
+    yield from each("float8", "date_part('@interval_field', age({T}, {T}))", T=TIMESTAMPS)
+    yield from each("text", "to_char({T}, @format)", T=INSTANTS)
+    yield from each("text", "to_char({T} AT TIME ZONE @zone, @format)", T=TIMESTAMPS)
+    yield from each("timestamptz", "{timestamp} AT TIME ZONE {zone_name}")
+    yield from each("timestamp", "{timestamptz} AT TIME ZONE {zone_name}")
+    yield from each("timestamp", "{timestamptz} AT TIME ZONE coalesce({zone_name}, @zone)")
     yield from each("bool", "{T} @compare current_date - interval @span", T=INSTANTS)
 
 

@@ -14,6 +14,7 @@ ALTER TYPE mood ADD VALUE 'odd' BEFORE 'happy';
 CREATE DOMAIN counted AS int4;
 CREATE DOMAIN price AS numeric(12,2);
 CREATE DOMAIN label AS text;
+CREATE DOMAIN zone_name AS text;
 CREATE FUNCTION noise(n int) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN (SELECT string_agg(md5(i::text), '') FROM generate_series(1, n) i);
 """
@@ -178,6 +179,11 @@ BASE_TYPES = [
     plain("uuid", lambda rng: f"{rng.choice('078f') * 16}{rng.getrandbits(64):016x}"),
     plain("mood", lambda rng: rng.choice(("sad", "odd", "happy", "calm"))),
     plain("jsonb", document),
+    plain(
+        "zone_name",
+        lambda rng: rng.choice((*ZONES, "EST", "utc+3", "asia/tokyo")),
+        literals("MSK, Nowhere, right/Europe/Paris, UTC+30"),
+    ),
 ]
 TYPES = {each.name: each for each in BASE_TYPES}
 DECLARED_TYPES = [

@@ -14,6 +14,7 @@ void plan_sum(Node *node);
 void plan_product(Node *node);
 void plan_quotient(Node *node);
 void plan_day_conversion(Node *node);
+void plan_local_time(ExpressionExecutor *executor, Node *node);
 void plan_bits(Node *node);
 void plan_check(Node *node);
 void plan_comparison(Node *node);

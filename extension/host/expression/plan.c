@@ -88,6 +88,8 @@ static void choose_method(ExpressionExecutor *executor, Node *node)
     case OP_DATE_TO_TIMESTAMP:
     case OP_TIMESTAMP_TO_DATE:
         return plan_day_conversion(node);
+    case OP_UTC_TO_LOCAL:
+        return plan_local_time(executor, node);
     case OP_BIT_AND:
     case OP_BIT_XOR:
         return plan_bits(node);

@@ -58,6 +58,8 @@ typedef struct TableSource {
     Builder *collector;
     const Ranking *ranking;
     bool latest_first; /* a join meets each key's rows in reverse */
+    /* If set, `table` and the table of these zones' names are made once the names are known. */
+    const struct ZoneColumn *zones;
 } TableSource;
 
 /* What the programs of one execution share. */

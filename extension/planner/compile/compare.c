@@ -63,17 +63,17 @@ Operand comparison_form(Builder *builder, Operand operand, Operand other)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-static WordMap *word_map_create(int capacity)
+WordMap *word_map_create(int capacity)
 {
     return palloc0(sizeof(WordMap) + capacity * sizeof(WordMapEntry));
 }
 
-static void word_map_add(WordMap *map, int64 key, int64 value)
+void word_map_add(WordMap *map, int64 key, int64 value)
 {
     ((WordMapEntry *)word_map_entries(map))[map->count++] = (WordMapEntry){key, value};
 }
 
-static StepId emit_map(Builder *builder, WordMap *map, StepId key)
+StepId emit_map(Builder *builder, WordMap *map, StepId key)
 {
     sort_entries((WordMapEntry *)word_map_entries(map), map->count);
     return emit_lookup(

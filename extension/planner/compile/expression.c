@@ -296,6 +296,8 @@ static Operand compile_in_arms(Builder *builder, Expr *expression)
         return compile_array_comparison(builder, (ScalarArrayOpExpr *)expression);
     case T_RelabelType:
         return compile_relabel(builder, (RelabelType *)expression);
+    case T_CoerceViaIO:
+        return compile_enum_text(builder, (CoerceViaIO *)expression);
     default:
         return UNSUPPORTED;
     }

@@ -5,8 +5,11 @@
 #ifndef PLANNER_COMPILE_OPERAND_H
 #define PLANNER_COMPILE_OPERAND_H
 
+#include "lib/stringinfo.h"
+
 #include "planner/compile/builder.h"
 #include "program/decimal.h"
+#include "program/tables.h"
 
 typedef enum TypeClass {
     CLASS_OTHER,
@@ -94,7 +97,13 @@ Operand compile_stored_input(Builder *builder, const Var *input);
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
 void compile_sides(Builder *builder);
 
+/* enum.c */
+Operand compile_enum_text(Builder *builder, const CoerceViaIO *cast);
+
 /* compare.c */
+WordMap *word_map_create(int capacity);
+void word_map_add(WordMap *map, int64 key, int64 value);
+StepId emit_map(Builder *builder, WordMap *map, StepId key); /* its value, or NOT_FOUND */
 bool comparable(Operand left, Operand right);
 Operand comparison_form(Builder *builder, Operand operand, Operand other);
 StepId emit_equal(Builder *builder, Operand left, Operand right, Oid collation);
@@ -136,8 +145,25 @@ Operand compile_time_call(Builder *builder, const Call *call);
 
 /* zone.c */
 typedef struct pg_tz pg_tz;
-pg_tz *zone_named(const Const *name); /* NULL for one that is left to the backend */
 StepId emit_zone_shift(Builder *builder, Operation direction, StepId timestamp, pg_tz *zone);
 StepId emit_unless_infinite(Builder *builder, StepId timestamp, StepId result);
+
+/* zone_column.c: a conversion to or from the time zone that each row names. */
+typedef struct ZoneColumn {
+    Expr *name;
+    Operation direction; /* OP_UTC_TO_LOCAL or OP_LOCAL_TO_UTC */
+    Var *column;
+    List *defaults;     /* of Value: the constants that `name` may also be */
+    Builder *collector; /* finds the column's distinct values */
+    TableSource *names; /* a StringTable, which numbers the zones */
+} ZoneColumn;
+
+/* For a call of timezone(). NO_STEP if the arms cannot get at its names. */
+StepId emit_shift_by_column(Builder *builder, Operation direction, const Call *call);
+
+/* These make the table of offsets. Appending fails for a zone that the table cannot describe. */
+void start_zone_offsets(StringInfo table);
+bool append_zone_offsets(StringInfo table, pg_tz *zone, int64 number, Operation direction);
+ProgramTable finish_zone_offsets(StringInfo table);
 
 #endif

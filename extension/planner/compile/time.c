@@ -2,13 +2,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "pgtime.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "planner/compile/operand.h"
 #include "program/scalar.h"
+#include "storage/time_zones.h"
 
 #define UNIX_EPOCH_DATE (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)
 #define MICROSECOND_DIGITS 6
@@ -202,6 +203,84 @@ static Operand subtract_instants(Builder *builder, const Call *call)
                                                emit_with(builder, OP_BIT_AND, days, LOW_HALF)));
 }
 
+static StepId emit_date_part(Builder *builder, DateUnit unit, StepId date)
+{
+    return emit_mode(builder, OP_DATE_PART, unit, date, NO_STEP);
+}
+
+/* A local time, in the three parts that an interval has. Its months count from the year 0. */
+static IntervalSteps emit_calendar_parts(Builder *builder, StepId local)
+{
+    StepId date = emit_date_of(builder, local);
+    StepId years = emit_date_part(builder, UNIT_YEAR, date);
+
+    return (IntervalSteps){emit_binary(builder, OP_ADD,
+                                       emit_with(builder, OP_MULTIPLY, years, MONTHS_PER_YEAR),
+                                       emit_date_part(builder, UNIT_MONTH, date)),
+                           emit_date_part(builder, UNIT_DAY, date),
+                           emit_binary(builder, OP_SUBTRACT, local,
+                                       emit_with(builder, OP_MULTIPLY, date, USECS_PER_DAY))};
+}
+
+static StepId emit_days_in_month(Builder *builder, StepId local)
+{
+    StepId first =
+        emit_mode(builder, OP_DATE_TRUNCATE, UNIT_MONTH, emit_date_of(builder, local), NO_STEP);
+
+    return emit_binary(builder, OP_SUBTRACT, emit_with(builder, OP_DATE_ADD_MONTHS, first, 1),
+                       first);
+}
+
+static StepId emit_signed_difference(Builder *builder, StepId sign, StepId left, StepId right)
+{
+    return emit_binary(builder, OP_MULTIPLY, emit_binary(builder, OP_SUBTRACT, left, right), sign);
+}
+
+/* Makes up a negative `part` from one of the next larger part, which is worth `size`. */
+static void borrow(Builder *builder, StepId *part, StepId *larger, StepId size)
+{
+    StepId is_short = emit_with(builder, OP_LESS, *part, 0);
+
+    *part = emit_binary(builder, OP_ADD, *part, emit_binary(builder, OP_MULTIPLY, is_short, size));
+    *larger = emit_binary(builder, OP_SUBTRACT, *larger, is_short);
+}
+
+/*
+ * Subtracts the earlier local time from the later, part by part, and then restores the sign. A
+ * borrowed month is as long as the earlier time's.
+ */
+static Operand compile_age(Builder *builder, const Call *call, int unused)
+{
+    if (list_length(call->arguments) != 2 || !is_timestamp(argument_class(call, 0)))
+        return UNSUPPORTED;
+
+    Operand instants[] = {compile_argument(builder, call, 0), compile_argument(builder, call, 1)};
+    StepId locals[] = {emit_local(builder, instants[0], session_timezone),
+                       emit_local(builder, instants[1], session_timezone)};
+    IntervalSteps left = emit_calendar_parts(builder, locals[0]);
+    IntervalSteps right = emit_calendar_parts(builder, locals[1]);
+    StepId is_negative = emit_binary(builder, OP_LESS, instants[0].step, instants[1].step);
+    StepId sign = emit_with(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, is_negative, -2), 1);
+    IntervalSteps age = {emit_signed_difference(builder, sign, left.months, right.months),
+                         emit_signed_difference(builder, sign, left.days, right.days),
+                         emit_signed_difference(builder, sign, left.time, right.time)};
+
+    borrow(builder, &age.time, &age.days, emit_word(builder, USECS_PER_DAY));
+    borrow(builder, &age.days, &age.months,
+           emit_select(builder, is_negative, emit_days_in_month(builder, locals[0]),
+                       emit_days_in_month(builder, locals[1])));
+
+    StepId months = emit_binary(builder, OP_MULTIPLY, age.months, sign);
+    StepId days = emit_binary(builder, OP_MULTIPLY, age.days, sign);
+    StepId high =
+        emit_binary(builder, OP_ADD, emit_with(builder, OP_MULTIPLY, months, LOW_HALF + 1),
+                    emit_with(builder, OP_BIT_AND, days, LOW_HALF));
+
+    return operand_of(
+        INTERVALOID,
+        emit_binary(builder, OP_PAIR, emit_binary(builder, OP_MULTIPLY, age.time, sign), high));
+}
+
 static Operand compile_addition(Builder *builder, const Call *call, int sign)
 {
     for (int at = 0; at < 2; at++) {
@@ -303,13 +382,40 @@ static Operand extract_epoch(Builder *builder, Operand source)
                          0);
 }
 
+/* Each field has the sign of its part, and hours are not carried into days. */
+static Operand extract_interval_field(Builder *builder, StepId interval, const Field *field)
+{
+    IntervalSteps parts = emit_interval_parts(builder, interval);
+    /* Zero, or the months' fault if the interval is infinite. */
+    StepId if_finite = emit_with(builder, OP_BIT_AND, parts.months, 0);
+
+    if (field->unit == UNIT_YEAR || field->unit == UNIT_MONTH)
+        return fixed_operand(emit_with(builder, field->unit == UNIT_YEAR ? OP_DIVIDE : OP_MODULO,
+                                       parts.months, MONTHS_PER_YEAR),
+                             0);
+    if (field->unit != UNIT_DAY)
+        return UNSUPPORTED;
+
+    StepId part = emit_binary(builder, OP_ADD, field->length ? parts.time : parts.days, if_finite);
+
+    if (!field->length)
+        return fixed_operand(part, 0);
+    if (field->length != USECS_PER_HOUR)
+        part = emit_with(builder, OP_MODULO, part, field->within);
+    if (field->length == USECS_PER_SEC)
+        return fixed_operand(part, MICROSECOND_DIGITS);
+    return fixed_operand(emit_with(builder, OP_DIVIDE, part, field->length), 0);
+}
+
 static Operand extract_field(Builder *builder, Operand source, const Field *field)
 {
-    if (!field || source.class == CLASS_INTERVAL || (source.class == CLASS_DATE && field->length))
+    if (!field || (source.class == CLASS_DATE && field->length))
         return UNSUPPORTED;
+    if (source.class == CLASS_INTERVAL)
+        return extract_interval_field(builder, source.step, field);
     if (!field->length)
-        return fixed_operand(emit_mode(builder, OP_DATE_PART, field->unit,
-                                       to_instant_class(builder, source, CLASS_DATE).step, NO_STEP),
+        return fixed_operand(emit_date_part(builder, field->unit,
+                                            to_instant_class(builder, source, CLASS_DATE).step),
                              0);
     source.step = emit_finite(builder, source);
 
@@ -351,9 +457,16 @@ static Operand compile_extraction(Builder *builder, const Call *call, int unused
 static Operand compile_at_time_zone(Builder *builder, const Call *call, int unused)
 {
     TypeClass class = argument_class(call, 1);
-    pg_tz *zone = argument_class(call, 0) == CLASS_TEXT && is_timestamp(class)
-                      ? zone_named(constant_argument(call, 0))
-                      : NULL;
+
+    if (argument_class(call, 0) != CLASS_TEXT || !is_timestamp(class))
+        return UNSUPPORTED;
+    if (!IsA(linitial(call->arguments), Const))
+        return operand_of(
+            call->type,
+            emit_shift_by_column(
+                builder, class == CLASS_TIMESTAMP ? OP_LOCAL_TO_UTC : OP_UTC_TO_LOCAL, call));
+
+    pg_tz *zone = zone_named(constant_argument(call, 0));
 
     if (!zone)
         return UNSUPPORTED;
@@ -370,11 +483,31 @@ static Operand compile_instant_cast(Builder *builder, const Call *call, int clas
     return to_instant_class(builder, compile_argument(builder, call, 0), class);
 }
 
+/*
+ * A NULL unit, stride or zone makes the result NULL. The planner's trial compilation has NULL for
+ * each parameter, and would otherwise price such a call as the backend's work, or refuse it.
+ */
+static bool has_null_option(const Call *call)
+{
+    static const char *const names[] = {"date_trunc", "date_bin", "date_part", "timezone"};
+    bool has_null = false;
+    ListCell *cell;
+
+    foreach (cell, call->arguments)
+        has_null |= IsA(lfirst(cell), Const) && lfirst_node(Const, cell)->constisnull;
+    for (size_t i = 0; i < lengthof(names) && has_null; i++) {
+        if (strcmp(call->name, names[i]) == 0)
+            return list_length(call->arguments) > 1;
+    }
+    return false;
+}
+
 Operand compile_time_call(Builder *builder, const Call *call)
 {
     static const CallCompiler functions[] = {
         {"+", compile_addition, 1},
         {"-", compile_addition, -1},
+        {"age", compile_age},
         {"date_trunc", compile_truncation},
         {"date_bin", compile_bin},
         {"extract", compile_extraction},
@@ -384,5 +517,8 @@ Operand compile_time_call(Builder *builder, const Call *call)
         {"timestamp", compile_instant_cast, CLASS_TIMESTAMP},
         {"timestamptz", compile_instant_cast, CLASS_TIMESTAMPTZ}};
 
-    return compile_by_name(builder, call, functions, lengthof(functions));
+    if (!has_null_option(call))
+        return compile_by_name(builder, call, functions, lengthof(functions));
+    compile_argument(builder, call, 1); /* so that its columns are priced */
+    return compile_constant(builder, makeNullConst(call->type, -1, InvalidOid));
 }

@@ -1,13 +1,12 @@
 /* Time zone conversion, by binary search in a table of the zone's UTC offset transitions. */
 #include "postgres.h"
 
-#include "pgtime.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "planner/compile/operand.h"
 #include "program/scalar_time.h"
+#include "storage/time_zones.h"
 
 /* Daylight saving's transitions never end. A row outside the years 2 to 2200 causes the rerun. */
 #define FIRST_COVERED_DATE (FIRST_DATE_OF_YEAR_ONE + 365)
@@ -18,19 +17,6 @@ typedef struct KnownZone {
     int table;
 } KnownZone;
 
-/*
- * Abbreviations come first in PostgreSQL's look-up, and none has a slash. A zone that counts leap
- * seconds is more than a table of offsets.
- */
-pg_tz *zone_named(const Const *name)
-{
-    const char *spelling = name ? TextDatumGetCString(name->constvalue) : "";
-    pg_tz *zone =
-        strchr(spelling, '/') || pg_strcasecmp(spelling, "UTC") == 0 ? pg_tzset(spelling) : NULL;
-
-    return zone && pg_tz_acceptable(zone) ? zone : NULL;
-}
-
 static int add_zone_table(Builder *builder, pg_tz *zone)
 {
     const int64 end = LAST_COVERED_DATE * DAY_MICROSECONDS;
@@ -40,20 +26,10 @@ static int add_zone_table(Builder *builder, pg_tz *zone)
 
     initStringInfo(&table);
     appendBinaryStringInfo(&table, (char *)&header, sizeof header);
-    while (entry.key < end) {
-        pg_time_t from = timestamptz_to_time_t(entry.key);
-        pg_time_t change;
-        long offset;
-        long next_offset;
-        int is_summer;
-        int found = pg_next_dst_boundary(&from, &offset, &is_summer, &change, &next_offset,
-                                         &is_summer, zone);
-
-        if (found < 0)
-            break;
-        entry.value = offset * USECS_PER_SEC;
+    for (ZonePeriod period; entry.key < end && zone_period_from(zone, entry.key, &period);) {
+        entry.value = period.offset * USECS_PER_SEC;
         appendBinaryStringInfo(&table, (char *)&entry, sizeof entry);
-        entry.key = found ? time_t_to_timestamptz(change) : END_TIMESTAMP - 2 * DAY_MICROSECONDS;
+        entry.key = period.stop == DT_NOEND ? END_TIMESTAMP - 2 * DAY_MICROSECONDS : period.stop;
     }
     appendBinaryStringInfo(&table, (char *)&entry, sizeof entry);
     ((ZoneTable *)table.data)->count = (int64)((table.len - sizeof header) / sizeof entry);
