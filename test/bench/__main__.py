@@ -14,7 +14,7 @@ from pathlib import Path
 import duckdb
 
 from bench import chart, probes, report
-from bench.datasets import Dataset, read_queries
+from bench.datasets import Dataset
 from bench.measure import MODES, Trial
 from harness import db
 from harness.db import CORES
@@ -43,7 +43,18 @@ SUITES = {
     "data": Suite(("heap", "warm"), data=STAR_SCHEMAS),
     "scale": Suite(("warm",), scales=(1, 10), then=probes.peak_memory),
     "tpch": Suite(
-        ("stock", "heap", "warm"), "tpch_queries.sql", data=["tpch"], least_split=14 / 22
+        ("stock", "heap", "warm", "duckdb"),
+        "tpch_queries.sql",
+        data=["tpch"],
+        least_split=14 / 22,
+        then=report.print_summary,
+    ),
+    "tpcds": Suite(
+        ("stock", "warm", "duckdb"),
+        data=["tpcds"],
+        least_split=0.6,
+        settings={"work_mem": "64MB", "statement_timeout": "10s"},
+        then=report.print_summary,
     ),
     "events": Suite(
         ("stock", "heap", "warm"), "events_queries.sql", data=["events"], least_split=0.9
@@ -51,11 +62,12 @@ SUITES = {
     "keys": Suite(("heap", "warm", "duckdb"), "keys_queries.sql", data=["keys"]),
     "key_types": Suite(("heap", "warm", "duckdb"), "key_types_queries.sql", data=["key_types"]),
     "saas": Suite(
-        ("stock", "warm"),
+        ("stock", "warm", "duckdb"),
         "saas_queries.sql",
         data=["saas"],
         least_split=0.6,
-        settings=DEFAULT_WORK_MEM,
+        settings={**DEFAULT_WORK_MEM, "statement_timeout": "30s"},
+        then=report.print_summary,
     ),
     "large": Suite(
         ("stock", "heap", "warm"), "large_queries.sql", data=["large"], settings=DEFAULT_WORK_MEM
@@ -113,7 +125,8 @@ def parse_options() -> argparse.Namespace:
 
 
 def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> list[Trial]:
-    queries = read_queries(suite.queries)
+    dataset.prepare()
+    queries = dataset.queries(suite.queries)
     names = options.queries or suite.only or queries
     if unknown := set(names) - queries.keys():
         sys.exit(f"bench: {suite.queries} has {', '.join(queries)}; not {', '.join(unknown)}")
@@ -123,7 +136,6 @@ def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> l
         **suite.settings,
         **dict(setting.split("=", 1) for setting in options.set),
     }
-    dataset.prepare()
     trials = [Trial(dataset, name, queries[name], settings, options.repeats) for name in names]
     for trial in trials:
         for mode in options.modes or suite.modes:
@@ -139,7 +151,8 @@ def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> l
 def print_plans(trial: Trial) -> None:
     for mode in (mode for mode in ("heap", "warm") if mode in trial.plans):
         with trial.connect_split(mode) as connection, trial.set_up(connection):
-            lines = connection.execute(f"EXPLAIN ANALYZE {trial.sql}").fetchall()
+            analyze = mode not in trial.timed_out
+            lines = connection.execute(f"EXPLAIN (ANALYZE {analyze}) {trial.sql}").fetchall()
         print(f"\n{trial.name}, {mode}:\n", *(f"    {line}" for (line,) in lines), sep="\n")
 
 
@@ -153,7 +166,7 @@ def run_suite(name: str, options: argparse.Namespace) -> list[str]:
     for dataset in (Dataset(kind, scale) for kind in kinds for scale in scales):
         trials = run_trials(suite, dataset, options)
         base = base or trials
-        if trials[0].times:
+        if any(trial.times for trial in trials):
             work_mem = trials[0].settings["work_mem"]
             report.print_times(f"{name}: {dataset}, work_mem {work_mem}", trials)
             if base is not trials:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from bench.answers import same_rows
 from bench.datasets import Dataset, read_queries
-from bench.measure import same_rows
 from harness import db, plans
 
 SCALE = 0.01

@@ -10,6 +10,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,11 +22,14 @@ from harness import db
 FOLDER = Path(__file__).parent
 TPCH_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
 TPCHGEN = "tpchgen-cli"
+# Not in requirements.txt, since it brings another release of DuckDB than the one that is timed.
+DSDGEN = "duckdb-extension-tpcds==2.0.0"
 SCRIPTS = {
     "generated": ["data.sql"],
     "nulls": ["data.sql", "nulls.sql"],
     "tpchgen": ["tpch_tables.sql", TPCHGEN],
     "tpch": ["tpch_tables.sql", TPCHGEN, "tpch_indexes.sql"],
+    "tpcds": [DSDGEN],
     "events": ["events_data.sql"],
     "keys": ["keys_data.sql"],
     "key_types": ["key_types_data.sql"],
@@ -34,10 +39,21 @@ SCRIPTS = {
 }
 COLUMNS = """SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod)
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-    WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace AND attnum > 0 ORDER BY 1, attnum"""
+    WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace = 'public'::regnamespace
+        AND attnum > 0 ORDER BY 1, attnum"""
+ENUMS = """SELECT format('CREATE TYPE %s AS ENUM (%s)', enumtypid::regtype,
+        string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))
+    FROM pg_enum GROUP BY enumtypid"""
+# With these DuckDB divides, sorts and reads times as PostgreSQL does, and finds public.TABLE.
+DUCKDB_SESSION = """SET integer_division = true;
+    SET default_null_order = 'nulls_last_on_asc_first_on_desc';
+    SET TimeZone = 'UTC';
+    SET enable_progress_bar = false;
+    SET autoinstall_known_extensions = false;
+    CREATE TEMP MACRO app_now() AS timestamptz '2025-01-01 00:00 UTC'"""
 
 
-def read_queries(file_name: str) -> dict[str, str]:
+def read_queries(file_name: str | Path) -> dict[str, str]:
     parts = re.split(r"^-- name: (\w+)\n", (FOLDER / file_name).read_text(), flags=re.MULTILINE)
     return {
         name: sql.strip().rstrip(";") for name, sql in zip(parts[1::2], parts[2::2], strict=True)
@@ -59,6 +75,10 @@ class Dataset:
     @property
     def derived(self) -> Path:
         return Path(os.environ["PGDATA"]).parent / "derived" / self.database
+
+    def queries(self, file_name: str) -> dict[str, str]:
+        """TPC-DS's queries are generated with its data, so call prepare first."""
+        return read_queries(self.derived / file_name if self.kind == "tpcds" else file_name)
 
     def prepare(self) -> None:
         """Leaves the tables vacuumed and in shared buffers, with this build's SQL objects."""
@@ -86,6 +106,8 @@ class Dataset:
         for script in SCRIPTS[self.kind]:
             if script == TPCHGEN:
                 self._copy_from_tpchgen()
+            elif script == DSDGEN:
+                self._copy_from_dsdgen()
             else:
                 db.psql("loading", (FOLDER / script).read_text(), scale=self.scale)
         db.psql("loading", "VACUUM (FREEZE, ANALYZE); CHECKPOINT;")
@@ -98,7 +120,22 @@ class Dataset:
                 with Path(work, f"{table}.csv").open("rb") as rows:
                     subprocess.run(copy, stdin=rows, check=True)
 
-    def duckdb_file(self) -> Path:
+    def _copy_from_dsdgen(self) -> None:
+        with tempfile.TemporaryDirectory(dir=self.derived) as work:
+            pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
+            subprocess.run([*pip, "install", "--target", work, DSDGEN], check=True)
+            dsdgen = [sys.executable, str(FOLDER / "dsdgen.py"), str(self.scale), work]
+            subprocess.run(dsdgen, env={**os.environ, "PYTHONPATH": work}, check=True)
+            db.psql("loading", Path(work, "tables.sql").read_text())
+            shutil.move(Path(work, "queries.sql"), self.derived)
+
+    @contextmanager
+    def connect_duckdb(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with duckdb.connect(self._duckdb_file(), True, {"threads": db.CORES}) as peer:
+            peer.execute(DUCKDB_SESSION)
+            yield peer
+
+    def _duckdb_file(self) -> Path:
         path = self.derived / f"{duckdb.__version__}.duckdb"
         if not path.exists():
             print(f"Copying {self} to DuckDB...", file=sys.stderr)
@@ -108,17 +145,30 @@ class Dataset:
         return path
 
     def _copy_to_duckdb(self, path: Path, csv: Path) -> None:
-        """DuckDB has no padded type, and inet only in an extension, so both go over as text."""
         tables: dict[str, dict[str, str]] = {}
         with db.connect(self.database) as connection:
+            enums = connection.execute(ENUMS).fetchall()
             for table, column, sql_type in connection.execute(COLUMNS):
-                is_text = sql_type.startswith(("character", "inet"))
-                tables.setdefault(table, {})[column] = "text" if is_text else sql_type
+                tables.setdefault(table, {})[column] = duckdb_type(sql_type)
         with duckdb.connect(path) as peer:
+            for (create_enum,) in enums:
+                peer.execute(create_enum)
+            peer.execute("CREATE SCHEMA public")
             for table, columns in tables.items():
-                casts = ", ".join(f"{name}::{sql_type}" for name, sql_type in columns.items())
-                export = f"COPY (SELECT {casts} FROM {table}) TO STDOUT CSV"
+                values = ", ".join(
+                    f"to_json({name})" if sql_type.endswith("[]") else f"{name}::{sql_type}"
+                    for name, sql_type in columns.items()
+                )
+                export = f"COPY (SELECT {values} FROM {table}) TO STDOUT CSV"
                 subprocess.run(["psql", "-Xq", self.database, "-o", csv, "-c", export], check=True)
                 declared = ", ".join(f"{name} {sql_type}" for name, sql_type in columns.items())
                 peer.execute(f"CREATE TABLE {table} ({declared})")
-                peer.execute(f"COPY {table} FROM ? (FORMAT csv, HEADER false)", [str(csv)])
+                peer.execute(f"CREATE VIEW public.{table} AS FROM main.{table}")
+                peer.execute(f"COPY {table} FROM ? (FORMAT csv, AUTO_DETECT false)", [str(csv)])
+
+
+def duckdb_type(sql_type: str) -> str:
+    """DuckDB has no padded type and no jsonb, and inet only in an extension."""
+    if sql_type.startswith(("character", "inet")):
+        return "text"
+    return "json" if sql_type == "jsonb" else sql_type

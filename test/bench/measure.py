@@ -1,30 +1,32 @@
 """Times one query in each mode, and checks every answer against stock PostgreSQL's.
 
-A time is the best of several runs, in milliseconds, from sending the query to having its rows.
+A time is the best of several runs, in milliseconds, from sending the query to having its rows. A
+query that meets the suite's statement_timeout counts as taking that long.
 """
 
 import hashlib
 import json
-import math
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import duckdb
+from psycopg.errors import QueryCanceled
 
+from bench import answers
 from bench.datasets import Dataset
 from harness import db
 from harness.db import CORES
 from harness.plans import Node, Observer, explain
 
-FLOAT_TYPES = (700, 701)
-FLOAT_TOLERANCE = 1e-9
 # Stock's plans are slow and steady, so the best of them is run at most this often.
 STOCK_REPEATS = 2
 UPDATED_PAGE_STRIDE = 100
+WRONG_ANSWER = "WRONG ANSWER"
+TIMEOUT_MS = "SELECT setting::float8 FROM pg_settings WHERE name = 'statement_timeout'"
 
 PARALLEL = {"split_exec.enabled": "off", "max_parallel_workers_per_gather": CORES}
 FREE_PARALLEL = {"parallel_setup_cost": 0, "parallel_tuple_cost": 0, "jit": "off"}
@@ -58,6 +60,8 @@ class Trial:
     times: dict[str, float] = field(default_factory=dict)
     plans: dict[str, Node] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    timed_out: list[str] = field(default_factory=list)
+    remarks: set[str] = field(default_factory=set)
     # Once stock's best is known, the stock nodes in a split plan get the same settings.
     stock_settings: db.Settings = field(default_factory=lambda: PARALLEL)
 
@@ -102,30 +106,71 @@ class Trial:
                 return Observer(connection).ask(self.sql)[1][-1]
             return explain(connection, self.sql)
 
+    def _connect_stock(self, timeout: object) -> db.Connection:
+        limits = {"work_mem": self.settings["work_mem"], "statement_timeout": timeout}
+        return db.connect(self.dataset.database, {**STOCK_PLANS[0], **limits})
+
     @cached_property
-    def expected(self) -> list[db.Row]:
-        """Stock's answer. The data never changes, so it is kept for later runs."""
-        path = self.dataset.derived / f"{hashlib.sha256(self.sql.encode()).hexdigest()}.json"
+    def expected(self) -> list[db.Row] | None:
+        """Stock's answer, or None if it timed out. The data never changes, so it is kept."""
+        timeout = self.settings.get("statement_timeout", 0)
+        key = hashlib.sha256(f"{self.sql}{timeout or ''}".encode()).hexdigest()
+        path = self.dataset.derived / f"{key}.json"
         if not path.exists():
-            with db.connect(self.dataset.database, STOCK_PLANS[0]) as connection:
+            with self._connect_stock(timeout) as connection:
                 answer, _ = self._execute(connection)
-            if answer.sqlstate:
+            if answer.sqlstate not in (None, QueryCanceled.sqlstate):
                 raise RuntimeError(f"{self.name} fails in stock PostgreSQL: {answer}")
-            path.write_text(json.dumps(answer.rows))
-        return [tuple(row) for row in json.loads(path.read_text())]
+            path.write_text(json.dumps(None if answer.sqlstate else answer.rows))
+        rows = json.loads(path.read_text())
+        return None if rows is None else [tuple(row) for row in rows]
+
+    @cached_property
+    def _tied_rows(self) -> list[list[db.Row]]:
+        assert self.expected
+        with self._connect_stock(timeout=0) as connection:
+            return answers.tied_rows(connection, self.sql, len(self.expected[0]))
+
+    @cached_property
+    def _duckdb_rows(self) -> list[tuple[object, ...]] | None:
+        with self.dataset.connect_duckdb() as peer, suppress(duckdb.Error):
+            return peer.execute(self.sql).fetchall()
+        return None
+
+    def is_right(self, answer: db.Answer) -> bool:
+        if self.expected is not None:
+            return answers.same_rows(self.expected, answer) or (
+                len(answer.rows) == len(self.expected)
+                and answers.follows_groups(self._tied_rows, answer.rows)
+            )
+        if self._duckdb_rows is None:
+            self.complain("neither stock nor DuckDB gave an answer to check against")
+            return True
+        self.remarks.add("checked against DuckDB")
+        return answers.same_as_duckdb(self._duckdb_rows, answer)
 
     def measure(self, mode: str) -> None:
-        if mode == "stock":
-            self.times[mode] = self._time_stock()
-        elif mode == "duckdb":
-            self.times[mode] = self._time_duckdb()
-        else:
-            self.times[mode] = self._time_split(mode)
+        if mode == "duckdb":
+            self._measure_duckdb()
+            return
+        try:
+            self.times[mode] = self._time_stock() if mode == "stock" else self._time_split(mode)
+        except QueryCanceled:
+            self.timed_out.append(mode)
+            with self.connect({}) as connection:
+                self.times[mode] = db.scalar(connection, TIMEOUT_MS)
+            if not self.times[mode]:
+                raise
+            if mode != "stock" and not self._directive("check"):
+                with self.connect_split(mode) as connection, self.set_up(connection):
+                    self.plans[mode] = explain(connection, self.sql, "COSTS OFF")
 
     def run(self, connection: db.Connection, mode: str) -> float:
         answer, elapsed = self._execute(connection)
-        if not same_rows(self.expected, answer):
-            self.complain(f"{mode}: {answer if answer.sqlstate else 'WRONG ANSWER'}")
+        if answer.sqlstate == QueryCanceled.sqlstate:
+            raise QueryCanceled(answer.message)
+        if answer.sqlstate or not self.is_right(answer):
+            self.complain(f"{mode}: {answer if answer.sqlstate else WRONG_ANSWER}")
         return elapsed
 
     def complain(self, problem: str) -> None:
@@ -137,11 +182,17 @@ class Trial:
             with self.connect({**settings, "split_exec.enabled": "off"}) as connection:
                 return min(self.run(connection, "stock") for _ in range(repeats))
 
-        tried = [best(settings, 1) for settings in STOCK_PLANS]
-        self.stock_settings = STOCK_PLANS[tried.index(min(tried))]
-        if self.repeats == 1:
-            return min(tried)
-        return min(*tried, best(self.stock_settings, min(self.repeats, STOCK_REPEATS)))
+        # If the first plan times out, the others are not worth the wait.
+        tried = {0: best(STOCK_PLANS[0], 1)}
+        for index in range(1, len(STOCK_PLANS)):
+            with suppress(QueryCanceled):
+                tried[index] = best(STOCK_PLANS[index], 1)
+        fastest, index = min((ms, index) for index, ms in tried.items())
+        self.stock_settings = STOCK_PLANS[index]
+        if self.repeats > 1:
+            with suppress(QueryCanceled):
+                fastest = min(fastest, best(self.stock_settings, min(self.repeats, STOCK_REPEATS)))
+        return fastest
 
     def _time_split(self, mode: str) -> float:
         with self.connect_split(mode) as connection:
@@ -160,33 +211,24 @@ class Trial:
         self.plans[mode] = self._explain(connection)
         return min(times)
 
-    def _time_duckdb(self) -> float:
+    def _measure_duckdb(self) -> None:
+        """Leaves no time for what DuckDB cannot run. That includes all with a setup or a check."""
+        if self._directive("setup") or self._directive("check"):
+            return
         copy = f"COPY ({self.sql}) TO '/dev/null' (FORMAT csv, USE_TMP_FILE false)"
         times = []
-        with duckdb.connect(self.dataset.duckdb_file(), True, {"threads": CORES}) as peer:
-            for _ in range(self.repeats + 1):
-                started = time.perf_counter()
-                written = peer.execute(copy).fetchall()[0][0]
-                times.append((time.perf_counter() - started) * 1000)
-        if written != len(self.expected):
+        with self.dataset.connect_duckdb() as peer:
+            try:
+                for _ in range(self.repeats + 1):
+                    started = time.perf_counter()
+                    written = peer.execute(copy).fetchall()[0][0]
+                    times.append((time.perf_counter() - started) * 1000)
+            except duckdb.Error as error:
+                self.remarks.add(f"duckdb: {type(error).__name__}")
+                return
+        if self.expected is not None and written != len(self.expected):
             self.complain(f"duckdb: {written} rows for stock's {len(self.expected)}")
-        return min(times)
-
-
-def same_rows(expected: list[db.Row], answer: db.Answer) -> bool:
-    """Equal as text, but for the rounding of floats, which differs between stock plans too."""
-
-    def same(stock: str | None, ours: str | None, type_oid: int) -> bool:
-        if stock is None or ours is None or type_oid not in FLOAT_TYPES:
-            return stock == ours
-        return math.isclose(float(stock), float(ours), rel_tol=FLOAT_TOLERANCE)
-
-    if answer.sqlstate or len(expected) != len(answer.rows):
-        return False
-    return all(
-        stock == ours or all(map(same, stock, ours, answer.types))
-        for stock, ours in zip(expected, answer.rows, strict=True)
-    )
+        self.times["duckdb"] = min(times)
 
 
 @contextmanager
