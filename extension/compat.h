@@ -89,6 +89,7 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #include "utils/wait_event.h"
 
 #if PG_VERSION_NUM >= 160000
+#define forget_presorted_input(call) ((call)->aggpresorted = false)
 #define needed_group_clauses(root) ((root)->processed_groupClause)
 #define needed_distinct_clauses(root) ((root)->processed_distinctClause)
 #define translate_to_child(root, expressions, child, table)                                        \
@@ -96,6 +97,7 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define may_execute_function(function)                                                             \
     (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #else
+#define forget_presorted_input(call) ((void)0)
 #define needed_group_clauses(root) ((root)->parse->groupClause)
 #define needed_distinct_clauses(root) ((root)->parse->distinctClause)
 #define translate_to_child(root, expressions, child, table)                                        \
@@ -127,6 +129,13 @@ static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 #else
 #define RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define RUN_ARGUMENTS query, direction, count, once
+#endif
+
+/* The conditions that a window's node tests, since they cannot become true again in a partition. */
+#if PG_VERSION_NUM >= 170000
+#define window_run_condition(path) ((path)->runCondition)
+#else
+#define window_run_condition(path) ((path)->winclause->runCondition)
 #endif
 
 #if PG_VERSION_NUM >= 170000

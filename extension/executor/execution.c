@@ -213,6 +213,8 @@ static unsigned answer_rows(Execution *execution)
 
     execution->result = run_into_sink(execution, side_source(execution, PROBE_SIDE), main,
                                       main->program.sink.key_words ? &sort_sink : &row_sink);
+    if (execution->query->windows && !execution->result->failure)
+        execution->result = compute_windows(execution, execution->result);
     return execution->result->failure;
 }
 

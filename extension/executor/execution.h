@@ -5,7 +5,7 @@
  *   1. each build side into a hash table, and the rankings and late builds (tables.c)
  *   2. the probe side through its joins into the terminal's sinks (pipeline.c)
  *   3. for groups, what reads those sinks: grouping sets, DISTINCT aggregates, percentiles and
- *      HAVING (groups.c)
+ *      HAVING (groups.c); for a sort, its windows (windows.c)
  *
  * Its result is a sink, which the block above reads as segments, or the node as tuples (result.c).
  */
@@ -112,8 +112,15 @@ int64 *add_joined_record(RecordWriter *writer, const int64 *key, TextLookup text
 /* roll_up.c: frees the groups on all the keys, and returns those of every grouping set. */
 SinkState *roll_up(Execution *execution, SinkState *finest);
 
+/* windows.c: frees the sorted rows, and returns them with their window functions. */
+SinkState *compute_windows(Execution *execution, SinkState *sorted);
+
 /* percentiles.c: adds the set's part of each group's record to `joined`. */
 unsigned find_percentiles(Execution *execution, const PercentileSet *set, const SinkState *groups,
+                          SinkState *joined);
+
+/* collected.c: likewise, from the rows that the set's sink has, which it frees. */
+unsigned finish_collected(Execution *execution, const CollectedSet *set, SinkState *rows,
                           SinkState *joined);
 
 /* result.c */

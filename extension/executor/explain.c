@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "executor/explanation.h"
+#include "planner/window_functions.h"
 
 #define MILLISECONDS 1000
 #define LISTED_TABLES 3
@@ -220,6 +221,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
 {
     ExplainState *state = explanation->state;
     List *aggregates = NIL;
+    List *window_functions = NIL;
     ListCell *cell;
 
     ExplainPropertyText("Terminal", terminal_name(plan->terminal), state);
@@ -242,7 +244,10 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     foreach (cell, plan->outputs) {
         if (IsA(lfirst(cell), Aggref))
             aggregates = lappend(aggregates, lfirst(cell));
+        else if (IsA(lfirst(cell), WindowFunc))
+            window_functions = lappend(window_functions, window_call_as_aggregate(lfirst(cell)));
     }
+    show_expressions(explanation, "Window Functions", window_functions);
     show_expressions(explanation, "Aggregates", aggregates);
 }
 

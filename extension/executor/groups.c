@@ -2,8 +2,8 @@
  * Runs aggregation, with or without GROUP BY.
  *
  * One scan feeds the main sink and a sink for each DISTINCT argument, which a further pipeline then
- * aggregates by the key alone. Percentiles take passes of their own. These parts are joined on the
- * group key, by merging them in one more sink.
+ * aggregates by the key alone, and the sinks of collected aggregates. Percentiles take passes of
+ * their own. These parts are joined on the group key, by merging them in one more sink.
  */
 #include "postgres.h"
 
@@ -66,15 +66,18 @@ static SinkState *total_distinct_values(Execution *execution, const DistinctSet 
 
 /* A distinct set has every group, so a main sink with no accumulator would add nothing, but for a
  * grouping set's total of no rows. */
-static const Builder *with_distinct_sinks(const SplitQuery *query, List **layouts)
+static const Builder *with_further_sinks(const SplitQuery *query, List **layouts)
 {
     Builder *builder = builder_clone(query->main);
     ListCell *cell;
 
-    if (query->main->program.sink.accumulator_count > 0 || query->compilation.plan->grouping_sets)
+    if (query->main->program.sink.accumulator_count > 0 || query->compilation.plan->grouping_sets ||
+        query->collected_sets)
         *layouts = list_make1(&query->main->program.sink);
     foreach (cell, query->distinct_sets)
         *layouts = lappend(*layouts, &((DistinctSet *)lfirst(cell))->pairs);
+    foreach (cell, query->collected_sets)
+        *layouts = lappend(*layouts, &((CollectedSet *)lfirst(cell))->rows);
     builder->program.sink = *(Sink *)linitial(*layouts);
     builder->more_sinks = list_copy_tail(*layouts, 1);
     return builder;
@@ -84,15 +87,22 @@ static unsigned find_groups_in_parts(Execution *execution)
 {
     const SplitQuery *query = execution->query;
     List *layouts = NIL;
-    const Builder *builder = with_distinct_sinks(query, &layouts);
+    const Builder *builder = with_further_sinks(query, &layouts);
     List *sinks = NIL;
     ListCell *cell;
 
-    foreach (cell, layouts)
-        sinks = lappend(sinks, begin_sink(execution, &group_sink, lfirst(cell)));
+    foreach (cell, layouts) {
+        const Sink *layout = lfirst(cell);
+
+        sinks = lappend(sinks,
+                        begin_sink(execution,
+                                   terminal_has_groups(layout->terminal) ? &group_sink : &sort_sink,
+                                   layout));
+    }
 
     unsigned failure = run_pipeline(execution, side_source(execution, PROBE_SIDE), builder, sinks);
-    int first_set = list_length(sinks) - list_length(query->distinct_sets);
+    int first_collected = list_length(sinks) - list_length(query->collected_sets);
+    int first_set = first_collected - list_length(query->distinct_sets);
 
     if (!failure && first_set == 0 && list_length(sinks) == 1) {
         execution->result =
@@ -113,6 +123,12 @@ static unsigned find_groups_in_parts(Execution *execution)
     foreach (cell, query->percentile_sets) {
         if (!failure)
             failure = find_percentiles(execution, lfirst(cell), linitial(sinks), joined);
+    }
+    foreach (cell, query->collected_sets) {
+        if (!failure)
+            failure = finish_collected(
+                execution, lfirst(cell),
+                list_nth(sinks, first_collected + foreach_current_index(cell)), joined);
     }
     if (!failure && first_set > 0)
         failure = join_part(execution, joined, roll_up(execution, linitial(sinks)), 0);
@@ -185,7 +201,7 @@ unsigned answer_groups(Execution *execution)
     const SplitQuery *query = execution->query;
     unsigned failure;
 
-    if (query->distinct_sets || query->percentile_sets) {
+    if (has_parts(query)) {
         failure = find_groups_in_parts(execution);
     } else {
         execution->result =

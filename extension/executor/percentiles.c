@@ -351,22 +351,6 @@ static Datum value_at_rank(int64 rank, void *context)
     return carried_datum(group->value, record_at_rank(group, rank), &group->reader).value;
 }
 
-static Value serialized(NullableDatum datum, Oid type)
-{
-    int16 length;
-    bool by_value;
-
-    get_typlenbyval(type, &length, &by_value);
-
-    size_t size = datumEstimateSpace(datum.value, datum.isnull, by_value, length);
-    char *start = palloc(size);
-    char *end = start;
-
-    datumSerialize(datum.value, datum.isnull, by_value, length, &end);
-    return value_text((const uint8 *)start, (int64)size);
-}
-
-/* The current memory context is for one group. */
 static void write_results(CountedGroup *group)
 {
     int64 *record = add_joined_record(group->results, group->records, group->reader.text);
@@ -378,7 +362,7 @@ static void write_results(CountedGroup *group)
             percentile_result(aggregate, group_rows(group), value_at_rank, group);
 
         record[aggregate->base + aggregate->words[0]] =
-            writer_intern(group->results, serialized(result, aggregate->call->aggtype));
+            writer_intern(group->results, serialize_result(aggregate, result));
     }
     group->histogram->result_count++;
     MemoryContextReset(CurrentMemoryContext);

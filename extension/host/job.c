@@ -128,7 +128,8 @@ static Collector *create_collector(HostJob *job, int thread)
                              .width = sink->record_words,
                              .initial = job->initial,
                              .dense = dense};
-    executor->consume = consumers[sink->terminal];
+    executor->consume =
+        sink_limits_partitions(sink) ? collect_top_k_of_partitions : consumers[sink->terminal];
     executor->sink = collector;
     if (job->shared.resources.spill)
         overflow_watch(collector);

@@ -380,7 +380,8 @@ static bool add_missing(StringPool *pool, TextBatch *batch, size_t number)
 static void sample_lookups(StringPool *pool, size_t lookups, size_t hits)
 {
     pool->sample_hits += (int64_t)hits;
-    if ((pool->sample_lookups += (int64_t)lookups) < SAMPLE_LOOKUPS)
+    if (atomic_fetch_add(&pool->sample_lookups, (int64_t)lookups) + (int64_t)lookups <
+        SAMPLE_LOOKUPS)
         return;
 
     int64_t count = pool->count;

@@ -19,7 +19,7 @@ static bool varies(Node *node, void *placeholder_is_given)
 {
     if (!node)
         return false;
-    if (IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc))
+    if (IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, WindowFunc))
         return true;
     if (IsA(node, CaseTestExpr))
         return !placeholder_is_given;

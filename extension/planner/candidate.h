@@ -54,10 +54,15 @@ typedef struct Candidate {
     bool is_branch;          /* of a UNION ALL, for the block that reads that */
     bool is_optional;        /* no one expects it to be split, so a refusal is not reported */
     List *set_clauses;       /* if set, it is a DISTINCT on these below a set operation */
+    bool only_sorts;         /* it leaves all the windows to stock nodes */
     RelOptInfo *input;       /* the scan or join */
     RelOptInfo *output;
     PathTarget *target;
     List *having;
+    List *pathkeys; /* the order of its rows; NIL unless it sorts */
+    /* Stock paths of the windows that the block computes, and of those that stay above it. */
+    List *windows_within, *windows_above;
+    PathTarget *window_input;
     SplitPlan *draft; /* before flatten_plan, so still in the query's own Vars */
     Path *stock_join; /* the cheapest stock join, or NULL */
     List *side_rels;
@@ -79,6 +84,8 @@ bool refuse_candidate(Candidate *candidate, const char *reason);
 /* shape.c. recognize_shape returns false, with no refusal, where there is nothing to split. */
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
 void recognize_sub_join(Candidate *candidate, PathTarget *target);
+KeyList keys_of(const Candidate *candidate, List *clauses);
+List *limit_of(const Query *query); /* NIL unless the arms can use its LIMIT */
 bool check_shape(Candidate *candidate);
 const char *output_name(const Candidate *candidate, int output);
 bool refine_shape(Candidate *candidate); /* once the tables are known */
@@ -88,6 +95,11 @@ void recognize_grouping_sets(Candidate *candidate);
 const char *grouping_sets_refusal(const Candidate *candidate);
 bool has_repeated_key(const SplitPlan *plan);
 Path *create_grouping_sets_rerun(const Candidate *candidate, Path *rows, PathTarget *outputs);
+
+/* windows.c */
+bool recognize_windows(Candidate *candidate);
+Path *stack_windows(const Candidate *candidate, const List *windows, Path *rows);
+void name_window_outputs(CustomScan *scan); /* once the plan's references are set */
 
 /* union_all.c. NULL unless the relation is a UNION ALL whose branches can all be blocks. */
 Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel);
@@ -126,6 +138,7 @@ bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel
 
 /* cost.c */
 #define SPLIT_STARTUP_COST 500.0
+double limit_rows(const Candidate *candidate); /* that a top-k keeps; -1 if that is unknown */
 Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
 double side_rows(const Candidate *candidate, int side); /* that its scan reads */
 Cost record_scan_cost(double rows);

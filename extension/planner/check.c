@@ -69,7 +69,7 @@ static const char *remark_on(const Eligibility *eligibility)
 
     if (eligibility->refusal)
         return NULL;
-    if (!eligibility->chosen)
+    if (!eligibility->scans)
         return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
                         "to split it anyway",
                         eligibility->split_cost, eligibility->stock_cost);

@@ -13,11 +13,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
 
 #include "budget.h"
 #include "compat.h"
 #include "planner/candidate.h"
+#include "planner/window_functions.h"
 
 #define PAGE_COST (0.15 * seq_page_cost)
 #define ROW_COST (0.05 * cpu_tuple_cost)
@@ -33,6 +35,8 @@
 #define STORING_COST (0.1 * cpu_operator_cost)
 #define SPILL_COST (0.5 * cpu_operator_cost)
 #define INTERNING_COST (2 * cpu_operator_cost)
+/* For each word of a result that the window operator makes, on its one thread. */
+#define WINDOW_COST (0.5 * cpu_operator_cost)
 /* A stock plan that only returns rows streams them, and may use an index. It wins a close call. */
 #define ROWS_HANDICAP 1.5
 
@@ -48,6 +52,16 @@
 static bool fits_in_memory(double bytes)
 {
     return bytes <= (double)memory_budget() + (double)extra_memory_bytes() / 2;
+}
+
+/* Beside windows, PostgreSQL keeps the limit only as the number of rows that the reader wants. */
+double limit_rows(const Candidate *candidate)
+{
+    const PlannerInfo *root = candidate->root;
+
+    return candidate->draft->windows && candidate->draft->limit && root->tuple_fraction >= 1
+               ? root->tuple_fraction
+               : root->limit_tuples;
 }
 
 static double words_of(const RelOptInfo *rel)
@@ -166,7 +180,7 @@ static Cost ranking_cost(const Candidate *candidate, Expr *expression)
     /* The backend sorts the values as a stock plan would the rows, and then they are joined back.
      */
     cost_sort(&sort, candidate->root, NIL, SORT_INPUT_COSTS, values, width, 0, work_mem,
-              has_contenders ? candidate->root->limit_tuples : -1);
+              has_contenders ? limit_rows(candidate) : -1);
     return sort.total_cost +
            values * (INTERNING_COST + (has_contenders ? 0 : INTERNING_COST + INSERT_COST));
 }
@@ -178,8 +192,7 @@ static Cost rankings_cost(const Candidate *candidate)
     ListCell *argument;
 
     foreach (cell, candidate->draft->keys.expressions) {
-        if (candidate->stage == UPPERREL_ORDERED ||
-            type_class(exprType(lfirst(cell))) == CLASS_OTHER)
+        if (candidate->pathkeys || type_class(exprType(lfirst(cell))) == CLASS_OTHER)
             cost += ranking_cost(candidate, lfirst(cell));
     }
     foreach (cell, candidate->draft->row_order.expressions)
@@ -187,7 +200,8 @@ static Cost rankings_cost(const Candidate *candidate)
     foreach (cell, candidate->draft->outputs) {
         const Aggref *call = lfirst(cell);
 
-        if (!IsA(call, Aggref) || aggregate_definition(call)->kind == KIND_COUNT)
+        if (!IsA(call, Aggref) || aggregate_definition(call)->kind == KIND_COUNT ||
+            aggregate_definition(call)->methods == &collected_methods)
             continue;
         foreach (argument, call->args)
             cost += ranking_cost(candidate, lfirst_node(TargetEntry, argument)->expr);
@@ -239,6 +253,41 @@ static Cost roll_up_cost(const Candidate *candidate, double records, const Sink 
     return records * sets * copy + (fits ? 0 : results * sink->record_words * SPILL_COST);
 }
 
+static const Aggref *draft_call(const Candidate *candidate, const SplitQuery *query,
+                                const Aggregate *aggregate)
+{
+    int output = 0;
+
+    while (query->outputs[output].aggregate != aggregate)
+        output++;
+    return list_nth(candidate->draft->outputs, output);
+}
+
+static double distinct_pairs(const Candidate *candidate, const Aggref *call)
+{
+    return distinct_values(candidate, list_concat_copy(candidate->draft->keys.expressions,
+                                                       get_tlist_exprs(call->args, false)));
+}
+
+/* The arms sort the rows, and the backend makes a tuple of each, and copies each result twice. */
+static Cost collecting_cost(const Candidate *candidate, const SplitQuery *query,
+                            const CollectedSet *set)
+{
+    double rows =
+        set->sorter
+            ? distinct_pairs(candidate, draft_call(candidate, query, linitial(set->aggregates)))
+            : candidate->input->rows;
+    int words = set->words.count;
+    bool fits = fits_in_memory(rows * words * sizeof(int64) * SORT_OVERHEAD);
+    Cost row = log2(rows + 1) * COMPARISON_COST + (fits ? 0 : words * SPILL_COST) +
+               (list_length(set->inputs) + list_length(set->calls)) * cpu_operator_cost;
+
+    for (int word = 0; word < words; word++)
+        row += set->words.interned[word] ? INTERNING_COST / 2 : 0;
+    return rows * row + (set->sorter ? grouping_cost(candidate, rows, &set->rows) : 0) +
+           candidate->groups * list_length(set->calls) * (cpu_tuple_cost + 2 * INTERNING_COST);
+}
+
 static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
     Cost cost = scan + grouping_cost(candidate, candidate->groups, query->joined) +
@@ -249,19 +298,14 @@ static Cost groups_cost(const Candidate *candidate, const SplitQuery *query, Cos
         cost += first_row_cost(candidate, query);
     foreach (cell, query->distinct_sets) {
         const DistinctSet *set = lfirst(cell);
-        int output = 0;
-
-        while (query->outputs[output].aggregate != linitial(set->aggregates))
-            output++;
-
-        const Aggref *call = list_nth(candidate->draft->outputs, output);
-        List *pair = lappend(list_copy(candidate->draft->keys.expressions),
-                             linitial_node(TargetEntry, call->args)->expr);
-        double pairs = distinct_values(candidate, pair);
+        double pairs =
+            distinct_pairs(candidate, draft_call(candidate, query, linitial(set->aggregates)));
 
         cost += grouping_cost(candidate, pairs, &set->pairs) +
                 roll_up_cost(candidate, pairs, &set->pairs);
     }
+    foreach (cell, query->collected_sets)
+        cost += collecting_cost(candidate, query, lfirst(cell));
     return cost + list_length(query->percentile_sets) * PERCENTILE_PASSES * scan;
 }
 
@@ -270,7 +314,7 @@ static Cost spill_cost(const Candidate *candidate, const SplitQuery *query)
     double rows = candidate->input->rows;
     /* Each thread of a top-k gathers twice the limit. One that is not yet known counts as small. */
     double held = query->compilation.plan->limit
-                      ? Min(rows, 2 * Max(candidate->root->limit_tuples, 0) * max_query_threads())
+                      ? Min(rows, 2 * Max(limit_rows(candidate), 0) * max_query_threads())
                       : rows;
 
     int words = query->main->program.sink.word_count;
@@ -282,13 +326,16 @@ static Cost spill_cost(const Candidate *candidate, const SplitQuery *query)
 static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost scan)
 {
     double rows = candidate->input->rows;
-    double limit = candidate->root->limit_tuples;
+    double limit = limit_rows(candidate);
     double kept = limit > 0 ? Min(limit, rows) : rows;
-    double comparisons = candidate->stage == UPPERREL_ORDERED ? kept * log2(kept + 1) : kept;
+    double comparisons = candidate->pathkeys ? kept * log2(kept + 1) : kept;
     const Sink *sink = &query->main->program.sink;
 
     for (int word = 0; word < sink->record_words && candidate->is_branch; word++)
         scan += sink->interned[word] ? rows * INTERNING_COST : 0;
+    if (query->windows)
+        scan +=
+            (query->windows->totals ? scan : 0) + kept * query->joined->record_words * WINDOW_COST;
     return scan + comparisons * COMPARISON_COST +
            (query->compilation.plan->fetched ? kept * FETCH_COST : 0) +
            spill_cost(candidate, query);

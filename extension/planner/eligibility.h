@@ -23,7 +23,7 @@ typedef struct Eligibility {
     bool refuses_clause; /* the refusal is of the whole query, so it applies to every aggregate */
     List *relations;     /* OIDs of the heaps that would be split */
     Cost split_cost, stock_cost;
-    bool chosen;
+    List *scans; /* the custom scans that were made of it, if it was chosen */
 } Eligibility;
 
 /* Plans the query as if splitting were enabled, and gives an Eligibility for each level. */

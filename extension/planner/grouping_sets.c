@@ -74,9 +74,11 @@ static const char *output_refusal(const Node *output, const List *keys)
 
     const AggregateDefinition *definition = aggregate_definition((const Aggref *)output);
 
-    /* A percentile's passes are for one grouping, and the rerun's sorts would lose heap order. */
-    if (definition &&
-        (definition->kind == KIND_MEDIAN || definition->methods == &first_last_methods))
+    /* Passes and sorted rows are for one grouping, and the rerun's sorts would lose heap order. */
+    if (definition->methods == &collected_methods)
+        return "it has grouping sets beside an aggregate that collects its rows; write a query for "
+               "each set";
+    if (definition->kind == KIND_MEDIAN || definition->methods == &first_last_methods)
         return "it has grouping sets beside a percentile, first or last; write a query for each "
                "set";
     return NULL;

@@ -1,6 +1,6 @@
 /*
  * The planner hooks. They note the joins that the stock planner considers, and add a custom path
- * where it plans a grouping, a DISTINCT, a sort or the query's final rows.
+ * where it plans a grouping, a DISTINCT, windows, a sort or the query's final rows.
  */
 #include "postgres.h"
 
@@ -188,7 +188,7 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
         note_final_input(root, input, output);
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
-         stage != UPPERREL_FINAL) ||
+         stage != UPPERREL_WINDOW && stage != UPPERREL_FINAL) ||
         output->pathlist == NIL ||
         (!worth_considering(output) && !has_guessed_range(root, stage, input)))
         return;
@@ -199,10 +199,18 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     candidate.set_clauses = stage == UPPERREL_FINAL ? set_operation_clauses(root) : NIL;
     if (candidate.set_clauses)
         candidate.stage = UPPERREL_DISTINCT;
+    Candidate only_sort = candidate;
+
     if ((candidate.stage == UPPERREL_FINAL && !planning->runs_to_end) ||
         !recognize_shape(&candidate, extra))
         return;
     consider_split(&candidate);
+    only_sort.only_sorts = true;
+    if (candidate.draft->windows && candidate.eligibility->refusal &&
+        recognize_shape(&only_sort, extra)) {
+        candidate = only_sort;
+        consider_split(&candidate);
+    }
     if (!split_settings.force && has_guessed_range(root, stage, input))
         consider_range_test(&candidate, extra);
     if (!candidate.is_optional || !candidate.eligibility->refusal)
@@ -222,6 +230,17 @@ static void report_refusals(const List *eligibilities, uint64 query_id)
         if (split_settings.on_refusal != ON_REFUSAL_FALLBACK)
             ereport(split_settings.on_refusal == ON_REFUSAL_ERROR ? ERROR : NOTICE,
                     (errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", eligibility->refusal)));
+    }
+}
+
+static void finish_scans(const List *eligibilities)
+{
+    ListCell *cell;
+    ListCell *scan;
+
+    foreach (cell, eligibilities) {
+        foreach (scan, ((Eligibility *)lfirst(cell))->scans)
+            name_window_outputs(lfirst(scan));
     }
 }
 
@@ -247,6 +266,7 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
         planning = outer;
     }
     PG_END_TRY();
+    finish_scans(this.eligibilities);
     if (this.is_check)
         checked_eligibilities = this.eligibilities;
     else

@@ -6,6 +6,7 @@
 #include "nodes/subscripting.h"
 #include "optimizer/optimizer.h"
 #include "utils/array.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -46,11 +47,26 @@ bool has_separable_operands(const Node *node)
     case T_SubscriptingRef:
     case T_TargetEntry:
     case T_Var:
+    case T_WindowFunc:
     case T_XmlExpr:
         return true;
     default:
         return false;
     }
+}
+
+bool is_storage_function(Oid function)
+{
+    return function == F_PG_COLUMN_SIZE || function == F_PG_COLUMN_COMPRESSION ||
+           is_toast_id_function(function);
+}
+
+bool needs_only_operand_values(const Node *node)
+{
+    if (IsA(node, FuncExpr))
+        return !is_storage_function(((const FuncExpr *)node)->funcid);
+    return IsA(node, OpExpr) || IsA(node, RowExpr) || IsA(node, ArrayExpr) ||
+           IsA(node, RelabelType) || IsA(node, CoerceViaIO);
 }
 
 bool is_known_node(const Node *node)

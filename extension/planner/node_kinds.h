@@ -19,4 +19,10 @@ bool is_null_for_null_columns(Expr *expression);
  */
 bool checks_volatile_domain(const Node *node);
 
+/* Whether it sees how a value is stored, as pg_column_size does. */
+bool is_storage_function(Oid function);
+
+/* Whether it evaluates all its operands, and gives the same for any copy of their values. */
+bool needs_only_operand_values(const Node *node);
+
 #endif

@@ -67,7 +67,7 @@ static Plan *create_split_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *p
     scan->custom_private = split_plan_pack(split->plan);
     scan->methods = split_scan_methods;
     find_parameters((Node *)split_plan_expressions(split->plan), &scan->custom_exprs);
-    candidate->eligibility->chosen = true;
+    candidate->eligibility->scans = lappend(candidate->eligibility->scans, scan);
     absorb_ctes(root, scan);
     return &scan->scan.plan;
 }
@@ -134,7 +134,7 @@ static bool may_be_long(const Candidate *candidate, Expr *column)
 
 static bool is_worth_fetching(const Candidate *candidate, const SplitPlan *plan, Var *column)
 {
-    double limit = candidate->root->limit_tuples;
+    double limit = limit_rows(candidate);
     Operand operand = operand_for_column(column_request_for((Expr *)column, false), NO_STEP);
     bool is_text = encoding_shape(operand.encoding) == SHAPE_TEXT;
 
@@ -160,13 +160,14 @@ static void choose_fetched(const Candidate *candidate, SplitPlan *plan)
     }
 }
 
-/* The plain rows of a CTE or a sub-join go to another block, which cannot read their heap. */
+/* Plain rows and windows in a subquery may go to another block, which cannot read their heap. */
 static bool may_fetch(const Candidate *candidate)
 {
     Terminal terminal = candidate->draft->terminal;
 
     return !terminal_has_groups(terminal) && !candidate->is_sub_join &&
-           !(terminal == TERMINAL_ROWS && candidate->root->parent_root);
+           !((terminal == TERMINAL_ROWS || candidate->draft->windows) &&
+             candidate->root->parent_root);
 }
 
 static bool is_varlena(const Node *output)
@@ -272,10 +273,9 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     path->rows = ((Path *)linitial(candidate->output->pathlist))->rows;
     if (terminal_has_groups(plan->terminal))
         path->rows = Min(path->rows, candidate->result_groups);
-    if (candidate->stage == UPPERREL_ORDERED) {
-        path->pathkeys = candidate->root->sort_pathkeys;
+    path->pathkeys = candidate->pathkeys;
+    if (candidate->stage == UPPERREL_ORDERED)
         split->path.flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
-    }
     split->path.custom_paths =
         lcons(create_rerun_path(candidate), list_copy(candidate->child_paths));
     split->path.methods = &path_methods;
@@ -293,7 +293,7 @@ Path *create_priced_path(Candidate *candidate)
     if (may_fetch(candidate))
         choose_fetched(candidate, plan);
     plan->is_branch = candidate->is_branch;
-    plan->sorts_many_texts = candidate->stage == UPPERREL_ORDERED && sorts_many_texts(candidate);
+    plan->sorts_many_texts = candidate->pathkeys && sorts_many_texts(candidate);
     if (plan->grouping_sets && has_repeated_key(plan))
         refuse_candidate(candidate, "its grouping sets have one key under two names; use one name");
     keep_stored_forms(candidate, plan);
@@ -336,6 +336,7 @@ void consider_split(Candidate *candidate)
 
     if (!path)
         return;
+    path = stack_windows(candidate, candidate->windows_above, path);
     candidate->eligibility->split_cost = path->total_cost;
     candidate->eligibility->stock_cost =
         ((Path *)linitial(output->pathlist))->total_cost + duplicates_cost(candidate);

@@ -8,7 +8,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 
-#include "planner/query.h"
+#include "planner/window_functions.h"
 
 static int place_in(const List *expressions, const Expr *expression)
 {
@@ -27,8 +27,10 @@ static void note_refusal(SplitQuery *query, bool was_refused, int output)
         query->refused_output = output;
 }
 
-static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys)
+/* Returns the number of words before each key, and after the last. */
+static List *add_sort_keys(Builder *builder, WordList *words, const KeyList *keys)
 {
+    List *ends = list_make1_int(0);
     ListCell *expression;
     ListCell *clause;
 
@@ -39,10 +41,12 @@ static void add_sort_keys(Builder *builder, WordList *words, const KeyList *keys
         if (builder->compilation->limit != NO_LIMIT && needs_rank(builder, key, ordering))
             rank_contenders(builder, key, ordering, words);
         add_order(builder, words, key, ordering);
+        ends = lappend_int(ends, words->count);
     }
+    return ends;
 }
 
-static Carried carry_output(Builder *builder, WordList *words, int place)
+Carried carry_output(Builder *builder, WordList *words, int place)
 {
     const SplitPlan *plan = builder->compilation->plan;
     Var *output = list_nth(plan->outputs, place);
@@ -57,34 +61,40 @@ static Carried carry_output(Builder *builder, WordList *words, int place)
                : carry(builder, words, operand);
 }
 
+void start_row_sink(SplitQuery *query, const WordList *words, int key_words)
+{
+    int64 limit = query->compilation.limit;
+
+    start_sink(query->main,
+               query->compilation.plan->terminal == TERMINAL_ROWS ? TERMINAL_ROWS
+               : limit == NO_LIMIT                                ? TERMINAL_SORTED_RUNS
+                                                                  : TERMINAL_TOP_K,
+               words, key_words);
+    if (limit != NO_LIMIT)
+        limit_sink(query->main, limit);
+    query->joined = &query->main->program.sink;
+}
+
 static void compile_rows(SplitQuery *query)
 {
     const SplitPlan *plan = query->compilation.plan;
-    int64 limit = query->compilation.limit;
-    bool sorts = plan->terminal != TERMINAL_ROWS;
-    Builder *main = query->main;
     WordList words = {0};
+    List *key_ends = add_sort_keys(query->main, &words, &plan->keys);
 
-    add_sort_keys(main, &words, &plan->keys);
-    if (sorts)
-        add_heap_order(main, &words, false);
+    if (plan->terminal != TERMINAL_ROWS)
+        add_heap_order(query->main, &words, false);
+    if (plan->windows)
+        return compile_windows(query, &words, key_ends);
 
     int key_words = words.count;
 
     for (int place = 0; place < list_length(plan->outputs); place++) {
         bool was_refused = query->compilation.refusal;
 
-        query->outputs[place].carried = carry_output(main, &words, place);
+        query->outputs[place].carried = carry_output(query->main, &words, place);
         note_refusal(query, was_refused, place);
     }
-    start_sink(main,
-               !sorts              ? TERMINAL_ROWS
-               : limit == NO_LIMIT ? TERMINAL_SORTED_RUNS
-                                   : TERMINAL_TOP_K,
-               &words, key_words);
-    if (limit != NO_LIMIT)
-        limit_sink(main, limit);
-    query->joined = &main->program.sink;
+    start_row_sink(query, &words, key_words);
 }
 
 /* Keys may share words, as x and x::int8 do. */
@@ -199,11 +209,7 @@ static Builder *group_records_like(const Builder *main)
     WordList key = sink_key(main);
 
     for (int i = 0; i < key.count; i++)
-        key.steps[i] =
-            key.interned[i]
-                ? emit_with(builder, OP_COALESCE,
-                            emit_unary(builder, OP_INTERN, emit_record_text(builder, i)), NOT_FOUND)
-                : emit_record_word(builder, i);
+        key.steps[i] = emit_copied_word(builder, i, key.interned[i]);
     start_sink(builder, key.count ? TERMINAL_KEYED_GROUPS : TERMINAL_TOTALS, &key, key.count);
     return builder;
 }
@@ -278,7 +284,9 @@ static Aggregate *compile_aggregate(SplitQuery *query, const Aggref *call)
     Aggregate *aggregate = aggregate_create(query->main, call);
     const AggregateDefinition *definition = aggregate->definition;
 
-    if (definition->kind == KIND_MEDIAN)
+    if (definition->methods == &collected_methods)
+        query->collected_sets = add_collected_call(query->main, query->collected_sets, aggregate);
+    else if (definition->kind == KIND_MEDIAN)
         query->percentile_sets = add_percentile(query->main, query->percentile_sets, aggregate);
     else if (call->aggdistinct && !definition->methods->ignores_repeats)
         add_distinct(query, aggregate);
@@ -296,20 +304,28 @@ static void begin_part(Builder *joined, List *aggregates)
             joined->program.sink.record_words - joined->program.sink.key_words;
 }
 
+/* The other parts leave these words negative, so a merge by maximum keeps the string's number. */
+static void add_serialized_part(Builder *joined, List *aggregates)
+{
+    Accumulator result = {.kind = ACCUMULATE_MAX, .words = 1};
+
+    begin_part(joined, aggregates);
+    for (int i = 0; i < list_length(aggregates); i++)
+        joined->program.sink.interned[append_accumulator(joined, result)] = true;
+}
+
 /* Lays out the joined record, and tells each aggregate where its part begins. */
 static void join_parts(SplitQuery *query)
 {
     ListCell *cell;
 
     query->joined = &query->main->program.sink;
-    if (!query->distinct_sets && !query->percentile_sets)
+    if (!has_parts(query))
         return;
 
     Builder *joined = builder_clone(query->main);
-    Sink *layout = &joined->program.sink;
 
-    query->joined = layout;
-
+    query->joined = &joined->program.sink;
     foreach (cell, query->distinct_sets) {
         const DistinctSet *set = lfirst(cell);
         const Sink *part = &set->totals->program.sink;
@@ -322,13 +338,11 @@ static void join_parts(SplitQuery *query)
             append_accumulator(joined, accumulator);
         }
     }
-    foreach (cell, query->percentile_sets) {
-        const PercentileSet *set = lfirst(cell);
-
-        begin_part(joined, set->aggregates);
-        for (int i = 0; i < list_length(set->aggregates); i++)
-            layout->interned[append_accumulator(
-                joined, (Accumulator){.kind = ACCUMULATE_MAX, .words = 1})] = true;
+    foreach (cell, query->percentile_sets)
+        add_serialized_part(joined, ((PercentileSet *)lfirst(cell))->aggregates);
+    foreach (cell, query->collected_sets) {
+        finish_collected_set(query->main, lfirst(cell));
+        add_serialized_part(joined, ((CollectedSet *)lfirst(cell))->aggregates);
     }
 }
 

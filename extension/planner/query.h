@@ -6,6 +6,7 @@
 #ifndef PLANNER_QUERY_H
 #define PLANNER_QUERY_H
 
+#include "planner/aggregates/collected.h"
 #include "planner/aggregates/percentile.h"
 
 struct SplitOutput {
@@ -15,6 +16,9 @@ struct SplitOutput {
     /* With grouping sets: the places of its key or its arguments, and the word that has the set. */
     const List *keys;
     int set_word;
+    /* For lag and lead with a default: that value, which counts where the word is not 0. */
+    SplitOutput *otherwise;
+    int missing_word;
 };
 
 /*
@@ -29,8 +33,8 @@ typedef struct DistinctSet {
 } DistinctSet;
 
 /*
- * DISTINCT aggregates and percentiles have sinks of their own. A group's record is then joined from
- * parts with the same key: the main sink's, each distinct set's, and each percentile set's.
+ * DISTINCT aggregates, percentiles and collected aggregates have sinks of their own. A group's
+ * record is then joined from parts with the same key: the main sink's, and each set's.
  */
 typedef struct SplitQuery {
     Compilation compilation;
@@ -38,14 +42,25 @@ typedef struct SplitQuery {
     SplitOutput *outputs;
     List *distinct_sets;
     List *percentile_sets;
-    const Sink *joined; /* the layout of the joined record */
+    List *collected_sets;
+    const Sink *joined;            /* the layout of the joined record, or of the result */
+    struct WindowProgram *windows; /* or NULL */
     /* With grouping sets: for each key word but the last, a bit for each key that needs it. */
     uint64 *keys_of_word;
     int refused_output; /* the one that a refusal is about, or -1 */
 } SplitQuery;
 
+static inline bool has_parts(const SplitQuery *query)
+{
+    return query->distinct_sets || query->percentile_sets || query->collected_sets;
+}
+
 /* On failure, the result's compilation has a refusal. */
 SplitQuery *compile_query(Compilation compilation);
+
+/* For blocks that keep rows: adds the plan's output, and finally makes the words the sink. */
+Carried carry_output(Builder *builder, WordList *words, int place);
+void start_row_sink(SplitQuery *query, const WordList *words, int key_words);
 
 /*
  * Pushes HAVING and LIMIT down: compiles a program over the groups' records that outputs, as its

@@ -12,6 +12,7 @@
 #include "optimizer/appendinfo.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/planmain.h"
 #include "optimizer/tlist.h"
 #include "utils/builtins.h"
@@ -82,6 +83,17 @@ static Path *create_set_input_rerun(const Candidate *candidate, PathTarget *outp
         candidate->groups);
 }
 
+static Path *create_window_rerun(const Candidate *candidate, PathTarget *outputs)
+{
+    Path *rows = stack_windows(candidate, candidate->windows_within,
+                               create_input_path(candidate, candidate->window_input));
+
+    rows = (Path *)create_projection_path(candidate->root, candidate->output, rows, outputs);
+    return pathkeys_contained_in(candidate->pathkeys, rows->pathkeys)
+               ? rows
+               : sorted(candidate, rows, candidate->pathkeys);
+}
+
 Path *create_rerun_path(const Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
@@ -93,6 +105,8 @@ Path *create_rerun_path(const Candidate *candidate)
                    : create_input_path(candidate, candidate->target);
     if (candidate->set_clauses)
         return create_set_input_rerun(candidate, outputs);
+    if (candidate->stage == UPPERREL_WINDOW)
+        return create_window_rerun(candidate, outputs);
     if (candidate->stage == UPPERREL_ORDERED)
         return sorted(candidate, create_input_path(candidate, outputs), root->sort_pathkeys);
 

@@ -1,6 +1,6 @@
 /*
- * Recognizes the query shapes that can be split (aggregation, DISTINCT, sort, top-k and plain
- * rows), chooses the terminal for each, and finds its keys and the columns that the node must
+ * Recognizes the query shapes that can be split (aggregation, DISTINCT, windows, sort, top-k and
+ * plain rows), chooses the terminal for each, and finds its keys and the columns that the node must
  * output.
  */
 #include "postgres.h"
@@ -34,12 +34,12 @@ bool refuse_candidate(Candidate *candidate, const char *reason)
     return false;
 }
 
-static KeyList keys_of(const Candidate *candidate, List *clauses)
+KeyList keys_of(const Candidate *candidate, List *clauses)
 {
     return (KeyList){get_sortgrouplist_exprs(clauses, candidate->root->processed_tlist), clauses};
 }
 
-static List *limit_of(const Query *query)
+List *limit_of(const Query *query)
 {
     const Const *count = (Const *)query->limitCount;
 
@@ -54,13 +54,18 @@ static List *limit_of(const Query *query)
 }
 
 /* The node's projection computes the rest from keys, aggregates and columns. */
-static bool find_outputs(Node *node, SplitPlan *draft)
+static bool find_outputs(Node *node, Candidate *candidate)
 {
+    SplitPlan *draft = candidate->draft;
+
     if (!node || IsA(node, Const))
         return false;
     if (!IsA(node, Var) && !IsA(node, PlaceHolderVar) && !IsA(node, Aggref) &&
-        !IsA(node, GroupingFunc) && !list_member(draft->keys.expressions, node))
-        return expression_tree_walker(node, find_outputs, draft);
+        !IsA(node, GroupingFunc) && !IsA(node, WindowFunc) &&
+        !list_member(candidate->window_input ? candidate->window_input->exprs
+                                             : draft->keys.expressions,
+                     node))
+        return expression_tree_walker(node, find_outputs, candidate);
     draft->outputs = list_append_unique(draft->outputs, node);
     return false;
 }
@@ -154,8 +159,7 @@ static bool may_split_rows(const Candidate *candidate)
 static void start_draft(Candidate *candidate, Terminal terminal)
 {
     candidate->draft->terminal = terminal;
-    find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having),
-                 candidate->draft);
+    find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having), candidate);
     candidate->eligibility = palloc0(sizeof *candidate->eligibility);
     candidate->eligibility->terminal = terminal;
 }
@@ -201,14 +205,20 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
 
     SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);
 
-    candidate->is_optional = gives_rows || candidate->set_clauses || !reads_user_table(root, input);
+    candidate->is_optional = gives_rows || candidate->stage == UPPERREL_WINDOW ||
+                             candidate->set_clauses || !reads_user_table(root, input);
     candidate->target = root->upper_targets[UPPERREL_FINAL];
     if (gives_rows) {
         start_draft(candidate, TERMINAL_ROWS);
     } else if (candidate->set_clauses) {
         draft->keys = (KeyList){candidate->target->exprs, candidate->set_clauses};
         start_draft(candidate, TERMINAL_KEYED_GROUPS);
+    } else if (candidate->stage == UPPERREL_WINDOW) {
+        if (!recognize_windows(candidate))
+            return false;
+        start_draft(candidate, draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS);
     } else if (candidate->stage == UPPERREL_ORDERED) {
+        candidate->pathkeys = root->sort_pathkeys;
         draft->keys = keys_of(candidate, root->parse->sortClause);
         draft->limit = limit_of(root->parse);
         start_draft(candidate, draft->limit ? TERMINAL_TOP_K : TERMINAL_SORTED_RUNS);
@@ -234,17 +244,22 @@ static const char *clause_refusal(const Candidate *candidate)
     return candidate->draft->grouping_sets ? grouping_sets_refusal(candidate) : NULL;
 }
 
-static void check_aggregate(Eligibility *eligibility, const Aggref *call, const char *output)
+static void check_aggregate(const Candidate *candidate, const Aggref *call, const char *output)
 {
+    Eligibility *eligibility = candidate->eligibility;
     SplitAggregate aggregate = describe_aggregate(call, output);
     MergeRule rule = terminal_rule(eligibility->terminal);
     AggregateEligibility *found = palloc(sizeof *found);
+    const char *refusal = collection_refusal(call, candidate->draft->rerun_is_ordered);
     SplitError error;
 
     *found = (AggregateEligibility){
         output, aggregate.kind_name ? aggregate.kind_name : aggregate_kind_name(aggregate.kind)};
     if (!check_split(&rule, &aggregate, 1, &error))
         found->refusal = pstrdup(error.message);
+    else if (refusal)
+        found->refusal = psprintf("cannot split output \"%s\" (%s) as %s: %s", output, found->kind,
+                                  rule.terminal, refusal);
     if (!eligibility->refusal)
         eligibility->refusal = found->refusal;
     eligibility->aggregates = lappend(eligibility->aggregates, found);
@@ -259,7 +274,7 @@ bool check_shape(Candidate *candidate)
         refuse_candidate(candidate, refusal);
     foreach (cell, candidate->draft->outputs) {
         if (IsA(lfirst(cell), Aggref))
-            check_aggregate(candidate->eligibility, lfirst(cell),
+            check_aggregate(candidate, lfirst(cell),
                             output_name(candidate, foreach_current_index(cell)));
     }
     return !candidate->eligibility->refusal;
@@ -379,7 +394,7 @@ bool refine_shape(Candidate *candidate)
     if (draft->terminal == TERMINAL_KEYED_GROUPS && !enable_hashagg)
         return refuse_candidate(candidate,
                                 "enable_hashagg is off; turn it on, or set split_exec.force");
-    if (candidate->stage == UPPERREL_ORDERED && !enable_sort)
+    if (candidate->pathkeys && !enable_sort)
         return refuse_candidate(candidate,
                                 "enable_sort is off; turn it on, or set split_exec.force");
     return true;

@@ -109,7 +109,7 @@ List *split_plan_pack(const SplitPlan *plan)
     packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
                                             plan->row_order.clauses, plan->grouping_sets,
                                             plan->output_keys));
-    packed = lappend(packed, makeBoolean(plan->is_branch));
+    packed = list_concat(packed, list_make2(makeBoolean(plan->is_branch), plan->windows));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -141,17 +141,13 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->grouping_sets = list_nth(packed, next++);
     plan->output_keys = list_nth(packed, next++);
     plan->is_branch = boolVal(list_nth(packed, next++));
+    plan->windows = list_nth(packed, next++);
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
     plan->limit = list_nth(packed, next++);
     plan->rerun_is_ordered = boolVal(list_nth(packed, next));
     return plan;
-}
-
-Terminal split_plan_terminal(const List *packed)
-{
-    return intVal(linitial(packed));
 }
 
 SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressions, void *context),

@@ -58,12 +58,14 @@ typedef struct SplitPlan {
     KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
     List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
     List *output_keys;     /* then for each output, those of the key or of GROUPING's arguments */
+    List *windows;         /* of WindowClause: those of the outputs that are window functions */
     List *outputs;         /* the scan tuple's columns */
     List *union_columns;   /* in a branch: for each output, a NULL of the union's type */
     List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
     bool is_branch;        /* of a UNION ALL that another block reads (union_all.c) */
     bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */
-    /* These let the node drop groups early. The nodes above still apply them. */
+    /* These let the node drop groups, or rows by their rank, early. The nodes above still apply
+     * them. */
     List *having;
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
@@ -96,7 +98,6 @@ unsigned expression_sides(const void *expression);
 /* Serializes the plan as plain nodes, and back. The result shares the original's expressions. */
 List *split_plan_pack(const SplitPlan *plan);
 SplitPlan *split_plan_unpack(const List *packed);
-Terminal split_plan_terminal(const List *packed);
 
 /* The same plan with `change` applied to each list of expressions that it evaluates. */
 SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressions, void *context),

@@ -5,16 +5,9 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgroids.h"
 
-#include "compat.h"
 #include "planner/candidate.h"
-
-static bool is_storage_function(Oid function)
-{
-    return function == F_PG_COLUMN_SIZE || function == F_PG_COLUMN_COMPRESSION ||
-           is_toast_id_function(function);
-}
+#include "planner/node_kinds.h"
 
 /* The node's own conditions, keys and aggregates are computed from the stored values. */
 static bool find_storage_function(Node *node, Candidate *candidate)

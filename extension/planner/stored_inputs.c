@@ -46,6 +46,9 @@ Operand output_operand(Builder *builder, const SplitOutput *output)
     if (output->is_grouping)
         return operand_of(INT4OID, emit_grouping(builder, output));
 
+    if (output->otherwise)
+        return UNSUPPORTED;
+
     Operand value = carried_operand(builder, &output->carried);
 
     if (output->keys && value.step != NO_STEP)
@@ -60,6 +63,8 @@ NullableDatum output_datum(const SplitOutput *output, const int64 *record,
         return aggregate_finish(output->aggregate, record, reader);
     if (output->is_grouping)
         return present_datum(Int32GetDatum(grouping_of(output, record)));
+    if (output->otherwise && record[output->missing_word])
+        return output_datum(output->otherwise, record, reader);
     return grouping_of(output, record) ? NULL_DATUM
                                        : carried_datum(&output->carried, record, reader);
 }

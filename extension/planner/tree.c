@@ -7,9 +7,11 @@
 #include "planner/candidate.h"
 #include "planner/tree.h"
 
-static bool terminal_is_absorbed(Terminal terminal)
+/* A sort that is not for windows is for a reader that wants its order. */
+static bool is_absorbed(const SplitPlan *plan)
 {
-    return terminal_has_groups(terminal) || terminal == TERMINAL_ROWS;
+    return terminal_has_groups(plan->terminal) || plan->terminal == TERMINAL_ROWS ||
+           (plan->terminal == TERMINAL_SORTED_RUNS && plan->windows);
 }
 
 /* NULL unless the node only filters and projects another's rows. */
@@ -30,7 +32,7 @@ const CustomScan *absorbed_block(const Plan *plan, const List *subplans)
         if (!arms_may_evaluate((Node *)plan->targetlist) || !arms_may_evaluate((Node *)plan->qual))
             return NULL;
         if (IsA(plan, CustomScan) && scan->methods == split_scan_methods)
-            return terminal_is_absorbed(split_plan_terminal(scan->custom_private)) ? scan : NULL;
+            return is_absorbed(split_plan_unpack(scan->custom_private)) ? scan : NULL;
     }
     return NULL;
 }
@@ -83,7 +85,7 @@ bool path_is_absorbed(PlannerInfo *root, const Path *path)
 
     const Candidate *block = candidate_of_path(path);
 
-    return block && terminal_is_absorbed(block->draft->terminal) &&
+    return block && is_absorbed(block->draft) &&
            arms_may_evaluate((Node *)ordered_clauses(block->having));
 }
 

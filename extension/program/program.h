@@ -144,6 +144,10 @@ typedef struct Sink {
     uint16_t word_count;
     uint16_t accumulator_count;
     uint16_t record_words;
+    /* See sink_limits_partitions. */
+    uint16_t partition_words;
+    uint16_t peer_words;
+    bool ranks_densely;
     int64_t limit; /* top-k: at least 1 */
     StepId words[MAX_SINK_WORDS];
     Accumulator accumulators[MAX_ACCUMULATORS];
@@ -173,6 +177,15 @@ typedef struct Program {
 BOTH_ARMS bool terminal_has_groups(unsigned terminal)
 {
     return terminal <= TERMINAL_ORDERED_GROUPS;
+}
+
+/*
+ * Whether a sort needs only the rows that rank within `limit` in their partition. Its leading key
+ * words say which rows are in one partition, and which have one rank. The device keeps all rows.
+ */
+BOTH_ARMS bool sink_limits_partitions(const Sink *sink)
+{
+    return sink->terminal == TERMINAL_SORTED_RUNS && sink->limit > 0;
 }
 
 BOTH_ARMS bool sink_has_text(const Sink *sink)

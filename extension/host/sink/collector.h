@@ -78,6 +78,7 @@ static inline int64_t *collector_reserve(Collector *collector, size_t count)
 /* What the executor calls with each batch, by terminal. */
 void collect_rows(ExpressionExecutor *executor);
 void collect_top_k(ExpressionExecutor *executor);
+void collect_top_k_of_partitions(ExpressionExecutor *executor);
 void collect_key_runs(ExpressionExecutor *executor);
 void collect_groups(ExpressionExecutor *executor);
 
@@ -86,7 +87,7 @@ size_t group_index_bytes(const Collector *collector);
 size_t group_index_growth(const Collector *collector);
 void group_index_reset(Collector *collector, bool keeps_size);
 
-/* Sorts the open records, and cuts them to a top-k's limit. */
+/* Sorts the open records, and cuts them to the sink's limit. */
 bool sort_open_records(Collector *collector);
 
 #endif

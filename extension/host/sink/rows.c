@@ -16,6 +16,8 @@
 
 /* Fewer candidates than this are not worth a sort, or a batch's own bound. */
 #define FEW_CANDIDATES 64
+/* Partitions are cut to their limit in rounds that sort within the processor's cache. */
+#define MIN_ROWS_PER_CUT 8192
 
 void collect_rows(ExpressionExecutor *executor)
 {
@@ -53,6 +55,36 @@ static void lower_boundary(JobState *shared, int64_t word)
         ;
 }
 
+/* A row's rank among some of the rows is no greater than among all, so no wanted row is lost. */
+static bool cut_partitions(Collector *collector)
+{
+    const Sink *sink = collector->sink;
+    size_t width = collector->width;
+    RecordRun *open = &collector->open;
+    int64_t number = 0;
+    int64_t rank = 0;
+    size_t kept = 0;
+
+    EACH_BLOCK (start, count, open->count, records_between_polls((int)width), NULL) {
+        if (executor_cancelled(collector->executor))
+            return false;
+        for (size_t row = start; row < start + count; row++) {
+            const int64_t *record = open->words + row * width;
+            int64_t *end = open->words + kept * width;
+
+            if (kept == 0 || record_compare(record, end - width, sink->partition_words) != 0)
+                rank = number = 0;
+            number++;
+            if (number == 1 || record_compare(record, end - width, sink->peer_words) != 0)
+                rank = sink->ranks_densely ? rank + 1 : number;
+            if (rank <= sink->limit && kept++ < row)
+                memcpy(end, record, width * sizeof *record);
+        }
+    }
+    collector->kept = open->count = kept;
+    return true;
+}
+
 bool sort_open_records(Collector *collector)
 {
     const Sink *sink = collector->sink;
@@ -65,6 +97,8 @@ bool sort_open_records(Collector *collector)
         executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
+    if (sink_limits_partitions(sink))
+        return cut_partitions(collector);
     if (sink->terminal != TERMINAL_TOP_K || open->count < (uint64_t)sink->limit)
         return true;
 
@@ -184,5 +218,14 @@ void collect_top_k(ExpressionExecutor *executor)
         return;
     collect_rows(executor);
     if (collector->open.count >= (collector->kept ? 2 * collector->kept + FEW_CANDIDATES : limit))
+        sort_open_records(collector);
+}
+
+void collect_top_k_of_partitions(ExpressionExecutor *executor)
+{
+    Collector *collector = executor->sink;
+
+    collect_rows(executor);
+    if (collector->open.count >= 4 * collector->kept + MIN_ROWS_PER_CUT)
         sort_open_records(collector);
 }

@@ -65,17 +65,22 @@ struct Aggregate {
 };
 
 /* table.c */
-const AggregateDefinition *aggregate_definition(const Aggref *call); /* NULL if there is none */
+const AggregateDefinition *aggregate_definition(const Aggref *call);
 SplitAggregate describe_aggregate(const Aggref *call, const char *output);
 MergeRule terminal_rule(Terminal terminal);
 
-/* Compiles the arguments and FILTER. */
+/* Compiles the arguments and FILTER, but not a collected aggregate's. */
 Aggregate *aggregate_create(Builder *builder, const Aggref *call);
 void aggregate_accumulate(Builder *builder, Aggregate *aggregate);
 NullableDatum aggregate_finish(const Aggregate *aggregate, const int64 *record,
                                const RecordReader *reader);
 Operand aggregate_recompute(Builder *builder, const Aggregate *aggregate);
 int add_simple_accumulator(Builder *builder, AccumulatorKind kind, StepId value);
+
+/* For a result that the backend has computed, and keeps as the string that `words[0]` numbers. */
+Value serialize_result(const Aggregate *aggregate, NullableDatum result);
+NullableDatum finish_serialized(const Aggregate *aggregate, const int64 *record,
+                                const RecordReader *reader);
 
 /* exact_sums.c */
 extern const AggregateMethods count_methods, exact_sum_methods, exact_variance_methods,

@@ -9,7 +9,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/array.h"
-#include "utils/datum.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
@@ -146,19 +145,4 @@ NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
         ARR_LBOUND(fractions->array), type, length, by_value, alignment)));
 }
 
-static NullableDatum finish_percentile(const Aggregate *aggregate, const int64 *record,
-                                       const RecordReader *reader)
-{
-    int64 number = record[aggregate->words[0]];
-
-    if (number < 0)
-        return NULL_DATUM;
-
-    char *serialized = (char *)text_bytes(text_at(reader->text, number));
-    NullableDatum result;
-
-    result.value = datumRestore(&serialized, &result.isnull);
-    return result;
-}
-
-const AggregateMethods percentile_methods = {EVERY_CLASS, NULL, finish_percentile};
+const AggregateMethods percentile_methods = {EVERY_CLASS, NULL, finish_serialized};

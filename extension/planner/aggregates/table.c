@@ -8,10 +8,12 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "planner/aggregates/aggregate.h"
+#include "planner/aggregates/collected.h"
 #include "planner/aggregates/percentile.h"
 #include "program/accumulator.h"
 
@@ -82,7 +84,7 @@ static const AggregateDefinition *definition_named(const Aggref *call, unsigned 
     return NULL;
 }
 
-const AggregateDefinition *aggregate_definition(const Aggref *call)
+static const AggregateDefinition *definition_for_type(const Aggref *call)
 {
     TypeClass class =
         call->aggargtypes ? type_class(getBaseType(llast_oid(call->aggargtypes))) : CLASS_OTHER;
@@ -113,7 +115,7 @@ static bool computes_sort_key(const Aggref *call)
  */
 SplitAggregate describe_aggregate(const Aggref *call, const char *output)
 {
-    const AggregateDefinition *definition = aggregate_definition(call);
+    const AggregateDefinition *definition = definition_for_type(call);
 
     if (!definition_named(call, EVERY_CLASS))
         return (SplitAggregate){output, KIND_OTHER, get_func_name(call->aggfnoid)};
@@ -127,7 +129,7 @@ SplitAggregate describe_aggregate(const Aggref *call, const char *output)
 
     if (call->aggdistinct && (takes_order || list_length(call->args) > 1))
         return (SplitAggregate){output, KIND_OTHER, name_with(call, "with DISTINCT")};
-    if (expression_sides(call->aggdirectargs))
+    if (contain_var_clause((Node *)call->aggdirectargs))
         return (SplitAggregate){output, KIND_OTHER, name_with(call, "of a fraction that varies")};
     if (call->aggorder && !takes_order && (!methods->ignores_order || computes_sort_key(call)))
         return (SplitAggregate){output, KIND_ORDERED, aggregate_kind_name(definition->kind)};
@@ -138,15 +140,25 @@ SplitAggregate describe_aggregate(const Aggref *call, const char *output)
     return (SplitAggregate){output, definition->kind};
 }
 
+const AggregateDefinition *aggregate_definition(const Aggref *call)
+{
+    static const AggregateDefinition collected = {"collected", KIND_OTHER, &collected_methods};
+    AggregateKind kind = describe_aggregate(call, NULL).kind;
+
+    return kind == KIND_OTHER || kind == KIND_ORDERED ? &collected : definition_for_type(call);
+}
+
 /*
- * Partials of a fixed size merge under any terminal that has groups. Distinct values and
- * percentiles come from sinks of their own, which are joined to the groups by hash.
+ * Partials of a fixed size merge under any terminal that has groups. Distinct values,
+ * percentiles and the rows of any other aggregate come from sinks of their own, which are joined to
+ * the groups by hash.
  */
 MergeRule terminal_rule(Terminal terminal)
 {
     KindSet fixed_size = ADDITIVE | DEFERRED_MEAN | BOUNDARY_STATS | KIND_SET(KIND_STD) |
                          KIND_SET(KIND_VAR) | KIND_SET(KIND_BITWISE) | KIND_SET(KIND_REGRESSION);
-    KindSet joined = KIND_SET(KIND_N_UNIQUE) | KIND_SET(KIND_MEDIAN);
+    KindSet joined = KIND_SET(KIND_N_UNIQUE) | KIND_SET(KIND_MEDIAN) | KIND_SET(KIND_ORDERED) |
+                     KIND_SET(KIND_OTHER);
 
     return (MergeRule){.terminal = terminal_name(terminal),
                        .mergeable = !terminal_has_groups(terminal)        ? 0
@@ -173,8 +185,10 @@ Aggregate *aggregate_create(Builder *builder, const Aggref *call)
     aggregate->definition = aggregate_definition(call);
     aggregate->call = call;
     aggregate->wide = builder->compilation->wide;
+    if (aggregate->definition->methods == &collected_methods)
+        return aggregate;
     aggregate->input_count = list_length(call->aggargtypes) - list_length(call->aggdirectargs);
-    assert(aggregate->definition && aggregate->input_count <= MAX_AGGREGATE_ARGUMENTS);
+    assert(aggregate->input_count <= MAX_AGGREGATE_ARGUMENTS);
     if (call->aggfilter) {
         passes = compile_expression(builder, call->aggfilter).step;
         push_guard(builder, GUARD_TRUE, passes);
@@ -255,5 +269,35 @@ Operand aggregate_recompute(Builder *builder, const Aggregate *aggregate)
             emit_unless(builder, emit_with(builder, OP_EQUAL, count, 0), STATE_NULL, result.step);
     }
     builder->record_base = 0;
+    return result;
+}
+
+Value serialize_result(const Aggregate *aggregate, NullableDatum result)
+{
+    int16 length;
+    bool by_value;
+
+    get_typlenbyval(aggregate->call->aggtype, &length, &by_value);
+
+    size_t size = datumEstimateSpace(result.value, result.isnull, by_value, length);
+    char *start = palloc(size);
+    char *end = start;
+
+    datumSerialize(result.value, result.isnull, by_value, length, &end);
+    return value_text((const uint8 *)start, (int64)size);
+}
+
+NullableDatum finish_serialized(const Aggregate *aggregate, const int64 *record,
+                                const RecordReader *reader)
+{
+    int64 number = record[aggregate->words[0]];
+
+    if (number < 0)
+        return NULL_DATUM;
+
+    char *serialized = (char *)text_bytes(text_at(reader->text, number));
+    NullableDatum result;
+
+    result.value = datumRestore(&serialized, &result.isnull);
     return result;
 }

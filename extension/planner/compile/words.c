@@ -73,6 +73,23 @@ WordList sink_key(const Builder *builder)
     return key;
 }
 
+StepId emit_copied_word(Builder *builder, int word, bool interned)
+{
+    if (!interned)
+        return emit_record_word(builder, word);
+    return emit_with(builder, OP_COALESCE,
+                     emit_unary(builder, OP_INTERN, emit_record_text(builder, word)), NOT_FOUND);
+}
+
+StepId interned_text(const Builder *builder, StepId number)
+{
+    const Step *step = step_at(builder, number);
+
+    if (step->operation == OP_COALESCE)
+        step = step_at(builder, step->a);
+    return step->operation == OP_INTERN ? step->a : NO_STEP;
+}
+
 Carried carried_in(CarriedForm form, Operand operand)
 {
     Carried carried = {

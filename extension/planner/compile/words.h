@@ -64,6 +64,11 @@ void limit_sink(Builder *builder, int64 limit);
 void start_sink(Builder *builder, Terminal terminal, const WordList *words, int key_words);
 WordList sink_key(const Builder *builder);
 
+/* A word of the input records, for a sink of this program's: a string gets a new number. */
+StepId emit_copied_word(Builder *builder, int word, bool interned);
+/* The text that a sink's word numbers. NO_STEP if that is always NULL. */
+StepId interned_text(const Builder *builder, StepId number);
+
 Carried carried_in(CarriedForm form, Operand operand);
 Carried carry(Builder *builder, WordList *words, Operand operand);
 /* Like carry, in words that depend only on the type of `like`, unless a number cannot take its

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from differential.trees import expressions
+from differential.trees import expressions, ordered
 from differential.trees.expressions import condition, exact
 from differential.trees.maker import NoJoinKeyError, TreeMaker
 from differential.trees.query import Column, Query, Relation, Select
@@ -322,6 +322,9 @@ SHAPES = {
     "distinct_on": Shape(distinct_on),
     "union_all": Shape(union_all),
     "set_operation": Shape(set_operation),
+    "windows": Shape(ordered.windows),
+    "top_ranks": Shape(ordered.top_ranks, should_spill=False),
+    "collected": Shape(ordered.collected),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
     "top_k": Shape(top_k, should_spill=False),
     "only_rows": Shape(only_rows, should_spill=False),
