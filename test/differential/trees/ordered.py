@@ -36,6 +36,11 @@ OVER_ROWS = (
         )
     ),
 )
+TOTALS = (
+    Function("count(*)", ALL, "int8"),
+    Function("sum({})", ("int8", "numeric"), "numeric"),
+    Function("max({})", ("int4", "timestamptz")),
+)
 PEER_FRAMES = ("", "", "", "RANGE CURRENT ROW", "GROUPS BETWEEN CURRENT ROW AND CURRENT ROW")
 # A stock plan takes quadratic time for a long frame whose start moves.
 ROW_FRAMES = (
@@ -112,7 +117,7 @@ def top_ranks(maker: TreeMaker) -> Select:
     rng = maker.rng
     source, unique = with_unique_column(maker)
     if rng.random() < 0.25:
-        total = over(call(rng, OVER_PEERS[4:], source.columns), "")
+        total = over(call(rng, TOTALS, source.columns), "")
         select = Select(source, (rng.choice(source.columns), unique, total))
         return maker.sorted(select, range(2), f"LIMIT {rng.choice((1, 25, 5000))}")
     function = rng.choice((ROW_NUMBER, *RANKS))
