@@ -167,9 +167,14 @@ static double values_to_rank(const Candidate *candidate, Expr *expression)
                : values;
 }
 
+static bool needs_ranks(Expr *expression)
+{
+    return encoding_shape(column_request_for(expression, false).encoding) == SHAPE_TEXT;
+}
+
 static Cost ranking_cost(const Candidate *candidate, Expr *expression)
 {
-    if (encoding_shape(column_request_for(expression, false).encoding) != SHAPE_TEXT)
+    if (!needs_ranks(expression))
         return 0;
 
     double values = values_to_rank(candidate, expression);
@@ -345,6 +350,23 @@ Cost duplicates_cost(const Candidate *candidate)
 {
     return Max(candidate->input->rows - candidate->groups, 0) *
            list_length(candidate->set_clauses) * cpu_operator_cost;
+}
+
+/*
+ * DISTINCT ON and a set operation's input gain only by the rows that they drop. The backend still
+ * sorts or hashes the others, and sorts any text that needs ranks.
+ */
+bool drops_too_few_rows(const Candidate *candidate)
+{
+    const Query *query = candidate->root->parse;
+    bool sorts_all = candidate->stage == UPPERREL_DISTINCT && query->hasDistinctOn &&
+                     query->sortClause && !candidate->draft->limit;
+    double left = candidate->set_clauses || sorts_all ? candidate->groups : 0;
+    ListCell *cell;
+
+    foreach (cell, candidate->draft->row_order.expressions)
+        left += needs_ranks(lfirst(cell)) ? values_to_rank(candidate, lfirst(cell)) : 0;
+    return left > candidate->input->rows / 2;
 }
 
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path)

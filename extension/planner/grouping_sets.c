@@ -7,6 +7,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "optimizer/tlist.h"
 
 #include "planner/aggregates/aggregate.h"
 #include "planner/candidate.h"
@@ -84,6 +85,46 @@ static const char *output_refusal(const Node *output, const List *keys)
     return NULL;
 }
 
+static bool is_in_every_set(const SplitPlan *draft, int place)
+{
+    ListCell *set;
+
+    foreach (set, draft->grouping_sets) {
+        if (!list_member_int(lfirst(set), place))
+            return false;
+    }
+    return true;
+}
+
+static int count_pathkeys(PlannerInfo *root, List *clauses)
+{
+    return list_length(make_pathkeys_for_sortclauses(root, clauses, root->processed_tlist));
+}
+
+/*
+ * Before 18, PostgreSQL does not sort the groups by a key that WHERE equates with a constant or
+ * another key, though a set may make it NULL. The result then depends on its own node's order.
+ */
+static bool sorts_skip_a_key(const Candidate *candidate)
+{
+    PlannerInfo *root = candidate->root;
+    const Query *query = root->parse;
+    List *clauses = candidate->draft->keys.clauses;
+
+    if ((!query->sortClause && !query->distinctClause && !query->hasWindowFuncs) ||
+        !grouping_is_sortable(clauses))
+        return false;
+
+    int needed = count_pathkeys(root, clauses);
+
+    for (int place = 0; place < list_length(clauses); place++) {
+        if (!is_in_every_set(candidate->draft, place) &&
+            count_pathkeys(root, list_delete_nth_cell(list_copy(clauses), place)) == needed)
+            return true;
+    }
+    return false;
+}
+
 const char *grouping_sets_refusal(const Candidate *candidate)
 {
     const SplitPlan *draft = candidate->draft;
@@ -99,6 +140,8 @@ const char *grouping_sets_refusal(const Candidate *candidate)
         if (!contain_var_clause(lfirst(cell)))
             return "a grouping set has a constant; leave it out";
     }
+    if (sorts_skip_a_key(candidate))
+        return "it sorts grouping sets with a key that a condition fixes; sort in an outer query";
     forboth (cell, draft->outputs, keys, draft->output_keys) {
         if (output_refusal(lfirst(cell), lfirst(keys)))
             return output_refusal(lfirst(cell), lfirst(keys));

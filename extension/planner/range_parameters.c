@@ -234,6 +234,14 @@ static bool needs_special_plan(const Candidate *candidate)
     return false;
 }
 
+/* A lone table's paths are already projected, so they lack a column that DISTINCT ON only computes
+ * with. */
+static bool scan_lacks_outputs(const Candidate *candidate)
+{
+    return candidate->stage == UPPERREL_DISTINCT && !IS_JOIN_REL(candidate->input) &&
+           list_difference(candidate->draft->outputs, candidate->input->reltarget->exprs) != NIL;
+}
+
 static List *make_range_test(const Candidate *candidate, Cost split, Cost stock)
 {
     const SplitPlan *plan = candidate->draft;
@@ -262,7 +270,8 @@ void consider_range_test(const Candidate *tried, const GroupPathExtraData *group
 
     if (tried->eligibility->refusal || tried->eligibility->split_cost < stock ||
         !recognize_shape(&candidate, grouping) || !choose_sides(&candidate) ||
-        candidate.child_paths || !refine_shape(&candidate) || needs_special_plan(&candidate))
+        candidate.child_paths || !refine_shape(&candidate) || needs_special_plan(&candidate) ||
+        scan_lacks_outputs(&candidate))
         return;
 
     Path *path = create_priced_path(&candidate);

@@ -59,7 +59,8 @@ List *set_operation_clauses(PlannerInfo *root)
     const Query *query = root->parse;
     ListCell *cell;
 
-    if (!parent || !parent->parse->setOperations || parent->hasRecursion ||
+    /* A query that is itself a set operation, such as a CTE of the parent, has no final target. */
+    if (!parent || !parent->parse->setOperations || parent->hasRecursion || query->setOperations ||
         root->tuple_fraction != 0 || query->sortClause || query->limitCount || query->limitOffset)
         return NIL;
 

@@ -397,5 +397,8 @@ bool refine_shape(Candidate *candidate)
     if (candidate->pathkeys && !enable_sort)
         return refuse_candidate(candidate,
                                 "enable_sort is off; turn it on, or set split_exec.force");
+    if (drops_too_few_rows(candidate))
+        return refuse_candidate(candidate,
+                                "it would drop too few rows to be quicker; set split_exec.force");
     return true;
 }

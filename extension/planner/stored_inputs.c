@@ -10,7 +10,10 @@
 
 #include "planner/query.h"
 
-/* The result of GROUPING for the output's keys: a bit for each that the group's set lacks. */
+/*
+ * The result of GROUPING for the output's keys: a bit for each that the group's set lacks. It is
+ * NULL where an outer join has no group.
+ */
 static StepId emit_grouping(Builder *builder, const SplitOutput *output)
 {
     StepId bits = emit_word(builder, 0);
@@ -20,11 +23,10 @@ static StepId emit_grouping(Builder *builder, const SplitOutput *output)
         StepId lacks = emit_with(builder, OP_BIT_AND, emit_record_word(builder, output->set_word),
                                  (int64)1 << lfirst_int(key));
         int place = list_length(output->keys) - 1 - foreach_current_index(key);
+        StepId bit = emit_not(builder, emit_with(builder, OP_EQUAL, lacks, 0));
 
-        bits =
-            emit_binary(builder, OP_BIT_OR, bits,
-                        emit_select(builder, emit_with(builder, OP_EQUAL, lacks, 0),
-                                    emit_word(builder, 0), emit_word(builder, (int64)1 << place)));
+        bits = emit_binary(builder, OP_BIT_OR, bits,
+                           emit_with(builder, OP_MULTIPLY, bit, (int64)1 << place));
     }
     return bits;
 }

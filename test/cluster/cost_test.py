@@ -87,3 +87,18 @@ def test_a_sort_that_spills_is_split_for_the_sake_of_its_scan(indexed):
         query = "SELECT a FROM t WHERE c <= 10000 ORDER BY -b"
         [node] = plans.split_nodes(plans.explain(indexed, query))
         assert node["Passes"] == 1 and plans.spilled_kilobytes(node) > 0
+
+
+@pytest.mark.parametrize(
+    ("query", "split"),
+    [
+        ("SELECT DISTINCT ON (name) name FROM names ORDER BY name", True),
+        ("SELECT DISTINCT ON (a) * FROM t ORDER BY a, b", False),
+        ("SELECT DISTINCT ON (a > 9) id FROM t ORDER BY a > 9, b", True),
+        ("SELECT DISTINCT ON (a > 9) id FROM t ORDER BY a > 9, x", False),
+        ("SELECT name FROM names UNION SELECT 'a'", True),
+        ("SELECT x, y FROM t UNION SELECT 'a', 'b'", False),
+    ],
+)
+def test_dropping_duplicates_is_split_only_if_it_leaves_little_to_sort(indexed, query, split):
+    assert bool(plans.split_nodes(plans.explain(indexed, query, "COSTS"))) == split

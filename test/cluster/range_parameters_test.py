@@ -73,3 +73,8 @@ def test_a_narrow_range_uses_the_index(tables):
 def test_a_sorted_plan_under_a_limit_is_left_alone(tables):
     query = f"SELECT at, sum(i) FROM t WHERE {RANGE} GROUP BY 1 ORDER BY 1 LIMIT 3"
     assert run(tables, query, GENERIC, [WIDE]) == [[]]
+
+
+def test_distinct_on_may_compute_from_a_column_that_it_does_not_select(tables):
+    query = f"SELECT DISTINCT ON (g) g, at + 1 FROM parts WHERE {RANGE} ORDER BY 1, 2"
+    assert run(tables, query, GENERIC, [NARROW, WIDE]) == [[], []]
