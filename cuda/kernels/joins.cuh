@@ -1,15 +1,15 @@
 /*
- * The probe side of hash joins, on the JoinTables that the host built (program/tables.h).
+ * The probe side of joins, on the JoinTables that the host built (program/tables.h).
  *
- * A join that needs at most one match per row is a single lookup. Any other is a loop over the
- * chains of matches: in each round, every row takes its next match through the instructions that
+ * A hash join that needs at most one match per row is a single lookup. Any other is a loop over
+ * the matches: in each round, every row takes its next match through the instructions that
  * follow.
  */
 #ifndef KERNELS_JOINS_CUH
 #define KERNELS_JOINS_CUH
 
 #include "kernels/tile.cuh"
-#include "program/tables.h"
+#include "program/join_cursor.h"
 
 DEVICE uint64_t hash_keys(const Tile &tile, OperandList keys, int row)
 {
@@ -105,16 +105,50 @@ DEVICE void set_loop_rows(const Tile &tile, const SlotOperand &cursors, LoopRows
                rows.entered | rows.searching << THREAD_ROWS | rows.accepted << 2 * THREAD_ROWS);
 }
 
+DEVICE MatchCursor load_cursor(const Tile &tile, const SlotOperand &cursors, int row)
+{
+    int64_t word = slot_word(tile, cursors.low_slot, row);
+
+    return {(int32_t)word, (int32_t)(word >> 32)};
+}
+
+DEVICE void save_cursor(const Tile &tile, const SlotOperand &cursors, int row, MatchCursor cursor)
+{
+    slot_word(tile, cursors.low_slot, row) =
+        (int64_t)((uint64_t)cursor.mark << 32 | (uint32_t)cursor.at);
+}
+
+DEVICE MatchCursor open_cursor(const Tile &tile, const JoinTable *table, OperandList keys, int row)
+{
+    if (table->method == JOIN_BY_HASH)
+        return {first_match(tile, table, keys, row), 0};
+
+    int64_t low = low_word(tile, keys.operands[RANGE_LOW], row);
+    int64_t high = low_word(tile, keys.operands[RANGE_HIGH], row);
+    uint32_t first = range_table_window(table, low);
+
+    return range_table_open(table, first, high == low ? first : range_table_window(table, high));
+}
+
 DEVICE void start_loop(const Scan &scan, Tile &tile, const Instruction &instruction)
 {
-    set_loop_rows(tile, instruction.result,
-                  {tile.live, find_first_matches(scan, tile, instruction), 0});
+    OperandList keys = list_of(scan, instruction);
+    RowMask found = 0;
+
+    FOR_EACH_ROW(row, present_rows(tile, tile.live, states_of(tile, keys)))
+    {
+        MatchCursor cursor = open_cursor(tile, (const JoinTable *)instruction.table, keys, row);
+
+        save_cursor(tile, instruction.result, row, cursor);
+        found |= (RowMask)(cursor.at != NOT_FOUND) << row;
+    }
+    set_loop_rows(tile, instruction.result, {tile.live, found, 0});
 }
 
 /* Returns false once the warp's matches are used up; the rows that leave the loop are then live. */
 DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
 {
-    const int32_t *next = join_table_next((const JoinTable *)instruction.table);
+    const JoinTable *table = (const JoinTable *)instruction.table;
     const SlotOperand &cursors = instruction.a, &matches = instruction.result;
     unsigned kind = instruction.join_kind;
     LoopRows rows = loop_rows(tile, cursors);
@@ -123,11 +157,11 @@ DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
     tile.live = rows.searching;
     FOR_EACH_ROW(row, tile.live)
     {
-        int64_t &cursor = slot_word(tile, cursors.low_slot, row);
+        MatchCursor cursor = load_cursor(tile, cursors, row);
 
-        slot_word(tile, matches.low_slot, row) = cursor;
-        cursor = next[cursor];
-        rows.searching &= ~((RowMask)(cursor == NOT_FOUND) << row);
+        slot_word(tile, matches.low_slot, row) = join_take_match(table, table->method, &cursor);
+        save_cursor(tile, cursors, row, cursor);
+        rows.searching &= ~((RowMask)(cursor.at == NOT_FOUND) << row);
     }
     if (!more) {
         if (kind == HASH_JOIN_SEMI)

@@ -1,7 +1,7 @@
 /* Bounds checks of the columns and lookup tables that a backend sends. */
 #include <algorithm>
 
-#include "program/tables.h"
+#include "program/range_table.h"
 #include "service/checks.h"
 #include "service/errors.h"
 
@@ -118,7 +118,27 @@ void check_string_table(ProgramTable table)
             "string table");
 }
 
-void check_join_table(ProgramTable table, unsigned key_count)
+/* Bounds that are out of order are harmless: a search still ends at some window. */
+static void check_range_table(ProgramTable table, unsigned key_count)
+{
+    const JoinTable *join = header_of<JoinTable>(table);
+    uint64_t windows = join->slot_count;
+    uint64_t index_bytes =
+        sizeof *join + windows * sizeof(int64_t) + (windows + 1) * sizeof(uint32_t);
+
+    require(key_count == RANGE_KEYS && windows > 0 && index_bytes <= table.size, "range table");
+
+    const uint32_t *starts = range_table_starts(join);
+    const int32_t *listed = range_table_listed(join);
+
+    require(std::is_sorted(starts, starts + windows + 1) && starts[windows] <= INT32_MAX &&
+                starts[windows] <= (table.size - index_bytes) / sizeof *listed &&
+                std::all_of(listed, listed + starts[windows],
+                            [=](int32_t row) { return row >= 0 && (uint32_t)row < join->rows; }),
+            "range table");
+}
+
+static void check_hash_table(ProgramTable table, unsigned key_count)
 {
     const JoinTable *join = header_of<JoinTable>(table);
     uint8_t direct = *reinterpret_cast<const uint8_t *>(&join->direct);
@@ -146,4 +166,16 @@ void check_join_table(ProgramTable table, unsigned key_count)
         descends &= next[row] < row;
     }
     require(ascends || descends, "join table");
+}
+
+void check_join_table(ProgramTable table, unsigned key_count)
+{
+    switch (header_of<JoinTable>(table)->method) {
+    case JOIN_BY_HASH:
+        return check_hash_table(table, key_count);
+    case JOIN_BY_RANGE:
+        return check_range_table(table, key_count);
+    default:
+        require(false, "join table");
+    }
 }

@@ -213,9 +213,10 @@ std::vector<SlotOperand> Lowerer::values_of(const StepId *ids, int count)
 bool Lowerer::needs_loop(int number) const
 {
     const HashJoinSpec &join = program_.joins[number];
+    const JoinTable *table = join_table_of(&program_, number);
 
-    return join.residual != NO_STEP ||
-           (!hash_join_tests_existence(join.kind) && !join_table_of(&program_, number)->unique);
+    return join.residual != NO_STEP || table->method != JOIN_BY_HASH ||
+           (!hash_join_tests_existence(join.kind) && !table->unique);
 }
 
 bool Lowerer::multiplies_rows(const Stage &stage) const

@@ -12,7 +12,7 @@
 #include "program/program.h"
 
 /* Raise this when a message, a table's layout or an operation's meaning changes. */
-#define PROTOCOL_REVISION 3
+#define PROTOCOL_REVISION 4
 #define PROTOCOL_VERSION                                                                           \
     ((uint64_t)PROTOCOL_REVISION << 48 | (uint64_t)OPERATION_COUNT << 32 | sizeof(Program))
 

@@ -92,7 +92,8 @@ SinkState *begin_build_sink(Execution *execution, const Sink *layout);
 void free_side_tables(Execution *execution, int side);
 unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
                           const Records *rows, const StringPool *strings);
-size_t side_tables_bytes(const Sink *layout, size_t rows, size_t record_bytes); /* an estimate */
+/* An estimate, for these of the side's rows. */
+size_t side_tables_bytes(const Execution *execution, int side, size_t rows, size_t record_bytes);
 
 /* zone_tables.c */
 unsigned make_zone_tables(Execution *execution, TableSource *offsets);

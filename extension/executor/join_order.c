@@ -98,7 +98,9 @@ static const HashJoinSpec *filtering_join(const Builder *builder, const unsigned
         const HashJoinSpec *join = stage_join(builder, stage);
 
         if (join && builder->program.stages[stage].join + 1 == side)
-            return hash_join_keeps_unmatched(join->kind) || key_dependencies(builder, reads, join)
+            return hash_join_keeps_unmatched(join->kind) ||
+                           join_method(builder, join) != JOIN_BY_HASH ||
+                           key_dependencies(builder, reads, join)
                        ? NULL
                        : join;
         if (join && hash_join_marks_matches(join->kind))

@@ -4,7 +4,8 @@
  *
  * A partition that is too large alone is split on the hash's next bits. One that no bits split has
  * a single key. An inner or right join then takes its build rows a part at a time. The other kinds
- * must see all of a probe row's matches at once, and exceed the budget, as PostgreSQL's do.
+ * must see all of a probe row's matches at once, and exceed the budget, as PostgreSQL's do. A range
+ * join's build rows all have the same key.
  */
 #include "postgres.h"
 
@@ -41,9 +42,10 @@ unsigned load_partition(Execution *execution, const BuildPartition *partition)
     return failure;
 }
 
-static size_t tables_bytes(const Spill *build, SegmentRange range)
+static size_t tables_bytes(const PartitionedJoin *join, SegmentRange range)
 {
-    return side_tables_bytes(build->store.layout, range_rows(range), range_record_bytes(range));
+    return side_tables_bytes(join->pipeline->execution, join->side, range_rows(range),
+                             range_record_bytes(range));
 }
 
 static size_t room_for_tables(size_t available)
@@ -52,11 +54,11 @@ static size_t room_for_tables(size_t available)
 }
 
 /* The records are needed only while the tables are made, so they may take the sinks' room. */
-static bool fits(const PartitionedJoin *join, const Spill *build, SegmentRange range)
+static bool fits(const PartitionedJoin *join, SegmentRange range)
 {
     size_t available = memory_available(join->pipeline->execution->budget);
     size_t records = range_record_bytes(range);
-    size_t tables = tables_bytes(build, range);
+    size_t tables = tables_bytes(join, range);
 
     return records <= 2 * MIN_THREAD_BYTES ||
            (tables <= room_for_tables(available) && records + tables <= available);
@@ -86,7 +88,7 @@ static unsigned join_one_key(const PartitionedJoin *join, JoinInputs inputs)
         size_t count = 1;
 
         while (2 * count <= (size_t)(rest.stop - rest.start) &&
-               fits(join, inputs.build, (SegmentRange){rest.start, rest.start + 2 * count}))
+               fits(join, (SegmentRange){rest.start, rest.start + 2 * count}))
             count *= 2;
         inputs.build_range = (SegmentRange){rest.start, rest.start + count};
         rest.start += count;
@@ -103,7 +105,7 @@ static size_t parts_needed(const PartitionedJoin *join, JoinInputs inputs)
 {
     size_t room = room_for_tables(memory_available(join->pipeline->execution->budget));
 
-    return 2 * tables_bytes(inputs.build, inputs.build_range) / Max(room, 1);
+    return 2 * tables_bytes(join, inputs.build_range) / Max(room, 1);
 }
 
 static unsigned repartition(Execution *execution, Spill *below, const Spill *from,
@@ -155,7 +157,7 @@ static JoinInputs take_fitting(const PartitionedJoin *join, JoinInputs *rest)
     for (SegmentRange more = rest->build_range; more.start < more.stop; rest->build_range = more) {
         SegmentRange longer = {taken.build_range.start, take_partition(&more).stop};
 
-        if (!fits(join, rest->build, longer))
+        if (!fits(join, longer))
             break;
         taken.build_range = longer;
     }
@@ -180,7 +182,7 @@ static unsigned join_partitions(const PartitionedJoin *join, JoinInputs inputs, 
     do {
         JoinInputs taken = take_fitting(join, &inputs);
 
-        if (fits(join, taken.build, taken.build_range))
+        if (fits(join, taken.build_range))
             failure = join_in_memory(join, taken);
         else if (may_split && spill_has_level_below(taken.build))
             failure = split_and_join(join, taken);
@@ -196,12 +198,13 @@ unsigned run_partitioned_join(Pipeline *pipeline, int side, SinkState *probe_row
 {
     const Spill *build = &pipeline->execution->builds[side]->spill;
     const Spill *probe = &probe_rows->spill;
-    HashJoinKind kind = stage_join(pipeline->builder, 0)->kind;
+    const HashJoinSpec *spec = stage_join(pipeline->builder, 0);
+    HashJoinKind kind = spec->kind;
     PartitionedJoin join = {pipeline, side, probe_rows->origin,
                             kind == HASH_JOIN_INNER || kind == HASH_JOIN_RIGHT};
 
     return join_partitions(
         &join,
         (JoinInputs){build, store_range(&build->store), probe, store_range(&probe->store), true},
-        true);
+        join_method(pipeline->builder, spec) == JOIN_BY_HASH);
 }

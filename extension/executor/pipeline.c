@@ -49,12 +49,18 @@ Source *side_source(Execution *execution, int side)
     return source;
 }
 
+static const char *describe_join(const Builder *builder, const HashJoinSpec *join)
+{
+    static const char *const kinds[] = {
+        [HASH_JOIN_INNER] = "inner", [HASH_JOIN_LEFT] = "left", [HASH_JOIN_RIGHT] = "right",
+        [HASH_JOIN_SEMI] = "semi",   [HASH_JOIN_ANTI] = "anti", [HASH_JOIN_FULL] = "full"};
+    static const char *const methods[] = {[JOIN_BY_HASH] = "join", [JOIN_BY_RANGE] = "range join"};
+
+    return psprintf("%s %s", kinds[join->kind], methods[join_method(builder, join)]);
+}
+
 static List *describe_steps(const Execution *execution, const Builder *builder)
 {
-    static const char *const joins[] = {
-        [HASH_JOIN_INNER] = "inner join", [HASH_JOIN_LEFT] = "left join",
-        [HASH_JOIN_RIGHT] = "right join", [HASH_JOIN_SEMI] = "semi join",
-        [HASH_JOIN_ANTI] = "anti join",   [HASH_JOIN_FULL] = "full join"};
     List *steps = NIL;
 
     for (int i = 0; i < builder->program.stage_count; i++) {
@@ -64,7 +70,8 @@ static List *describe_steps(const Execution *execution, const Builder *builder)
 
         if (stage->kind == STAGE_BOUNDARY || (!join && i > 0 && !stage_join(builder, i - 1)))
             continue;
-        *step = join ? (StepReport){joins[join->kind], execution->build_origins[stage->join + 1]}
+        *step = join ? (StepReport){describe_join(builder, join),
+                                    execution->build_origins[stage->join + 1]}
                      : (StepReport){"filter"};
         steps = lappend(steps, step);
     }

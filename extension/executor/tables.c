@@ -9,6 +9,7 @@
 #include "executor/pipeline.h"
 #include "host/combine.h"
 #include "host/key_filter.h"
+#include "host/range_build.h"
 #include "host/string_table.h"
 
 /* Its size is bounded by the query's, so it is outside the budget. */
@@ -106,7 +107,9 @@ unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
 
         if (!is_of_side(source, side, late))
             continue;
-        if (source->kind == TABLE_JOIN)
+        if (source->kind == TABLE_JOIN && source->method == JOIN_BY_RANGE)
+            source->table = build_range_table(rows, source->state_word, budget, &workers);
+        else if (source->kind == TABLE_JOIN)
             source->table = build_join_table(rows, key_words_of(compilation, source),
                                              source->state_word, budget, &workers);
         else if (source->kind == TABLE_BUILD_COLUMN)
@@ -124,13 +127,17 @@ unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
 }
 
 /* Payload words mostly pack into half their size, and strings take as much again as in a pool. */
-size_t side_tables_bytes(const Sink *layout, size_t rows, size_t record_bytes)
+size_t side_tables_bytes(const Execution *execution, int side, size_t rows, size_t record_bytes)
 {
+    const Builder *main = execution->query->main;
+    const Sink *layout = &execution->builds[side]->layout;
+    bool is_range = side < list_length(main->compilation->plan->sides) &&
+                    join_method(main, &main->program.joins[side - 1]) == JOIN_BY_RANGE;
     size_t key_bytes = rows * layout->key_words * sizeof(int64);
     size_t word_bytes = rows * layout->record_words * sizeof(int64);
 
-    return join_table_bytes(rows, layout->key_words) + (word_bytes - key_bytes) / 2 +
-           (record_bytes - word_bytes);
+    return (is_range ? range_table_bytes(rows) : join_table_bytes(rows, layout->key_words)) +
+           (word_bytes - key_bytes) / 2 + (record_bytes - word_bytes);
 }
 
 SinkState *begin_build_sink(Execution *execution, const Sink *layout)
@@ -141,9 +148,11 @@ SinkState *begin_build_sink(Execution *execution, const Sink *layout)
     return sink;
 }
 
-static size_t tables_bytes_for(const SinkState *build)
+static size_t tables_bytes_for(const Execution *execution, int side)
 {
-    return side_tables_bytes(&build->layout, sink_rows(build), sink_bytes(build));
+    const SinkState *build = execution->builds[side];
+
+    return side_tables_bytes(execution, side, sink_rows(build), sink_bytes(build));
 }
 
 /* `promised` is for the tables of the sides that are already known to stay in memory. */
@@ -155,7 +164,7 @@ static unsigned keep_build(Execution *execution, int side, SinkState *build, siz
         return build->failure;
     execution->build_rows[side] = (double)sink_rows(build);
     if (!sink_is_stored(build) && sink_bytes(build) > 2 * MIN_THREAD_BYTES &&
-        promised + tables_bytes_for(build) > memory_available(execution->budget))
+        promised + tables_bytes_for(execution, side) > memory_available(execution->budget))
         sink_spill(build);
     if (sink_is_stored(build)) {
         execution->query->compilation.spilled_sides |= 1U << side;
@@ -208,7 +217,7 @@ static unsigned read_build_sides(Execution *execution)
                 run_pipeline(execution, side_source(execution, side), builder, list_make1(build));
         if (keep_build(execution, side, build, promised))
             return build->failure;
-        promised += sink_is_stored(build) ? 0 : tables_bytes_for(build);
+        promised += sink_is_stored(build) ? 0 : tables_bytes_for(execution, side);
         execution->has_no_rows |= sink_rows(build) == 0 && needs_rows_of(compilation->plan, side);
     }
     return 0;

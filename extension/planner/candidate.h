@@ -144,6 +144,7 @@ double side_rows(const Candidate *candidate, int side); /* that its scan reads *
 Cost record_scan_cost(double rows);
 Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
+Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_conditions);
 Cost duplicates_cost(const Candidate *candidate); /* what they would cost a set operation */
 bool drops_too_few_rows(const Candidate *candidate);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/candidate.h"
+#include "planner/join_range.h"
 #include "settings.h"
 
 #define EXPECTED_RELS 64
@@ -167,6 +168,34 @@ static bool has_equality(const JoinEdge *edge)
     return false;
 }
 
+static JoinInput input_of(Expr *expression, const void *join)
+{
+    const JoinEdge *edge = join;
+    Relids relids = pull_varnos(edge->root, (Node *)expression);
+
+    return bms_is_empty(relids)                         ? JOIN_INPUT_OTHER
+           : bms_is_subset(relids, edge->outer->relids) ? JOIN_INPUT_PROBE
+           : bms_is_subset(relids, edge->inner->relids) ? JOIN_INPUT_BUILD
+                                                        : JOIN_INPUT_OTHER;
+}
+
+static Cost edge_cost(const JoinEdge *edge, Cost rows_cost)
+{
+    List *conditions = NIL;
+    JoinRange range;
+    ListCell *cell;
+
+    if (has_equality(edge))
+        return join_step_cost(edge, rows_cost, true);
+    foreach (cell, edge->restrictions) {
+        if (!is_post_filter(edge, lfirst(cell)))
+            conditions = lappend(conditions, lfirst_node(RestrictInfo, cell)->clause);
+    }
+    return find_join_range(conditions, input_of, edge, &range)
+               ? range_join_cost(edge, rows_cost, list_length(edge->restrictions) > 2)
+               : join_step_cost(edge, rows_cost, false);
+}
+
 static HTAB *create_map_by_rel(size_t entry_size)
 {
     HASHCTL control = {
@@ -234,10 +263,9 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
         const SideInput *build = build_input_of(&search, edge->inner);
 
         if (build->possible)
-            offer_chain(
-                search.chains,
-                (Chain){edge->joined, before, edge, *build, before->joins + 1,
-                        before->cost + join_step_cost(edge, build->cost, has_equality(edge))});
+            offer_chain(search.chains,
+                        (Chain){edge->joined, before, edge, *build, before->joins + 1,
+                                before->cost + edge_cost(edge, build->cost)});
     }
     return hash_search(search.chains, &candidate->input, HASH_FIND, NULL);
 }

@@ -29,6 +29,7 @@
 #define PROBE_COST (0.2 * cpu_operator_cost)
 #define INSERT_COST (2 * cpu_operator_cost)
 #define COMPARISON_COST (0.1 * cpu_operator_cost)
+#define SEARCH_STEP_COST (0.05 * cpu_operator_cost)
 #define FETCH_COST (5 * cpu_tuple_cost)
 /* For each 64-bit word of a row that is stored: to pack it and, if it spills, to write and read it.
  */
@@ -45,6 +46,9 @@
 /* A sort needs a copy of what it sorts. */
 #define SORT_OVERHEAD 2
 #define BUILD_ROW_BYTES 32
+#define RANGE_ROW_BYTES 96
+/* The share of all pairs that PostgreSQL expects to pass two inequalities. */
+#define RANGE_SELECTIVITY (DEFAULT_INEQ_SEL * DEFAULT_INEQ_SEL)
 #define PERCENTILE_PASSES 2
 #define SUB_JOIN_STARTUP_COST 20.0
 
@@ -119,6 +123,28 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
     return rows_cost + build->rows * INSERT_COST + (probes + edge->joined->rows) * PROBE_COST +
            (fits ? 0
                  : (build->rows * words_of(build) + probe->rows * words_of(probe)) * SPILL_COST);
+}
+
+/*
+ * The build side is sorted twice on one thread. A probe row's search finds up to twice the rows
+ * that are in its range. A build side that is joined in parts needs the search for each part.
+ */
+Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_conditions)
+{
+    const RelOptInfo *probe = edge->outer;
+    const RelOptInfo *build = edge->inner;
+    double bytes = build->rows * (RANGE_ROW_BYTES + build->reltarget->width);
+    double parts = fits_in_memory(bytes) ? 1 : ceil(2 * bytes / (double)memory_budget());
+    double steps = log2(2 * build->rows + 1);
+    /* Without further conditions the pairs are the result, or a semi join's first is enough. */
+    double pairs =
+        has_other_conditions ? probe->rows * build->rows * RANGE_SELECTIVITY : edge->joined->rows;
+
+    return rows_cost + build->rows * (2 * INSERT_COST + 2 * steps * COMPARISON_COST) +
+           parts * probe->rows * (PROBE_COST + steps * SEARCH_STEP_COST) + 2 * pairs * PROBE_COST +
+           (parts == 1 ? 0
+                       : (build->rows * words_of(build) + parts * probe->rows * words_of(probe)) *
+                             SPILL_COST);
 }
 
 /* The cost of decoding the columns, and of computing some on the backend's one thread. */

@@ -178,6 +178,18 @@ BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
     }
 }
 
+/* How a join finds a probe row's matches. */
+typedef enum JoinMethod {
+    JOIN_BY_HASH,
+    JOIN_BY_RANGE /* range_table.h */
+} JoinMethod;
+
+/* Where a probe row is among its matches. `at` is NOT_FOUND once it has none left. */
+typedef struct MatchCursor {
+    int32_t at;
+    int32_t mark; /* a hash join has no use for this */
+} MatchCursor;
+
 /*
  * A hash join's table, from keys to build rows. Followed by int64 keys[rows][key_count] (left out
  * if `direct`), int32 slots[slot_count] and int32 next[rows].
@@ -189,6 +201,8 @@ BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
  * A `direct` table is a perfect hash: it has one key word, and the slot is the key minus `min`.
  * Otherwise slot_count is a power of two, some slot is empty, and linear probing starts at hash_mix
  * over the key words, with seed 0.
+ *
+ * A table of another `method` has the same header, but is neither `direct` nor `unique`.
  */
 typedef struct JoinTable {
     int64_t min;
@@ -197,6 +211,7 @@ typedef struct JoinTable {
     uint32_t key_count;
     bool direct;
     bool unique; /* no key has two rows */
+    uint8_t method;
 } JoinTable;
 
 BOTH_ARMS const JoinTable *join_table_of(const Program *program, int join)

@@ -48,6 +48,7 @@ static uintptr_t lay_out(ExpressionExecutor *executor, uintptr_t start)
         if (level > 0) {
             store->origins = carve(&start, rows * sizeof(uint16_t));
             store->heads = carve(&start, rows * sizeof(int32_t));
+            store->marks = carve(&start, rows * sizeof(int32_t));
         }
     }
     executor->arena = carve(&start, arena_bytes(program, executor->shared->batch_rows));

@@ -110,9 +110,10 @@ typedef struct BatchStore {
     uint8_t *mask;
     uint32_t *rows;
     int32_t *matches[MAX_JOINS];
-    /* For that join: each pair's position in the probe batch, and each probe row's next match. */
+    /* For that join: each pair's position in the probe batch, and each probe row's MatchCursor. */
     uint16_t *origins;
     int32_t *heads;
+    int32_t *marks;
 } BatchStore;
 
 /* What all of a job's executors share. */

@@ -8,13 +8,15 @@
  *
  * A semi or anti join with a residual condition walks all the batch's chains side by side, and
  * leaves each at its first passing match.
+ *
+ * A range join differs only in how it finds and walks a row's matches (program/join_cursor.h).
  */
 #include <assert.h>
 #include <string.h>
 
 #include "host/expression/stages.h"
 #include "program/dispatch.h"
-#include "program/tables.h"
+#include "program/join_cursor.h"
 
 #define PREFETCH_ROWS 16
 #define CACHED_SLOTS 16384
@@ -106,14 +108,20 @@ VECTOR_LOOP static void unmatch_absent(int32_t *restrict heads, const uint8_t *r
         heads[i] |= -(int32_t)(states[i] != 0);
 }
 
-/* Sets `heads` to each row's first build row, or NOT_FOUND. False if a key has a fault. */
+/*
+ * Sets `heads` to each row's first build row, or NOT_FOUND; for another method than hashing, to
+ * where that is listed. False if a key has a fault.
+ */
 static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads)
 {
     for (uint32_t word = 0; word < join->table->key_count; word++) {
         if (!executor_check(executor, node_vector(executor, join->keys[word])->states))
             return false;
     }
-    if (join->table->direct)
+    if (join->table->method == JOIN_BY_RANGE)
+        probe_ranges(executor, join->table, join->keys, heads,
+                     executor->stores[join->number + 1].marks);
+    else if (join->table->direct)
         probe_direct(executor, join, heads);
     else
         probe_hashed(executor, join, heads);
@@ -208,27 +216,46 @@ static void drop_decided_rows(MatchSearch *search)
     search->undecided_count = kept;
 }
 
-LOOP_BODY size_t list_next_matches(const Join *join, const MatchSearch *search, size_t per_row)
+LOOP_BODY MatchCursor load_cursor(const BatchStore *store, size_t row, unsigned method)
 {
-    const int32_t *next = join_table_next(join->table);
-    int32_t *restrict heads = search->store->heads;
+    return (MatchCursor){store->heads[row], method == JOIN_BY_HASH ? 0 : store->marks[row]};
+}
+
+LOOP_BODY void save_cursor(const BatchStore *store, size_t row, unsigned method, MatchCursor cursor)
+{
+    store->heads[row] = cursor.at;
+    if (method != JOIN_BY_HASH)
+        store->marks[row] = cursor.mark;
+}
+
+LOOP_BODY size_t list_next_matches(const Join *join, unsigned method, const MatchSearch *search,
+                                   size_t per_row)
+{
+    const JoinTable *table = join->table;
     int32_t *restrict matches = search->store->matches[join->number];
     uint16_t *restrict origins = search->store->origins;
     size_t count = 0;
 
     EACH_ROW (i, search->undecided_count) {
         uint16_t row = search->undecided[i];
-        int32_t match = heads[row];
+        MatchCursor cursor = load_cursor(search->store, row, method);
         size_t taken = 0;
 
         do {
             origins[count] = row;
-            matches[count++] = match;
-            match = next[match];
-        } while (++taken < per_row && match != NOT_FOUND);
-        heads[row] = match;
+            matches[count++] = join_take_match(table, method, &cursor);
+        } while (++taken < per_row && cursor.at != NOT_FOUND);
+        save_cursor(search->store, row, method, cursor);
     }
     return count;
+}
+
+static size_t list_round(const Join *join, const MatchSearch *search, size_t per_row)
+{
+    if (join->table->method != JOIN_BY_HASH)
+        return list_next_matches(join, join->table->method, search, per_row);
+    return per_row == 1 ? list_next_matches(join, JOIN_BY_HASH, search, 1)
+                        : list_next_matches(join, JOIN_BY_HASH, search, per_row);
 }
 
 /* Tests the batch of pairs. False if one has a fault, unless an earlier match of its row passed. */
@@ -286,9 +313,7 @@ static bool join_on_first_passing(ExpressionExecutor *executor, const Join *join
         size_t room = executor->shared->batch_rows / search.undecided_count;
 
         per_row = per_row < room ? per_row : room;
-        enter_pairs(executor, join, probing, search.store,
-                    per_row == 1 ? list_next_matches(join, &search, 1)
-                                 : list_next_matches(join, &search, per_row));
+        enter_pairs(executor, join, probing, search.store, list_round(join, &search, per_row));
         if (executor_stopping(executor) || !test_matches(executor, join, &search))
             return false;
         drop_decided_rows(&search);
@@ -309,10 +334,9 @@ typedef struct Pairing {
  * Lists up to `capacity` more pairs. In a left or full join, a row's pairs end with a NULL-extended
  * one, which filter_pairs keeps only if none of the others passes.
  */
-static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
+LOOP_BODY size_t list_pairs(const Join *join, unsigned method, Pairing *pairing, size_t capacity)
 {
-    const int32_t *next = join_table_next(join->table);
-    int32_t *restrict heads = pairing->store->heads;
+    const JoinTable *table = join->table;
     int32_t *restrict matches = pairing->store->matches[join->number];
     uint16_t *restrict origins = pairing->store->origins;
     bool with_null = hash_join_keeps_unmatched(join->kind);
@@ -320,14 +344,14 @@ static size_t list_pairs(const Join *join, Pairing *pairing, size_t capacity)
     size_t count = 0;
 
     for (; row < pairing->probing.count; row++) {
-        int32_t match = heads[row];
+        MatchCursor cursor = load_cursor(pairing->store, row, method);
 
-        for (; match != NOT_FOUND && count < capacity; match = next[match]) {
+        while (cursor.at != NOT_FOUND && count < capacity) {
             origins[count] = (uint16_t)row;
-            matches[count++] = match;
+            matches[count++] = join_take_match(table, method, &cursor);
         }
         if (count == capacity) {
-            heads[row] = match;
+            save_cursor(pairing->store, row, method, cursor);
             break;
         }
         origins[count] = (uint16_t)row;
@@ -389,7 +413,10 @@ static void join_in_pairs(ExpressionExecutor *executor, const Join *join, int st
         return;
     pairing.probing = executor->batch;
     while (!executor->segment_is_pruned && !executor_stopping(executor)) {
-        size_t count = list_pairs(join, &pairing, executor->shared->batch_rows);
+        unsigned method = join->table->method;
+        size_t room = executor->shared->batch_rows;
+        size_t count = method == JOIN_BY_HASH ? list_pairs(join, JOIN_BY_HASH, &pairing, room)
+                                              : list_pairs(join, method, &pairing, room);
 
         if (!count)
             return;
@@ -423,6 +450,7 @@ bool run_join(ExpressionExecutor *executor, int stage)
         join_in_pairs(executor, &join, stage);
         return false;
     }
+    assert(join.table->method == JOIN_BY_HASH);
     executor_compact_for(executor, cost);
     return join_in_place(executor, &join);
 }

@@ -6,6 +6,7 @@
 #define HOST_EXPRESSION_STAGES_H
 
 #include "host/expression/executor.h"
+#include "program/tables.h"
 
 /* The batch size: `asked`, or a default for 0, within the executor's limits. */
 size_t choose_batch_rows(const Program *program, int asked);
@@ -21,5 +22,9 @@ void run_stages(ExpressionExecutor *executor, int first);
  * makes batches of its own runs the later stages itself, and returns false.
  */
 bool run_join(ExpressionExecutor *executor, int stage);
+
+/* range_probe.c: opens a MatchCursor for each of the batch's rows, whatever its keys' states. */
+void probe_ranges(ExpressionExecutor *executor, const JoinTable *table, Node *const *keys,
+                  int32_t *heads, int32_t *marks);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "host/build_side.h"
 #include "planner/split_plan.h"
+#include "program/tables.h"
 #include "storage/encoding.h"
 
 typedef struct Builder Builder;
@@ -57,6 +58,7 @@ typedef struct TableSource {
     int low_word, high_word, state_word;
     Builder *collector;
     const Ranking *ranking;
+    JoinMethod method;
     bool latest_first; /* a join meets each key's rows in reverse */
     /* If set, `table` and the table of these zones' names are made once the names are known. */
     const struct ZoneColumn *zones;
@@ -203,6 +205,11 @@ int add_table(Builder *builder, TableSource source);
 int add_given_table(Builder *builder, const void *data, size_t size);
 int build_text_table(Builder *builder, int side, LateBuild *late);
 TableSource *table_source(const Compilation *compilation, int table);
+
+static inline JoinMethod join_method(const Builder *builder, const HashJoinSpec *join)
+{
+    return table_source(builder->compilation, join->table)->method;
+}
 
 void add_stage(Builder *builder, Stage stage);
 void add_filter(Builder *builder, StepId condition);

@@ -63,6 +63,10 @@ static void add_partition_key(Cutter *cutter, const HashJoinSpec *join)
 {
     Builder *before = cutter->cut.before;
 
+    if (join_method(before, join) == JOIN_BY_RANGE) {
+        add_word(before, &cutter->words, emit_word(before, 0));
+        return;
+    }
     for (int i = 0; i < join->key_count; i++) {
         Step key = *step_at(before, join->keys[i]);
         bool is_text = key.operation == OP_TEXT_FIND;
@@ -270,12 +274,15 @@ ProgramCut cut_before_join(const Builder *whole, int stage)
     before->guards = NIL;
     after->stored_inputs = (const SplitOutput *const *)cutter->inputs;
     add_partition_key(cutter, join);
+
+    int key_words = cutter->words.count;
+
     for (int later = stage; later < whole->program.stage_count; later++)
         copy_stage(cutter, whole->program.stages[later]);
     copy_sink(cutter, &after->program.sink, &whole->program.sink);
     foreach (cell, whole->more_sinks)
         after->more_sinks =
             lappend(after->more_sinks, copy_sink(cutter, palloc(sizeof(Sink)), lfirst(cell)));
-    start_sink(before, TERMINAL_ROWS, &cutter->words, join->key_count);
+    start_sink(before, TERMINAL_ROWS, &cutter->words, key_words);
     return (ProgramCut){before, after};
 }

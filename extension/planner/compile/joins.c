@@ -5,8 +5,9 @@
  */
 #include "postgres.h"
 
+#include "host/range_build.h"
 #include "planner/compile/words.h"
-#include "program/tables.h"
+#include "program/range_table.h"
 
 static int add_build_word(Builder *build, StepId word)
 {
@@ -261,6 +262,28 @@ static StepId compile_residual(Builder *builder, int side, const List *condition
     return residual;
 }
 
+/*
+ * Without an equality, all build rows get the same key, and so spill as one partition. A range
+ * join's table is made of the words that follow that key.
+ */
+static TableSource add_keyless_build(Builder *builder, Builder *build, const List *conditions,
+                                     JoinKeys *keys)
+{
+    HashJoinKind kind = plan_side(builder->compilation->plan, build->side)->kind;
+    JoinKeys words = {.build = {emit_word(build, 0)}, .count = 1};
+    TableSource table = {.kind = TABLE_JOIN, .side = build->side};
+
+    *keys = (JoinKeys){{emit_word(builder, 0)}, .count = 1};
+    if (compile_range_keys(builder, build, conditions, keys->probe, &words.build[RANGE_WORD])) {
+        table.method = JOIN_BY_RANGE;
+        keys->count = RANGE_KEYS;
+        words.count += RANGE_KEYS;
+    }
+    table.state_word = add_build_key(build, &words, kind);
+    build->program.sink.key_words = 1;
+    return table;
+}
+
 static void compile_join(Builder *builder, int number)
 {
     const Side *side = plan_side(builder->compilation->plan, number);
@@ -275,14 +298,16 @@ static void compile_join(Builder *builder, int number)
             conditions = lappend(conditions, lfirst(cell));
     }
     conditions = list_concat(conditions, side->conditions);
-    if (keys.count == 0)
-        keys = (JoinKeys){{emit_word(builder, 0)}, {emit_word(build, 0)}, 1};
 
-    TableSource table = {
-        .kind = TABLE_JOIN, .side = number, .state_word = add_build_key(build, &keys, side->kind)};
+    TableSource table = keys.count == 0
+                            ? add_keyless_build(builder, build, conditions, &keys)
+                            : (TableSource){.kind = TABLE_JOIN,
+                                            .side = number,
+                                            .state_word = add_build_key(build, &keys, side->kind)};
 
     /* The search for a first match goes in a stock hash join's order, and so ends as soon. */
-    table.latest_first = conditions && hash_join_tests_existence(side->kind);
+    table.latest_first =
+        conditions && table.method == JOIN_BY_HASH && hash_join_tests_existence(side->kind);
 
     int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
 

@@ -97,6 +97,10 @@ Operand compile_stored_input(Builder *builder, const Var *input);
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
 void compile_sides(Builder *builder);
 
+/* range_keys.c: RANGE_KEYS steps for each input. False unless the conditions make a range join. */
+bool compile_range_keys(Builder *probe, Builder *build, const List *conditions, StepId *probe_keys,
+                        StepId *build_keys);
+
 /* enum.c */
 Operand compile_enum_text(Builder *builder, const CoerceViaIO *cast);
 

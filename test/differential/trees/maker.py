@@ -13,6 +13,12 @@ from differential.trees.schema import KEY_TYPES, LARGE, Table
 MAX_JOIN_ROWS = 200_000
 JOINS = ("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
 SEMI_JOINS = ("EXISTS", "NOT EXISTS")
+RANGE_WIDTHS = {
+    "int4": "1",
+    "numeric": "0.25",
+    "float8": "0.25",
+    "timestamptz": "interval '1 hour'",
+}
 COUNT = Column("count(*)", "int8")
 Pair = tuple[Column, Column]
 
@@ -177,6 +183,28 @@ class TreeMaker:
         inner = replace(right, filters=(*on, *right.filters))
         test = f"{self.rng.choice(SEMI_JOINS)} (SELECT {inner})"
         return replace(left, filters=(*left.filters, test))
+
+    def range_join(self, points: Relation, ranges: Relation) -> Relation:
+        """Stock tests every pair, so one side must be small. Either may be the outer one."""
+        rng = self.rng
+        type = rng.choice(tuple(RANGE_WIDTHS))
+        point = rng.choice([c for c in points.columns if c.type == type and "hot" not in c.sql])
+        start = rng.choice([c for c in ranges.columns if c.type == type and "hot" not in c.sql])
+        width = f"{RANGE_WIDTHS[type]} * ({ranges.columns[0].sql} % {rng.choice((2, 9, 40))} - 1)"
+        stop = f"{start.sql} + {width}"
+        upper = f"{point.sql} {rng.choice(('<', '<='))} {stop}"
+        on = [f"{start.sql} {rng.choice(('<', '<='))} {point.sql}", upper]
+        if rng.random() < 0.3:
+            on.append(f"({points.columns[0].sql} + {ranges.columns[0].sql}) % 3 > 0")
+        rng.shuffle(on)
+        left, right = rng.sample((points, ranges), 2)
+        kind = rng.choice(("JOIN", "LEFT JOIN", *SEMI_JOINS))
+        if kind in SEMI_JOINS:
+            inner = replace(right, filters=(*on, *right.filters))
+            return replace(left, filters=(*left.filters, f"{kind} (SELECT {inner})"))
+        sql = f"({left.sql} {kind} {right.sql} ON {' AND '.join((*on, *right.filters))})"
+        columns = (replace(each, repeats=None) for each in (*left.columns, *right.columns))
+        return Relation(sql, tuple(columns), MAX_JOIN_ROWS, left.filters)
 
     # Select lists
 

@@ -245,6 +245,12 @@ def set_operation(maker: TreeMaker) -> Select:
     return maker.summary(source)
 
 
+def range_join(maker: TreeMaker) -> Select:
+    few = maker.scan(SMALL, SMALL, SMALL, EMPTY)
+    few = replace(few, filters=(*few.filters, f"{few.columns[0].sql} < 40"))
+    return maker.summary(maker.range_join(*either_way(maker, maker.scan("c"), few)))
+
+
 def sorted_rows(maker: TreeMaker, limit: str) -> Select:
     """A collated key stands anywhere in the order. Under a limit, only equal rows tie."""
     rng = maker.rng
@@ -312,6 +318,7 @@ SHAPES = {
     "join": Shape(join),
     "full_join": Shape(full_join),
     "semi_join": Shape(semi_join),
+    "range_join": Shape(range_join, should_spill=False),
     "bushy": Shape(bushy),
     "long_chain": Shape(long_chain),
     "empty_side": Shape(empty_side, should_spill=False),

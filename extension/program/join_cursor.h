@@ -1,0 +1,18 @@
+/* The walk over a probe row's matches, for every method of join. Both arms use it. */
+#ifndef PROGRAM_JOIN_CURSOR_H
+#define PROGRAM_JOIN_CURSOR_H
+
+#include "program/range_table.h"
+
+/* Returns the cursor's match, and steps past it. `method` is the table's, as a loop's constant. */
+BOTH_ARMS int32_t join_take_match(const JoinTable *table, unsigned method, MatchCursor *cursor)
+{
+    int32_t row = cursor->at;
+
+    if (method == JOIN_BY_RANGE)
+        return range_table_take(table, cursor);
+    cursor->at = join_table_next(table)[row];
+    return row;
+}
+
+#endif
