@@ -46,7 +46,7 @@ enum class Code : uint8_t {
     ColumnRange, /* the same, directly on a column's frame-of-reference encoding */
     Lookup,      /* a whole hash join probe, if one match per row is enough */
     Probe,       /* starts a loop over matches: puts each row's cursor on its first */
-    NextMatch,   /* the loop's head; a is the cursors */
+    NextMatch,   /* the loop's head; a is the cursors, and b an unnest's arrays */
     Accept,      /* the matches b of the live rows have passed the residual */
     Checkpoint,  /* on resuming a tile, skips the join rounds that are already done */
     FindGroups,

@@ -122,6 +122,8 @@ DEVICE MatchCursor open_cursor(const Tile &tile, const JoinTable *table, Operand
 {
     if (table->method == JOIN_BY_HASH)
         return {first_match(tile, table, keys, row), 0};
+    if (table->method == JOIN_BY_ARRAY)
+        return array_open(value_of(tile, keys.operands[0], 0, row));
 
     int64_t low = low_word(tile, keys.operands[RANGE_LOW], row);
     int64_t high = low_word(tile, keys.operands[RANGE_HIGH], row);
@@ -159,7 +161,8 @@ DEVICE bool take_next_matches(Tile &tile, const Instruction &instruction)
     {
         MatchCursor cursor = load_cursor(tile, cursors, row);
 
-        slot_word(tile, matches.low_slot, row) = join_take_match(table, table->method, &cursor);
+        slot_word(tile, matches.low_slot, row) =
+            join_take_match(table, table->method, value_of(tile, instruction.b, 0, row), &cursor);
         save_cursor(tile, cursors, row, cursor);
         rows.searching &= ~((RowMask)(cursor.at == NOT_FOUND) << row);
     }

@@ -134,11 +134,15 @@ void ProgramChecker::check_stage(const Stage &stage, int &joins) const
     const HashJoinSpec &join = program_.joins[stage.join];
 
     require(join.kind <= HASH_JOIN_FULL && join.key_count <= MAX_JOIN_KEYS, "join");
+    check_join_table(table(join.table), join.key_count);
+
+    bool unnests = join_table_of(&program_, stage.join)->method == JOIN_BY_ARRAY;
+
+    require(!unnests || !hash_join_marks_matches(join.kind), "join");
     for (int i = 0; i < join.key_count; i++)
-        check_word(join.keys[i]);
+        check_operand(join.keys[i], program_.step_count, unnests ? SHAPE_TEXT : SHAPE_WORD);
     if (join.residual != NO_STEP)
         check_word(join.residual);
-    check_join_table(table(join.table), join.key_count);
 }
 
 void ProgramChecker::check_accumulator(const Accumulator &accumulator) const

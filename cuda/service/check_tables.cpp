@@ -1,7 +1,7 @@
 /* Bounds checks of the columns and lookup tables that a backend sends. */
 #include <algorithm>
 
-#include "program/range_table.h"
+#include "program/join_cursor.h"
 #include "service/checks.h"
 #include "service/errors.h"
 
@@ -175,6 +175,8 @@ void check_join_table(ProgramTable table, unsigned key_count)
         return check_hash_table(table, key_count);
     case JOIN_BY_RANGE:
         return check_range_table(table, key_count);
+    case JOIN_BY_ARRAY:
+        return require(key_count == 1 && table.size >= sizeof(ArrayTable), "array table");
     default:
         require(false, "join table");
     }

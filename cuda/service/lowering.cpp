@@ -248,6 +248,8 @@ void Lowerer::lower_join(int number)
 
     of_join(add(Code::NextMatch)).a = cursors;
     lowered_.instructions[head].result = match;
+    if (join_table_of(&program_, number)->method == JOIN_BY_ARRAY)
+        lowered_.instructions[head].b = keys[0];
 
     uint32_t outer_loop = std::exchange(innermost_loop_, head);
 

@@ -141,8 +141,10 @@ const char *describe_side(const ShownTree *tree, const QueryBlock *block, const 
     return text.data;
 }
 
-static const char *describe_rows(const Explanation *explanation, const Side *side)
+static const char *describe_rows(Explanation *explanation, const Side *side)
 {
+    if (side->unnested)
+        return psprintf("unnest(%s)", deparse(explanation, linitial(side->unnested)));
     return describe_side(explanation->tree, &explanation->scan->block, side);
 }
 

@@ -69,7 +69,8 @@ static double fan_out(const Execution *execution, int side)
         return 1;
 
     HashJoinKind kind = plan_side(plan, side)->kind;
-    double matches = plan_side(plan, side)->match_chance * execution->build_rows[side];
+    double rows = side_is_unnest(plan, side) ? 1 : execution->build_rows[side];
+    double matches = plan_side(plan, side)->match_chance * rows;
 
     if (hash_join_tests_existence(kind))
         return kind == HASH_JOIN_SEMI ? fmin(matches, 1) : 1 - fmin(matches, 1);

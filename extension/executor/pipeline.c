@@ -54,7 +54,8 @@ static const char *describe_join(const Builder *builder, const HashJoinSpec *joi
     static const char *const kinds[] = {
         [HASH_JOIN_INNER] = "inner", [HASH_JOIN_LEFT] = "left", [HASH_JOIN_RIGHT] = "right",
         [HASH_JOIN_SEMI] = "semi",   [HASH_JOIN_ANTI] = "anti", [HASH_JOIN_FULL] = "full"};
-    static const char *const methods[] = {[JOIN_BY_HASH] = "join", [JOIN_BY_RANGE] = "range join"};
+    static const char *const methods[] = {
+        [JOIN_BY_HASH] = "join", [JOIN_BY_RANGE] = "range join", [JOIN_BY_ARRAY] = "unnest"};
 
     return psprintf("%s %s", kinds[join->kind], methods[join_method(builder, join)]);
 }

@@ -195,7 +195,7 @@ static int next_side_to_read(const Execution *execution)
     int smallest = 0;
 
     for (int side = 1; side < list_length(execution->sides->plan->sides); side++) {
-        if (!execution->builds[side] &&
+        if (!execution->builds[side] && !side_is_unnest(execution->sides->plan, side) &&
             (!smallest || side_row_count(rows[side]) < side_row_count(rows[smallest])))
             smallest = side;
     }
@@ -347,7 +347,7 @@ unsigned prepare_tables(Execution *execution)
     if (compilation->refusal)
         return FAULT_UNFIT;
     for (int side = 1; side < list_length(compilation->plan->sides) && !failure; side++)
-        failure = finish_build_side(execution, side);
+        failure = side_is_unnest(compilation->plan, side) ? 0 : finish_build_side(execution, side);
     foreach (cell, compilation->tables) {
         if (!failure)
             failure = make_collected_table(execution, lfirst(cell));

@@ -63,11 +63,12 @@ typedef struct Candidate {
     /* Stock paths of the windows that the block computes, and of those that stay above it. */
     List *windows_within, *windows_above;
     PathTarget *window_input;
-    SplitPlan *draft; /* before flatten_plan, so still in the query's own Vars */
-    Path *stock_join; /* the cheapest stock join, or NULL */
-    List *side_rels;
-    List *side_edges;      /* the JoinEdge of each side after the first */
-    List *child_paths;     /* of the sides whose rows come from a child plan */
+    SplitPlan *draft;          /* before flatten_plan, so still in the query's own Vars */
+    Path *stock_join;          /* the cheapest stock join, or NULL */
+    FuncExpr *selected_unnest; /* a call among the keys, which is the last side; or NULL */
+    List *side_rels;           /* NULL for that side */
+    List *side_edges;          /* the JoinEdge of each side after the first */
+    List *child_paths;         /* of the sides whose rows come from a child plan */
     bool reads_only_heaps; /* as do the blocks below it, so that the rerun may read them again */
     bool has_range_test;   /* it reads every heap itself, and its rerun uses the best scans */
     List *inputs;          /* the query's Var for each of the plan's inputs */
@@ -145,6 +146,7 @@ Cost record_scan_cost(double rows);
 Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
 Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_conditions);
+Cost unnest_cost(double arrays, double elements);
 Cost duplicates_cost(const Candidate *candidate); /* what they would cost a set operation */
 bool drops_too_few_rows(const Candidate *candidate);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);

@@ -19,6 +19,7 @@
 
 #include "planner/candidate.h"
 #include "planner/join_range.h"
+#include "planner/unnest.h"
 #include "settings.h"
 
 #define EXPECTED_RELS 64
@@ -161,7 +162,7 @@ static bool has_equality(const JoinEdge *edge)
 {
     ListCell *cell;
 
-    foreach (cell, edge->restrictions) {
+    foreach (cell, unnested_array(edge) ? NIL : edge->restrictions) {
         if (as_equality(edge, lfirst(cell)))
             return true;
     }
@@ -185,6 +186,8 @@ static Cost edge_cost(const JoinEdge *edge, Cost rows_cost)
     JoinRange range;
     ListCell *cell;
 
+    if (unnested_array(edge))
+        return unnest_cost(edge->outer->rows, edge->outer->rows * edge->inner->rows);
     if (has_equality(edge))
         return join_step_cost(edge, rows_cost, true);
     foreach (cell, edge->restrictions) {
@@ -260,7 +263,8 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
             (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
             continue;
 
-        const SideInput *build = build_input_of(&search, edge->inner);
+        const SideInput *build = unnested_array(edge) ? &(SideInput){edge->inner, true}
+                                                      : build_input_of(&search, edge->inner);
 
         if (build->possible)
             offer_chain(search.chains,
@@ -345,6 +349,8 @@ void add_sides(Candidate *candidate, const Chain *chain)
         candidate->child_paths = lappend(candidate->child_paths, child);
         candidate->reads_only_heaps &= reads_only_heaps(child);
         side->child = RERUN_CHILD + list_length(candidate->child_paths);
+    } else if (chain->edge && unnested_array(chain->edge)) {
+        make_unnest_side(chain->edge, side);
     } else {
         read_heaps(candidate->root, chain->input.rel, side);
     }
@@ -432,5 +438,5 @@ bool choose_sides(Candidate *candidate)
     assert(list_length(candidate->draft->sides) <= MAX_SIDES);
 
     candidate->eligibility->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
-    return true;
+    return !candidate->selected_unnest || add_selected_unnest(candidate);
 }

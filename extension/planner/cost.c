@@ -147,6 +147,11 @@ Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_condit
                              SPILL_COST);
 }
 
+Cost unnest_cost(double arrays, double elements)
+{
+    return (arrays + 2 * elements) * PROBE_COST;
+}
+
 /* The cost of decoding the columns, and of computing some on the backend's one thread. */
 static Cost columns_cost(const Candidate *candidate, const Builder *builder)
 {
@@ -414,7 +419,7 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
         cost += scan + candidate->join_cost +
                 columns_cost(candidate, ((LateBuild *)lfirst(cell))->builder);
     for (int side = 1; side < list_length(compilation->plan->sides); side++)
-        cost += columns_cost(candidate, compilation->builds[side]);
+        cost += compilation->builds[side] ? columns_cost(candidate, compilation->builds[side]) : 0;
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);

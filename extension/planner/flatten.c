@@ -13,6 +13,7 @@
 
 #include "planner/candidate.h"
 #include "planner/node_kinds.h"
+#include "planner/unnest.h"
 
 static const char *const placeholder_refusal = "an outer join must fill one of its expressions "
                                                "with NULL; select plain columns in the subquery";
@@ -84,6 +85,8 @@ static bool same_column(const Node *one, const Node *other)
     if (IsA(one, Var) && IsA(other, Var))
         return ((Var *)one)->varno == ((Var *)other)->varno &&
                ((Var *)one)->varattno == ((Var *)other)->varattno;
+    if (IsA(one, FuncExpr))
+        return equal(one, other);
     return IsA(one, PlaceHolderVar) && IsA(other, PlaceHolderVar) &&
            ((PlaceHolderVar *)one)->phid == ((PlaceHolderVar *)other)->phid;
 }
@@ -106,6 +109,8 @@ static Node *source_in_side(const Candidate *candidate, int number, Node *column
     const RelOptInfo *rel = list_nth(candidate->side_rels, number);
     const Var *var = (Var *)column;
 
+    if (side->unnested)
+        return is_element_of(candidate, number, column) ? (Node *)makeInteger(1) : NULL;
     if (side->child) {
         int place = place_of_column(side_path(candidate, number)->pathtarget->exprs, column);
 
@@ -144,7 +149,9 @@ static Node *flatten_node(Node *node, Candidate *candidate)
     if (!node)
         return NULL;
 
-    Node *input = IsA(node, Var) || IsA(node, PlaceHolderVar) ? input_for(candidate, node) : NULL;
+    bool is_column =
+        IsA(node, Var) || IsA(node, PlaceHolderVar) || equal(node, candidate->selected_unnest);
+    Node *input = is_column ? input_for(candidate, node) : NULL;
 
     if (input)
         return input;

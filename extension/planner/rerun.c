@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "planner/aggregates/aggregate.h"
 #include "planner/candidate.h"
+#include "planner/unnest.h"
 
 PathTarget *target_of(PlannerInfo *root, List *expressions)
 {
@@ -53,7 +54,7 @@ static Path *scan_in_heap_order(PlannerInfo *root, RelOptInfo *table, PathTarget
     return all;
 }
 
-static Path *create_input_path(const Candidate *candidate, PathTarget *target)
+static Path *create_rows_path(const Candidate *candidate, PathTarget *target)
 {
     RelOptInfo *input = candidate->input;
 
@@ -61,6 +62,15 @@ static Path *create_input_path(const Candidate *candidate, PathTarget *target)
         return scan_in_heap_order(candidate->root, input, target);
     return (Path *)create_projection_path(candidate->root, input, create_rerun_join(candidate),
                                           target);
+}
+
+static Path *create_input_path(const Candidate *candidate, PathTarget *target)
+{
+    PlannerInfo *root = candidate->root;
+
+    if (!candidate->selected_unnest)
+        return create_rows_path(candidate, target);
+    return project_sets(root, create_rows_path(candidate, target_below_sets(root, target)), target);
 }
 
 static Path *sorted(const Candidate *candidate, Path *path, List *keys)

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "planner/candidate.h"
+#include "planner/unnest.h"
 #include "settings.h"
 
 /* COPY leaves about one row in a thousand out of place, which still correlates far above this. */
@@ -227,6 +228,7 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
         if (root->parse->groupingSets)
             recognize_grouping_sets(candidate);
     }
+    candidate->selected_unnest = find_selected_unnest(candidate);
     return true;
 }
 
@@ -234,7 +236,7 @@ static const char *clause_refusal(const Candidate *candidate)
 {
     const Query *query = candidate->root->parse;
 
-    if (query->hasTargetSRFs)
+    if (query->hasTargetSRFs && !candidate->selected_unnest)
         return "it selects a set-returning function; call that in an outer query";
     if (query->rowMarks || candidate->root->rowMarks)
         return "it locks its rows; leave out FOR UPDATE and FOR SHARE";

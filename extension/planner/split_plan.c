@@ -37,7 +37,7 @@ bool has_right_join(const SplitPlan *plan)
 
 bool needs_rows_of(const SplitPlan *plan, int side)
 {
-    return !hash_join_keeps_unmatched(plan_side(plan, side)->kind) &&
+    return !side_is_unnest(plan, side) && !hash_join_keeps_unmatched(plan_side(plan, side)->kind) &&
            !has_right_join_after(plan, side);
 }
 
@@ -70,10 +70,10 @@ unsigned expression_sides(const void *expression)
 
 static List *pack_side(const Side *side)
 {
-    return list_concat(list_make3(side->relations, makeInteger(side->child), side->filters),
-                       list_make5(makeInteger(side->kind), side->equalities, side->conditions,
-                                  side->post_filters,
-                                  makeFloat(psprintf("%e", side->match_chance))));
+    return list_concat(
+        list_make4(side->relations, makeInteger(side->child), side->unnested, side->filters),
+        list_make5(makeInteger(side->kind), side->equalities, side->conditions, side->post_filters,
+                   makeFloat(psprintf("%e", side->match_chance))));
 }
 
 static Side *unpack_side(const List *packed)
@@ -83,6 +83,7 @@ static Side *unpack_side(const List *packed)
 
     side->relations = list_nth(packed, next++);
     side->child = intVal(list_nth(packed, next++));
+    side->unnested = list_nth(packed, next++);
     side->filters = list_nth(packed, next++);
     side->kind = intVal(list_nth(packed, next++));
     side->equalities = list_nth(packed, next++);
@@ -162,6 +163,7 @@ SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressio
         Side *side = palloc(sizeof *side);
 
         *side = *(Side *)lfirst(cell);
+        side->unnested = change(side->unnested, context);
         side->filters = change(side->filters, context);
         side->equalities = change(side->equalities, context);
         side->conditions = change(side->conditions, context);
@@ -214,14 +216,14 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
     Side old_probe = *probe;
     ListCell *cell;
 
-    if (hash_join_tests_existence(build->kind) || plan->fetched)
+    if (hash_join_tests_existence(build->kind) || build->unnested || plan->fetched)
         return NULL;
     foreach (cell, build->equalities) {
         lfirst(cell) = IsA(lfirst(cell), OpExpr) ? commuted(lfirst(cell)) : NULL;
         if (!lfirst(cell))
             return NULL;
     }
-    *probe = (Side){build->relations, build->child, build->filters};
+    *probe = (Side){build->relations, build->child, .filters = build->filters};
     build->relations = old_probe.relations;
     build->child = old_probe.child;
     build->filters = old_probe.filters;

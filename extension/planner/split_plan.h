@@ -33,12 +33,14 @@
 typedef struct Side {
     List *relations; /* OIDs of the heaps that hold its rows, unless a child plan gives them */
     int child;       /* that plan's number among the scan's children; 0 for none */
+    List *unnested;  /* if it has neither: the one array whose elements it gives (unnest.h) */
     List *filters;   /* in the order that stock PostgreSQL would test them */
     HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
     List *post_filters; /* on the joined rows */
-    /* The estimated chance that a probe row matches one given build row. */
+    /* The estimated chance that a probe row matches one given build row. An unnest counts as one.
+     */
     double match_chance;
 } Side;
 
@@ -77,6 +79,11 @@ static inline Side *plan_side(const SplitPlan *plan, int side)
     return list_nth(plan->sides, side);
 }
 
+static inline bool side_is_unnest(const SplitPlan *plan, int side)
+{
+    return plan_side(plan, side)->unnested != NIL;
+}
+
 static inline int side_of_input(const Var *input)
 {
     return input->varno - 1;
@@ -85,7 +92,7 @@ static inline int side_of_input(const Var *input)
 const char *terminal_name(Terminal terminal);
 bool has_right_join(const SplitPlan *plan); /* or a full one */
 
-/* Whether the joins give no row if this side has none. */
+/* Whether the joins give no row if this side's table or child has none. */
 bool needs_rows_of(const SplitPlan *plan, int side);
 
 /* Whether it is a column of the probe side's heap, which a row's position can fetch. */

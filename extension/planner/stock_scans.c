@@ -35,6 +35,8 @@ static bool is_stock_scan(const Path *path)
         return is_stock_scan(((const GatherMergePath *)path)->subpath);
     case T_ProjectionPath:
         return is_stock_scan(((const ProjectionPath *)path)->subpath);
+    case T_ProjectSetPath:
+        return is_stock_scan(((const ProjectSetPath *)path)->subpath);
     case T_IncrementalSortPath:
     case T_SortPath:
         return is_stock_scan(((const SortPath *)path)->subpath);
@@ -68,6 +70,14 @@ bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)
                                                               : rel->pathlist);
 }
 
+/* The scan itself, if the path also expands the sets that the query selects. */
+static const Path *below_sets(const Path *path)
+{
+    const Path *below = IsA(path, ProjectionPath) ? ((const ProjectionPath *)path)->subpath : path;
+
+    return IsA(below, ProjectSetPath) ? ((const ProjectSetPath *)below)->subpath : path;
+}
+
 /*
  * Infers that sequential scans were disabled: otherwise the stock planner would have kept one that
  * costs less than its best path.
@@ -77,7 +87,7 @@ static bool lacks_plain_seq_scan(const Candidate *candidate, RelOptInfo *leaf)
     if (paths_may_be_freed(candidate, leaf))
         return path_is_disabled((Path *)linitial(candidate->output->pathlist));
 
-    const Path *best = leaf->cheapest_total_path;
+    const Path *best = below_sets(leaf->cheapest_total_path);
 
     return path_is_disabled(best) ||
            best->total_cost >

@@ -78,6 +78,8 @@
     X(TEXT_LENGTH, WORD, TEXT, NONE, NONE)        /* mode 1 counts UTF-8 characters, as in LIKE */ \
     X(TEXT_SUBSTRING, TEXT, TEXT, WORD, WORD)     /* characters b up to c, counted from 1 */       \
     X(TEXT_TRIM_END, TEXT, TEXT, NONE, NONE)                                                       \
+    X(ARRAY_WORD, WORD, TEXT, WORD, NONE)         /* x bytes, from y on, of array a's match b */   \
+    X(ARRAY_TEXT, TEXT, TEXT, WORD, NONE)         /* the contents of that match, a varlena */      \
     X(DATE_TO_TIMESTAMP, WORD, WORD, NONE, NONE)                                                   \
     X(TIMESTAMP_TO_DATE, WORD, WORD, NONE, NONE)                                                   \
     X(DATE_TRUNCATE, WORD, WORD, NONE, NONE)      /* `mode` is a DateUnit */                       \

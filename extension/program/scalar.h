@@ -2,6 +2,7 @@
 #ifndef PROGRAM_SCALAR_H
 #define PROGRAM_SCALAR_H
 
+#include "program/scalar_array.h"
 #include "program/scalar_decimal.h"
 #include "program/scalar_float.h"
 #include "program/scalar_text.h"

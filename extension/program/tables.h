@@ -181,7 +181,8 @@ BOTH_ARMS int32_t string_table_find(const StringTable *table, Value text)
 /* How a join finds a probe row's matches. */
 typedef enum JoinMethod {
     JOIN_BY_HASH,
-    JOIN_BY_RANGE /* range_table.h */
+    JOIN_BY_RANGE, /* range_table.h */
+    JOIN_BY_ARRAY  /* scalar_array.h */
 } JoinMethod;
 
 /* Where a probe row is among its matches. `at` is NOT_FOUND once it has none left. */

@@ -50,6 +50,8 @@ static uintptr_t lay_out(ExpressionExecutor *executor, uintptr_t start)
             store->heads = carve(&start, rows * sizeof(int32_t));
             store->marks = carve(&start, rows * sizeof(int32_t));
         }
+        if (level > 0 && program->steps[program->joins[level - 1].keys[0]].shape == SHAPE_TEXT)
+            store->arrays = carve(&start, rows * sizeof(Value));
     }
     executor->arena = carve(&start, arena_bytes(program, executor->shared->batch_rows));
     return start;

@@ -114,6 +114,7 @@ typedef struct BatchStore {
     uint16_t *origins;
     int32_t *heads;
     int32_t *marks;
+    Value *arrays; /* only for an unnest: each probe row's */
 } BatchStore;
 
 /* What all of a job's executors share. */

@@ -9,7 +9,8 @@
  * A semi or anti join with a residual condition walks all the batch's chains side by side, and
  * leaves each at its first passing match.
  *
- * A range join differs only in how it finds and walks a row's matches (program/join_cursor.h).
+ * Range joins and unnest differ only in how they find and walk a row's matches
+ * (program/join_cursor.h).
  */
 #include <assert.h>
 #include <string.h>
@@ -101,6 +102,26 @@ static void probe_hashed(ExpressionExecutor *executor, const Join *join, int32_t
         probe_slots(join->table, keys, key_count, hashes, heads, count);
 }
 
+/* The arrays are noted, since their vector lasts only until the first batch of pairs. */
+static void open_arrays(ExpressionExecutor *executor, const Join *join, int32_t *heads)
+{
+    const BatchStore *store = &executor->stores[join->number + 1];
+    Vector arrays = node_wide_vector(executor, join->keys[0]);
+    const int64_t *addresses = arrays.low.data;
+    const int64_t *lengths = arrays.high.data;
+
+    EACH_ROW (i, executor->batch.count) {
+        if (arrays.states && arrays.states[i])
+            continue;
+        store->arrays[i] = value_make(addresses[i], lengths[i], 0);
+
+        MatchCursor cursor = array_open(store->arrays[i]);
+
+        heads[i] = cursor.at;
+        store->marks[i] = cursor.mark;
+    }
+}
+
 VECTOR_LOOP static void unmatch_absent(int32_t *restrict heads, const uint8_t *restrict states,
                                        size_t count)
 {
@@ -121,6 +142,8 @@ static bool probe(ExpressionExecutor *executor, const Join *join, int32_t *heads
     if (join->table->method == JOIN_BY_RANGE)
         probe_ranges(executor, join->table, join->keys, heads,
                      executor->stores[join->number + 1].marks);
+    else if (join->table->method == JOIN_BY_ARRAY)
+        open_arrays(executor, join, heads);
     else if (join->table->direct)
         probe_direct(executor, join, heads);
     else
@@ -221,6 +244,11 @@ LOOP_BODY MatchCursor load_cursor(const BatchStore *store, size_t row, unsigned 
     return (MatchCursor){store->heads[row], method == JOIN_BY_HASH ? 0 : store->marks[row]};
 }
 
+LOOP_BODY Value array_of(const BatchStore *store, size_t row, unsigned method)
+{
+    return method == JOIN_BY_ARRAY ? store->arrays[row] : value_word(0);
+}
+
 LOOP_BODY void save_cursor(const BatchStore *store, size_t row, unsigned method, MatchCursor cursor)
 {
     store->heads[row] = cursor.at;
@@ -243,7 +271,8 @@ LOOP_BODY size_t list_next_matches(const Join *join, unsigned method, const Matc
 
         do {
             origins[count] = row;
-            matches[count++] = join_take_match(table, method, &cursor);
+            matches[count++] =
+                join_take_match(table, method, array_of(search->store, row, method), &cursor);
         } while (++taken < per_row && cursor.at != NOT_FOUND);
         save_cursor(search->store, row, method, cursor);
     }
@@ -348,7 +377,8 @@ LOOP_BODY size_t list_pairs(const Join *join, unsigned method, Pairing *pairing,
 
         while (cursor.at != NOT_FOUND && count < capacity) {
             origins[count] = (uint16_t)row;
-            matches[count++] = join_take_match(table, method, &cursor);
+            matches[count++] =
+                join_take_match(table, method, array_of(pairing->store, row, method), &cursor);
         }
         if (count == capacity) {
             save_cursor(pairing->store, row, method, cursor);

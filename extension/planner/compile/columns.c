@@ -134,6 +134,10 @@ static void check_computable(Builder *builder, Expr *expression, unsigned sides)
                "the arms lack %s for these types, and it reads more than one table; "
                "apply it to one table's columns",
                describe(expression));
+    else if (side_is_unnest(builder->compilation->plan, pg_rightmost_one_pos32(sides)))
+        refuse(builder,
+               "the arms lack %s, and it reads an array's elements; apply it after grouping them",
+               describe(expression));
     else if ((builder->nullable_sides & sides) && !is_null_for_null_columns(expression))
         refuse(builder,
                "the arms lack %s, and it reads the nullable side of an outer join; "

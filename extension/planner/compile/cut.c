@@ -193,6 +193,9 @@ static bool is_input(const Cutter *cutter, const Step *step)
 
     if (step->operation == OP_MATCH)
         return cutter->is_early[step->x];
+    /* Otherwise the whole array would cross the cut with each of its elements. */
+    if (step->operation == OP_ARRAY_WORD || step->operation == OP_ARRAY_TEXT)
+        return is_input(cutter, step_at(cutter->whole, step->b));
     if (step->operation != OP_BUILD_COLUMN && step->operation != OP_TEXT_AT)
         return step->operation == OP_COLUMN || step->operation == OP_POSITION;
 

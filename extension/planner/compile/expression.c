@@ -303,10 +303,17 @@ static Operand compile_in_arms(Builder *builder, Expr *expression)
     }
 }
 
+static bool is_one_unnest(const Builder *builder, unsigned sides)
+{
+    return builder->side == PROBE_SIDE && pg_popcount32(sides) == 1 &&
+           side_is_unnest(builder->compilation->plan, pg_rightmost_one_pos32(sides));
+}
+
 /* What reads one build side alone is computed once for each of its rows, not for each match. */
 static bool belongs_to_build_side(const Builder *builder, Expr *expression, unsigned sides)
 {
     return builder->side == PROBE_SIDE && sides > 1 && pg_popcount32(sides) == 1 &&
+           !is_one_unnest(builder, sides) &&
            (!(builder->nullable_sides & sides) || is_null_for_null_columns(expression));
 }
 
@@ -327,6 +334,8 @@ static Operand compile_afresh(Builder *builder, Expr *expression)
 
     unsigned sides = expression_sides(expression);
 
+    if (IsA(expression, Var) && is_one_unnest(builder, sides))
+        return compile_element(builder, (Var *)expression);
     if (belongs_to_build_side(builder, expression, sides))
         return compile_on_build_side(builder, expression, pg_rightmost_one_pos32(sides));
 

@@ -284,33 +284,41 @@ static TableSource add_keyless_build(Builder *builder, Builder *build, const Lis
     return table;
 }
 
-static void compile_join(Builder *builder, int number)
+/* Returns the join's number, and adds the equalities that are not among its keys to `conditions`.
+ */
+static int add_built_join(Builder *builder, int number, List **conditions)
 {
     const Side *side = plan_side(builder->compilation->plan, number);
     Builder *build = create_build(builder->compilation, number);
-    List *conditions = NIL;
     JoinKeys keys = {0};
     ListCell *cell;
 
     builder->compilation->builds[number] = build;
     foreach (cell, side->equalities) {
         if (!add_join_key(builder, build, lfirst(cell), &keys))
-            conditions = lappend(conditions, lfirst(cell));
+            *conditions = lappend(*conditions, lfirst(cell));
     }
-    conditions = list_concat(conditions, side->conditions);
 
     TableSource table = keys.count == 0
-                            ? add_keyless_build(builder, build, conditions, &keys)
+                            ? add_keyless_build(builder, build, side->conditions, &keys)
                             : (TableSource){.kind = TABLE_JOIN,
                                             .side = number,
                                             .state_word = add_build_key(build, &keys, side->kind)};
 
     /* The search for a first match goes in a stock hash join's order, and so ends as soon. */
-    table.latest_first =
-        conditions && table.method == JOIN_BY_HASH && hash_join_tests_existence(side->kind);
+    table.latest_first = (*conditions || side->conditions) && table.method == JOIN_BY_HASH &&
+                         hash_join_tests_existence(side->kind);
+    return add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
+}
 
-    int join = add_join(builder, side->kind, add_table(builder, table), keys.probe, keys.count);
+static void compile_join(Builder *builder, int number)
+{
+    const Side *side = plan_side(builder->compilation->plan, number);
+    List *conditions = NIL;
+    int join = side->unnested ? add_unnest_join(builder, number)
+                              : add_built_join(builder, number, &conditions);
 
+    conditions = list_concat(conditions, side->conditions);
     if (side->kind == HASH_JOIN_INNER)
         compile_filters(builder, conditions);
     else

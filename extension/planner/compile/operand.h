@@ -101,6 +101,10 @@ void compile_sides(Builder *builder);
 bool compile_range_keys(Builder *probe, Builder *build, const List *conditions, StepId *probe_keys,
                         StepId *build_keys);
 
+/* array.c */
+int add_unnest_join(Builder *builder, int side); /* returns the join's number */
+Operand compile_element(Builder *builder, Var *element);
+
 /* enum.c */
 Operand compile_enum_text(Builder *builder, const CoerceViaIO *cast);
 

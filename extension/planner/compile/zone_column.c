@@ -121,7 +121,8 @@ StepId emit_shift_by_column(Builder *builder, Operation direction, const Call *c
     ZoneColumn zones = {.name = linitial(call->arguments), .direction = direction};
 
     /* The build sides are read before any names are collected. */
-    if (builder->side != PROBE_SIDE || !find_names(zones.name, &zones) || !zones.column)
+    if (builder->side != PROBE_SIDE || !find_names(zones.name, &zones) || !zones.column ||
+        side_is_unnest(builder->compilation->plan, side_of_input(zones.column)))
         return NO_STEP;
 
     int offsets = add_zone_tables(builder, zones);
