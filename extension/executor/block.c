@@ -345,6 +345,11 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 
         if (!failure)
             break;
+        if (failure == FAILURE_FEW_MATCHES) {
+            leave_to_stock_plan(block, "the join's ranges select few rows");
+            MemoryContextSwitchTo(caller);
+            return false;
+        }
         choose_retry(block, &attempt, failure);
     }
     if (!recalled)

@@ -95,6 +95,10 @@ unsigned make_side_tables(Execution *execution, int side, const LateBuild *late,
 /* An estimate, for these of the side's rows. */
 size_t side_tables_bytes(const Execution *execution, int side, size_t rows, size_t record_bytes);
 
+/* index_choice.c: for a side whose tables are made. If so, the attempt ends with this failure. */
+#define FAILURE_FEW_MATCHES (FAILURE_UNSORTED << 1)
+bool index_is_quicker(const Execution *execution, int side);
+
 /* zone_tables.c */
 unsigned make_zone_tables(Execution *execution, TableSource *offsets);
 

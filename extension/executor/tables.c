@@ -348,6 +348,8 @@ unsigned prepare_tables(Execution *execution)
         return FAULT_UNFIT;
     for (int side = 1; side < list_length(compilation->plan->sides) && !failure; side++)
         failure = side_is_unnest(compilation->plan, side) ? 0 : finish_build_side(execution, side);
+    for (int side = 1; side < list_length(compilation->plan->sides) && !failure; side++)
+        failure = index_is_quicker(execution, side) ? FAILURE_FEW_MATCHES : 0;
     foreach (cell, compilation->tables) {
         if (!failure)
             failure = make_collected_table(execution, lfirst(cell));

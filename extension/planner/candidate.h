@@ -117,6 +117,7 @@ typedef struct Chain Chain;
 bool choose_sides(Candidate *candidate);
 void choose_only_side(Candidate *candidate); /* for a branch: its heaps, or else its own plan */
 void add_sides(Candidate *candidate, const Chain *chain);
+bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction);
 Path *absorbed_path_of(const Observations *seen, const RelOptInfo *rel); /* or NULL */
 Path *side_path(const Candidate *candidate, int side);                   /* NULL for a heap */
 
@@ -140,12 +141,14 @@ bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel
 /* cost.c */
 #define SPLIT_STARTUP_COST 500.0
 double limit_rows(const Candidate *candidate); /* that a top-k keeps; -1 if that is unknown */
+/* The share of all pairs that PostgreSQL expects to pass two inequalities. */
+#define RANGE_SELECTIVITY (1.0 / 9)
 Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
 double side_rows(const Candidate *candidate, int side); /* that its scan reads */
 Cost record_scan_cost(double rows);
 Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
 Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
-Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_conditions);
+Cost range_join_cost(const JoinEdge *edge, Cost rows_cost);
 Cost unnest_cost(double arrays, double elements);
 Cost duplicates_cost(const Candidate *candidate); /* what they would cost a set operation */
 bool drops_too_few_rows(const Candidate *candidate);

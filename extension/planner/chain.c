@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/candidate.h"
-#include "planner/join_range.h"
+#include "planner/range_join.h"
 #include "planner/unnest.h"
 #include "settings.h"
 
@@ -138,7 +138,7 @@ static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
     return build;
 }
 
-static bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction)
+bool is_post_filter(const JoinEdge *edge, const RestrictInfo *restriction)
 {
     return IS_OUTER_JOIN(edge->type) && RINFO_IS_PUSHED_DOWN(restriction, edge->joined->relids);
 }
@@ -169,34 +169,13 @@ static bool has_equality(const JoinEdge *edge)
     return false;
 }
 
-static JoinInput input_of(Expr *expression, const void *join)
-{
-    const JoinEdge *edge = join;
-    Relids relids = pull_varnos(edge->root, (Node *)expression);
-
-    return bms_is_empty(relids)                         ? JOIN_INPUT_OTHER
-           : bms_is_subset(relids, edge->outer->relids) ? JOIN_INPUT_PROBE
-           : bms_is_subset(relids, edge->inner->relids) ? JOIN_INPUT_BUILD
-                                                        : JOIN_INPUT_OTHER;
-}
-
 static Cost edge_cost(const JoinEdge *edge, Cost rows_cost)
 {
-    List *conditions = NIL;
-    JoinRange range;
-    ListCell *cell;
-
     if (unnested_array(edge))
         return unnest_cost(edge->outer->rows, edge->outer->rows * edge->inner->rows);
-    if (has_equality(edge))
-        return join_step_cost(edge, rows_cost, true);
-    foreach (cell, edge->restrictions) {
-        if (!is_post_filter(edge, lfirst(cell)))
-            conditions = lappend(conditions, lfirst_node(RestrictInfo, cell)->clause);
-    }
-    return find_join_range(conditions, input_of, edge, &range)
-               ? range_join_cost(edge, rows_cost, list_length(edge->restrictions) > 2)
-               : join_step_cost(edge, rows_cost, false);
+    if (!has_equality(edge) && is_range_join(edge))
+        return range_join_cost(edge, rows_cost);
+    return join_step_cost(edge, rows_cost, has_equality(edge));
 }
 
 static HTAB *create_map_by_rel(size_t entry_size)

@@ -47,8 +47,6 @@
 #define SORT_OVERHEAD 2
 #define BUILD_ROW_BYTES 32
 #define RANGE_ROW_BYTES 96
-/* The share of all pairs that PostgreSQL expects to pass two inequalities. */
-#define RANGE_SELECTIVITY (DEFAULT_INEQ_SEL * DEFAULT_INEQ_SEL)
 #define PERCENTILE_PASSES 2
 #define SUB_JOIN_STARTUP_COST 20.0
 
@@ -129,7 +127,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
  * The build side is sorted twice on one thread. A probe row's search finds up to twice the rows
  * that are in its range. A build side that is joined in parts needs the search for each part.
  */
-Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_conditions)
+Cost range_join_cost(const JoinEdge *edge, Cost rows_cost)
 {
     const RelOptInfo *probe = edge->outer;
     const RelOptInfo *build = edge->inner;
@@ -137,8 +135,9 @@ Cost range_join_cost(const JoinEdge *edge, Cost rows_cost, bool has_other_condit
     double parts = fits_in_memory(bytes) ? 1 : ceil(2 * bytes / (double)memory_budget());
     double steps = log2(2 * build->rows + 1);
     /* Without further conditions the pairs are the result, or a semi join's first is enough. */
-    double pairs =
-        has_other_conditions ? probe->rows * build->rows * RANGE_SELECTIVITY : edge->joined->rows;
+    double pairs = list_length(edge->restrictions) > 2
+                       ? probe->rows * build->rows * RANGE_SELECTIVITY
+                       : edge->joined->rows;
 
     return rows_cost + build->rows * (2 * INSERT_COST + 2 * steps * COMPARISON_COST) +
            parts * probe->rows * (PROBE_COST + steps * SEARCH_STEP_COST) + 2 * pairs * PROBE_COST +

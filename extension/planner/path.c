@@ -17,6 +17,7 @@
 #include "utils/selfuncs.h"
 
 #include "planner/candidate.h"
+#include "planner/range_join.h"
 #include "planner/tree.h"
 #include "settings.h"
 
@@ -286,6 +287,8 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
 
 Path *create_priced_path(Candidate *candidate)
 {
+    add_index_tests(candidate);
+
     SplitPlan *plan = flatten_plan(candidate);
 
     if (!plan)

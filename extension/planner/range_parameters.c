@@ -158,7 +158,7 @@ static void add_statistics(Sample *sample, HeapTuple statistics, double rows)
 }
 
 /* A user can print a plan, so it holds only statistics that the user may see. */
-static List *sample_column(PlannerInfo *root, RelOptInfo *rel, const Var *column, const char *name)
+List *sample_column(PlannerInfo *root, RelOptInfo *rel, const Var *column, const char *name)
 {
     List *leaves = heap_leaves(root, rel);
     Sample sample = {column};

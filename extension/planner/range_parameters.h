@@ -16,6 +16,9 @@ bool has_guessed_range(PlannerInfo *root, UpperRelationKind stage, const RelOptI
 /* If the candidate has lost on cost, and a wide range would win: offers a path that chooses. */
 void consider_range_test(const Candidate *tried, const GroupPathExtraData *grouping);
 
+/* About a hundred constants that stand for equal shares of the table's rows; NIL if unknown. */
+List *sample_column(PlannerInfo *root, RelOptInfo *rel, const Var *column, const char *name);
+
 /* Whether the range test passes, in a plan whose constants are bound. */
 bool range_is_wide(const SplitPlan *bound);
 

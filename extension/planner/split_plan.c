@@ -70,10 +70,11 @@ unsigned expression_sides(const void *expression)
 
 static List *pack_side(const Side *side)
 {
-    return list_concat(
-        list_make4(side->relations, makeInteger(side->child), side->unnested, side->filters),
-        list_make5(makeInteger(side->kind), side->equalities, side->conditions, side->post_filters,
-                   makeFloat(psprintf("%e", side->match_chance))));
+    return list_concat(list_make5(side->index_test, side->relations, makeInteger(side->child),
+                                  side->unnested, side->filters),
+                       list_make5(makeInteger(side->kind), side->equalities, side->conditions,
+                                  side->post_filters,
+                                  makeFloat(psprintf("%e", side->match_chance))));
 }
 
 static Side *unpack_side(const List *packed)
@@ -81,6 +82,7 @@ static Side *unpack_side(const List *packed)
     Side *side = palloc(sizeof *side);
     int next = 0;
 
+    side->index_test = list_nth(packed, next++);
     side->relations = list_nth(packed, next++);
     side->child = intVal(list_nth(packed, next++));
     side->unnested = list_nth(packed, next++);
@@ -227,6 +229,7 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
     build->relations = old_probe.relations;
     build->child = old_probe.child;
     build->filters = old_probe.filters;
+    build->index_test = NIL;
     build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
                   : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT
                                                    : build->kind;

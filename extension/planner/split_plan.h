@@ -39,6 +39,7 @@ typedef struct Side {
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
     List *post_filters; /* on the joined rows */
+    List *index_test;   /* NIL, or when the rerun's index is quicker: see range_join.h */
     /* The estimated chance that a probe row matches one given build row. An unnest counts as one.
      */
     double match_chance;

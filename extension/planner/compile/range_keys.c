@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "planner/compile/operand.h"
-#include "planner/join_range.h"
+#include "planner/range_bounds.h"
 #include "program/range_table.h"
 
 static JoinInput input_of(Expr *expression, const void *build)

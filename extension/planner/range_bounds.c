@@ -5,7 +5,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/compile/operand.h"
-#include "planner/join_range.h"
+#include "planner/range_bounds.h"
 
 /* A condition as "less < greater" or "less <= greater". */
 typedef struct Inequality {

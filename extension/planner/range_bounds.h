@@ -2,8 +2,8 @@
  * Recognizes a range join, or band join: one whose conditions put a value of one input between two
  * values of the other. Either input may be the build side.
  */
-#ifndef PLANNER_JOIN_RANGE_H
-#define PLANNER_JOIN_RANGE_H
+#ifndef PLANNER_RANGE_BOUNDS_H
+#define PLANNER_RANGE_BOUNDS_H
 
 #include "nodes/primnodes.h"
 
