@@ -21,6 +21,7 @@ static Value evaluate(const Builder *builder, StepId id, const Const *value)
     const Step *step = step_at(builder, id);
 
     check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
     if (step->operation == OP_COLUMN) {
         const ColumnRequest *column =
             &((GuardedColumn *)list_nth(builder->columns, (int)step->x))->request;

@@ -5,7 +5,7 @@
  * A partition that is too large alone is split on the hash's next bits. One that no bits split has
  * a single key. An inner or right join then takes its build rows a part at a time. The other kinds
  * must see all of a probe row's matches at once, and exceed the budget, as PostgreSQL's do. A range
- * join's build rows all have the same key.
+ * join's build rows all have the same key, but those kinds of it go to sliced_join.c.
  */
 #include "postgres.h"
 
@@ -32,8 +32,9 @@ typedef struct JoinInputs {
 unsigned load_partition(Execution *execution, const BuildPartition *partition)
 {
     RecordBuffer buffer = {0};
-    unsigned failure =
-        buffer_read_range(&buffer, partition->store, partition->range, execution->team);
+    unsigned failure = partition->is_slice ? read_slice(execution, partition, &buffer)
+                                           : buffer_read_range(&buffer, partition->store,
+                                                               partition->range, execution->team);
 
     if (!failure)
         failure =
@@ -202,9 +203,11 @@ unsigned run_partitioned_join(Pipeline *pipeline, int side, SinkState *probe_row
     HashJoinKind kind = spec->kind;
     PartitionedJoin join = {pipeline, side, probe_rows->origin,
                             kind == HASH_JOIN_INNER || kind == HASH_JOIN_RIGHT};
+    JoinInputs inputs = {build, store_range(&build->store), probe, store_range(&probe->store),
+                         true};
+    bool is_range = join_method(pipeline->builder, spec) == JOIN_BY_RANGE;
 
-    return join_partitions(
-        &join,
-        (JoinInputs){build, store_range(&build->store), probe, store_range(&probe->store), true},
-        join_method(pipeline->builder, spec) == JOIN_BY_HASH);
+    if (is_range && !join.builds_in_parts && !fits(&join, inputs.build_range))
+        return run_sliced_join(pipeline, side, probe_rows, parts_needed(&join, inputs));
+    return join_partitions(&join, inputs, !is_range);
 }

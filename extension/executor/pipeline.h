@@ -3,6 +3,7 @@
  *
  *   pipeline.c        orders the joins, and cuts the program before each that is spilled
  *   partitioned_join.c  runs a program that begins with such a join, a partition at a time
+ *   sliced_join.c     does that for the range joins that need all of a row's matches at once
  *   pass.c            runs a program over a source once, divided between the arms
  */
 #ifndef EXECUTOR_PIPELINE_H
@@ -34,6 +35,8 @@ typedef struct BuildPartition {
     int side;
     const SegmentStore *store;
     SegmentRange range;
+    bool is_slice; /* then instead of `range`, the rows whose ranges meet the next two words' */
+    int64 low, high;
 } BuildPartition;
 
 /* pass.c. After the last pass, the build rows that no pass has matched follow. */
@@ -43,6 +46,10 @@ unsigned run_pass(Pipeline *pipeline, Source *source, const BuildPartition *part
 /* partitioned_join.c */
 unsigned run_partitioned_join(Pipeline *pipeline, int side, SinkState *probe_rows);
 unsigned load_partition(Execution *execution, const BuildPartition *partition);
+
+/* sliced_join.c */
+unsigned run_sliced_join(Pipeline *pipeline, int side, const SinkState *probe_rows, size_t parts);
+unsigned read_slice(const Execution *execution, const BuildPartition *slice, RecordBuffer *buffer);
 
 /* join_order.c */
 unsigned summarize_build_keys(Execution *execution, int side); /* if that may pay */

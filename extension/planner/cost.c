@@ -125,7 +125,7 @@ Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
 
 /*
  * The build side is sorted twice on one thread. A probe row's search finds up to twice the rows
- * that are in its range. A build side that is joined in parts needs the search for each part.
+ * that are in its range. A build side that is joined in parts needs a pass for each.
  */
 Cost range_join_cost(const JoinEdge *edge, Cost rows_cost)
 {

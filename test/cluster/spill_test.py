@@ -42,6 +42,9 @@ JOINS = {
     "semi with a condition": existence("EXISTS", "AND b.id % 7 > a.id % 5"),
     "anti with a condition": existence("NOT EXISTS", "AND b.id % 7 > a.id % 5"),
     "text key": f"{SUMMARY} FROM a LEFT JOIN b USING (s) GROUP BY 1, 2",
+    "unnest, then a join": """SELECT e, label, count(*), sum(b.id)
+        FROM a CROSS JOIN unnest(ARRAY[k, NULL, hot]) x CROSS JOIN unnest(ARRAY['é', left(s, 1)]) e
+        JOIN b ON b.k = x AND b.label > e COLLATE "C" WHERE g < 9 GROUP BY 1, 2""",
     "two joins": """SELECT g, c.label, count(*), sum(b.id), sum(c.id)
         FROM a JOIN b USING (k) JOIN b c ON c.s = a.s GROUP BY 1, 2""",
     **{
@@ -51,6 +54,7 @@ JOINS = {
 }
 OTHERS = {
     "groups": "SELECT k, count(*), sum(n), avg(id) FROM a GROUP BY k",
+    "groups of elements": "SELECT unnest(ARRAY[s, NULL, 'x']), count(*) FROM a GROUP BY 1",
     "text groups": "SELECT s, g, count(*) FROM a GROUP BY s, g",
     "groups with HAVING": "SELECT s, sum(n) FROM a GROUP BY s HAVING count(*) > 1",
     "groups with a hot key": "SELECT hot, count(*), max(n) FROM a GROUP BY hot",

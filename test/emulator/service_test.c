@@ -371,6 +371,8 @@ static void malformed_jobs_are_refused(void **state)
     expect_refusal(small_job(), FIRST_COLUMN->generation = 1, "place in the cache");
     expect_refusal(join_job(3), ((int32_t *)join_table_next(BUILD_SIDE))[2] = 0, "join table");
     expect_refusal(join_job(3), job.program->tables[0].size = sizeof(JoinTable), "join table");
+    expect_refusal(join_job(3), ((JoinTable *)BUILD_SIDE)->method = JOIN_BY_RANGE, "range table");
+    expect_refusal(join_job(3), ((JoinTable *)BUILD_SIDE)->method = JOIN_BY_ARRAY, "operand");
     expect_refusal(text_job(), STRING_SLOTS[0] = 0x101, "string table");
     expect_refusal(text_job(), memset(STRING_SLOTS, 0, 4 * sizeof(int32_t)), "string table");
     expect_answer(text_job());

@@ -11,7 +11,9 @@
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
+#include "host/range_build.h"
 #include "planner/query.h"
+#include "program/range_table.h"
 #include "storage/computed.h"
 
 typedef struct Cutter {
@@ -58,15 +60,31 @@ static void mark_first_half(Cutter *cutter, int cut_stage)
     }
 }
 
-/* The words are those of the build side's records, so that both partition alike. */
-static void add_partition_key(Cutter *cutter, const HashJoinSpec *join)
+/* As in the build records: a constant key, then the range. With a NULL, that ends at the least
+ * word. */
+static int add_range_words(Cutter *cutter, const HashJoinSpec *join)
+{
+    Builder *before = cutter->cut.before;
+    StepId *words = cutter->words.steps;
+    StepId least = emit_word(before, INT64_MIN);
+    StepId low = join->keys[RANGE_LOW];
+    StepId high = emit_binary(before, OP_COALESCE, join->keys[RANGE_HIGH], least);
+
+    words[0] = emit_word(before, 0);
+    words[RANGE_WORD + RANGE_LOW] = emit_binary(before, OP_COALESCE, low, least);
+    words[RANGE_WORD + RANGE_HIGH] =
+        emit_select(before, emit_unary(before, OP_IS_NULL, low), least, high);
+    cutter->words.count = RANGE_WORD + RANGE_KEYS;
+    return RANGE_WORD;
+}
+
+/* The words are those of the build side's records, so that both partition alike. Counts them. */
+static int add_partition_key(Cutter *cutter, const HashJoinSpec *join)
 {
     Builder *before = cutter->cut.before;
 
-    if (join_method(before, join) == JOIN_BY_RANGE) {
-        add_word(before, &cutter->words, emit_word(before, 0));
-        return;
-    }
+    if (join_method(before, join) == JOIN_BY_RANGE)
+        return add_range_words(cutter, join);
     for (int i = 0; i < join->key_count; i++) {
         Step key = *step_at(before, join->keys[i]);
         bool is_text = key.operation == OP_TEXT_FIND;
@@ -75,7 +93,7 @@ static void add_partition_key(Cutter *cutter, const HashJoinSpec *join)
         cutter->words.steps[i] = emit_with(before, OP_COALESCE, word, is_text ? NOT_FOUND : 0);
         cutter->words.interned[i] = is_text;
     }
-    cutter->words.count = join->key_count;
+    return cutter->words.count = join->key_count;
 }
 
 static int store_word(Cutter *cutter, StepId word, int64 if_absent)
@@ -276,9 +294,8 @@ ProgramCut cut_before_join(const Builder *whole, int stage)
     before->program.stage_count = stage;
     before->guards = NIL;
     after->stored_inputs = (const SplitOutput *const *)cutter->inputs;
-    add_partition_key(cutter, join);
 
-    int key_words = cutter->words.count;
+    int key_words = add_partition_key(cutter, join);
 
     for (int later = stage; later < whole->program.stage_count; later++)
         copy_stage(cutter, whole->program.stages[later]);

@@ -19,6 +19,7 @@ RANGE_WIDTHS = {
     "float8": "0.25",
     "timestamptz": "interval '1 hour'",
 }
+ELEMENT_TYPES = ("int4", "int8", "text", "text", "uuid", "bool", "timestamptz")
 COUNT = Column("count(*)", "int8")
 Pair = tuple[Column, Column]
 
@@ -205,6 +206,22 @@ class TreeMaker:
         sql = f"({left.sql} {kind} {right.sql} ON {' AND '.join((*on, *right.filters))})"
         columns = (replace(each, repeats=None) for each in (*left.columns, *right.columns))
         return Relation(sql, tuple(columns), MAX_JOIN_ROWS, left.filters)
+
+    def unnest(self, source: Relation) -> Relation:
+        """The array is made of a row's values, in one of several shapes."""
+        rng = self.rng
+        type = rng.choice(ELEMENT_TYPES)
+        alike = [each for each in source.columns if each.type == type and not each.sql.endswith(".word")]
+        one, other = (rng.choice(alike).sql for _ in range(2))
+        array = (
+            f"CASE {source.columns[0].sql} % 6 WHEN 0 THEN NULL WHEN 1 THEN '{{}}'"
+            f" WHEN 2 THEN ARRAY[[{one}, NULL], [{other}, {one}]] ELSE ARRAY[{one}, {other}] END"
+        )
+        element = Column(self._alias(), type, is_key=type in KEY_TYPES)
+        test = condition(rng, element) if rng.random() < 0.3 else "true"
+        join = f"{rng.choice(('JOIN', 'LEFT JOIN'))} unnest({array}) {element.sql} ON {test}"
+        columns = (*(replace(each, repeats=4 * source.repeats(each)) for each in source.columns), element)
+        return Relation(f"({source.sql} {join})", columns, 4 * source.max_rows, source.filters)
 
     # Select lists
 

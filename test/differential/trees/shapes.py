@@ -251,6 +251,20 @@ def range_join(maker: TreeMaker) -> Select:
     return maker.summary(maker.range_join(*either_way(maker, maker.scan("c"), few)))
 
 
+def unnest(maker: TreeMaker) -> Select:
+    """The backend computes nothing from an element, so it is only a key or a plain argument."""
+    rng = maker.rng
+    source = maker.unnest(maker.scan("c", SMALL))
+    element = source.columns[-1]
+    if rng.random() < 0.3:
+        source = maker.join(source, maker.scan("c"), ("JOIN", "LEFT JOIN"), is_lookup=True)
+    source = replace(source, columns=tuple(c for c in source.columns if c.sql != element.sql))
+    if rng.random() < 0.7:
+        return maker.grouped(source, [element])
+    counts = [Column(f"count({kind}{element.sql})", "int8") for kind in ("", "DISTINCT ")]
+    return maker.grouped(source, maker.few_keys(source), counts)
+
+
 def sorted_rows(maker: TreeMaker, limit: str) -> Select:
     """A collated key stands anywhere in the order. Under a limit, only equal rows tie."""
     rng = maker.rng
@@ -319,6 +333,7 @@ SHAPES = {
     "full_join": Shape(full_join),
     "semi_join": Shape(semi_join),
     "range_join": Shape(range_join, should_spill=False),
+    "unnest": Shape(unnest, should_spill=False),
     "bushy": Shape(bushy),
     "long_chain": Shape(long_chain),
     "empty_side": Shape(empty_side, should_spill=False),
