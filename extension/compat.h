@@ -107,6 +107,25 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
 
+/* From 16 on, a Var above an outer join names the join if that can make it NULL. */
+#if PG_VERSION_NUM >= 160000
+#define mark_nulled_by_join(column, join) ((column)->varnullingrels = bms_make_singleton(join))
+#else
+#define mark_nulled_by_join(column, join) ((void)0)
+#endif
+
+/* From 18 on, the parser keeps group keys in a range table entry, and refers to them by Vars. */
+#if PG_VERSION_NUM >= 180000
+#define group_expressions(entry) ((entry)->groupexprs)
+#define without_group_entry(query, node) flatten_group_exprs(NULL, query, node)
+#define column_is_virtual(table, number)                                                           \
+    (get_attgenerated(table, number) == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define group_expressions(entry) NIL
+#define without_group_entry(query, node) (node)
+#define column_is_virtual(table, number) false
+#endif
+
 /* TZ or DTZ for an abbreviation with a fixed offset, DYNTZ for another, or else UNKNOWN_FIELD. */
 static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 {

@@ -17,6 +17,7 @@
 #include "planner/hooks.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
+#include "planner/subqueries/decorrelate.h"
 #include "planner/tree.h"
 #include "settings.h"
 
@@ -34,6 +35,7 @@ typedef struct Planning {
     Observations seen;
     List *estimators; /* of IndexEstimator */
     List *eligibilities;
+    Decorrelation decorrelation;
 } Planning;
 
 static planner_hook_type next_planner;
@@ -186,6 +188,8 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (may_split() && stage == UPPERREL_FINAL && root->parent_root &&
         root->parent_root->append_rel_list && CurrentMemoryContext == planning->context)
         note_final_input(root, input, output);
+    if (may_split() && stage == UPPERREL_FINAL && CurrentMemoryContext == planning->context)
+        note_subplan(&planning->decorrelation, root);
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
          stage != UPPERREL_WINDOW && stage != UPPERREL_FINAL) ||
@@ -244,18 +248,13 @@ static void finish_scans(const List *eligibilities)
     }
 }
 
-static PlannedStmt *plan_query(Query *query, const char *text, int options,
-                               ParamListInfo parameters)
+static PlannedStmt *run_planner(Planning *this, Query *query, const char *text, int options,
+                                ParamListInfo parameters)
 {
-    Planning this = {.context = CurrentMemoryContext,
-                     .is_check = query == query_to_check,
-                     .runs_to_end =
-                         (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
     Planning *outer = planning;
     PlannedStmt *statement;
 
-    query_to_check = NULL;
-    planning = &this;
+    planning = this;
     PG_TRY();
     {
         statement =
@@ -266,7 +265,35 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
         planning = outer;
     }
     PG_END_TRY();
-    finish_scans(this.eligibilities);
+    finish_scans(this->eligibilities);
+    return statement;
+}
+
+static PlannedStmt *plan_query(Query *query, const char *text, int options,
+                               ParamListInfo parameters)
+{
+    Planning this = {.context = CurrentMemoryContext,
+                     .is_check = query == query_to_check,
+                     .runs_to_end =
+                         (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
+    Planning again = this;
+
+    query_to_check = NULL;
+    if (split_settings.enabled || this.is_check)
+        this.decorrelation = prepare_decorrelation(query);
+
+    PlannedStmt *statement = run_planner(&this, query, text, options, parameters);
+
+    if (is_worth_decorrelating(statement, options) &&
+        decorrelate(&this.decorrelation, this.runs_to_end)) {
+        PlannedStmt *rewritten =
+            run_planner(&again, this.decorrelation.query, text, options, parameters);
+
+        if (prefers_decorrelated(statement, this.eligibilities, rewritten, again.eligibilities)) {
+            statement = rewritten;
+            this.eligibilities = again.eligibilities;
+        }
+    }
     if (this.is_check)
         checked_eligibilities = this.eligibilities;
     else

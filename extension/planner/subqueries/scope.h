@@ -1,0 +1,38 @@
+/* Follows the columns and CTEs of a Query tree, before it is planned, to their definitions. */
+#ifndef PLANNER_SUBQUERIES_SCOPE_H
+#define PLANNER_SUBQUERIES_SCOPE_H
+
+#include "nodes/parsenodes.h"
+
+/* A query level, with the levels around it. */
+typedef struct Scope {
+    Query *query;
+    const struct Scope *outer; /* NULL for the statement itself */
+    int *steps_left;           /* of the whole statement */
+} Scope;
+
+/* An expression that gives a column its values. */
+typedef struct Origin {
+    Node *expression;
+    const Scope *scope;
+} Origin;
+
+Scope *enter_query(Query *query, const Scope *outer);
+const Scope *scope_above(const Scope *scope, Index levels);
+
+/*
+ * False once the statement has had its share of work. A definition is visited once for each
+ * reference to it, which without a limit would take exponential time for a chain of CTEs.
+ */
+bool take_step(const Scope *scope);
+
+RangeTblEntry *entry_of_column(const Var *column, const Scope *scope);
+CommonTableExpr *cte_of_entry(const RangeTblEntry *entry, const Scope *scope);
+
+/* The query of a subquery or a CTE in the scope's FROM; NULL for any other entry. */
+const Scope *enter_entry(const RangeTblEntry *entry, const Scope *scope);
+
+/* Of Origin. NIL for a column of a table or a function. Not for a recursive CTE's. */
+List *column_origins(const Var *column, const Scope *scope);
+
+#endif
