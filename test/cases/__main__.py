@@ -4,8 +4,8 @@ A file's first line says what it pins. The part above "-- queries" runs once, in
 Below it, each line is a statement; they run in one transaction that is rolled back, and a failed
 one is undone alone. A file marked "-- row-order" pins which of several equal values is shown, as a
 hash aggregate shows it. A query that keeps its stock plan passes trivially, so most files must
-also be seen to split, and a statement that ends in "-- split" must split every time. A cursor's
-plan is seen when it is closed.
+also be seen to split, and a statement that ends in "-- split" must split every time. One that
+ends in "-- joined" must also have no subplan left. A cursor's plan is seen when it is closed.
 
 A split run may send no notice or warning that stock does not. How often each is sent is free,
 since a function that reports its argument may be called more or less often.
@@ -56,12 +56,14 @@ def run_statement(observer: plans.Observer, statement: str) -> Outcome:
     # Warnings of leaked references come here.
     connection.execute("ROLLBACK TO statement" if answer.sqlstate else "RELEASE statement")
     notices = frozenset(observer.notices)
-    must_split = statement.endswith("-- split")
+    must_join = statement.endswith("-- joined")
+    must_split = must_join or statement.endswith("-- split")
     shown = executed
     # A failed statement reports no plan.
     if must_split and answer.sqlstate and statement.startswith("SELECT"):
         shown = [plans.explain(connection, statement, "COSTS OFF")]
-    return Outcome(answer, notices, executed, must_split and not plans.split_nodes(*shown))
+    is_split = plans.split_nodes(*shown) and not (must_join and plans.subplans(*shown))
+    return Outcome(answer, notices, executed, must_split and not is_split)
 
 
 def play(

@@ -34,6 +34,12 @@ def split_nodes(*plans: Node) -> list[Node]:
     return [node for node in nodes if is_split(node) and node.get("Actual Loops") != 0]
 
 
+def subplans(*plans: Node) -> list[Node]:
+    """The subqueries that are run or probed for each row."""
+    nodes = (node for plan in plans for node in walk(plan))
+    return [node for node in nodes if node.get("Parent Relationship") == "SubPlan"]
+
+
 def reruns(*plans: Node) -> list[str]:
     return [str(node["Rerun"]) for node in split_nodes(*plans) if "Rerun" in node]
 

@@ -10,13 +10,12 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "planner/subqueries/build.h"
 #include "planner/subqueries/correlation.h"
-#include "planner/subqueries/derived_table.h"
 
 bool has_plain_rows(const Query *query)
 {
-    return !query->setOperations && !query->hasAggs && !query->groupClause &&
-           !query->groupingSets && !query->havingQual && !query->hasWindowFuncs &&
+    return !query->setOperations && !is_grouped(query) && !query->hasWindowFuncs &&
            !query->hasTargetSRFs;
 }
 
@@ -99,17 +98,6 @@ bool add_correlation_key(Correlation *correlation, Node *condition, const Scope 
     return true;
 }
 
-static List *list_conditions(List *conditions, Node *condition)
-{
-    ListCell *cell;
-
-    if (!is_andclause(condition))
-        return condition ? lappend(conditions, condition) : conditions;
-    foreach (cell, ((BoolExpr *)condition)->args)
-        conditions = list_conditions(conditions, lfirst(cell));
-    return conditions;
-}
-
 bool separate_correlation(const Scope *subquery, Correlation *correlation)
 {
     Query *rows = copyObject(subquery->query);
@@ -117,9 +105,7 @@ bool separate_correlation(const Scope *subquery, Correlation *correlation)
     ListCell *cell;
 
     *correlation = (Correlation){rows};
-    /* This finds an equality that every arm of an OR repeats. */
-    foreach (cell, list_conditions(
-                       NIL, (Node *)canonicalize_qual((Expr *)rows->jointree->quals, false))) {
+    foreach (cell, list_conditions(rows->jointree->quals)) {
         if (is_outer_value(lfirst(cell), subquery))
             correlation->conditions =
                 lappend(correlation->conditions, in_outer_query(lfirst(cell)));
@@ -189,14 +175,4 @@ List *join_groups(Query *outer, const Correlation *correlation, List *aggregates
     foreach (column, columns)
         mark_nulled_by_join(lfirst_node(Var, column), list_length(outer->rtable));
     return columns;
-}
-
-Expr *null_test(Expr *value, NullTestType type)
-{
-    NullTest *test = makeNode(NullTest);
-
-    test->arg = copyObject(value);
-    test->nulltesttype = type;
-    test->location = -1;
-    return (Expr *)test;
 }

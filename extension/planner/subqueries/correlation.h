@@ -39,6 +39,5 @@ bool add_correlation_key(Correlation *correlation, Node *condition, const Scope 
  * can match twice. Returns a Var for each key and then for each aggregate.
  */
 List *join_groups(Query *outer, const Correlation *correlation, List *aggregates);
-Expr *null_test(Expr *value, NullTestType type);
 
 #endif

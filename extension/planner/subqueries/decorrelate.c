@@ -3,7 +3,7 @@
  *
  * A rewritten subquery is computed for all its keys, so it must be harmless (harmless.h). A
  * condition that held one now waits for a join, so other conditions may get rows that it used to
- * reject: they must be harmless too.
+ * reject: they must be harmless too, but for one that can be tested last (last_condition.h).
  *
  * Only a sublink that PostgreSQL has planned as a subplan is rewritten. It has made the others into
  * semijoins, or dropped them as unreachable, without checking their privileges or their constants.
@@ -17,6 +17,7 @@
 #include "planner/subqueries/decorrelate.h"
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
+#include "planner/subqueries/last_condition.h"
 
 #define MAX_STEPS 50000
 /* Each adds a join or two to the planner's search. */
@@ -220,11 +221,6 @@ static bool replace_in_aggregates(Node *node, Level *level)
     return false;
 }
 
-static bool is_grouped(const Query *query)
-{
-    return query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
-}
-
 /* Returns how many sublinks it replaced in the query's own outputs. */
 static int rewrite_level(Rewrite *rewrite, const Scope *scope);
 
@@ -269,10 +265,14 @@ bool decorrelate(const Decorrelation *decorrelation, bool runs_to_end)
     /* Otherwise PostgreSQL computes a costly output only for the rows that are fetched. */
     bool computes_all_outputs =
         is_grouped(query) || (runs_to_end && !query->limitCount && !query->limitOffset);
+    int own_entries = list_length(query->rtable);
     int in_outputs = rewrite_level(&rewrite, &scope);
 
     /* Joins that serve only those outputs leave every condition as it was. */
-    if (computes_all_outputs && in_outputs == rewrite.replaced)
-        return in_outputs > 0;
-    return rewrite.replaced > 0 && has_harmless_conditions(&scope, computes_all_outputs);
+    if (rewrite.replaced == 0 || (computes_all_outputs && in_outputs == rewrite.replaced))
+        return rewrite.replaced > 0;
+
+    Node *last = computes_all_outputs ? test_risky_condition_last(&scope, own_entries) : NULL;
+
+    return has_harmless_conditions(&scope, computes_all_outputs, last);
 }

@@ -17,6 +17,7 @@ typedef struct Check {
     const Scope *scope;
     /* The query runs as it does in the stock plan. Only the order of its conditions is in doubt. */
     bool is_in_place;
+    const Node *last_condition;
 } Check;
 
 static bool may_fail(Node *node, Check *check);
@@ -78,7 +79,7 @@ static bool sublink_may_fail(const SubLink *link, Check *check)
 
 static bool may_fail(Node *node, Check *check)
 {
-    if (!node || IsA(node, Const))
+    if (!node || IsA(node, Const) || node == check->last_condition)
         return false;
     if (!take_step(check->scope))
         return true;
@@ -244,9 +245,10 @@ static bool has_failing_sublink(Node *node, Scope *scope)
 }
 
 /* HAVING counts, since PostgreSQL moves what it can of it to WHERE. */
-bool has_harmless_conditions(Scope *statement, bool computes_all_outputs)
+bool has_harmless_conditions(Scope *statement, bool computes_all_outputs,
+                             const Node *last_condition)
 {
-    Check check = {statement, true};
+    Check check = {statement, true, last_condition};
     Query *query = statement->query;
 
     if (computes_all_outputs ? rows_may_fail(check) || may_fail(query->havingQual, &check)

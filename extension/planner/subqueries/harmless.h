@@ -23,7 +23,9 @@ bool has_harmless_rows(const Scope *scope); /* its FROM and WHERE */
 /*
  * Whether the conditions at every level may be tested in any order. Aggregates get the same rows in
  * every order, and so do the outputs of a statement that computes them all: those may be anything.
+ * So may the one that test_risky_condition_last returned, if any.
  */
-bool has_harmless_conditions(Scope *statement, bool computes_all_outputs);
+bool has_harmless_conditions(Scope *statement, bool computes_all_outputs,
+                             const Node *last_condition);
 
 #endif

@@ -44,11 +44,12 @@ static double magnitude_of_type(Oid type, int32 modifier)
                              : INFINITY;
 }
 
-static bool is_cast_to_numeric(const Node *node)
+static bool is_widening_cast(const Node *node)
 {
     Oid function = IsA(node, FuncExpr) ? ((const FuncExpr *)node)->funcid : InvalidOid;
 
-    return function == F_NUMERIC_INT2 || function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
+    return function == F_INT4_INT2 || function == F_INT8_INT2 || function == F_INT8_INT4 ||
+           function == F_NUMERIC_INT2 || function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
 }
 
 /* NaN for anything but a constant number. */
@@ -56,7 +57,7 @@ static double constant_value(const Node *node)
 {
     const Const *constant = (const Const *)node;
 
-    if (is_cast_to_numeric(node))
+    if (is_widening_cast(node))
         return constant_value(linitial(((const FuncExpr *)node)->args));
     if (!IsA(node, Const) || constant->constisnull)
         return NAN;
@@ -153,18 +154,11 @@ static double magnitude_of_case(const CaseExpr *choice, const Scope *scope)
 
 static double magnitude_of_call(const FuncExpr *call, const Scope *scope)
 {
-    switch (call->funcid) {
-    case F_ABS_NUMERIC:
-    case F_INT8_INT4:
-    case F_NUMERIC_INT2:
-    case F_NUMERIC_INT4:
-    case F_NUMERIC_INT8:
-    case F_ROUND_NUMERIC:
-    case F_ROUND_NUMERIC_INT4:
+    if (call->funcid == F_ROUND_NUMERIC || call->funcid == F_ROUND_NUMERIC_INT4)
         return magnitude_of(linitial(call->args), scope) + 1;
-    default:
-        return INFINITY;
-    }
+    return call->funcid == F_ABS_NUMERIC || is_widening_cast((const Node *)call)
+               ? magnitude_of(linitial(call->args), scope)
+               : INFINITY;
 }
 
 static double magnitude_of_subquery(const SubLink *link, const Scope *scope)

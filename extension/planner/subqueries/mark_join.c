@@ -15,8 +15,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "planner/subqueries/build.h"
 #include "planner/subqueries/correlation.h"
-#include "planner/subqueries/derived_table.h"
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
 

@@ -15,6 +15,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat.h"
+#include "planner/subqueries/build.h"
 #include "planner/subqueries/correlation.h"
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
@@ -44,14 +45,9 @@ static Node *aggregate_value(const Aggref *call, Var *column)
 {
     if (call->aggfnoid != F_COUNT_ && call->aggfnoid != F_COUNT_ANY)
         return (Node *)column;
-
-    CoalesceExpr *count = makeNode(CoalesceExpr);
-
-    count->coalescetype = INT8OID;
-    count->args = list_make2(column, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-                                               Int64GetDatum(0), false, FLOAT8PASSBYVAL));
-    count->location = -1;
-    return (Node *)count;
+    return (Node *)coalesce((Expr *)column,
+                            (Expr *)makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+                                              Int64GetDatum(0), false, FLOAT8PASSBYVAL));
 }
 
 static Node *move_to_outer_query(Node *node, Aggregates *aggregates)
@@ -70,22 +66,6 @@ static Node *move_to_outer_query(Node *node, Aggregates *aggregates)
             return aggregate_value(lfirst(call), copyObject(lfirst(column)));
     }
     return expression_tree_mutator(node, move_to_outer_query, aggregates);
-}
-
-static Expr *null_unless(Expr *condition, Expr *value)
-{
-    CaseExpr *choice = makeNode(CaseExpr);
-    CaseWhen *arm = makeNode(CaseWhen);
-
-    arm->expr = condition;
-    arm->result = value;
-    choice->casetype = exprType((Node *)value);
-    choice->casecollid = exprCollation((Node *)value);
-    choice->args = list_make1(arm);
-    choice->defresult =
-        (Expr *)makeNullConst(choice->casetype, exprTypmod((Node *)value), choice->casecollid);
-    choice->location = arm->location = -1;
-    return (Expr *)choice;
 }
 
 static bool is_fixed_by_key(Node *expression, const SortGroupClause *clause, const List *keys)

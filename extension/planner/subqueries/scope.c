@@ -31,6 +31,11 @@ bool take_step(const Scope *scope)
     return true;
 }
 
+bool is_grouped(const Query *query)
+{
+    return query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
+}
+
 RangeTblEntry *entry_of_column(const Var *column, const Scope *scope)
 {
     return rt_fetch(column->varno, scope_above(scope, column->varlevelsup)->query->rtable);

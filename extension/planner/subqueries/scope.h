@@ -26,6 +26,7 @@ const Scope *scope_above(const Scope *scope, Index levels);
  */
 bool take_step(const Scope *scope);
 
+bool is_grouped(const Query *query);
 RangeTblEntry *entry_of_column(const Var *column, const Scope *scope);
 CommonTableExpr *cte_of_entry(const RangeTblEntry *entry, const Scope *scope);
 

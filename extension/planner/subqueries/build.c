@@ -1,11 +1,65 @@
-/* Builds subqueries in FROM, as the parser would. */
+/* Builds expressions and subqueries as the parser would. */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
-#include "planner/subqueries/derived_table.h"
+#include "planner/subqueries/build.h"
+
+Expr *null_test(Expr *value, NullTestType type)
+{
+    NullTest *test = makeNode(NullTest);
+
+    test->arg = copyObject(value);
+    test->nulltesttype = type;
+    test->location = -1;
+    return (Expr *)test;
+}
+
+Expr *null_unless(Expr *condition, Expr *value)
+{
+    CaseExpr *choice = makeNode(CaseExpr);
+    CaseWhen *arm = makeNode(CaseWhen);
+
+    arm->expr = condition;
+    arm->result = value;
+    choice->casetype = exprType((Node *)value);
+    choice->casecollid = exprCollation((Node *)value);
+    choice->args = list_make1(arm);
+    choice->defresult =
+        (Expr *)makeNullConst(choice->casetype, exprTypmod((Node *)value), choice->casecollid);
+    choice->location = arm->location = -1;
+    return (Expr *)choice;
+}
+
+Expr *coalesce(Expr *value, Expr *fallback)
+{
+    CoalesceExpr *choice = makeNode(CoalesceExpr);
+
+    choice->coalescetype = exprType((Node *)value);
+    choice->coalescecollid = exprCollation((Node *)value);
+    choice->args = list_make2(value, fallback);
+    choice->location = -1;
+    return (Expr *)choice;
+}
+
+static List *add_conditions(List *conditions, Node *condition)
+{
+    ListCell *cell;
+
+    if (!is_andclause(condition))
+        return condition ? lappend(conditions, condition) : conditions;
+    foreach (cell, ((BoolExpr *)condition)->args)
+        conditions = add_conditions(conditions, lfirst(cell));
+    return conditions;
+}
+
+List *list_conditions(Node *clause)
+{
+    return add_conditions(NIL, (Node *)canonicalize_qual((Expr *)copyObject(clause), false));
+}
 
 TargetEntry *add_output(Query *query, Expr *expression, const char *name)
 {

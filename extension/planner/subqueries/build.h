@@ -1,8 +1,15 @@
-/* Builds subqueries in FROM, as the parser would. */
-#ifndef PLANNER_SUBQUERIES_DERIVED_TABLE_H
-#define PLANNER_SUBQUERIES_DERIVED_TABLE_H
+/* Builds expressions and subqueries as the parser would. */
+#ifndef PLANNER_SUBQUERIES_BUILD_H
+#define PLANNER_SUBQUERIES_BUILD_H
 
 #include "planner/subqueries/scope.h"
+
+Expr *null_test(Expr *value, NullTestType type);
+Expr *null_unless(Expr *condition, Expr *value);
+Expr *coalesce(Expr *value, Expr *fallback);
+
+/* Copies of the conditions that WHERE or ON joins by AND, with those that an OR has in each arm. */
+List *list_conditions(Node *clause);
 
 TargetEntry *add_output(Query *query, Expr *expression, const char *name);
 
