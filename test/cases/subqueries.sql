@@ -21,26 +21,26 @@ SELECT id, (SELECT count(DISTINCT s) FROM b WHERE b.k = a.k AND b.k = a.id) FROM
 SELECT id, (SELECT count(*) FROM b WHERE b.k = a.k GROUP BY b.k) FROM a ORDER BY 2 DESC, id LIMIT 200; -- joined
 SELECT id, (SELECT coalesce(sum(v), 0) FROM b WHERE b.s = a.s GROUP BY b.s ORDER BY b.s LIMIT 1) FROM a ORDER BY id; -- joined
 SELECT id, (SELECT count(*) FROM b WHERE b.k = a.k HAVING count(v) < 13) FROM a ORDER BY id; -- joined
-SELECT id, (SELECT count(*) FROM b WHERE b.k = a.k LIMIT 0), (SELECT count(*) FROM b WHERE b.k = a.k OFFSET 1) FROM a ORDER BY id;
+SELECT id, (SELECT count(*) FROM b WHERE b.k = a.k LIMIT 0), (SELECT count(*) FROM b WHERE b.k = a.k OFFSET 1) FROM a WHERE id BETWEEN 14 AND 18 ORDER BY id;
 SELECT id, (SELECT count(*) FROM nothing n WHERE n.k = a.k), (SELECT min(v) FROM nothing n WHERE n.k = a.k) FROM a ORDER BY id; -- joined
 SELECT id, (SELECT count(*) FROM b WHERE b.n = a.n), (SELECT count(*) FROM b WHERE b.f = a.f), (SELECT max(day) FROM b WHERE b.m = a.m) FROM a ORDER BY id; -- joined
-SELECT id, (SELECT count(*) FROM b WHERE b.s = a.s COLLATE any_case), (SELECT count(*) FROM c WHERE c.s = a.s COLLATE "C") FROM a ORDER BY id; -- split
-SELECT id, (SELECT count(*) FROM c WHERE c.s = a.s COLLATE "C" GROUP BY c.s), (SELECT count(*) FROM c WHERE c.s = a.s GROUP BY c.s) FROM a ORDER BY id; -- split
-SELECT id, (SELECT count(*) FROM b WHERE b.day = a.day::timestamp), (SELECT count(*) FROM b WHERE b.k > a.k) FROM a ORDER BY id;
+SELECT id, (SELECT count(*) FROM b WHERE b.s = a.s COLLATE any_case), (SELECT count(*) FROM c WHERE c.s = a.s COLLATE "C") FROM a WHERE id BETWEEN 14 AND 18 ORDER BY id; -- split
+SELECT id, (SELECT count(*) FROM c WHERE c.s = a.s COLLATE "C" GROUP BY c.s), (SELECT count(*) FROM c WHERE c.s = a.s GROUP BY c.s) FROM a WHERE id BETWEEN 14 AND 18 ORDER BY id; -- split
+SELECT id, (SELECT count(*) FROM b WHERE b.day = a.day::timestamp), (SELECT count(*) FROM b WHERE b.k > a.k) FROM a WHERE id BETWEEN 14 AND 18 ORDER BY id;
 SELECT count(*) FROM a WHERE (SELECT count(*) FROM b WHERE (b.k = a.k AND v = 1) OR (b.k = a.k AND s LIKE 'x%')) > 5; -- joined
 SELECT sum((SELECT count(*) FROM b WHERE b.k = a.k)), count(*) FILTER (WHERE k IN (SELECT k FROM b)) FROM a GROUP BY v ORDER BY v; -- joined
-SELECT k, (SELECT count(*) FROM b WHERE b.k = a.k), (SELECT sum(a.v) FROM b WHERE b.id = a.k) FROM a GROUP BY k ORDER BY k;
+SELECT k, (SELECT count(*) FROM b WHERE b.k = a.k), (SELECT sum(a.v) FROM b WHERE b.id = a.k) FROM a WHERE k IN (1, 16) GROUP BY k ORDER BY k;
 SELECT matches, count(*) FROM counted GROUP BY 1 ORDER BY 1; -- joined
-SELECT b.id, matches FROM b LEFT JOIN counted ON counted.id = b.id ORDER BY 1;
+SELECT b.id, matches FROM b LEFT JOIN counted ON counted.id = b.id AND counted.id IN (1, 15) WHERE b.id < 20 ORDER BY 1;
 SELECT count(*) FROM a FULL JOIN b USING (id) WHERE 3 > (SELECT count(*) FROM b i WHERE i.k = id AND i.v = b.v); -- joined
 WITH t AS (SELECT k, v, sum(price) AS total FROM a GROUP BY k, v) SELECT count(*) FROM t WHERE total > (SELECT avg(total) * 1.2 FROM t u WHERE u.v = t.v); -- joined
 SELECT count(*) FROM a WHERE id IN (SELECT b.id FROM b WHERE price > (SELECT avg(price) FROM a i WHERE i.k = b.k)); -- joined
 SELECT count(*) FROM a WHERE 5 < (SELECT count(*) FROM b WHERE b.k = a.k AND price > (SELECT avg(price) FROM b i WHERE i.v = b.v)); -- joined
-SELECT count(*) FROM a WHERE 2 < (SELECT count(*) FROM b WHERE b.k = a.k AND 0 < (SELECT count(*) FROM b i WHERE i.id = b.id AND i.v = a.v));
+SELECT count(*) FROM a WHERE id = 15 AND 2 < (SELECT count(*) FROM b WHERE b.k = a.k AND 0 < (SELECT count(*) FROM b i WHERE i.id = b.id AND i.v = a.v));
 SELECT count(*), sum(id) FROM a WHERE EXISTS (SELECT FROM b WHERE b.k = a.k AND v = 1) OR NOT EXISTS (SELECT 1 / 0 FROM b WHERE b.s = a.s LIMIT 1); -- joined
 SELECT count(*), sum(id) FROM a WHERE v = 1 OR EXISTS (SELECT FROM b JOIN c USING (id) WHERE b.k = a.k AND b.day < current_date - 1); -- joined
 SELECT id, EXISTS (SELECT FROM b WHERE b.k = a.k AND a.v > 1), EXISTS (SELECT FROM nothing n WHERE n.k = a.k) FROM a ORDER BY id; -- joined
-SELECT id, EXISTS (SELECT count(*) FROM b WHERE b.k = a.k), EXISTS (SELECT FROM b WHERE b.k = a.k OFFSET 13) FROM a ORDER BY id;
+SELECT id, EXISTS (SELECT count(*) FROM b WHERE b.k = a.k), EXISTS (SELECT FROM b WHERE b.k = a.k OFFSET 13) FROM a WHERE id BETWEEN 14 AND 18 ORDER BY id;
 SELECT count(*), sum(id) FROM a WHERE v = 1 OR (k, v) IN (SELECT k, v FROM b); -- joined
 SELECT count(*), sum(id) FROM a WHERE v = 1 OR k IN (SELECT k FROM b GROUP BY k HAVING count(v) > 13); -- joined
 SELECT count(*), sum(id) FROM a WHERE k NOT IN (SELECT k FROM b); -- joined

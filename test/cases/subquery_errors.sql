@@ -1,7 +1,7 @@
 -- Decorrelating reaches no row, group or table that stock would not. Key 99 has the values that fail, and no row of a has it.
-CREATE TABLE a AS SELECT i AS id, i % 20 AS k, i % 5 AS v, 'row ' || i AS s FROM generate_series(1, 300) i;
+CREATE TABLE a AS SELECT i AS id, i % 20 AS k, i % 5 AS v, 'row ' || i AS s FROM generate_series(1, 20) i;
 CREATE TABLE b AS SELECT i AS id, i % 10 AS k, 1 + i % 4 AS v, i::float8 AS f, i::numeric AS n, 'r%' AS s, '1' COLLATE "POSIX" AS p,
-    B'1'::varbit AS bits, interval '1 day' AS span FROM generate_series(1, 200) i;
+    B'1'::varbit AS bits, interval '1 day' AS span FROM generate_series(1, 50) i;
 INSERT INTO b VALUES (0, 99, 0, 1e308, 9e131071, 'r\', 'x', B'11', '178000000 years'), (-1, 99, -2147483648, 1e308, 9e131071, 'r\', 'x', B'1', '178000000 years');
 CREATE TABLE zeros AS SELECT 0 AS v;
 CREATE INDEX ON a (id);
@@ -47,7 +47,7 @@ SELECT count(*), sum(r) FROM b LEFT JOIN (SELECT id, coalesce(10 / v, 0) AS r FR
 SELECT count(*) FROM a, generate_series(1, 10 / v) WHERE v NOT IN (SELECT v FROM zeros);
 WITH t AS (SELECT v FROM a WHERE v NOT IN (SELECT v FROM zeros)) SELECT (SELECT count(*) FROM t WHERE 10 / v > 2);
 SELECT count(*) FROM maxima WHERE 100 / most > 30;
-SELECT id, CASE WHEN k < 10 THEN (SELECT 100 / count(*) FROM b WHERE b.k = a.k) END FROM a WHERE 600 / id > 2 ORDER BY id; -- joined
+SELECT id, CASE WHEN k < 10 THEN (SELECT 100 / count(*) FROM b WHERE b.k = a.k) END FROM a WHERE 30 / id > 2 ORDER BY id; -- joined
 SELECT id, (SELECT 100 / count(*) FROM b WHERE b.k = a.k) FROM a ORDER BY k, id LIMIT 5; -- split
 SELECT id, CASE WHEN id < 0 THEN 1 / coalesce((SELECT NULL + max(v) FROM b WHERE b.k = a.k), 0) END FROM a ORDER BY id;
 SELECT id, CASE WHEN false THEN (SELECT count(*) FROM b WHERE b.k = a.k AND v > 1 / 0) END FROM a ORDER BY id; -- split

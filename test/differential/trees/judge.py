@@ -115,8 +115,9 @@ class Judge:
         ours, executed = self.observer.ask(sql)
         reached = plans.coverage(*executed) + Counter((self._counters() - before).keys())
         reached["one node"] = any(map(is_one_node, executed))
+        is_split = reached["split"] and not plans.subplans(*executed)
         reached["unsplit"] = not (
-            reached["split"] or any(map(is_folded, executed)) or self._is_rightly_refused(sql)
+            is_split or any(map(is_folded, executed)) or self._is_rightly_refused(sql)
         )
         reached["with rows"] = bool(ours.rows)
         if files := self.stock.execute("SELECT name FROM pg_ls_tmpdir()").fetchall():

@@ -10,6 +10,7 @@ from differential.trees.expressions import condition, exact
 from differential.trees.maker import NoJoinKeyError, TreeMaker
 from differential.trees.query import Column, Query, Relation, Select
 from differential.trees.schema import EMPTY, LARGE, SMALL, Table
+from differential.trees.sublinks import sublinks
 
 OUTER_JOINS = ("LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
 
@@ -334,6 +335,7 @@ SHAPES = {
     "semi_join": Shape(semi_join),
     "range_join": Shape(range_join, should_spill=False),
     "unnest": Shape(unnest, should_spill=False),
+    "sublinks": Shape(sublinks),
     "bushy": Shape(bushy),
     "long_chain": Shape(long_chain),
     "empty_side": Shape(empty_side, should_spill=False),
