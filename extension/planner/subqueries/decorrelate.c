@@ -13,6 +13,8 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 
 #include "planner/subqueries/decorrelate.h"
 #include "planner/subqueries/forms.h"
@@ -251,6 +253,16 @@ static int rewrite_level(Rewrite *rewrite, const Scope *scope)
     return rewrite->replaced - before_outputs;
 }
 
+static bool filters_one_table(const Query *query)
+{
+    const List *from = query->jointree->fromlist;
+    const RangeTblRef *item = list_length(from) == 1 ? linitial(from) : NULL;
+
+    return item && IsA(item, RangeTblRef) &&
+           rt_fetch(item->rtindex, query->rtable)->rtekind == RTE_RELATION &&
+           !checkExprHasSubLink(query->jointree->quals);
+}
+
 bool decorrelate(const Decorrelation *decorrelation, bool runs_to_end)
 {
     Query *query = decorrelation->query;
@@ -265,12 +277,15 @@ bool decorrelate(const Decorrelation *decorrelation, bool runs_to_end)
     /* Otherwise PostgreSQL computes a costly output only for the rows that are fetched. */
     bool computes_all_outputs =
         is_grouped(query) || (runs_to_end && !query->limitCount && !query->limitOffset);
+    bool has_one_table = filters_one_table(query);
     int own_entries = list_length(query->rtable);
     int in_outputs = rewrite_level(&rewrite, &scope);
 
-    /* Joins that serve only those outputs leave every condition as it was. */
-    if (rewrite.replaced == 0 || (computes_all_outputs && in_outputs == rewrite.replaced))
-        return rewrite.replaced > 0;
+    if (rewrite.replaced == 0)
+        return false;
+    /* Joins that serve only those outputs come after the table's conditions. */
+    if (computes_all_outputs && has_one_table && in_outputs == rewrite.replaced)
+        return true;
 
     Node *last = computes_all_outputs ? test_risky_condition_last(&scope, own_entries) : NULL;
 
