@@ -38,7 +38,7 @@ static bool is_split(const List *eligibilities)
     ListCell *cell;
 
     foreach (cell, eligibilities) {
-        if (((const Eligibility *)lfirst(cell))->chosen)
+        if (((const Eligibility *)lfirst(cell))->scans)
             return true;
     }
     return false;
