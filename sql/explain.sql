@@ -12,10 +12,10 @@ EXPLAIN (COSTS OFF) SELECT item FROM sales ORDER BY item COLLATE "C" DESC;
 SELECT sum(units / (store - 1)) FROM sales;
 SELECT count(*) FROM sales WHERE store = ANY (ARRAY[store, 1 / (store - 1)]);
 SET split_exec.on_refusal = error;
-SELECT string_agg(item, ',') FROM sales;
+SELECT sum(amount * random()) FROM sales;
 \set VERBOSITY default
 SET split_exec.on_refusal = notice;
-SELECT cardinality(array_agg(item)) AS items FROM sales;
+SELECT sum(pg_column_size(s)) > 0 AS has_rows FROM sales s;
 
 -- Turning it off reaches a prepared statement.
 RESET split_exec.on_refusal;

@@ -136,7 +136,7 @@ def test_the_views_hide_tables_that_the_user_may_not_read(owner, user):
 
 def test_the_refusals_view_hides_what_others_asked(owner, user):
     db.configure(owner, {"compute_query_id": "on"})
-    owner.execute("SELECT string_agg(s, 'hush') AS hush FROM t")
+    owner.execute("SELECT max(ctid::text || 'hush') AS hush FROM t")
     assert db.scalar(owner, "SELECT count(*) FROM split_exec.refusals") > 0
     shown = db.ask(user, "SELECT * FROM split_exec.refusals")
     assert shown.sqlstate in (None, DENIED) and "hush" not in str(shown.rows)

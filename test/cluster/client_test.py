@@ -166,7 +166,7 @@ def test_one_clients_error_through_pgbouncer_leaves_the_next_unharmed(stock, poo
     ],
 )
 def test_pg_stat_statements_and_auto_explain_in_either_order(stock, libraries):
-    refused = "SELECT length(string_agg(name, ',')) FROM t"
+    refused = "SELECT max(ctid::text || ',') FROM t"
     with another_cluster({"shared_preload_libraries": libraries}) as cluster:
         db.psql(
             f"dbname=postgres port={cluster.port}", SETUP + "CREATE EXTENSION pg_stat_statements"
@@ -181,7 +181,7 @@ def test_pg_stat_statements_and_auto_explain_in_either_order(stock, libraries):
 
             assert observer.ask(refused)[0] == db.ask(stock, refused)
             why = """SELECT query FROM split_exec.refusals r
-                JOIN pg_stat_statements s ON s.queryid = r.queryid WHERE reason ~ 'string_agg'"""
+                JOIN pg_stat_statements s ON s.queryid = r.queryid WHERE reason ~ 'system col'"""
             assert rows(connection, why) == [(refused.replace("','", "$1"),)]
 
 

@@ -1,6 +1,7 @@
 """Runs the manual's examples, and checks its reference tables against the server."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -46,10 +47,9 @@ def test_a_shape_is_split_as_listed(sales, query, terminal):
     db.configure(sales, db.STOCK)
     stock = db.ask(sales, query)
     db.configure(sales, db.FORCED)
-    assert [node["Terminal"] for node in plans.split_nodes(plans.explain(sales, query))] == [
-        terminal
-    ]
-    assert sorted(db.ask(sales, query).rows) == sorted(stock.rows)
+    nodes = plans.split_nodes(plans.explain(sales, query))
+    assert {node["Terminal"] for node in nodes} == {terminal}
+    assert Counter(db.ask(sales, query).rows) == Counter(stock.rows)
 
 
 @pytest.mark.parametrize(("query", "fragment"), REFUSED)

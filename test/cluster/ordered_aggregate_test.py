@@ -1,9 +1,9 @@
-"""The merge rules decide whether an aggregate with an ORDER BY of its own is split."""
+"""An aggregate with an ORDER BY of its own follows it where that can change the result."""
 
 import pytest
 
-from harness import db, plans
-from harness.against_stock import HOST_ONLY, checked_node, checked_plan
+from harness import db
+from harness.against_stock import HOST_ONLY, checked_node
 
 TABLE = """
 CREATE TABLE t AS SELECT i * 0.37 AS exact, i * 0.37::float8 AS inexact, hashint4(i) AS y
@@ -31,12 +31,10 @@ def test_an_exact_mean_is_split_whatever_its_order(table, connection):
     assert checked_node(table, query)["Terminal"] == "totals"
 
 
-def test_a_float_mean_is_refused_for_its_order(table, connection):
+def test_a_float_mean_is_computed_in_its_order(table, connection):
     query = "SELECT avg(inexact ORDER BY y) FROM t"
-    splittable, reason = check_split(connection, query)
-    assert not splittable and "ORDER BY" in reason
-    assert not any(node["Aggregates"] for node in plans.split_nodes(checked_plan(table, query)))
-    assert check_split(connection, "SELECT avg(inexact) FROM t") == (True, None)
+    assert check_split(connection, query) == (True, None)
+    assert checked_node(table, query)["Aggregates"]
 
 
 def test_a_computed_sort_key_raises_its_error(table, connection):

@@ -13,7 +13,7 @@ PARALLEL = {
 TABLE = """CREATE TABLE t AS SELECT i % 10 AS k, md5(i::text) AS s,
     now() - i * interval '1 hour' - interval '30 min' AS at FROM generate_series(1, 20000) i;
 VACUUM ANALYZE t;"""
-GATHERED = "SELECT string_agg(s, ',' ORDER BY s) FROM t WHERE s LIKE 'abc%'"
+GATHERED = "SELECT max(ctid::text) FROM t WHERE s LIKE 'abc%'"
 # In each the backend evaluates something for the arms.
 SPLIT = {
     "constant": "SELECT count(*)::text AS r FROM t WHERE at > now() - interval '1 day'",

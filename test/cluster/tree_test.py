@@ -111,7 +111,7 @@ def test_a_parent_reruns_over_its_subquerys_result(shop):
     [
         """SELECT max(n) FROM
             (SELECT count(*) AS n FROM orders WHERE product < g GROUP BY customer) s""",
-        f"SELECT sum(spent) FROM ({SPENDING}) s WHERE customer % 5 = g",
+        f"SELECT sum(spent) FROM ({SPENDING}) s WHERE customer % 5 < g",
         f"SELECT sum(spent * g) FROM ({SPENDING}) s",
         f"SELECT count(*) FROM ({SPENDING} HAVING sum(total) > 700 * g) s",
         f"""SELECT sum(spent) FROM customers c JOIN ({SPENDING}) s ON s.customer = c.id

@@ -6,6 +6,8 @@ ALTER TABLE t ADD PRIMARY KEY (id);
 VACUUM ANALYZE t;
 ANALYZE unvacuumed;
 CREATE SEQUENCE calls;
+CREATE FUNCTION add_noisily(int, int) RETURNS int VOLATILE RETURN $1 + $2;
+CREATE AGGREGATE noisy_sum(int) (sfunc = add_noisily, stype = int);
 
 BEGIN;
 SELECT plan(12);
@@ -16,7 +18,7 @@ SELECT results_eq(
     $$VALUES ('s', 'sum', 'keyed groups', true, NULL), ('a', 'mean', 'keyed groups', true, NULL)$$,
     'each aggregate has a row');
 SELECT results_eq(
-    $$SELECT output, splittable FROM check_split('SELECT count(*) AS n, array_agg(id) AS ids FROM t')$$,
+    $$SELECT output, splittable FROM check_split('SELECT count(*) AS n, noisy_sum(id) AS ids FROM t')$$,
     $$VALUES ('n', true), ('ids', false)$$, 'a refusal names its output');
 SELECT is((SELECT terminal FROM check_split('SELECT * FROM t ORDER BY amount LIMIT 5')), 'top-k');
 SELECT alike((SELECT reason FROM check_split('SELECT sum(amount) FROM t WHERE id = 7')), '%lost on cost%');

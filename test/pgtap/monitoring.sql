@@ -23,8 +23,8 @@ SELECT scattered FROM t GROUP BY 1 HAVING count(*) > 100;
 RESET work_mem;
 SET split_exec.device_share = 1;
 SELECT sum(id) FROM t;
-SELECT cardinality(array_agg(id)) FROM t;
-SELECT cardinality(array_agg(id)) FROM t;
+SELECT max(ctid) FROM t;
+SELECT max(ctid) FROM t;
 SET split_exec.enabled = off;
 
 BEGIN;
@@ -36,7 +36,7 @@ SELECT results_eq('SELECT heap_pages, cached_pages FROM after_two',
 SELECT ok((SELECT wall_time >= host_time AND host_time > 0 FROM after_two), 'times are kept');
 SELECT results_eq('SELECT queries, device_queries, reruns, reruns_unfit, spills FROM stats',
                   'VALUES (5::int8, 1::int8, 1::int8, 1::int8, 1::int8)');
-SELECT results_eq($$SELECT count, queryid <> 0, reason LIKE '%array_agg%' FROM refusals$$,
+SELECT results_eq($$SELECT count, queryid <> 0, reason LIKE '%system column%' FROM refusals$$,
                   'VALUES (2::int8, true, true)', 'a refusal is counted under its query id');
 
 CREATE ROLE split_exec_watcher;
