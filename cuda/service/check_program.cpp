@@ -68,6 +68,11 @@ void ProgramChecker::check_table_of(const Step &step)
 {
     if (step.operation == OP_TEXT_CONSTANT || step.operation == OP_TEXT_LIKE)
         return require((uint64_t)step.x <= table(step.table).size, "text");
+    if (step.operation == OP_BIT_TEST)
+        return require((uint64_t)step.x / 64 < table(step.table).size / sizeof(uint64_t), "bitmap");
+    if (step.operation == OP_BLOOM_TEST)
+        return require(step.x > 0 && (uint64_t)step.x <= table(step.table).size / sizeof(uint64_t),
+                       "Bloom filter");
     if (!checked_tables_.emplace(step.table, step.operation, step.shape).second)
         return;
     switch (step.operation) {

@@ -50,6 +50,7 @@ struct Execution {
     const void *build_origins[MAX_SIDES]; /* the pipelines that filled them */
     double build_rows[MAX_SIDES];
     struct KeyFilter *key_filters[MAX_SIDES];
+
     bool has_no_rows; /* some side is empty, and so is the join */
     bool prepared;    /* prepare_tables has run */
 

@@ -150,9 +150,9 @@ static unsigned run_uncut(Pipeline pipeline, PipelineInput input)
     return failure;
 }
 
-unsigned run_pipeline(Execution *execution, Source *source, const Builder *builder, List *sinks)
+unsigned run_reported_pipeline(Execution *execution, Source *source, const Builder *builder,
+                               List *sinks, PipelineReport *report)
 {
-    PipelineReport *report = palloc0(sizeof *report);
     PipelineInput input = {source};
     Sink *layout = &((SinkState *)linitial(sinks))->layout;
 
@@ -176,6 +176,12 @@ unsigned run_pipeline(Execution *execution, Source *source, const Builder *build
         report = palloc0(sizeof *report);
     }
     return run_uncut((Pipeline){execution, builder, sinks, report}, input);
+}
+
+unsigned run_pipeline(Execution *execution, Source *source, const Builder *builder, List *sinks)
+{
+    return run_reported_pipeline(execution, source, builder, sinks,
+                                 palloc0(sizeof(PipelineReport)));
 }
 
 SinkState *run_into_sink(Execution *execution, Source *source, const Builder *builder,

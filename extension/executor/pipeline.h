@@ -10,6 +10,7 @@
 #define EXECUTOR_PIPELINE_H
 
 #include "executor/execution.h"
+#include "host/key_filter.h"
 #include "host/spill/record_buffer.h"
 
 /* pipeline.c */
@@ -18,6 +19,9 @@ Source *sink_source(Execution *execution, const SinkState *sink);
 
 /* Fills and finalizes the sinks, which are the builder's own and then its further ones. */
 unsigned run_pipeline(Execution *execution, Source *source, const Builder *builder, List *sinks);
+/* The same, with a report that may already list some runtime filters. */
+unsigned run_reported_pipeline(Execution *execution, Source *source, const Builder *builder,
+                               List *sinks, PipelineReport *report);
 SinkState *run_into_sink(Execution *execution, Source *source, const Builder *builder,
                          const SinkOps *ops);
 
@@ -51,10 +55,13 @@ unsigned load_partition(Execution *execution, const BuildPartition *partition);
 unsigned run_sliced_join(Pipeline *pipeline, int side, const SinkState *probe_rows, size_t parts);
 unsigned read_slice(const Execution *execution, const BuildPartition *slice, RecordBuffer *buffer);
 
-/* join_order.c */
+/* runtime_filters.c */
 unsigned summarize_build_keys(Execution *execution, int side); /* if that may pay */
+/* The build side's program, with a filter by the probe side's keys if that may pay. */
+const Builder *reduce_build_side(Execution *execution, int side, const Builder *compiled,
+                                 KeyFilter *filter, PipelineReport *report);
 
-/* A copy of the builder that uses what is now known of its build sides. */
+/* join_order.c. A copy of the builder that uses what is now known of its build sides. */
 Builder *adapt_to_build_sides(Execution *execution, const Builder *compiled,
                               PipelineReport *report);
 

@@ -81,11 +81,9 @@ void free_tables(Execution *execution)
             free_table(execution, source);
     }
     for (int side = 1; side < MAX_SIDES; side++) {
-        const KeyFilter *filter = execution->key_filters[side];
-
         sink_free(execution->builds[side]);
-        memory_free(execution->budget, filter ? filter->blocks : NULL);
-        memory_free(execution->budget, filter ? filter->patterns : NULL);
+        if (execution->key_filters[side])
+            key_filter_free(execution->key_filters[side], execution->budget);
     }
 }
 
@@ -210,11 +208,18 @@ static unsigned read_build_sides(Execution *execution)
     for (int side; (side = next_side_to_read(execution));) {
         const Builder *builder = without_repeats(compilation->builds[side],
                                                  &execution->query->main->program.joins[side - 1]);
+        PipelineReport *report = palloc0(sizeof *report);
+        KeyFilter probe_keys = {0};
+
+        if (!execution->has_no_rows)
+            builder = reduce_build_side(execution, side, builder, &probe_keys, report);
+
         SinkState *build = begin_build_sink(execution, &builder->program.sink);
 
         if (!execution->has_no_rows)
-            build->failure |=
-                run_pipeline(execution, side_source(execution, side), builder, list_make1(build));
+            build->failure |= run_reported_pipeline(execution, side_source(execution, side),
+                                                    builder, list_make1(build), report);
+        key_filter_free(&probe_keys, execution->budget);
         if (keep_build(execution, side, build, promised))
             return build->failure;
         promised += sink_is_stored(build) ? 0 : tables_bytes_for(execution, side);

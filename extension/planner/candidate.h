@@ -38,12 +38,15 @@ typedef struct FinalInput {
     RelOptInfo *input, *output;
 } FinalInput;
 
+typedef struct RowEstimates RowEstimates;
+
 /* What the hooks have seen of the stock planner's work on one statement. */
 typedef struct Observations {
     List *edges;
     List *absorbed_paths; /* copies of the paths by which a subquery or a CTE would be absorbed */
     List *final_inputs;   /* of FinalInput */
     List *hinted_rels;    /* those for which enable_seqscan was off when an index scan was priced */
+    RowEstimates *estimates;
 } Observations;
 
 typedef struct Candidate {
@@ -57,6 +60,7 @@ typedef struct Candidate {
     bool only_sorts;         /* it leaves all the windows to stock nodes */
     RelOptInfo *input;       /* the scan or join */
     RelOptInfo *output;
+    Path *input_block; /* if set, the input is not a scan or a join but this block's result */
     PathTarget *target;
     List *having;
     List *pathkeys; /* the order of its rows; NIL unless it sorts */
@@ -69,6 +73,7 @@ typedef struct Candidate {
     List *side_rels;           /* NULL for that side */
     List *side_edges;          /* the JoinEdge of each side after the first */
     List *child_paths;         /* of the sides whose rows come from a child plan */
+    bool fetches_late;         /* it reads some columns of its result from the heap */
     bool reads_only_heaps; /* as do the blocks below it, so that the rerun may read them again */
     bool has_range_test;   /* it reads every heap itself, and its rerun uses the best scans */
     List *inputs;          /* the query's Var for each of the plan's inputs */
@@ -84,6 +89,8 @@ bool refuse_candidate(Candidate *candidate, const char *reason);
 
 /* shape.c. recognize_shape returns false, with no refusal, where there is nothing to split. */
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
+void read_block(Candidate *candidate, Path *block); /* makes it the input */
+bool is_column_of_input_block(const Candidate *candidate, const Node *expression);
 void recognize_sub_join(Candidate *candidate, PathTarget *target);
 KeyList keys_of(const Candidate *candidate, List *clauses);
 List *limit_of(const Query *query); /* NIL unless the arms can use its LIMIT */
@@ -99,6 +106,7 @@ Path *create_grouping_sets_rerun(const Candidate *candidate, Path *rows, PathTar
 
 /* windows.c */
 bool recognize_windows(Candidate *candidate);
+bool recognize_next_windows(Candidate *next, const Candidate *below, Path *block);
 Path *stack_windows(const Candidate *candidate, const List *windows, Path *rows);
 void name_window_outputs(CustomScan *scan); /* once the plan's references are set */
 
@@ -126,6 +134,9 @@ List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its row
 bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
 List *ordered_clauses(List *conditions); /* in stock's evaluation order, without RestrictInfos */
 
+/* warmth.c: the share of a scan's cost that remains, given what the column cache holds. */
+double uncached_share(PlannerInfo *root, const RelOptInfo *heap);
+
 /* stock_scans.c */
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);
 bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel);
@@ -146,11 +157,17 @@ double limit_rows(const Candidate *candidate); /* that a top-k keeps; -1 if that
 Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
 double side_rows(const Candidate *candidate, int side); /* that its scan reads */
 Cost record_scan_cost(double rows);
-Cost sub_join_cost(const RelOptInfo *rel); /* of keeping its rows for the block above */
-Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys);
-Cost range_join_cost(const JoinEdge *edge, Cost rows_cost);
+Cost sub_join_cost(const RelOptInfo *rel, double rows); /* of keeping them for the block above */
+
+typedef struct JoinRows {
+    double probe, build, joined;
+} JoinRows;
+
+Cost join_step_cost(const JoinEdge *edge, JoinRows rows, bool has_keys);
+Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows); /* see MIN_RATIO_TO_REDUCE */
+Cost range_join_cost(const JoinEdge *edge, JoinRows rows);
 Cost unnest_cost(double arrays, double elements);
-Cost duplicates_cost(const Candidate *candidate); /* what they would cost a set operation */
+Cost saving_above(const Candidate *candidate); /* for the set operation or the readers of a CTE */
 bool drops_too_few_rows(const Candidate *candidate);
 void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *path);
 

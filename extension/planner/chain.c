@@ -4,6 +4,9 @@
  *
  * A block is a left-deep chain of hash joins on its probe side. A side may itself be a chain, in a
  * block of its own: that makes bushy plans, and continues a chain that is too long for one program.
+ *
+ * The order goes by the likely rows (estimates.h). Its price goes by PostgreSQL's estimates, like
+ * that of the stock plans that it competes with.
  */
 #include "postgres.h"
 
@@ -11,18 +14,23 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
-#include "planner/candidate.h"
+#include "planner/estimates.h"
 #include "planner/range_join.h"
 #include "planner/unnest.h"
 #include "settings.h"
 
 #define EXPECTED_RELS 64
+
+typedef struct Costs {
+    Cost price, likely;
+} Costs;
 
 /* How a side gets a relation's rows: from its heaps, unless a path or a chain gives them. */
 typedef struct SideInput {
@@ -30,7 +38,7 @@ typedef struct SideInput {
     bool possible;
     Path *path;
     const Chain *chain;
-    Cost cost;
+    Costs cost;
 } SideInput;
 
 /* The cheapest known chain that ends in a relation. */
@@ -40,8 +48,15 @@ struct Chain {
     const JoinEdge *edge; /* NULL for the probe side */
     SideInput input;      /* the last side */
     int joins;
-    Cost cost;
+    Costs cost;
+    bool is_refused; /* the arms cannot test one of its conditions */
+    const RelOptInfo *probe;
 };
+
+static Costs add_costs(Costs one, Costs other)
+{
+    return (Costs){one.price + other.price, one.likely + other.likely};
+}
 
 static bool hash_join_kind(JoinType type, HashJoinKind *kind)
 {
@@ -61,6 +76,11 @@ typedef struct Search {
     HTAB *chains;
     HTAB *build_inputs;
 } Search;
+
+static double rows_of(const Search *search, const RelOptInfo *rel)
+{
+    return likely_rows(search->candidate->seen, search->candidate->root, rel);
+}
 
 static bool may_read_heaps(const Search *search, RelOptInfo *rel)
 {
@@ -94,29 +114,42 @@ static SideInput direct_input(const Search *search, RelOptInfo *rel)
     Path *absorbed = absorbed_path_of(candidate->seen, rel);
 
     if (absorbed)
-        return (SideInput){rel, true, absorbed, NULL,
-                           absorbed->startup_cost + record_scan_cost(absorbed->rows)};
+        return (SideInput){rel,
+                           true,
+                           absorbed,
+                           NULL,
+                           {absorbed->startup_cost + record_scan_cost(absorbed->rows),
+                            absorbed->startup_cost + record_scan_cost(rows_of(search, rel))}};
     if (!(rel == candidate->input ? may_read_heaps : arms_may_read)(search, rel))
         return (SideInput){rel};
-    return (SideInput){rel, true, .cost = heap_scan_cost(candidate->root, rel)};
+
+    Cost scan = heap_scan_cost(candidate->root, rel);
+
+    return (SideInput){rel, true, .cost = {scan, scan}};
 }
 
-static SideInput sub_join_input(const Chain *chain)
+static SideInput sub_join_input(const Search *search, const Chain *chain)
 {
     RelOptInfo *rel = chain->rel;
     /* The stock path stands in if the block is refused. */
-    bool possible = !rel->cheapest_total_path->param_info &&
+    bool possible = !chain->is_refused && !rel->cheapest_total_path->param_info &&
                     arms_may_evaluate((Node *)chain->edge->target->exprs);
+    Costs keeping = {sub_join_cost(rel, rel->rows), sub_join_cost(rel, rows_of(search, rel))};
 
-    return (SideInput){rel, possible, NULL, chain, chain->cost + sub_join_cost(rel)};
+    return (SideInput){rel, possible, NULL, chain, add_costs(chain->cost, keeping)};
 }
 
-static SideInput stock_input(RelOptInfo *rel)
+static SideInput stock_input(const Search *search, RelOptInfo *rel)
 {
     Path *stock = rel->cheapest_total_path;
 
-    return (SideInput){rel, !stock->param_info, stock, NULL,
-                       stock->total_cost + stock->rows * cpu_tuple_cost};
+    return (SideInput){rel,
+                       !stock->param_info,
+                       stock,
+                       NULL,
+                       {stock->total_cost + stock->rows * cpu_tuple_cost,
+                        stock->total_cost + hidden_cost(search->candidate, stock) +
+                            rows_of(search, rel) * cpu_tuple_cost}};
 }
 
 static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
@@ -128,11 +161,13 @@ static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
     if (known)
         return build;
 
-    SideInput ours = !chain ? (SideInput){rel} : chain->edge ? sub_join_input(chain) : chain->input;
+    SideInput ours = !chain        ? (SideInput){rel}
+                     : chain->edge ? sub_join_input(search, chain)
+                                   : chain->input;
 
-    *build = stock_input(rel);
+    *build = stock_input(search, rel);
     if (ours.possible &&
-        (!build->possible || ours.cost < build->cost ||
+        (!build->possible || ours.cost.likely < build->cost.likely ||
          (split_settings.force && (ours.path || ours.chain)) || search->candidate->has_range_test))
         *build = ours;
     return build;
@@ -169,13 +204,56 @@ static bool has_equality(const JoinEdge *edge)
     return false;
 }
 
-static Cost edge_cost(const JoinEdge *edge, Cost rows_cost)
+/* Whether the executor will filter the build side by the probe side's keys (runtime_filters.c). */
+static bool reduces_build(const Search *search, const Chain *before, const JoinEdge *edge)
+{
+    ListCell *cell;
+
+    if (edge->type == JOIN_RIGHT || edge->type == JOIN_FULL ||
+        rows_of(search, before->probe) * MIN_RATIO_TO_REDUCE > rows_of(search, edge->inner))
+        return false;
+    foreach (cell, edge->restrictions) {
+        const RestrictInfo *restriction = lfirst(cell);
+
+        if (as_equality(edge, restriction) &&
+            (bms_is_subset(restriction->left_relids, before->probe->relids) ||
+             bms_is_subset(restriction->right_relids, before->probe->relids)))
+            return true;
+    }
+    return false;
+}
+
+static Cost edge_cost(const JoinEdge *edge, JoinRows rows, bool is_reduced)
 {
     if (unnested_array(edge))
-        return unnest_cost(edge->outer->rows, edge->outer->rows * edge->inner->rows);
+        return unnest_cost(rows.probe, rows.probe * rows.build);
     if (!has_equality(edge) && is_range_join(edge))
-        return range_join_cost(edge, rows_cost);
-    return join_step_cost(edge, rows_cost, has_equality(edge));
+        return range_join_cost(edge, rows);
+    return is_reduced ? reduced_join_cost(edge, rows)
+                      : join_step_cost(edge, rows, has_equality(edge));
+}
+
+static Chain extend_chain(const Search *search, const Chain *before, const JoinEdge *edge,
+                          const SideInput *build)
+{
+    JoinRows estimated = {edge->outer->rows, edge->inner->rows, edge->joined->rows};
+    JoinRows likely = {rows_of(search, edge->outer), rows_of(search, edge->inner),
+                       rows_of(search, edge->joined)};
+    bool is_reduced = reduces_build(search, before, edge);
+    Costs joining = {edge_cost(edge, estimated, is_reduced), edge_cost(edge, likely, is_reduced)};
+    bool is_refused = before->is_refused;
+    ListCell *cell;
+
+    foreach (cell, edge->root->parse->hasSubLinks ? edge->restrictions : NIL)
+        is_refused |= contain_subplans((Node *)lfirst_node(RestrictInfo, cell)->clause);
+    return (Chain){edge->joined,
+                   before,
+                   edge,
+                   *build,
+                   before->joins + 1,
+                   add_costs(add_costs(before->cost, build->cost), joining),
+                   is_refused,
+                   before->probe};
 }
 
 static HTAB *create_map_by_rel(size_t entry_size)
@@ -192,29 +270,43 @@ static void offer_chain(HTAB *chains, Chain offered)
     bool known;
     Chain *chain = hash_search(chains, &offered.rel, HASH_ENTER, &known);
 
-    if (!known || offered.cost < chain->cost)
+    if (!known ||
+        (offered.is_refused != chain->is_refused ? chain->is_refused
+                                                 : offered.cost.likely < chain->cost.likely))
         *chain = offered;
 }
 
 static Chain chain_from(SideInput probe)
 {
-    return (Chain){.rel = probe.rel, .input = probe, .cost = probe.cost};
+    return (Chain){.rel = probe.rel, .input = probe, .cost = probe.cost, .probe = probe.rel};
 }
 
-/* The chain that the edge can extend, or NULL. */
-static const Chain *chain_before(const Search *search, const JoinEdge *edge)
+/* A new chain whose probe side is the rows of this one; NULL if there can be none. */
+static const Chain *continue_in_new_block(const Search *search, const Chain *before)
 {
-    const Chain *before = edge->root == search->candidate->root
-                              ? hash_search(search->chains, &edge->outer, HASH_FIND, NULL)
-                              : NULL;
+    SideInput rows = sub_join_input(search, before);
+    Chain *continued = rows.possible ? palloc(sizeof *continued) : NULL;
 
-    if (!before || before->joins < MAX_JOINS)
-        return before;
+    if (continued)
+        *continued = chain_from(rows);
+    return continued;
+}
 
-    Chain *continued = palloc(sizeof *continued);
+/* Keeping the rows so far pays if they are few, and so can reduce a large build side. */
+static void offer_extensions(const Search *search, const Chain *before, const JoinEdge *edge)
+{
+    const SideInput *build = unnested_array(edge) ? &(SideInput){edge->inner, true}
+                                                  : build_input_of(search, edge->inner);
+    bool may_reduce = before->edge && edge->type != JOIN_INNER &&
+                      reduces_build(search, &(Chain){.probe = before->rel}, edge);
 
-    *continued = chain_from(sub_join_input(before));
-    return continued->input.possible ? continued : NULL;
+    if (!build->possible)
+        return;
+    if (before->joins < MAX_JOINS)
+        offer_chain(search->chains, extend_chain(search, before, edge, build));
+    if ((before->joins == MAX_JOINS || may_reduce) &&
+        (before = continue_in_new_block(search, before)))
+        offer_chain(search->chains, extend_chain(search, before, edge, build));
 }
 
 /* The stock planner joins smaller relations first, so one pass over its joins is enough. */
@@ -234,21 +326,14 @@ static const Chain *cheapest_chain(const Candidate *candidate, bool obeys_hints)
     }
     foreach (cell, candidate->seen->edges) {
         const JoinEdge *edge = lfirst(cell);
-        const Chain *before = chain_before(&search, edge);
+        const Chain *before =
+            edge->root == root ? hash_search(search.chains, &edge->outer, HASH_FIND, NULL) : NULL;
         HashJoinKind kind;
 
         CHECK_FOR_INTERRUPTS();
-        if (!before || !hash_join_kind(edge->type, &kind) ||
-            (obeys_hints && !(has_equality(edge) ? edge->may_hash : edge->may_loop)))
-            continue;
-
-        const SideInput *build = unnested_array(edge) ? &(SideInput){edge->inner, true}
-                                                      : build_input_of(&search, edge->inner);
-
-        if (build->possible)
-            offer_chain(search.chains,
-                        (Chain){edge->joined, before, edge, *build, before->joins + 1,
-                                before->cost + edge_cost(edge, build->cost)});
+        if (before && hash_join_kind(edge->type, &kind) &&
+            (!obeys_hints || (has_equality(edge) ? edge->may_hash : edge->may_loop)))
+            offer_extensions(&search, before, edge);
     }
     return hash_search(search.chains, &candidate->input, HASH_FIND, NULL);
 }
@@ -261,18 +346,20 @@ static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
         side->relations = lappend_oid(
             side->relations, planner_rt_fetch(lfirst_node(RelOptInfo, cell)->relid, root)->relid);
     side->filters = ordered_clauses(rel->baserestrictinfo);
+    side->filtered_rows = rel->rows;
 }
 
-static void add_join_conditions(const JoinEdge *edge, Side *side)
+static void add_join_conditions(const Candidate *candidate, const JoinEdge *edge, Side *side)
 {
+    const Search search = {candidate};
     List *conditions = NIL;
     List *post_filters = NIL;
     ListCell *cell;
-    double share = edge->joined->rows / Max(edge->outer->rows, 1);
+    double share = rows_of(&search, edge->joined) / Max(rows_of(&search, edge->outer), 1);
 
     hash_join_kind(edge->type, &side->kind);
-    side->match_chance =
-        (edge->type == JOIN_ANTI ? Max(1 - share, 0) : share) / Max(edge->inner->rows, 1);
+    side->match_chance = (edge->type == JOIN_ANTI ? Max(1 - share, 0) : share) /
+                         Max(rows_of(&search, edge->inner), 1);
     foreach (cell, edge->restrictions) {
         Expr *equality = as_equality(edge, lfirst(cell));
 
@@ -318,10 +405,10 @@ void add_sides(Candidate *candidate, const Chain *chain)
     check_stack_depth();
     if (chain->edge) {
         add_sides(candidate, chain->before);
-        add_join_conditions(chain->edge, side);
+        add_join_conditions(candidate, chain->edge, side);
         candidate->side_edges = lappend(candidate->side_edges, (void *)chain->edge);
     } else {
-        candidate->probe_cost = child ? record_scan_cost(child->rows) : chain->cost;
+        candidate->probe_cost = child ? record_scan_cost(child->rows) : chain->cost.price;
         candidate->reads_only_heaps = true;
     }
     if (child) {
@@ -333,7 +420,7 @@ void add_sides(Candidate *candidate, const Chain *chain)
     } else {
         read_heaps(candidate->root, chain->input.rel, side);
     }
-    candidate->join_cost = chain->cost - candidate->probe_cost;
+    candidate->join_cost = chain->cost.price - candidate->probe_cost;
     candidate->side_rels = lappend(candidate->side_rels, chain->input.rel);
     candidate->draft->sides = lappend(candidate->draft->sides, side);
 }
@@ -352,10 +439,11 @@ static bool has_plain_columns(const RelOptInfo *rel)
 
 void choose_only_side(Candidate *candidate)
 {
-    SideInput ours = direct_input(&(Search){candidate, !split_settings.force}, candidate->input);
-    SideInput stock = stock_input(candidate->input);
-    bool prefers_stock =
-        !split_settings.force && stock.cost < ours.cost && has_plain_columns(candidate->input);
+    const Search search = {candidate, !split_settings.force};
+    SideInput ours = direct_input(&search, candidate->input);
+    SideInput stock = stock_input(&search, candidate->input);
+    bool prefers_stock = !split_settings.force && stock.cost.price < ours.cost.price &&
+                         has_plain_columns(candidate->input);
     Chain chain = chain_from(ours.possible && !prefers_stock ? ours : stock);
 
     add_sides(candidate, &chain);
@@ -400,6 +488,15 @@ bool choose_sides(Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
     bool joins = IS_JOIN_REL(candidate->input);
+
+    if (candidate->input_block) {
+        Cost cost = candidate->input_block->startup_cost + record_scan_cost(candidate->input->rows);
+        Chain only = chain_from(
+            (SideInput){candidate->input, true, candidate->input_block, NULL, {cost, cost}});
+
+        add_sides(candidate, &only);
+        return true;
+    }
 
     if (joins && root->hasPseudoConstantQuals)
         return refuse_candidate(candidate, "a condition of its join reads no column; test that "

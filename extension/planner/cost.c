@@ -2,8 +2,8 @@
  * The cost model: what a split plan costs, as fractions of what PostgreSQL charges for the same
  * work.
  *
- * The fractions are those of a scan from the heap on two cores, so the column cache, more cores and
- * a GPU only make a chosen plan better than its estimate.
+ * The fractions are those of two cores, so more cores and a GPU only make a chosen plan better than
+ * its estimate. A scan is priced as from the heap, less what the column cache holds (warmth.c).
  */
 #include "postgres.h"
 
@@ -38,6 +38,8 @@
 #define INTERNING_COST (2 * cpu_operator_cost)
 /* For each word of a result that the window operator makes, on its one thread. */
 #define WINDOW_COST (0.5 * cpu_operator_cost)
+/* For each value in a stock CTE's rows: to store it, and for two readers to fetch it. */
+#define CTE_COLUMN_COST (2 * cpu_tuple_cost)
 /* A stock plan that only returns rows streams them, and may use an index. It wins a close call. */
 #define ROWS_HANDICAP 1.5
 
@@ -83,12 +85,29 @@ static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
 
 Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel)
 {
-    Cost cost = heap_rows(root, rel) * ROW_COST;
+    Cost cost = 0;
     ListCell *cell;
 
-    foreach (cell, heap_leaves(root, rel))
-        cost += lfirst_node(RelOptInfo, cell)->pages * PAGE_COST;
+    foreach (cell, heap_leaves(root, rel)) {
+        const RelOptInfo *heap = lfirst(cell);
+
+        cost += (heap->tuples * ROW_COST + heap->pages * PAGE_COST) * uncached_share(root, heap);
+    }
     return cost;
+}
+
+/* As many rows as it would take that long to decode. */
+static double rows_to_decode(const Candidate *candidate, int side)
+{
+    double rows = 0;
+    ListCell *cell;
+
+    if (side_path(candidate, side))
+        return side_path(candidate, side)->rows;
+    foreach (cell, heap_leaves(candidate->root, list_nth(candidate->side_rels, side)))
+        rows +=
+            lfirst_node(RelOptInfo, cell)->tuples * uncached_share(candidate->root, lfirst(cell));
+    return rows;
 }
 
 double side_rows(const Candidate *candidate, int side)
@@ -103,46 +122,51 @@ Cost record_scan_cost(double rows)
     return rows * ROW_COST;
 }
 
-Cost sub_join_cost(const RelOptInfo *rel)
+Cost sub_join_cost(const RelOptInfo *rel, double rows)
 {
-    bool fits = fits_in_memory(rel->rows * rel->reltarget->width);
+    bool fits = fits_in_memory(rows * rel->reltarget->width);
 
-    return SUB_JOIN_STARTUP_COST + record_scan_cost(rel->rows) +
-           rel->rows * words_of(rel) * (fits ? 2 * STORING_COST : SPILL_COST);
+    return SUB_JOIN_STARTUP_COST + record_scan_cost(rows) +
+           rows * words_of(rel) * (fits ? 2 * STORING_COST : SPILL_COST);
 }
 
-Cost join_step_cost(const JoinEdge *edge, Cost rows_cost, bool has_keys)
+Cost join_step_cost(const JoinEdge *edge, JoinRows rows, bool has_keys)
 {
-    const RelOptInfo *probe = edge->outer;
-    const RelOptInfo *build = edge->inner;
-    double probes = probe->rows * (has_keys ? 1 : build->rows);
-    bool fits = fits_in_memory(build->rows * (BUILD_ROW_BYTES + build->reltarget->width));
+    double probes = rows.probe * (has_keys ? 1 : rows.build);
+    bool fits = fits_in_memory(rows.build * (BUILD_ROW_BYTES + edge->inner->reltarget->width));
 
-    return rows_cost + build->rows * INSERT_COST + (probes + edge->joined->rows) * PROBE_COST +
+    return rows.build * INSERT_COST + (probes + rows.joined) * PROBE_COST +
            (fits ? 0
-                 : (build->rows * words_of(build) + probe->rows * words_of(probe)) * SPILL_COST);
+                 : (rows.build * words_of(edge->inner) + rows.probe * words_of(edge->outer)) *
+                       SPILL_COST);
+}
+
+Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows)
+{
+    Cost filtering = rows.probe * INSERT_COST + rows.build * PROBE_COST;
+
+    rows.build = Min(rows.build, MIN_RATIO_TO_REDUCE / 2.0 * Max(rows.probe, rows.joined));
+    return filtering + join_step_cost(edge, rows, true);
 }
 
 /*
  * The build side is sorted twice on one thread. A probe row's search finds up to twice the rows
  * that are in its range. A build side that is joined in parts needs a pass for each.
  */
-Cost range_join_cost(const JoinEdge *edge, Cost rows_cost)
+Cost range_join_cost(const JoinEdge *edge, JoinRows rows)
 {
-    const RelOptInfo *probe = edge->outer;
-    const RelOptInfo *build = edge->inner;
-    double bytes = build->rows * (RANGE_ROW_BYTES + build->reltarget->width);
+    double bytes = rows.build * (RANGE_ROW_BYTES + edge->inner->reltarget->width);
     double parts = fits_in_memory(bytes) ? 1 : ceil(2 * bytes / (double)memory_budget());
-    double steps = log2(2 * build->rows + 1);
+    double steps = log2(2 * rows.build + 1);
     /* Without further conditions the pairs are the result, or a semi join's first is enough. */
-    double pairs = list_length(edge->restrictions) > 2
-                       ? probe->rows * build->rows * RANGE_SELECTIVITY
-                       : edge->joined->rows;
+    double pairs = list_length(edge->restrictions) > 2 ? rows.probe * rows.build * RANGE_SELECTIVITY
+                                                       : rows.joined;
 
-    return rows_cost + build->rows * (2 * INSERT_COST + 2 * steps * COMPARISON_COST) +
-           parts * probe->rows * (PROBE_COST + steps * SEARCH_STEP_COST) + 2 * pairs * PROBE_COST +
+    return rows.build * (2 * INSERT_COST + 2 * steps * COMPARISON_COST) +
+           parts * rows.probe * (PROBE_COST + steps * SEARCH_STEP_COST) + 2 * pairs * PROBE_COST +
            (parts == 1 ? 0
-                       : (build->rows * words_of(build) + parts * probe->rows * words_of(probe)) *
+                       : (rows.build * words_of(edge->inner) +
+                          parts * rows.probe * words_of(edge->outer)) *
                              SPILL_COST);
 }
 
@@ -154,7 +178,8 @@ Cost unnest_cost(double arrays, double elements)
 /* The cost of decoding the columns, and of computing some on the backend's one thread. */
 static Cost columns_cost(const Candidate *candidate, const Builder *builder)
 {
-    Cost cost = 0;
+    Cost decoding = 0;
+    Cost evaluating = 0;
     ListCell *cell;
 
     foreach (cell, builder->columns) {
@@ -163,9 +188,11 @@ static Cost columns_cost(const Candidate *candidate, const Builder *builder)
         QualCost computing;
 
         cost_qual_eval_node(&computing, (Node *)column->expression, NULL);
-        cost += (is_text ? TEXT_DECODING_COST : DECODING_COST) + computing.per_tuple;
+        decoding += is_text ? TEXT_DECODING_COST : DECODING_COST;
+        evaluating += computing.per_tuple;
     }
-    return cost * side_rows(candidate, builder->side);
+    return decoding * rows_to_decode(candidate, builder->side) +
+           evaluating * side_rows(candidate, builder->side);
 }
 
 static double distinct_values(const Candidate *candidate, List *expressions)
@@ -235,7 +262,8 @@ static Cost rankings_cost(const Candidate *candidate)
     foreach (cell, candidate->draft->outputs) {
         const Aggref *call = lfirst(cell);
 
-        if (!IsA(call, Aggref) || aggregate_definition(call)->kind == KIND_COUNT ||
+        if (!IsA(call, Aggref) || candidate->input_block ||
+            aggregate_definition(call)->kind == KIND_COUNT ||
             aggregate_definition(call)->methods == &collected_methods)
             continue;
         foreach (argument, call->args)
@@ -376,8 +404,12 @@ static Cost rows_cost(const Candidate *candidate, const SplitQuery *query, Cost 
            spill_cost(candidate, query);
 }
 
-Cost duplicates_cost(const Candidate *candidate)
+Cost saving_above(const Candidate *candidate)
 {
+    const Path *stock = linitial(candidate->output->pathlist);
+
+    if (candidate->stage == UPPERREL_FINAL && candidate->root->parent_root)
+        return stock->rows * list_length(candidate->target->exprs) * CTE_COLUMN_COST;
     return Max(candidate->input->rows - candidate->groups, 0) *
            list_length(candidate->set_clauses) * cpu_operator_cost;
 }
@@ -422,7 +454,8 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);
-    if (candidate->stage == UPPERREL_FINAL && !candidate->is_sub_join && !candidate->is_branch)
+    if (candidate->stage == UPPERREL_FINAL && !candidate->is_sub_join &&
+        !candidate->root->parent_root)
         cost *= ROWS_HANDICAP;
     cost_qual_eval(&having, candidate->having, candidate->root);
     path->startup_cost = cost + having.startup + path->pathtarget->cost.startup;

@@ -85,10 +85,9 @@ static bool same_column(const Node *one, const Node *other)
     if (IsA(one, Var) && IsA(other, Var))
         return ((Var *)one)->varno == ((Var *)other)->varno &&
                ((Var *)one)->varattno == ((Var *)other)->varattno;
-    if (IsA(one, FuncExpr))
-        return equal(one, other);
-    return IsA(one, PlaceHolderVar) && IsA(other, PlaceHolderVar) &&
-           ((PlaceHolderVar *)one)->phid == ((PlaceHolderVar *)other)->phid;
+    if (IsA(one, PlaceHolderVar) && IsA(other, PlaceHolderVar))
+        return ((PlaceHolderVar *)one)->phid == ((PlaceHolderVar *)other)->phid;
+    return equal(one, other);
 }
 
 static int place_of_column(const List *columns, const Node *column)
@@ -149,8 +148,9 @@ static Node *flatten_node(Node *node, Candidate *candidate)
     if (!node)
         return NULL;
 
-    bool is_column =
-        IsA(node, Var) || IsA(node, PlaceHolderVar) || equal(node, candidate->selected_unnest);
+    bool is_column = IsA(node, Var) || IsA(node, PlaceHolderVar) ||
+                     equal(node, candidate->selected_unnest) ||
+                     is_column_of_input_block(candidate, node);
     Node *input = is_column ? input_for(candidate, node) : NULL;
 
     if (input)

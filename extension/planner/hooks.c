@@ -13,7 +13,7 @@
 #include "optimizer/tlist.h"
 #include "tcop/tcopprot.h"
 
-#include "planner/candidate.h"
+#include "planner/estimates.h"
 #include "planner/hooks.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
@@ -32,6 +32,7 @@ typedef struct Planning {
     MemoryContext context;
     bool is_check;
     bool runs_to_end; /* the plan is not for a cursor */
+    bool is_costly;
     Observations seen;
     List *estimators; /* of IndexEstimator */
     List *eligibilities;
@@ -106,12 +107,15 @@ static void watch_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptIn
     }
 }
 
-/* Short transactions must not pay for plans that they will never use. */
+/*
+ * Short transactions must not pay for plans that they will never use. Once a part of a statement is
+ * costly they are ruled out, and another part may look cheap only by a wrong estimate.
+ */
 static bool worth_considering(const RelOptInfo *output)
 {
-    return split_settings.force || planning->is_check ||
-           split_settings.on_refusal != ON_REFUSAL_FALLBACK ||
-           ((Path *)linitial(output->pathlist))->total_cost > SPLIT_STARTUP_COST;
+    planning->is_costly |= ((Path *)linitial(output->pathlist))->total_cost > SPLIT_STARTUP_COST;
+    return split_settings.force || planning->is_check || planning->is_costly ||
+           split_settings.on_refusal != ON_REFUSAL_FALLBACK;
 }
 
 /* The planner goes on to change and free the paths of a query's only relation, so this is a copy.
@@ -254,6 +258,7 @@ static PlannedStmt *run_planner(Planning *this, Query *query, const char *text, 
     Planning *outer = planning;
     PlannedStmt *statement;
 
+    this->seen.estimates = create_row_estimates();
     planning = this;
     PG_TRY();
     {

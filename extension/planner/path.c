@@ -16,7 +16,7 @@
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
-#include "planner/candidate.h"
+#include "planner/estimates.h"
 #include "planner/range_join.h"
 #include "planner/tree.h"
 #include "settings.h"
@@ -166,7 +166,7 @@ static bool may_fetch(const Candidate *candidate)
 {
     Terminal terminal = candidate->draft->terminal;
 
-    return !terminal_has_groups(terminal) && !candidate->is_sub_join &&
+    return !terminal_has_groups(terminal) && !candidate->is_sub_join && !candidate->windows_above &&
            !((terminal == TERMINAL_ROWS || candidate->draft->windows) &&
              candidate->root->parent_root);
 }
@@ -302,6 +302,7 @@ Path *create_priced_path(Candidate *candidate)
     keep_stored_forms(candidate, plan);
     avoid_copying_toast(candidate, plan);
     avoid_reading_toast(candidate, plan);
+    candidate->fetches_late = plan->fetched != NIL;
 
     const SplitQuery *query =
         candidate->eligibility->refusal ? NULL : try_compiling(candidate, plan);
@@ -330,19 +331,45 @@ Path *create_sub_join_path(const Candidate *parent, const Chain *chain, const Jo
     return create_priced_path(&candidate);
 }
 
+static Path *try_block(Candidate *candidate)
+{
+    return check_shape(candidate) && choose_sides(candidate) && refine_shape(candidate)
+               ? create_priced_path(candidate)
+               : NULL;
+}
+
+/* Windows that need another order get a block of their own, or else stock nodes. */
+static Path *add_windows_above(const Candidate *below, Path *block)
+{
+    Candidate next = {.root = below->root,
+                      .seen = below->seen,
+                      .stage = UPPERREL_WINDOW,
+                      .output = below->output};
+    Path *stock = stack_windows(below, below->windows_above, block);
+    Path *ours = recognize_next_windows(&next, below, block) ? try_block(&next) : NULL;
+
+    if (ours) {
+        /* The finished scans of both blocks are found through the one that is reported. */
+        next.eligibility = ((SplitPath *)ours)->candidate.eligibility = below->eligibility;
+        ours = add_windows_above(&next, ours);
+    }
+    return ours && (split_settings.force || ours->total_cost < stock->total_cost) ? ours : stock;
+}
+
 void consider_split(Candidate *candidate)
 {
     RelOptInfo *output = candidate->output;
-    Path *path = check_shape(candidate) && choose_sides(candidate) && refine_shape(candidate)
-                     ? create_priced_path(candidate)
-                     : NULL;
+    Path *path = try_block(candidate);
 
     if (!path)
         return;
-    path = stack_windows(candidate, candidate->windows_above, path);
+
+    const Path *stock = linitial(output->pathlist);
+
+    path = add_windows_above(candidate, path);
     candidate->eligibility->split_cost = path->total_cost;
     candidate->eligibility->stock_cost =
-        ((Path *)linitial(output->pathlist))->total_cost + duplicates_cost(candidate);
+        stock->total_cost + hidden_cost(candidate, stock) + saving_above(candidate);
 
     /*
      * For plain rows the rerun is the best stock path, which add_path would free. Below a set
@@ -353,6 +380,8 @@ void consider_split(Candidate *candidate)
     if (split_settings.force ||
         (decides_alone && path->total_cost < candidate->eligibility->stock_cost))
         output->pathlist = output->partial_pathlist = NIL;
+    if (!decides_alone)
+        drop_risky_paths(candidate, path);
     if (output->pathlist == NIL || !decides_alone)
         add_path(output, path);
 }

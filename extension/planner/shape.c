@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "planner/candidate.h"
+#include "planner/tree.h"
 #include "planner/unnest.h"
 #include "settings.h"
 
@@ -54,6 +55,12 @@ List *limit_of(const Query *query)
     return arms_may_evaluate((Node *)limit) ? limit : NIL;
 }
 
+bool is_column_of_input_block(const Candidate *candidate, const Node *expression)
+{
+    return candidate->input_block && !IsA(expression, Const) &&
+           list_member(candidate->input_block->pathtarget->exprs, expression);
+}
+
 /* The node's projection computes the rest from keys, aggregates and columns. */
 static bool find_outputs(Node *node, Candidate *candidate)
 {
@@ -63,6 +70,7 @@ static bool find_outputs(Node *node, Candidate *candidate)
         return false;
     if (!IsA(node, Var) && !IsA(node, PlaceHolderVar) && !IsA(node, Aggref) &&
         !IsA(node, GroupingFunc) && !IsA(node, WindowFunc) &&
+        !is_column_of_input_block(candidate, node) &&
         !list_member(candidate->window_input ? candidate->window_input->exprs
                                              : draft->keys.expressions,
                      node))
@@ -191,23 +199,57 @@ static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraDat
                                                                  : TERMINAL_TOTALS;
 }
 
+/* An upper relation has no rows or columns of its own, so the input is a copy that has them. */
+void read_block(Candidate *candidate, Path *block)
+{
+    candidate->input_block = block;
+    candidate->input = memcpy(palloc(sizeof(RelOptInfo)), block->parent, sizeof(RelOptInfo));
+    candidate->input->rows = block->rows;
+    candidate->input->reltarget = block->pathtarget;
+}
+
+/* Windows, DISTINCT and a sort may read the same query's groups or windows, if those are a block.
+ */
+static void find_input_block(Candidate *candidate)
+{
+    Path *cheapest = candidate->input->cheapest_total_path;
+    const Candidate *block = candidate_of_path(
+        IsA(cheapest, ProjectionPath) ? ((ProjectionPath *)cheapest)->subpath : cheapest);
+
+    if (block && !block->draft->limit && block->draft->terminal != TERMINAL_TOTALS &&
+        !candidate->root->parse->hasTargetSRFs && path_is_absorbed(candidate->root, cheapest))
+        read_block(candidate, cheapest);
+}
+
+static bool has_known_input(const Candidate *candidate)
+{
+    RelOptInfo *input = candidate->input;
+
+    return (input->reloptkind == RELOPT_BASEREL || input->reloptkind == RELOPT_JOINREL) &&
+           !is_dummy_rel(candidate->stage == UPPERREL_FINAL ? candidate->output : input) &&
+           (reads_user_table(candidate->root, input) || reads_absorbed_block(candidate));
+}
+
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
 {
+    if (candidate->input->reloptkind == RELOPT_UPPER_REL && !candidate->input_block &&
+        candidate->stage != UPPERREL_FINAL && !candidate->set_clauses)
+        find_input_block(candidate);
+
     PlannerInfo *root = candidate->root;
     RelOptInfo *input = candidate->input;
     bool gives_rows = candidate->stage == UPPERREL_FINAL;
 
-    if ((input->reloptkind != RELOPT_BASEREL && input->reloptkind != RELOPT_JOINREL) ||
+    if ((!candidate->input_block && !has_known_input(candidate)) ||
         (gives_rows && !may_split_rows(candidate)) ||
-        (gives_rows ? IS_DUMMY_REL(candidate->output) : IS_DUMMY_REL(input)) ||
-        (!reads_user_table(root, input) && !reads_absorbed_block(candidate)) ||
         (candidate->stage == UPPERREL_ORDERED && !root->sort_pathkeys))
         return false;
 
     SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);
 
     candidate->is_optional = gives_rows || candidate->stage == UPPERREL_WINDOW ||
-                             candidate->set_clauses || !reads_user_table(root, input);
+                             candidate->set_clauses || candidate->input_block ||
+                             !reads_user_table(root, input);
     candidate->target = root->upper_targets[UPPERREL_FINAL];
     if (gives_rows) {
         start_draft(candidate, TERMINAL_ROWS);
@@ -274,7 +316,7 @@ bool check_shape(Candidate *candidate)
 
     if (refusal)
         refuse_candidate(candidate, refusal);
-    foreach (cell, candidate->draft->outputs) {
+    foreach (cell, candidate->input_block ? NIL : candidate->draft->outputs) {
         if (IsA(lfirst(cell), Aggref))
             check_aggregate(candidate, lfirst(cell),
                             output_name(candidate, foreach_current_index(cell)));

@@ -70,11 +70,13 @@ unsigned expression_sides(const void *expression)
 
 static List *pack_side(const Side *side)
 {
-    return list_concat(list_make5(side->index_test, side->relations, makeInteger(side->child),
-                                  side->unnested, side->filters),
-                       list_make5(makeInteger(side->kind), side->equalities, side->conditions,
-                                  side->post_filters,
-                                  makeFloat(psprintf("%e", side->match_chance))));
+    List *packed =
+        list_concat(list_make5(side->index_test, side->relations, makeInteger(side->child),
+                               side->unnested, side->filters),
+                    list_make5(makeInteger(side->kind), side->equalities, side->conditions,
+                               side->post_filters, makeFloat(psprintf("%e", side->filtered_rows))));
+
+    return lappend(packed, makeFloat(psprintf("%e", side->match_chance)));
 }
 
 static Side *unpack_side(const List *packed)
@@ -91,6 +93,7 @@ static Side *unpack_side(const List *packed)
     side->equalities = list_nth(packed, next++);
     side->conditions = list_nth(packed, next++);
     side->post_filters = list_nth(packed, next++);
+    side->filtered_rows = floatVal(list_nth(packed, next++));
     side->match_chance = floatVal(list_nth(packed, next));
     return side;
 }
@@ -225,10 +228,12 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
         if (!lfirst(cell))
             return NULL;
     }
-    *probe = (Side){build->relations, build->child, .filters = build->filters};
+    *probe =
+        (Side){build->relations, build->child, .filters = build->filters, build->filtered_rows};
     build->relations = old_probe.relations;
     build->child = old_probe.child;
     build->filters = old_probe.filters;
+    build->filtered_rows = old_probe.filtered_rows;
     build->index_test = NIL;
     build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
                   : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT

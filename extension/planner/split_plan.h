@@ -26,15 +26,19 @@
  * bits above those number the set, since a query may list one twice. */
 #define MAX_GROUPING_KEYS 48
 
+/* A build side with this many times the probe side's rows is first filtered by that side's keys. */
+#define MIN_RATIO_TO_REDUCE 8
+
 /* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
 
 /* The probe side (the table that is split), or a build side joined to the sides before it. */
 typedef struct Side {
-    List *relations; /* OIDs of the heaps that hold its rows, unless a child plan gives them */
-    int child;       /* that plan's number among the scan's children; 0 for none */
-    List *unnested;  /* if it has neither: the one array whose elements it gives (unnest.h) */
-    List *filters;   /* in the order that stock PostgreSQL would test them */
+    List *relations;      /* OIDs of the heaps that hold its rows, unless a child plan gives them */
+    int child;            /* that plan's number among the scan's children; 0 for none */
+    List *unnested;       /* if it has neither: the one array whose elements it gives (unnest.h) */
+    List *filters;        /* in the order that stock PostgreSQL would test them */
+    double filtered_rows; /* an estimate of the heaps' rows that pass those */
     HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */

@@ -52,9 +52,9 @@ bool is_absorbed_union(const Plan *plan, const List *subplans)
     return true;
 }
 
-static const Plan *plan_of_cte(PlannerInfo *root, const RangeTblEntry *entry)
+/* Its place among the statement's subplans, and among their query levels. */
+static int place_of_cte(PlannerInfo *root, const RangeTblEntry *entry)
 {
-    const List *subplans = root->glob->subplans;
     ListCell *cte;
     ListCell *number;
 
@@ -62,9 +62,14 @@ static const Plan *plan_of_cte(PlannerInfo *root, const RangeTblEntry *entry)
         root = root->parent_root;
     forboth (cte, root->parse->cteList, number, root->cte_plan_ids) {
         if (strcmp(lfirst_node(CommonTableExpr, cte)->ctename, entry->ctename) == 0)
-            return list_nth(subplans, lfirst_int(number) - 1);
+            return lfirst_int(number) - 1;
     }
-    return NULL;
+    elog(ERROR, "could not find the plan of CTE \"%s\"", entry->ctename);
+}
+
+PlannerInfo *root_of_cte(PlannerInfo *root, const RangeTblEntry *entry)
+{
+    return list_nth(root->glob->subroots, place_of_cte(root, entry));
 }
 
 bool path_is_absorbed(PlannerInfo *root, const Path *path)
@@ -80,12 +85,13 @@ bool path_is_absorbed(PlannerInfo *root, const Path *path)
     if (IsA(path, ProjectionPath))
         return path_is_absorbed(root, ((const ProjectionPath *)path)->subpath);
     if (path->pathtype == T_CteScan)
-        return absorbed_block(plan_of_cte(root, planner_rt_fetch(rel->relid, root)),
+        return absorbed_block(list_nth(root->glob->subplans,
+                                       place_of_cte(root, planner_rt_fetch(rel->relid, root))),
                               root->glob->subplans) != NULL;
 
     const Candidate *block = candidate_of_path(path);
 
-    return block && is_absorbed(block->draft) &&
+    return block && is_absorbed(block->draft) && !block->fetches_late &&
            arms_may_evaluate((Node *)ordered_clauses(block->having));
 }
 

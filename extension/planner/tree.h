@@ -24,4 +24,7 @@ bool path_is_absorbed(PlannerInfo *root, const Path *path);
 /* A CTE that only this tree reads is part of it, and so no initplan of the query. */
 void absorb_ctes(PlannerInfo *root, const CustomScan *scan);
 
+/* The query level of a CTE that has been planned. */
+PlannerInfo *root_of_cte(PlannerInfo *root, const RangeTblEntry *entry);
+
 #endif

@@ -166,7 +166,7 @@ Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptI
         if (!path)
             return NULL;
         gains |= !only_copies_stock_rows(seen, path);
-        cost += path->startup_cost + sub_join_cost(branch);
+        cost += path->startup_cost + sub_join_cost(branch, branch->rows);
         branches = lappend(branches, path);
     }
     if (!gains)

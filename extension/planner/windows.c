@@ -1,7 +1,8 @@
 /*
  * Plans window functions. PostgreSQL computes a query's windows in a stack of nodes, with a sort
- * wherever the order changes. The block takes the place of the lowest sort, and of as many of the
- * nodes above it as it can (window_functions.h). The others stay as they are.
+ * wherever the order changes. A block takes the place of each sort, from the lowest on, and of the
+ * nodes above that (window_functions.h). From the first that it cannot compute, they stay as they
+ * are.
  *
  * Where every window is the whole input, as in count(*) OVER (), and only the first rows of an
  * ORDER BY are wanted, the block is a top-k with totals beside it.
@@ -17,6 +18,7 @@
 
 #include "compat.h"
 #include "planner/candidate.h"
+#include "planner/tree.h"
 #include "planner/window_functions.h"
 
 /* Each may need cursors of its own, which take memory. */
@@ -140,8 +142,10 @@ static void take_windows(Candidate *candidate, const List *stack, int count)
 bool recognize_windows(Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
-    List *stack = stock_windows(candidate->output);
+    List *stack =
+        candidate->windows_above ? candidate->windows_above : stock_windows(candidate->output);
 
+    candidate->windows_above = NIL;
     if (!stack)
         return false;
 
@@ -156,6 +160,22 @@ bool recognize_windows(Candidate *candidate)
     candidate->draft->limit = has_totals ? limit_of(root->parse) : NIL;
     take_windows(candidate, stack, count);
     return candidate->pathkeys != NIL;
+}
+
+/* A run condition counts on the top window's stock node to drop the rows that fail it. */
+bool recognize_next_windows(Candidate *next, const Candidate *below, Path *block)
+{
+    ListCell *cell;
+
+    foreach (cell, below->windows_within) {
+        if (window_run_condition((WindowAggPath *)lfirst(cell)))
+            return false;
+    }
+    if (!below->windows_within || !below->windows_above || !path_is_absorbed(below->root, block))
+        return false;
+    read_block(next, block);
+    next->windows_above = below->windows_above;
+    return recognize_shape(next, NULL) && next->windows_within;
 }
 
 /* Copies the stock nodes onto another input, with the sorts that they then need. */

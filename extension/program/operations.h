@@ -48,6 +48,8 @@
     X(BUCKET, WORD, WORD, WORD, WORD)      /* (a - b) >> c, unsigned */                            \
     X(HASH, WORD, WORD, WORD, NONE)        /* mixes b into a */                                    \
     X(MAP, WORD, WORD, NONE, NONE)         /* a's value in the WordMap in `table`, or -1 */        \
+    X(BIT_TEST, WORD, WORD, NONE, NONE)    /* bit a - y of the x bits of `table`; 0 outside */     \
+    X(BLOOM_TEST, WORD, WORD, NONE, NONE)  /* hash a, in the Bloom filter of x words in `table` */ \
     X(FLOAT_ADD, WORD, WORD, WORD, NONE)   /* a double's bits; mode 1 rounds to single */          \
     X(FLOAT_MULTIPLY, WORD, WORD, WORD, NONE)                                                      \
     X(FLOAT_DIVIDE, WORD, WORD, WORD, NONE)                                                        \

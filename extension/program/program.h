@@ -51,7 +51,7 @@ typedef struct Stage {
     uint8_t join;
     StepId value;
     StepId step_end;     /* the stage uses only steps before this one, a join's residual aside */
-    uint8_t is_optional; /* a range: a later join drops the same rows, so an arm may skip it */
+    uint8_t is_optional; /* a later join drops the same rows, so an arm may skip it */
     int64_t low, high;
 } Stage;
 

@@ -188,6 +188,18 @@ BOTH_ARMS Value op_HASH(Operands in)
     return value_word((int64_t)hash_mix((uint64_t)in.a.low, in.b.low));
 }
 
+BOTH_ARMS Value op_BIT_TEST(Operands in)
+{
+    uint64_t bit = (uint64_t)in.a.low - (uint64_t)in.step->y;
+
+    return value_word(bit < (uint64_t)in.step->x && bitmap_has((const uint64_t *)in.table, bit));
+}
+
+BOTH_ARMS Value op_BLOOM_TEST(Operands in)
+{
+    return value_word(bloom_has((const uint64_t *)in.table, in.step->x, in.a.low));
+}
+
 BOTH_ARMS Value op_MAP(Operands in)
 {
     const WordMap *map = (const WordMap *)in.table;

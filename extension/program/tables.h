@@ -85,6 +85,27 @@ BOTH_ARMS bool text_equal(Value left, Value right)
     return text_last_word(left) == text_last_word(right);
 }
 
+BOTH_ARMS bool bitmap_has(const uint64_t *words, uint64_t bit)
+{
+    return words[bit / 64] >> bit % 64 & 1;
+}
+
+/* In a register-blocked Bloom filter a hash sets these bits, all in one of a power of two words. */
+BOTH_ARMS uint64_t bloom_bits(uint64_t hash)
+{
+    return 1ULL << hash % 64 | 1ULL << (hash >> 6) % 64 | 1ULL << (hash >> 12) % 64;
+}
+
+BOTH_ARMS uint64_t bloom_word(uint64_t word_count, uint64_t hash)
+{
+    return hash >> 18 & (word_count - 1);
+}
+
+BOTH_ARMS bool bloom_has(const uint64_t *words, uint64_t word_count, uint64_t hash)
+{
+    return (bloom_bits(hash) & ~words[bloom_word(word_count, hash)]) == 0;
+}
+
 /* Followed by `count` entries, ascending by key. */
 typedef struct WordMap {
     int64_t count;

@@ -103,6 +103,19 @@ ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *c
     return segment;
 }
 
+bool cache_has_attribute(const SegmentKey *key, AttrNumber attribute)
+{
+    LWLockAcquire(cache_memory.lock, LW_SHARED);
+
+    ItemNumber segment = find_segment(key);
+    ItemNumber column = segment == NO_ITEM ? NO_ITEM : cache_item(segment)->first_column;
+
+    while (column != NO_ITEM && cache_item(column)->column_key.attribute != attribute)
+        column = cache_item(column)->next;
+    LWLockRelease(cache_memory.lock);
+    return column != NO_ITEM;
+}
+
 void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged)
 {
     RecordedValidity *validity = validity_of(segment);

@@ -49,6 +49,9 @@ typedef struct NewColumn {
 ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *const *column_keys,
                       int column_count, const Column **columns, RecordedValidity *validity);
 
+/* Whether the segment has a column of that attribute now, in any encoding. It holds nothing. */
+bool cache_has_attribute(const SegmentKey *key, AttrNumber attribute);
+
 /* Records the visibility map's new LSNs, and that only the `unchanged` pages are still valid. */
 void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged);
 

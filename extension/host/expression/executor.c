@@ -35,6 +35,7 @@ static uintptr_t lay_out(ExpressionExecutor *executor, uintptr_t start)
     carve(&start, sizeof *executor);
     executor->nodes = carve(&start, program->step_count * sizeof(Node));
     executor->region = carve(&start, program->step_count * sizeof(Node *));
+    executor->filters = carve(&start, program->stage_count * sizeof(FilterHistory));
     executor->positions = carve(&start, rows * sizeof(uint16_t));
     executor->flags = carve(&start, rows);
     executor->words = carve(&start, rows * sizeof(int64_t));
@@ -84,6 +85,8 @@ ExpressionExecutor *executor_create(JobState *shared, int thread)
                                     .c = operand_node(executor, step->c),
                                     .max_unpolled_length = max_unpolled_length(step)};
     }
+    for (int i = 0; i < program->stage_count; i++)
+        executor->filters[i] = (FilterHistory){i};
     find_parents(executor->nodes, program->step_count);
     return executor;
 }

@@ -117,6 +117,13 @@ typedef struct BatchStore {
     Value *arrays; /* only for an unnest: each probe row's */
 } BatchStore;
 
+/* What a thread has seen of a filter: see stages.c. */
+typedef struct FilterHistory {
+    int stage;
+    int skips; /* batches until it is tested again */
+    float kept_share;
+} FilterHistory;
+
 /* What all of a job's executors share. */
 typedef struct JobState {
     const Program *program;
@@ -145,6 +152,8 @@ struct ExpressionExecutor {
     size_t batches_left;      /* in this span, the current one included */
     bool stages_have_effects; /* a stage so far may fault or mark build rows in this segment */
     bool segment_is_pruned;   /* zone maps show that the rest of the segment can be skipped */
+
+    FilterHistory *filters; /* for each stage, in the order in which they run */
 
     Batch batch;
     uint64_t batch_number;

@@ -311,6 +311,8 @@ void plan_generic(Node *node)
         return plan_date_part(node);
     case OP_TEXT_EQUAL:
     case OP_TEXT_LIKE:
+    case OP_BIT_TEST:
+    case OP_BLOOM_TEST:
     case OP_EQUAL:
     case OP_LESS:
         return set_range(node, 0, 1, 1);

@@ -23,6 +23,8 @@ void plan_state_test(Node *node);
 void plan_choice(Node *node);
 void plan_like(ExpressionExecutor *executor, Node *node);
 void plan_text_find(ExpressionExecutor *executor, Node *node);
+void plan_bit_test(ExpressionExecutor *executor, Node *node);
+void plan_bloom_test(Node *node);
 void plan_generic(Node *node);
 
 /* Sets each node's `parent` and `fixed`, which do not depend on the segment. */

@@ -108,6 +108,10 @@ static void choose_method(ExpressionExecutor *executor, Node *node)
     case OP_COALESCE:
     case OP_RESCUE:
         return plan_choice(node);
+    case OP_BIT_TEST:
+        return plan_bit_test(executor, node);
+    case OP_BLOOM_TEST:
+        return plan_bloom_test(node);
     case OP_TEXT_LIKE:
         return plan_like(executor, node);
     case OP_TEXT_FIND:

@@ -223,6 +223,8 @@ static int add_build_key(Builder *build, const JoinKeys *keys, HashJoinKind kind
     for (int i = 0; i < keys->count; i++) {
         bool is_text = step_at(build, keys->build[i])->operation == OP_INTERN;
 
+        build->join_keys[i] = keys->build[i];
+
         add_sink_word(build, emit_with(build, OP_COALESCE, keys->build[i], is_text ? NOT_FOUND : 0),
                       is_text);
         if (!may_be_null(build, keys->build[i]))
