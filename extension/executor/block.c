@@ -155,7 +155,8 @@ static SplitQuery *compile_attempt(const QueryBlock *block, const Attempt *attem
         .not_null = block->sides->not_null,
         .awaited = attempt->pending ? list_nth_int(attempt->pending, attempt->awaited) : 0,
         .stored_inputs = find_stored_inputs(block),
-        .is_subquery = block->is_subquery});
+        .is_subquery = block->is_subquery,
+        .outlived_by_children = block->is_projection});
 }
 
 static unsigned try_arms(QueryBlock *block, Attempt *attempt)

@@ -36,13 +36,18 @@ unsigned *find_dependencies(const Builder *builder)
     return reads;
 }
 
+/* A stored column's only fault is a number that the arms cannot hold, which just costs a retry. */
+static bool may_fail(const Builder *builder, StepId key)
+{
+    return (builder->states[key] & FAULT_ANY) && step_at(builder, key)->operation != OP_COLUMN;
+}
+
 unsigned key_dependencies(const Builder *builder, const unsigned *reads, const HashJoinSpec *join)
 {
     unsigned all = 0;
 
     for (int key = 0; key < join->key_count; key++)
-        all |= reads[join->keys[key]] |
-               (builder->states[join->keys[key]] & FAULT_ANY ? READS_COMPUTED : 0);
+        all |= reads[join->keys[key]] | (may_fail(builder, join->keys[key]) ? READS_COMPUTED : 0);
     return all;
 }
 

@@ -1,12 +1,19 @@
 /*
- * Grouping sets, by re-aggregation. Each group on all the keys is copied once for each set, with
- * the keys that the set lacks blanked, and the copies are merged like any partial groups. The (key,
+ * Grouping sets, by re-aggregation. A set's groups are copies of finer ones, with the keys that the
+ * set lacks blanked, merged like any partial groups. Sets go from the finest to the coarsest, so
+ * that each of a ROLLUP's is made of the one before.
+ *
+ * The (key,
  * value) pairs of a DISTINCT aggregate go the same way, so a value counts once in each group.
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "executor/execution.h"
 #include "program/accumulator.h"
+
+#define KEY_BITS (((int64)1 << MAX_GROUPING_KEYS) - 1)
 
 static void add_copy(RecordWriter *writer, const int64 *record, int64 set, TextLookup text)
 {
@@ -60,25 +67,72 @@ static void add_empty_total(RecordWriter *writer, int64 set)
     pfree(record);
 }
 
+static SinkState *merge_into_set(Execution *execution, const SinkState *finer, int64 set)
+{
+    RecordWriter writer = {execution, begin_sink(execution, &group_sink, &finer->layout),
+                           .repeats_keys = true};
+
+    add_set(&writer, finer, set);
+    writer_flush(&writer);
+    sink_finalize(writer.sink);
+    execution->report->spilled |= sink_is_stored(writer.sink);
+    return writer.sink;
+}
+
+/* A word has a bit for each key that its set lacks. */
+static bool has_keys_of(int64 finer, int64 set)
+{
+    return !(finer & ~set & KEY_BITS);
+}
+
+static int compare_sets(const void *left, const void *right)
+{
+    return pg_popcount64(*(const int64 *)left & KEY_BITS) -
+           pg_popcount64(*(const int64 *)right & KEY_BITS);
+}
+
+static int64 *sets_from_finest(const List *sets)
+{
+    int64 *words = palloc(list_length(sets) * sizeof *words);
+    ListCell *keys;
+
+    foreach (keys, sets)
+        words[foreach_current_index(keys)] = word_of_set(lfirst(keys), foreach_current_index(keys));
+    qsort(words, list_length(sets), sizeof *words, compare_sets);
+    return words;
+}
+
 SinkState *roll_up(Execution *execution, SinkState *finest)
 {
     const SplitQuery *query = execution->query;
     bool has_pairs = finest->layout.key_words > query->main->program.sink.key_words;
-    ListCell *keys;
+    const List *sets = query->compilation.plan->grouping_sets;
 
-    if (!query->compilation.plan->grouping_sets || finest->failure)
+    if (!sets || finest->failure)
         return finest;
 
     SinkState *groups = begin_sink(execution, &group_sink, &finest->layout);
     RecordWriter writer = {execution, groups, .repeats_keys = true};
+    const int64 *words = sets_from_finest(sets);
+    SinkState *previous = NULL;
 
-    foreach (keys, query->compilation.plan->grouping_sets) {
-        int64 set = word_of_set(lfirst(keys), foreach_current_index(keys));
+    for (int i = 0; i < list_length(sets) && !groups->failure; i++) {
+        const SinkState *finer =
+            previous && has_keys_of(words[i - 1], words[i]) ? previous : finest;
+        bool serves_next = i + 1 < list_length(sets) && has_keys_of(words[i], words[i + 1]) &&
+                           pg_popcount64(~words[i] & KEY_BITS) <
+                               list_length(query->compilation.plan->keys.expressions);
+        SinkState *merged = serves_next ? merge_into_set(execution, finer, words[i]) : NULL;
 
-        add_set(&writer, finest, set);
-        if (lfirst(keys) == NIL && !has_pairs && sink_rows(finest) == 0)
-            add_empty_total(&writer, set);
+        groups->failure |= merged ? merged->failure : 0;
+        if (!groups->failure)
+            add_set(&writer, merged ? merged : finer, words[i]);
+        if ((words[i] & KEY_BITS) == KEY_BITS && !has_pairs && sink_rows(finest) == 0)
+            add_empty_total(&writer, words[i]);
+        sink_free(previous);
+        previous = merged;
     }
+    sink_free(previous);
     writer_flush(&writer);
     groups->origin = finest->origin;
     sink_free(finest);

@@ -12,6 +12,9 @@
 #include "host/range_build.h"
 #include "host/string_table.h"
 
+/* A subquery's result leaves most of the budget to its readers, its sides' strings included. */
+#define KEPT_TEXT_SHARES_OF_BUDGET 4
+
 /* Its size is bounded by the query's, so it is outside the budget. */
 static ProgramTable make_text_list(Execution *execution, const List *texts)
 {
@@ -77,7 +80,7 @@ void free_tables(Execution *execution)
         TableSource *source = lfirst(cell);
 
         if (source->kind != TABLE_GIVEN && source->kind != TABLE_TEXT_LIST &&
-            (source->kind != TABLE_BUILD_TEXT || compilation->is_subquery))
+            source->kind != TABLE_CHILD_TEXT && !source->is_in_result)
             free_table(execution, source);
     }
     for (int side = 1; side < MAX_SIDES; side++) {
@@ -164,6 +167,10 @@ static unsigned keep_build(Execution *execution, int side, SinkState *build, siz
     if (!sink_is_stored(build) && sink_bytes(build) > 2 * MIN_THREAD_BYTES &&
         promised + tables_bytes_for(execution, side) > memory_available(execution->budget))
         sink_spill(build);
+    if (execution->query->compilation.is_subquery &&
+        memory_used(build->text_memory) >
+            Max(MIN_THREAD_BYTES, memory_available(execution->budget) / KEPT_TEXT_SHARES_OF_BUDGET))
+        execution->query->compilation.large_text_sides |= 1U << side;
     if (sink_is_stored(build)) {
         execution->query->compilation.spilled_sides |= 1U << side;
         execution->report->spilled = true;
@@ -330,8 +337,8 @@ static unsigned make_collected_table(Execution *execution, TableSource *source)
                : 0;
 }
 
-/* A result cannot refer to a spilled side's strings. The build sides' programs stay the same. */
-static void compile_for_spilled_sides(Execution *execution)
+/* A result cannot refer to the strings of such sides. The build sides' programs stay the same. */
+static void compile_for_large_sides(Execution *execution)
 {
     Compilation again = execution->query->compilation;
 
@@ -344,8 +351,9 @@ unsigned prepare_tables(Execution *execution)
     unsigned failure = read_build_sides(execution);
     ListCell *cell;
 
-    if (!failure && execution->query->compilation.spilled_sides)
-        compile_for_spilled_sides(execution);
+    if (!failure && (execution->query->compilation.spilled_sides ||
+                     execution->query->compilation.large_text_sides))
+        compile_for_large_sides(execution);
 
     const Compilation *compilation = &execution->query->compilation;
 

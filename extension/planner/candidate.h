@@ -164,7 +164,7 @@ typedef struct JoinRows {
 } JoinRows;
 
 Cost join_step_cost(const JoinEdge *edge, JoinRows rows, bool has_keys);
-Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows); /* see MIN_RATIO_TO_REDUCE */
+Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows, double keys); /* of the probe side */
 Cost range_join_cost(const JoinEdge *edge, JoinRows rows);
 Cost unnest_cost(double arrays, double elements);
 Cost saving_above(const Candidate *candidate); /* for the set operation or the readers of a CTE */

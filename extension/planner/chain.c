@@ -204,12 +204,15 @@ static bool has_equality(const JoinEdge *edge)
     return false;
 }
 
-/* Whether the executor will filter the build side by the probe side's keys (runtime_filters.c). */
+/*
+ * Whether the executor will filter the build side by the probe side's keys (runtime_filters.c). An
+ * inner join does better to exchange its sides.
+ */
 static bool reduces_build(const Search *search, const Chain *before, const JoinEdge *edge)
 {
     ListCell *cell;
 
-    if (edge->type == JOIN_RIGHT || edge->type == JOIN_FULL ||
+    if ((edge->type != JOIN_SEMI && edge->type != JOIN_ANTI && edge->type != JOIN_LEFT) ||
         rows_of(search, before->probe) * MIN_RATIO_TO_REDUCE > rows_of(search, edge->inner))
         return false;
     foreach (cell, edge->restrictions) {
@@ -223,14 +226,14 @@ static bool reduces_build(const Search *search, const Chain *before, const JoinE
     return false;
 }
 
-static Cost edge_cost(const JoinEdge *edge, JoinRows rows, bool is_reduced)
+static Cost edge_cost(const JoinEdge *edge, JoinRows rows, double reducing_keys)
 {
     if (unnested_array(edge))
         return unnest_cost(rows.probe, rows.probe * rows.build);
     if (!has_equality(edge) && is_range_join(edge))
         return range_join_cost(edge, rows);
-    return is_reduced ? reduced_join_cost(edge, rows)
-                      : join_step_cost(edge, rows, has_equality(edge));
+    return reducing_keys > 0 ? reduced_join_cost(edge, rows, reducing_keys)
+                             : join_step_cost(edge, rows, has_equality(edge));
 }
 
 static Chain extend_chain(const Search *search, const Chain *before, const JoinEdge *edge,
@@ -240,7 +243,8 @@ static Chain extend_chain(const Search *search, const Chain *before, const JoinE
     JoinRows likely = {rows_of(search, edge->outer), rows_of(search, edge->inner),
                        rows_of(search, edge->joined)};
     bool is_reduced = reduces_build(search, before, edge);
-    Costs joining = {edge_cost(edge, estimated, is_reduced), edge_cost(edge, likely, is_reduced)};
+    Costs joining = {edge_cost(edge, estimated, is_reduced ? before->probe->rows : 0),
+                     edge_cost(edge, likely, is_reduced ? rows_of(search, before->probe) : 0)};
     bool is_refused = before->is_refused;
     ListCell *cell;
 
@@ -297,8 +301,7 @@ static void offer_extensions(const Search *search, const Chain *before, const Jo
 {
     const SideInput *build = unnested_array(edge) ? &(SideInput){edge->inner, true}
                                                   : build_input_of(search, edge->inner);
-    bool may_reduce = before->edge && edge->type != JOIN_INNER &&
-                      reduces_build(search, &(Chain){.probe = before->rel}, edge);
+    bool may_reduce = before->edge && reduces_build(search, &(Chain){.probe = before->rel}, edge);
 
     if (!build->possible)
         return;

@@ -49,6 +49,7 @@
 #define SORT_OVERHEAD 2
 #define BUILD_ROW_BYTES 32
 #define RANGE_ROW_BYTES 96
+#define BUILD_ROWS_PER_KEY 4
 #define PERCENTILE_PASSES 2
 #define SUB_JOIN_STARTUP_COST 20.0
 
@@ -141,11 +142,11 @@ Cost join_step_cost(const JoinEdge *edge, JoinRows rows, bool has_keys)
                        SPILL_COST);
 }
 
-Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows)
+Cost reduced_join_cost(const JoinEdge *edge, JoinRows rows, double keys)
 {
-    Cost filtering = rows.probe * INSERT_COST + rows.build * PROBE_COST;
+    Cost filtering = keys * INSERT_COST + rows.build * PROBE_COST;
 
-    rows.build = Min(rows.build, MIN_RATIO_TO_REDUCE / 2.0 * Max(rows.probe, rows.joined));
+    rows.build = Min(rows.build, Max(keys * BUILD_ROWS_PER_KEY, rows.joined));
     return filtering + join_step_cost(edge, rows, true);
 }
 

@@ -289,10 +289,12 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
 
     PlannedStmt *statement = run_planner(&this, query, text, options, parameters);
 
-    if (is_worth_decorrelating(statement, options) &&
-        decorrelate(&this.decorrelation, this.runs_to_end)) {
-        PlannedStmt *rewritten =
-            run_planner(&again, this.decorrelation.query, text, options, parameters);
+    Query *other = is_worth_decorrelating(statement, options)
+                       ? rewrite_subqueries(&this.decorrelation, this.runs_to_end)
+                       : NULL;
+
+    if (other) {
+        PlannedStmt *rewritten = run_planner(&again, other, text, options, parameters);
 
         if (prefers_decorrelated(statement, this.eligibilities, rewritten, again.eligibilities)) {
             statement = rewritten;

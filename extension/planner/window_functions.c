@@ -106,13 +106,22 @@ static bool frame_is_known(const WindowClause *window)
            is_row_count(window->startOffset) && is_row_count(window->endOffset);
 }
 
+/* The groups have been computed, whichever node reads them. */
+static Node *without_aggregates(Node *node, void *unused)
+{
+    if (node && (IsA(node, Aggref) || IsA(node, GroupingFunc)))
+        return (Node *)makeNullConst(exprType(node), -1, exprCollation(node));
+    return expression_tree_mutator(node, without_aggregates, NULL);
+}
+
 /* PostgreSQL evaluates an argument only for the rows that it needs, and the arms for every row. */
 bool window_call_is_known(const WindowFunc *call, const WindowClause *window)
 {
     int64 argument;
 
     if (!frame_is_known(window) || !read_argument(call, &argument) ||
-        !may_speculate((Expr *)call->args) || !may_speculate(call->aggfilter))
+        !may_speculate(
+            (Expr *)without_aggregates((Node *)list_make2(call->args, call->aggfilter), NULL)))
         return false;
     if (kind_of(call) != WINDOW_AGGREGATE)
         return true;

@@ -65,6 +65,7 @@
     X(DECIMAL_MULTIPLY, PAIR, PAIR, PAIR, NONE)                                                    \
     X(DECIMAL_DIVIDE, PAIR, PAIR, PAIR, NONE)                                                      \
     X(DECIMAL_MODULO, PAIR, PAIR, PAIR, NONE)                                                      \
+    X(DECIMAL_ROOT, PAIR, PAIR, NONE, NONE)       /* the square root, at the same scale */         \
     X(DECIMAL_ROUND, PAIR, PAIR, NONE, NONE)      /* to scale x, by `mode` */                      \
     X(DECIMAL_COMPARE, WORD, PAIR, PAIR, NONE)    /* -1, 0 or 1 */                                 \
     X(DECIMAL_KEY, PAIR, PAIR, NONE, NONE)        /* high, then low, order as the number does */   \

@@ -146,6 +146,37 @@ BOTH_ARMS Value op_DECIMAL_MODULO(Operands in)
     return decimal_to_value(decimal_make(dividend.digits % divisor.digits, scale));
 }
 
+/* Up to this root, the square of a double's estimate is within 2^125 of the true square. */
+#define MAX_DECIMAL_ROOT 7e25
+
+/* The radicand, digits times 10^scale, may pass 128 bits. Its distance from a square does not. */
+BOTH_ARMS Value op_DECIMAL_ROOT(Operands in)
+{
+    Decimal decimal = decimal_from_value(in.a);
+
+    if (decimal.digits <= 0 || decimal.scale > WIDE_MAX_DIGITS)
+        return decimal.digits == 0 ? in.a : value_absent(FAULT_UNFIT);
+
+    UnsignedWide unit = (UnsignedWide)power_of_ten(decimal.scale);
+    double estimate = sqrt((double)decimal.digits * (double)unit);
+
+    if (estimate > MAX_DECIMAL_ROOT)
+        return value_absent(FAULT_UNFIT);
+
+    Wide root = (Wide)estimate;
+    UnsignedWide radicand = (UnsignedWide)decimal.digits * unit;
+
+    /* One step of Newton's method leaves it within a few units. */
+    root += (Wide)((double)(Wide)(radicand - (UnsignedWide)root * root) / (2 * estimate));
+    for (;;) {
+        Wide excess = (Wide)(radicand - (UnsignedWide)root * root);
+
+        if (-root < excess && excess <= root)
+            return decimal_to_value(decimal_make(root, decimal.scale));
+        root += excess > 0 ? 1 : -1;
+    }
+}
+
 /* A negative scale rounds to tens, hundreds and so on, and shows no fraction. */
 BOTH_ARMS Value op_DECIMAL_ROUND(Operands in)
 {

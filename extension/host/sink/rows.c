@@ -18,6 +18,8 @@
 #define FEW_CANDIDATES 64
 /* Partitions are cut to their limit in rounds that sort within the processor's cache. */
 #define MIN_ROWS_PER_CUT 8192
+/* The records that get one word after another stay in the first-level cache. */
+#define TRANSPOSED_ROWS 64
 
 void collect_rows(ExpressionExecutor *executor)
 {
@@ -28,15 +30,24 @@ void collect_rows(ExpressionExecutor *executor)
 
     size_t count = executor->batch.count;
     int64_t *records = collector_reserve(collector, count);
+    const int64_t *columns[MAX_SINK_WORDS];
 
     for (size_t word = 0; records && word < width; word++) {
         Node *node = executor_node(executor, collector->sink->words[word]);
-        const int64_t *restrict words = node_words(executor, node);
 
+        columns[word] = node_words(executor, node);
         if (!executor_check(executor, node->vector.states))
             return;
-        EACH_ROW (i, count)
-            records[i * width + word] = words[i];
+    }
+    EACH_BLOCK (start, rows, records ? count : 0, TRANSPOSED_ROWS, NULL) {
+        for (size_t word = 0; word < width; word++) {
+            const int64_t *restrict words = columns[word] + start;
+            int64_t *restrict into = records + start * width + word;
+
+#pragma GCC unroll 4
+            EACH_ROW (i, rows)
+                into[i * width] = words[i];
+        }
     }
     collector->open.count += records ? count : 0;
 }

@@ -11,6 +11,9 @@
 /* A string that stays in its segment is numbered by its column, above its dictionary entry. */
 #define ENTRY_BITS 32
 #define STRINGS_AT_ONCE 256
+/* Each pass over the records takes half a cache line of each. */
+#define TRANSPOSED_WORDS 4
+#define TRANSPOSED_ROWS 64
 
 static Value pooled_string(const void *pool, int64_t number)
 {
@@ -92,20 +95,36 @@ static Column *pack_text(ColumnVectors vectors, TextLookup text, Memory *memory)
     return column;
 }
 
-Column *pack_record_word(RecordList list, int word, bool is_text, Memory *memory)
+static Column *pack_words(RecordList list, int64_t *words, bool is_text, Memory *memory)
 {
-    int64_t *restrict words = memory_alloc(memory, list.count * sizeof *words);
     ColumnVectors vectors = {
         .shape = is_text ? SHAPE_TEXT : SHAPE_WORD, .rows = (uint32_t)list.count, .low = words};
 
     assert(list.count <= RECORD_SEGMENT_ROWS);
+    return is_text ? pack_text(vectors, list.text, memory) : column_pack(&vectors, memory);
+}
+
+/* Copies `count` words from `first` on into as many arrays, one after another. */
+static void transpose(int64_t *restrict into, RecordList list, int first, int count)
+{
+    EACH_BLOCK (start, rows, list.count, TRANSPOSED_ROWS, NULL) {
+        for (int word = 0; word < count; word++) {
+#pragma GCC unroll 4
+            EACH_ROW (i, rows)
+                into[word * list.count + start + i] = list.records[start + i][first + word];
+        }
+    }
+}
+
+Column *pack_record_word(RecordList list, int word, bool is_text, Memory *memory)
+{
+    int64_t *words = memory_alloc(memory, list.count * sizeof *words);
+
     if (!words)
         return NULL;
-    EACH_ROW (i, list.count)
-        words[i] = list.records[i][word];
+    transpose(words, list, word, 1);
 
-    Column *column =
-        is_text ? pack_text(vectors, list.text, memory) : column_pack(&vectors, memory);
+    Column *column = pack_words(list, words, is_text, memory);
 
     memory_free(memory, words);
     return column;
@@ -151,11 +170,20 @@ static PackedSegment *concatenate(Column *const *columns, size_t count, Memory *
 PackedSegment *pack_records(const Sink *layout, RecordList list, Memory *memory, size_t *size)
 {
     Column *columns[MAX_RECORD_WORDS];
+    int64_t *words = memory_alloc(memory, TRANSPOSED_WORDS * list.count * sizeof *words);
     int packed = 0;
 
-    while (packed < layout->record_words &&
-           (columns[packed] = pack_record_word(list, packed, layout->interned[packed], memory)))
-        packed++;
+    for (; words && packed < layout->record_words; packed++) {
+        int left = layout->record_words - packed;
+
+        if (packed % TRANSPOSED_WORDS == 0)
+            transpose(words, list, packed, left < TRANSPOSED_WORDS ? left : TRANSPOSED_WORDS);
+        columns[packed] = pack_words(list, words + packed % TRANSPOSED_WORDS * list.count,
+                                     layout->interned[packed], memory);
+        if (!columns[packed])
+            break;
+    }
+    memory_free(memory, words);
 
     PackedSegment *segment =
         packed == layout->record_words ? concatenate(columns, packed, memory, size) : NULL;

@@ -168,8 +168,43 @@ static NullableDatum finish_variance(const Aggregate *aggregate, const int64 *re
                                                                  : standard_deviation(variance));
 }
 
-const AggregateMethods exact_variance_methods = {EXACT_CLASSES, accumulate_variance,
-                                                 finish_variance, .ignores_order = true};
+static StepId emit_decimal(Builder *builder, StepId integer)
+{
+    return to_decimal(builder, operand_of(INT8OID, integer)).step;
+}
+
+/* What outgrows a decimal is left to a wide attempt, in which the backend finishes each group. */
+static Operand recompute_variance(Builder *builder, const Aggregate *aggregate)
+{
+    StepId count = emit_record_word(builder, aggregate->count);
+    StepId freedom = emit_with(builder, OP_SUBTRACT, count, aggregate->definition->variant);
+    StepId rows = emit_decimal(builder, count);
+    StepId zero = emit_decimal(builder, emit_word(builder, 0));
+    StepId sum = to_decimal(builder, recompute_total(builder, &aggregate->sums[0])).step;
+    StepId squares = to_decimal(builder, recompute_total(builder, &aggregate->sums[1])).step;
+    StepId negated = emit_binary(builder, OP_DECIMAL_MULTIPLY, sum,
+                                 emit_decimal(builder, emit_word(builder, -1)));
+    StepId numerator = emit_binary(builder, OP_DECIMAL_ADD,
+                                   emit_binary(builder, OP_DECIMAL_MULTIPLY, squares, rows),
+                                   emit_binary(builder, OP_DECIMAL_MULTIPLY, sum, negated));
+    StepId result = emit_binary(
+        builder, OP_DECIMAL_DIVIDE, numerator,
+        emit_binary(builder, OP_DECIMAL_MULTIPLY, rows, emit_decimal(builder, freedom)));
+
+    if (aggregate->definition->kind == KIND_STD)
+        result = emit_unary(builder, OP_DECIMAL_ROOT, result);
+    result = emit_select(
+        builder,
+        emit_with(builder, OP_LESS, emit_binary(builder, OP_DECIMAL_COMPARE, numerator, zero), 1),
+        zero, result);
+    result = emit_binary(builder, OP_RESCUE, result,
+                         emit_value(builder, SHAPE_PAIR, value_absent(FAULT_NARROW)));
+    return operand_of(NUMERICOID, emit_unless(builder, emit_with(builder, OP_LESS, freedom, 1),
+                                              STATE_NULL, result));
+}
+
+const AggregateMethods exact_variance_methods = {
+    EXACT_CLASSES, accumulate_variance, finish_variance, recompute_variance, .ignores_order = true};
 
 /* The sums of the parts' magnitudes bound every sum that PostgreSQL could meet on its way. */
 static void accumulate_interval(Builder *builder, Aggregate *aggregate)

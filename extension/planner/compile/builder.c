@@ -98,6 +98,7 @@ static unsigned possible_states(const Builder *builder, const Step *step)
     case OP_HIGH:
     case OP_FLOAT_KEY:
     case OP_TEXT_LENGTH:
+    case OP_TEXT_HASH:
     case OP_EQUAL:
     case OP_LESS:
     case OP_BIT_XOR:

@@ -24,6 +24,7 @@ typedef enum TableKind {
     TABLE_JOIN,         /* the JoinTable of `side` */
     TABLE_BUILD_COLUMN, /* a Column of that side's record words */
     TABLE_BUILD_TEXT,   /* a StringTable of the strings that those words number */
+    TABLE_CHILD_TEXT,   /* one that another program has made, and whose numbers it has stored */
     TABLE_RANKS,        /* a Column with the rank of each string that `ranking` finds */
     TABLE_RANKED_TEXT,  /* a StringTable of those strings */
     TABLE_ROW_SET       /* a WordMap from each position that `collector` finds to its place */
@@ -59,6 +60,7 @@ typedef struct TableSource {
     Builder *collector;
     const Ranking *ranking;
     JoinMethod method;
+    bool is_in_result; /* the records have its strings' numbers */
     bool latest_first; /* a join meets each key's rows in reverse */
     /* If set, `table` and the table of these zones' names are made once the names are known. */
     const struct ZoneColumn *zones;
@@ -73,9 +75,12 @@ typedef struct Compilation {
     int awaited;          /* the deferred constant whose use gives FAULT_PENDING */
     /* For each input that is in an earlier pipeline's records, its place there. May be NULL. */
     const SplitOutput *const *stored_inputs;
-    bool is_subquery; /* later pipelines read its records, so they may refer to no table */
+    bool is_subquery; /* later pipelines read its records, so they may not refer to a heap */
+    bool outlived_by_children; /* so its records may refer to their tables */
 
     unsigned spilled_sides; /* a bit for each build side that is joined a partition at a time */
+
+    unsigned large_text_sides; /* a bit for each whose strings a subquery is not to keep */
 
     char *refusal;
     List *tables; /* of TableSource */

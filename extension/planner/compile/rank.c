@@ -19,8 +19,10 @@ const TableSource *lasting_text_table(const Builder *builder, StepId text)
     const TableSource *table =
         step->operation == OP_TEXT_AT ? table_source(builder->compilation, step->table) : NULL;
 
-    return table && (table->late || !side_is_spilled(builder->compilation, table->side)) ? table
-                                                                                         : NULL;
+    return table && table->kind != TABLE_CHILD_TEXT &&
+                   (table->late || !side_is_spilled(builder->compilation, table->side))
+               ? table
+               : NULL;
 }
 
 /* Without words before the text, it finds the distinct values; with them, the top rows and ties. */

@@ -99,15 +99,35 @@ Carried carried_in(CarriedForm form, Operand operand)
     return carried;
 }
 
+/* The branches of a UNION ALL must store text alike. */
+static TableSource *table_for_result(const Builder *builder, StepId text)
+{
+    const Compilation *compilation = builder->compilation;
+    const Step *step = step_at(builder, text);
+
+    if (step->operation != OP_TEXT_AT || compilation->plan->union_columns)
+        return NULL;
+
+    TableSource *table = table_source(compilation, step->table);
+
+    if (table->kind == TABLE_CHILD_TEXT)
+        return compilation->outlived_by_children ? table : NULL;
+    if (compilation->is_subquery &&
+        (table->kind != TABLE_BUILD_TEXT || (compilation->large_text_sides >> table->side & 1)))
+        return NULL;
+    return lasting_text_table(builder, text) ? table : NULL;
+}
+
 /* A build side's text is numbered already, by a table that lasts as long as the result. */
 static Carried carry_text(Builder *builder, WordList *words, Operand text)
 {
-    const TableSource *table =
-        builder->compilation->is_subquery ? NULL : lasting_text_table(builder, text.step);
+    TableSource *table = table_for_result(builder, text.step);
     Carried carried = carried_in(table ? CARRIED_IN_TABLE : CARRIED_INTERNED, text);
     StepId number =
         table ? step_at(builder, text.step)->a : emit_unary(builder, OP_INTERN, text.step);
 
+    if (table)
+        table->is_in_result = true;
     carried.table = table;
     carried.low = add_word_or(builder, words, number, NOT_FOUND);
     words->interned[carried.low] = !table;
@@ -204,12 +224,33 @@ Carried carry_one_row(Builder *builder, WordList *words, Expr *expression, Opera
     return carry(builder, words, operand);
 }
 
+static StepId emit_text_in_table(Builder *builder, const Carried *carried)
+{
+    StepId number = emit_record_word(builder, carried->low);
+    int table = 0;
+
+    while (table < list_length(builder->compilation->tables) &&
+           (table_source(builder->compilation, table)->kind != TABLE_CHILD_TEXT ||
+            table_source(builder->compilation, table)->table.data != carried->table->table.data))
+        table++;
+    if (table == list_length(builder->compilation->tables))
+        table = add_table(builder, (TableSource){TABLE_CHILD_TEXT, carried->table->table});
+    number = emit_unless(builder, emit_with(builder, OP_LESS, number, 0), STATE_NULL, number);
+
+    StepId text = emit_lookup(builder, OP_TEXT_AT, table, number);
+
+    builder->states[text] = STATE_NULL;
+    return text;
+}
+
 Operand carried_operand(Builder *builder, const Carried *carried)
 {
     Operand operand = carried->operand;
 
     if (carried->form == CARRIED_INTERNED)
         return operand_with_step(operand, emit_record_text(builder, carried->low));
+    if (carried->form == CARRIED_IN_TABLE && carried->table->table.data)
+        return operand_with_step(operand, emit_text_in_table(builder, carried));
     if (carried->form != CARRIED_WORDS && carried->form != CARRIED_DATE)
         return UNSUPPORTED;
     operand.step = emit_record_word(builder, carried->low);

@@ -1,6 +1,7 @@
 /* Builds expressions and subqueries as the parser would. */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -43,6 +44,21 @@ Expr *coalesce(Expr *value, Expr *fallback)
     choice->args = list_make2(value, fallback);
     choice->location = -1;
     return (Expr *)choice;
+}
+
+Aggref *aggregate_call(Oid function, Oid type, Expr *argument)
+{
+    Aggref *call = makeNode(Aggref);
+
+    call->aggfnoid = function;
+    call->aggtype = type;
+    call->aggstar = !argument;
+    call->aggargtypes = argument ? list_make1_oid(exprType((Node *)argument)) : NIL;
+    call->args = argument ? list_make1(makeTargetEntry(argument, 1, NULL, false)) : NIL;
+    call->aggkind = AGGKIND_NORMAL;
+    call->aggsplit = AGGSPLIT_SIMPLE;
+    call->aggno = call->aggtransno = call->location = -1;
+    return call;
 }
 
 static List *add_conditions(List *conditions, Node *condition)

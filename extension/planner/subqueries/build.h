@@ -6,6 +6,7 @@
 
 Expr *null_test(Expr *value, NullTestType type);
 Expr *null_unless(Expr *condition, Expr *value);
+Aggref *aggregate_call(Oid function, Oid type, Expr *argument); /* NULL for (*) */
 Expr *coalesce(Expr *value, Expr *fallback);
 
 /* Copies of the conditions that WHERE or ON joins by AND, with those that an OR has in each arm. */

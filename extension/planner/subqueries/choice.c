@@ -14,7 +14,7 @@
  * PostgreSQL prices each run of a subplan as if its index and heap pages came from disk. In memory
  * they take about this share of the time that the same cost stands for in a split plan.
  */
-#define LOOKUP_COST_SHARE 0.06
+#define LOOKUP_COST_SHARE 0.2
 
 /* A cursor may want only its first rows, and a subplan gives those at once. */
 bool is_worth_decorrelating(const PlannedStmt *written, int cursor_options)

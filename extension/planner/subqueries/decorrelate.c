@@ -20,6 +20,7 @@
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
 #include "planner/subqueries/last_condition.h"
+#include "planner/subqueries/set_operations.h"
 
 #define MAX_STEPS 50000
 /* Each adds a join or two to the planner's search. */
@@ -46,20 +47,20 @@ typedef struct Level {
     List *replacements;
 } Level;
 
-static bool has_sublinks(const Query *query)
+static bool has_parts_to_rewrite(const Query *query)
 {
     ListCell *cell;
 
-    if (query->hasSubLinks)
+    if (query->hasSubLinks || has_set_operation(query))
         return true;
     foreach (cell, query->rtable) {
         const RangeTblEntry *entry = lfirst(cell);
 
-        if (entry->rtekind == RTE_SUBQUERY && has_sublinks(entry->subquery))
+        if (entry->rtekind == RTE_SUBQUERY && has_parts_to_rewrite(entry->subquery))
             return true;
     }
     foreach (cell, query->cteList) {
-        if (has_sublinks(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery)))
+        if (has_parts_to_rewrite(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery)))
             return true;
     }
     return false;
@@ -77,22 +78,25 @@ static bool may_become_join(const SubLink *link)
 }
 
 /* The planner's copies of a subquery keep its queryId, which only a statement uses. */
-static bool number_sublinks(Node *node, int *count)
+static bool number_sublinks(Node *node, Decorrelation *found)
 {
-    if (node && IsA(node, Query))
-        return query_tree_walker((Query *)node, number_sublinks, count, QTW_IGNORE_JOINALIASES);
+    if (node && IsA(node, Query)) {
+        found->has_set_operations |= has_set_operation((Query *)node);
+        return query_tree_walker((Query *)node, number_sublinks, found, QTW_IGNORE_JOINALIASES);
+    }
     if (node && IsA(node, SubLink) && may_become_join((SubLink *)node))
-        castNode(Query, ((SubLink *)node)->subselect)->queryId = ++*count;
-    return expression_tree_walker(node, number_sublinks, count);
+        castNode(Query, ((SubLink *)node)->subselect)->queryId = ++found->sublinks;
+    return expression_tree_walker(node, number_sublinks, found);
 }
 
 Decorrelation prepare_decorrelation(Query *statement)
 {
-    int sublinks = 0;
+    Decorrelation found = {0};
 
-    if (statement->commandType == CMD_SELECT && has_sublinks(statement))
-        number_sublinks((Node *)statement, &sublinks);
-    return (Decorrelation){sublinks ? copyObject(statement) : NULL, sublinks};
+    if (statement->commandType == CMD_SELECT && has_parts_to_rewrite(statement))
+        number_sublinks((Node *)statement, &found);
+    found.query = found.sublinks || found.has_set_operations ? copyObject(statement) : NULL;
+    return found;
 }
 
 /*
@@ -263,16 +267,12 @@ static bool filters_one_table(const Query *query)
            !checkExprHasSubLink(query->jointree->quals);
 }
 
-bool decorrelate(const Decorrelation *decorrelation, bool runs_to_end)
+/* If it returns false, the query must not be used. */
+static bool decorrelate(Query *query, const Bitmapset *subplans, bool runs_to_end)
 {
-    Query *query = decorrelation->query;
-    Rewrite rewrite = {decorrelation->subplans};
+    Rewrite rewrite = {subplans};
     int steps_left = MAX_STEPS;
     Scope scope = {query, NULL, &steps_left};
-
-    if (bms_is_empty(rewrite.subplans) || has_barrier((Node *)query, NULL) ||
-        contain_volatile_functions((Node *)query))
-        return false;
 
     /* Otherwise PostgreSQL computes a costly output only for the rows that are fetched. */
     bool computes_all_outputs =
@@ -290,4 +290,20 @@ bool decorrelate(const Decorrelation *decorrelation, bool runs_to_end)
     Node *last = computes_all_outputs ? test_risky_condition_last(&scope, own_entries) : NULL;
 
     return has_harmless_conditions(&scope, computes_all_outputs, last);
+}
+
+Query *rewrite_subqueries(const Decorrelation *decorrelation, bool runs_to_end)
+{
+    Query *written = decorrelation->query;
+
+    if ((!decorrelation->subplans && !decorrelation->has_set_operations) ||
+        has_barrier((Node *)written, NULL) || contain_volatile_functions((Node *)written))
+        return NULL;
+
+    Query *query = copyObject(written);
+
+    if (!decorrelation->subplans || !decorrelate(query, decorrelation->subplans, runs_to_end))
+        return rewrite_set_operations(written) ? written : NULL;
+    rewrite_set_operations(query);
+    return query;
 }

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -67,20 +66,6 @@ static List *equalities_of(const SubLink *link, const Query *subquery)
     return list_make1(comparison);
 }
 
-static Aggref *bool_or_of(Expr *condition)
-{
-    Aggref *call = makeNode(Aggref);
-
-    call->aggfnoid = F_BOOL_OR;
-    call->aggtype = BOOLOID;
-    call->aggargtypes = list_make1_oid(BOOLOID);
-    call->args = list_make1(makeTargetEntry(condition, 1, NULL, false));
-    call->aggkind = AGGKIND_NORMAL;
-    call->aggsplit = AGGSPLIT_SIMPLE;
-    call->aggno = call->aggtransno = call->location = -1;
-    return call;
-}
-
 /*
  * Without a match, x IN (SELECT y ...) is NULL if there are rows, and x or some y is NULL. A second
  * join, on the keys but for x = y, gives bool_or(y IS NULL), which is NULL if there are none.
@@ -92,8 +77,9 @@ static Expr *join_for_unknown(Query *outer, Correlation correlation)
 
     correlation.keys = list_delete_last(list_copy(correlation.keys));
 
-    Expr *has_null = llast(
-        join_groups(outer, &correlation, list_make1(bool_or_of(null_test(test->inner, IS_NULL)))));
+    Expr *has_null = llast(join_groups(
+        outer, &correlation,
+        list_make1(aggregate_call(F_BOOL_OR, BOOLOID, null_test(test->inner, IS_NULL)))));
 
     return make_andclause(
         list_make3(null_test(has_null, IS_NOT_NULL),
