@@ -100,6 +100,13 @@ static int64 frame_stop(const WindowScan *scan, WindowState *state)
     return run_stop(scan, bound.kind == BOUND_PEERS ? &state->peers : &state->partition);
 }
 
+/* Of equal values PostgreSQL's min and max keep the last. */
+static void fold_extreme(const Accumulator *accumulator, int64 *state, const int64 *row)
+{
+    if (record_compare(row, state, accumulator->order_words) <= 0)
+        record_copy(state, row, accumulator->words);
+}
+
 static unsigned fold_row(const Window *window, int64 *states, const int64 *record)
 {
     unsigned failure = 0;
@@ -115,8 +122,10 @@ static unsigned fold_row(const Window *window, int64 *states, const int64 *recor
         else if (accumulator->kind == ACCUMULATE_DECIMAL_SUM)
             failure |=
                 decimal_sum_add(state, decimal_from_value(value_make(word, record[inputs[1]], 0)));
-        else
+        else if (accumulator->kind != ACCUMULATE_ARG_MIN)
             *state = word_fold(accumulator->kind, *state, word);
+        else if (!record[inputs[1]])
+            fold_extreme(accumulator, state, record + inputs[0]);
     }
     return failure;
 }

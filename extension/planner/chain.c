@@ -5,8 +5,8 @@
  * A block is a left-deep chain of hash joins on its probe side. A side may itself be a chain, in a
  * block of its own: that makes bushy plans, and continues a chain that is too long for one program.
  *
- * The order goes by the likely rows (estimates.h). Its price goes by PostgreSQL's estimates, like
- * that of the stock plans that it competes with.
+ * The order also weighs the likely rows (estimates.h). Its price goes only by PostgreSQL's
+ * estimates, like that of the stock plans that it competes with.
  */
 #include "postgres.h"
 
@@ -67,6 +67,12 @@ static bool hash_join_kind(JoinType type, HashJoinKind *kind)
             : type == JOIN_ANTI  ? HASH_JOIN_ANTI
                                  : HASH_JOIN_INNER;
     return *kind != HASH_JOIN_INNER || type == JOIN_INNER;
+}
+
+/* Both count, so that an order is not ruinous by either estimate. */
+static bool is_cheaper(Costs one, Costs other)
+{
+    return one.price + one.likely < other.price + other.likely;
 }
 
 /* One search for the cheapest chain. */
@@ -167,7 +173,7 @@ static const SideInput *build_input_of(const Search *search, RelOptInfo *rel)
 
     *build = stock_input(search, rel);
     if (ours.possible &&
-        (!build->possible || ours.cost.likely < build->cost.likely ||
+        (!build->possible || is_cheaper(ours.cost, build->cost) ||
          (split_settings.force && (ours.path || ours.chain)) || search->candidate->has_range_test))
         *build = ours;
     return build;
@@ -274,9 +280,8 @@ static void offer_chain(HTAB *chains, Chain offered)
     bool known;
     Chain *chain = hash_search(chains, &offered.rel, HASH_ENTER, &known);
 
-    if (!known ||
-        (offered.is_refused != chain->is_refused ? chain->is_refused
-                                                 : offered.cost.likely < chain->cost.likely))
+    if (!known || (offered.is_refused != chain->is_refused ? chain->is_refused
+                                                           : is_cheaper(offered.cost, chain->cost)))
         *chain = offered;
 }
 

@@ -128,7 +128,7 @@ Cost sub_join_cost(const RelOptInfo *rel, double rows)
     bool fits = fits_in_memory(rows * rel->reltarget->width);
 
     return SUB_JOIN_STARTUP_COST + record_scan_cost(rows) +
-           rows * words_of(rel) * (fits ? 2 * STORING_COST : SPILL_COST);
+           rows * words_of(rel) * (fits ? 4 * STORING_COST : SPILL_COST);
 }
 
 Cost join_step_cost(const JoinEdge *edge, JoinRows rows, bool has_keys)

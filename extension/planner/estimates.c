@@ -32,6 +32,9 @@ typedef struct Estimate {
     const void *subject;
     double value;
     bool is_corrected; /* it is not PostgreSQL's */
+    /* For an equality: its side with more values, of which the other's range covers only a part. */
+    const RelOptInfo *dimension;
+    double dimension_values, covered_values;
 } Estimate;
 
 /* One side of a join's equality. */
@@ -128,28 +131,42 @@ static JoinKey examine_key(PlannerInfo *root, Node *expression)
     return key;
 }
 
-/*
- * PostgreSQL spreads a filtered dimension's rows over all its keys. But where the facts lie in a
- * small part of the keys' range, queries ask for that part.
- */
-static double coverage_factor(PlannerInfo *root, const RestrictInfo *equality, JoinKey left,
-                              JoinKey right)
+static Estimate with_coverage(PlannerInfo *root, const RestrictInfo *equality, JoinKey left,
+                              JoinKey right, double selectivity)
 {
     bool left_is_larger = left.distinct > right.distinct;
     JoinKey larger = left_is_larger ? left : right;
-    double most = larger.distinct / Max(Min(left.distinct, right.distinct),
-                                        larger.rel ? larger.rel->rows : larger.distinct);
+    double fewer = Min(left.distinct, right.distinct);
     Selectivity starts[2];
     Selectivity ends[2];
 
-    if (most < MIN_UNCOVERED_RATIO || !equality->mergeopfamilies)
-        return 1;
+    if (larger.distinct < MIN_UNCOVERED_RATIO * fewer || !larger.rel || !equality->mergeopfamilies)
+        return (Estimate){equality, selectivity};
     mergejoinscansel(root, (Node *)equality->clause, linitial_oid(equality->mergeopfamilies),
                      BTLessStrategyNumber, false, &starts[0], &ends[0], &starts[1], &ends[1]);
 
     double covered = ends[!left_is_larger] - starts[!left_is_larger];
 
-    return covered * MIN_UNCOVERED_RATIO < 1 ? 1 / Max(covered, 1 / most) : 1;
+    return (Estimate){equality,        selectivity,
+                      false,           covered * MIN_UNCOVERED_RATIO < 1 ? larger.rel : NULL,
+                      larger.distinct, Max(fewer, covered * larger.distinct)};
+}
+
+/*
+ * PostgreSQL spreads a filtered dimension's rows over all its keys. But where the facts lie in a
+ * small part of the keys' range, queries ask for that part.
+ */
+static double coverage_factor(const Observations *seen, const JoinEdge *edge,
+                              const Estimate *equality)
+{
+    if (!equality->dimension)
+        return 1;
+
+    const RelOptInfo *input =
+        bms_is_subset(equality->dimension->relids, edge->outer->relids) ? edge->outer : edge->inner;
+    double rows = Min(equality->dimension->rows, likely_rows(seen, edge->root, input));
+
+    return Max(equality->dimension_values / Max(equality->covered_values, rows), 1);
 }
 
 static Selectivity stock_selectivity(const JoinEdge *edge, const RestrictInfo *condition)
@@ -183,10 +200,8 @@ static const Estimate *estimate_equality(const Observations *seen, const JoinEdg
         return remember(seen,
                         (Estimate){equality, 1 / (left.is_guess ? right : left).distinct, true});
 
-    double factor = coverage_factor(root, equality, left, right);
-
-    return remember(
-        seen, (Estimate){equality, Min(factor * stock_selectivity(edge, equality), 1), factor > 1});
+    return remember(seen,
+                    with_coverage(root, equality, left, right, stock_selectivity(edge, equality)));
 }
 
 static bool is_equality(const JoinEdge *edge, const RestrictInfo *condition)
@@ -211,48 +226,45 @@ static bool has_unique_index_within(const RelOptInfo *table, const List *columns
     return false;
 }
 
-/* The rows of the largest relation that one input's keys are from, and whether they are its key. */
-static double key_table_rows(const JoinEdge *edge, const RelOptInfo *input, bool *is_unique)
+/* The one relation that an input's keys are columns of, or NULL. */
+static const RelOptInfo *key_table(const JoinEdge *edge, const RelOptInfo *input, List **columns)
 {
-    const RelOptInfo *largest = NULL;
-    List *keys = NIL;
-    List *columns = NIL;
+    int table = 0;
     ListCell *cell;
 
     foreach (cell, edge->restrictions) {
         const RestrictInfo *condition = lfirst(cell);
-        Node *key = !is_equality(edge, condition) ? NULL
-                    : bms_is_subset(condition->left_relids, input->relids)
-                        ? get_leftop(condition->clause)
-                        : get_rightop(condition->clause);
 
-        key = strip_implicit_coercions(key);
-        if (!key || !IsA(key, Var))
+        if (!is_equality(edge, condition))
             continue;
 
-        const RelOptInfo *rel = find_base_rel(edge->root, ((Var *)key)->varno);
+        const Var *key = (Var *)strip_implicit_coercions(
+            bms_is_subset(condition->left_relids, input->relids) ? get_leftop(condition->clause)
+                                                                 : get_rightop(condition->clause));
 
-        keys = lappend(keys, key);
-        largest = !largest || rel->tuples > largest->tuples ? rel : largest;
+        if (!IsA(key, Var) || (table && key->varno != table))
+            return NULL;
+        table = key->varno;
+        *columns = lappend_int(*columns, key->varattno);
     }
-    foreach (cell, keys) {
-        if (lfirst_node(Var, cell)->varno == (int)largest->relid)
-            columns = lappend_int(columns, lfirst_node(Var, cell)->varattno);
-    }
-    *is_unique = largest && has_unique_index_within(largest, columns);
-    return largest ? Max(largest->tuples, 1) : INFINITY;
+    return find_base_rel(edge->root, table);
 }
 
 /* A key of several columns has no more values than the table that it refers to has rows. */
 static double composite_key_values(const JoinEdge *edge)
 {
-    bool outer_is_unique;
-    bool inner_is_unique;
-    double outer = key_table_rows(edge, edge->outer, &outer_is_unique);
-    double inner = key_table_rows(edge, edge->inner, &inner_is_unique);
+    List *columns[2] = {NIL, NIL};
+    const RelOptInfo *tables[2] = {key_table(edge, edge->outer, &columns[0]),
+                                   key_table(edge, edge->inner, &columns[1])};
 
-    return (outer > inner ? outer_is_unique : inner_is_unique) ? Max(outer, inner)
-                                                               : Min(outer, inner);
+    if (!tables[0] || !tables[1])
+        return INFINITY;
+
+    int larger = tables[1]->tuples > tables[0]->tuples;
+
+    return Max(
+        tables[has_unique_index_within(tables[larger], columns[larger]) ? larger : !larger]->tuples,
+        1);
 }
 
 /* The share of all pairs that match. */
@@ -270,9 +282,12 @@ static Estimate estimate_conditions(const Observations *seen, const JoinEdge *ed
         if (is_equality(edge, condition)) {
             const Estimate *equality = estimate_equality(seen, edge, condition);
 
-            product *= equality->value;
-            least = Min(least, equality->value);
-            is_corrected |= equality->is_corrected;
+            double factor = coverage_factor(seen, edge, equality);
+            double selectivity = Min(factor * equality->value, 1);
+
+            product *= selectivity;
+            least = Min(least, selectivity);
+            is_corrected |= equality->is_corrected || factor > 1;
         } else if (!is_post_filter(edge, condition)) {
             const Estimate *known = recall(seen, condition);
 
@@ -310,15 +325,21 @@ static Estimate estimate_join(const Observations *seen, const JoinEdge *edge)
     return (Estimate){edge->joined, clamp_row_est(rows), true};
 }
 
-/* A join's inputs were joined before it. The first way to make it stands, as in PostgreSQL. */
+/* A join's inputs were joined before it. Of the ways to make it, the highest estimate stands. */
 static void estimate_new_joins(const Observations *seen)
 {
     while (seen->estimates->edges_done < list_length(seen->edges)) {
         const JoinEdge *edge = list_nth(seen->edges, seen->estimates->edges_done++);
+        const Estimate *known = recall(seen, edge->joined);
 
         CHECK_FOR_INTERRUPTS();
-        if (!recall(seen, edge->joined))
-            remember(seen, estimate_join(seen, edge));
+        if (known && (edge->type != JOIN_INNER || !IS_SIMPLE_REL(edge->inner)))
+            continue;
+
+        Estimate estimate = estimate_join(seen, edge);
+
+        if (!known || estimate.value > known->value)
+            remember(seen, estimate);
     }
 }
 

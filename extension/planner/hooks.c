@@ -17,7 +17,7 @@
 #include "planner/hooks.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
-#include "planner/subqueries/decorrelate.h"
+#include "planner/subqueries/rewrite.h"
 #include "planner/tree.h"
 #include "settings.h"
 
@@ -33,10 +33,11 @@ typedef struct Planning {
     bool is_check;
     bool runs_to_end; /* the plan is not for a cursor */
     bool is_costly;
+    int joins_tried;
     Observations seen;
     List *estimators; /* of IndexEstimator */
     List *eligibilities;
-    Decorrelation decorrelation;
+    Rewriting rewriting;
 } Planning;
 
 static planner_hook_type next_planner;
@@ -153,6 +154,8 @@ static void note_join(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, 
 {
     if (next_join_hook)
         next_join_hook(root, joined, outer, inner, type, extra);
+    if (planning)
+        planning->joins_tried++;
     /* The genetic optimizer's joins are made in a context that it throws away. */
     if (!may_split() || CurrentMemoryContext != planning->context ||
         joined->reloptkind != RELOPT_JOINREL)
@@ -193,7 +196,7 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
         root->parent_root->append_rel_list && CurrentMemoryContext == planning->context)
         note_final_input(root, input, output);
     if (may_split() && stage == UPPERREL_FINAL && CurrentMemoryContext == planning->context)
-        note_subplan(&planning->decorrelation, root);
+        note_subplan(&planning->rewriting, root);
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
          stage != UPPERREL_WINDOW && stage != UPPERREL_FINAL) ||
@@ -285,18 +288,18 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
 
     query_to_check = NULL;
     if (split_settings.enabled || this.is_check)
-        this.decorrelation = prepare_decorrelation(query);
+        this.rewriting = prepare_rewriting(query);
 
     PlannedStmt *statement = run_planner(&this, query, text, options, parameters);
 
-    Query *other = is_worth_decorrelating(statement, options)
-                       ? rewrite_subqueries(&this.decorrelation, this.runs_to_end)
+    Query *other = is_worth_rewriting(statement, options, this.joins_tried)
+                       ? rewrite_statement(&this.rewriting, this.runs_to_end)
                        : NULL;
 
     if (other) {
         PlannedStmt *rewritten = run_planner(&again, other, text, options, parameters);
 
-        if (prefers_decorrelated(statement, this.eligibilities, rewritten, again.eligibilities)) {
+        if (prefers_rewritten(statement, this.eligibilities, rewritten, again.eligibilities)) {
             statement = rewritten;
             this.eligibilities = again.eligibilities;
         }

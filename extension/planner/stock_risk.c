@@ -58,6 +58,16 @@ static Cost further_loops_cost(const Candidate *candidate, const JoinPath *join)
     return pairs * (growth * growth_of(candidate, inner->parent) - 1) * cpu_tuple_cost;
 }
 
+static Cost hidden_cost_of_all(const Candidate *candidate, const List *paths)
+{
+    Cost cost = 0;
+    ListCell *cell;
+
+    foreach (cell, paths)
+        cost += hidden_cost(candidate, lfirst(cell));
+    return cost;
+}
+
 Cost hidden_cost(const Candidate *candidate, const Path *path)
 {
     const JoinPath *join = (const JoinPath *)path;
@@ -65,6 +75,10 @@ Cost hidden_cost(const Candidate *candidate, const Path *path)
     check_stack_depth();
     if (only_input(path))
         return hidden_cost(candidate, only_input(path));
+    if (IsA(path, AppendPath))
+        return hidden_cost_of_all(candidate, ((const AppendPath *)path)->subpaths);
+    if (IsA(path, MergeAppendPath))
+        return hidden_cost_of_all(candidate, ((const MergeAppendPath *)path)->subpaths);
     if (IsA(path, NestPath) || IsA(path, HashPath) || IsA(path, MergePath))
         return hidden_cost(candidate, join->outerjoinpath) +
                hidden_cost(candidate, join->innerjoinpath) +

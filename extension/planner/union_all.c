@@ -140,7 +140,7 @@ static bool only_copies_stock_rows(const Observations *seen, const Path *branch)
 Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel)
 {
     const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
-    Cost cost = SPLIT_STARTUP_COST;
+    Cost cost = 0;
     List *branches = NIL;
     bool gains = false;
     ListCell *cell;

@@ -251,7 +251,7 @@ static bool may_accumulate(const Window *window, const Accumulator *accumulator)
 {
     if (accumulator->kind == ACCUMULATE_COUNT || accumulator->kind == ACCUMULATE_SUM)
         return true;
-    return window->start.kind == BOUND_PARTITION && accumulator->kind != ACCUMULATE_ARG_MIN;
+    return window->start.kind == BOUND_PARTITION;
 }
 
 /* A NULL input becomes the word that changes nothing. */
@@ -268,6 +268,13 @@ static void carry_inputs(Builder *main, WordList *words, const Accumulator *accu
     } else if (accumulator->kind == ACCUMULATE_DECIMAL_SUM) {
         inputs[0] = add_word_or(main, words, emit_unary(main, OP_LOW, value), 0);
         inputs[1] = add_word_or(main, words, emit_unary(main, OP_HIGH, value), 0);
+    } else if (accumulator->kind == ACCUMULATE_ARG_MIN) {
+        inputs[1] = add_word(main, words, emit_unary(main, OP_IS_NULL, value));
+        inputs[0] = words->count;
+        for (int i = 0; i < accumulator->words; i++) {
+            words->sealed = words->count;
+            add_word(main, words, main->program.sink.words[accumulator->first + i]);
+        }
     } else {
         inputs[0] = add_word_or(main, words, value, accumulator_initial_word(accumulator, 0));
     }
@@ -281,6 +288,7 @@ static void compile_aggregates(SplitQuery *query, WordList *words, Window *windo
     ListCell *cell;
 
     builder->program.sink = window->states;
+    builder->folds_in_order = builder == query->main;
     foreach (cell, query->compilation.plan->outputs) {
         const WindowFunc *call = lfirst(cell);
         SplitOutput *output = &query->outputs[foreach_current_index(cell)];
@@ -288,6 +296,9 @@ static void compile_aggregates(SplitQuery *query, WordList *words, Window *windo
         if (!IsA(call, WindowFunc) || !call->winagg || window_of(query, call) != place)
             continue;
         output->aggregate = aggregate_create(builder, window_call_as_aggregate(call));
+        if (output->aggregate->definition->methods == &extreme_methods &&
+            encoding_shape(output->aggregate->inputs[0].encoding) == SHAPE_TEXT)
+            refuse(builder, "the arms cannot compare text within a window");
         aggregate_accumulate(builder, output->aggregate);
         aggregates = lappend(aggregates, output->aggregate);
     }

@@ -61,6 +61,7 @@ typedef struct Window {
     /*
      * The states of its aggregates, which lie at `state_base` in a result record. A sorted record
      * has each accumulator's input in the words that `inputs` gives: two for a decimal, else one.
+     * For an arg-min they are the first of its consecutive words, and a word that marks a NULL.
      */
     Sink states;
     int state_base;

@@ -11,7 +11,7 @@
 /* An array this small counts as bounded state, and is worth having for any number of rows. */
 #define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
 /* A larger one must be cleared and scanned, so its size is limited by the rows seen so far. */
-#define ARRAY_BYTES_PER_ROW 192
+#define ARRAY_BYTES_PER_ROW 64
 #define ARRAY_SLOTS_PER_ROW 8
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
 /* Shorter key ranges get no slack, since the sizes of several ranges multiply. */

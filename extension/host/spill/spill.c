@@ -8,6 +8,8 @@
 
 /* Larger buffers leave the processor's caches, and pre-aggregate hardly better. */
 #define MAX_HASH_THREAD_BYTES ((size_t)8 << 20)
+/* Plain rows are packed into columns while they are still in the second-level cache. */
+#define MAX_ROW_THREAD_BYTES ((size_t)512 << 10)
 #define MIN_PARTITION_BITS 2
 #define MAX_PARTITION_BITS 7
 /* A buffer is split no finer than this, or each segment's overhead would outweigh its records. */
@@ -40,16 +42,19 @@ void spill_start(Spill *spill, const Sink *layout, SpillOrder order, StoreResour
 {
     size_t share = memory_available(resources.budget) / threads;
     bool sorts = order == SPILL_SORTED_RUNS;
-    size_t thread_bytes =
-        clamp(share / 3, MIN_THREAD_BYTES, sorts ? SIZE_MAX : MAX_HASH_THREAD_BYTES);
+    size_t thread_bytes = clamp(share / 3, MIN_THREAD_BYTES,
+                                sorts                    ? SIZE_MAX
+                                : order == SPILL_BY_HASH ? MAX_HASH_THREAD_BYTES
+                                                         : MAX_ROW_THREAD_BYTES);
 
     *spill = (Spill){.order = order,
                      .partitioning = {layout->key_words, 0, partition_bits(thread_bytes, SIZE_MAX)},
                      .max_held_bytes = SIZE_MAX,
                      .thread_bytes = thread_bytes};
-    store_start(
-        &spill->store, layout, resources,
-        clamp(thread_bytes / (sorts ? SEGMENTS_PER_RUN : 4), MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES));
+    store_start(&spill->store, layout, resources,
+                clamp(sorts ? thread_bytes / SEGMENTS_PER_RUN
+                            : clamp(share / 3, MIN_THREAD_BYTES, SIZE_MAX) / 4,
+                      MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES));
     /* Memory does more for a sort in longer runs, and then in merging more of them at once. */
     spill->store.only_on_disk = sorts;
 }

@@ -78,7 +78,8 @@ static void accumulate_extreme(Builder *builder, Aggregate *aggregate)
                     aggregate->definition->kind == KIND_MAX ? emit_reversed(builder, steps[i])
                                                             : steps[i],
                     0);
-    add_heap_order(builder, &words, input.class != CLASS_BPCHAR);
+    if (!builder->folds_in_order)
+        add_heap_order(builder, &words, input.class != CLASS_BPCHAR);
     keep_input_by_arg_min(builder, aggregate, &words, steps[0]);
 }
 

@@ -111,7 +111,8 @@ struct Builder {
     int record_base;         /* added to the numbers of input records' words */
     const SplitOutput *const *stored_inputs;
     StepId join_keys[MAX_JOIN_KEYS]; /* a build side's, with their NULLs */
-    List *more_sinks;          /* of Sink: those that get the same rows as the program's own */
+    bool folds_in_order; /* its accumulators are a window's, which get their rows one by one */
+    List *more_sinks;    /* of Sink: those that get the same rows as the program's own */
     uint8_t states[MAX_STEPS]; /* for each step, whether it may be NULL or have each fault */
     Program program;           /* its table numbers index the compilation's tables */
 };

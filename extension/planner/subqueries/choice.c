@@ -1,4 +1,4 @@
-/* Chooses between a statement's plan as it was written and its plan once it is decorrelated. */
+/* Chooses between a statement's plan as it was written and its plan once it is rewritten. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -7,7 +7,7 @@
 
 #include "compat.h"
 #include "planner/candidate.h"
-#include "planner/subqueries/decorrelate.h"
+#include "planner/subqueries/rewrite.h"
 #include "settings.h"
 
 /*
@@ -15,12 +15,15 @@
  * they take about this share of the time that the same cost stands for in a split plan.
  */
 #define LOOKUP_COST_SHARE 0.2
+/* Planning again must take little time beside running the plan. This is for each join tried. */
+#define JOIN_PLANNING_COST 3.0
 
 /* A cursor may want only its first rows, and a subplan gives those at once. */
-bool is_worth_decorrelating(const PlannedStmt *written, int cursor_options)
+bool is_worth_rewriting(const PlannedStmt *written, int cursor_options, int joins)
 {
-    return split_settings.force || (written->planTree->total_cost > SPLIT_STARTUP_COST &&
-                                    !(cursor_options & CURSOR_OPT_FAST_PLAN));
+    return split_settings.force ||
+           (written->planTree->total_cost > SPLIT_STARTUP_COST + joins * JOIN_PLANNING_COST &&
+            !(cursor_options & CURSOR_OPT_FAST_PLAN));
 }
 
 static int count_refusals(const List *eligibilities)
@@ -121,8 +124,8 @@ static Cost cost_in_memory(const PlannedStmt *statement)
     return rest + (statement->planTree->total_cost - rest) * LOOKUP_COST_SHARE;
 }
 
-bool prefers_decorrelated(const PlannedStmt *written, const List *written_eligibilities,
-                          const PlannedStmt *rewritten, const List *rewritten_eligibilities)
+bool prefers_rewritten(const PlannedStmt *written, const List *written_eligibilities,
+                       const PlannedStmt *rewritten, const List *rewritten_eligibilities)
 {
     if (!is_split(rewritten_eligibilities) ||
         count_refusals(rewritten_eligibilities) > count_refusals(written_eligibilities))

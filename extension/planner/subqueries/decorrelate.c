@@ -20,9 +20,7 @@
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
 #include "planner/subqueries/last_condition.h"
-#include "planner/subqueries/set_operations.h"
 
-#define MAX_STEPS 50000
 /* Each adds a join or two to the planner's search. */
 #define MAX_REPLACED 32
 /* Of subqueries that are read twice. Nested in one another, each doubles the statement. */
@@ -46,89 +44,6 @@ typedef struct Level {
     const Scope *scope;
     List *replacements;
 } Level;
-
-static bool has_parts_to_rewrite(const Query *query)
-{
-    ListCell *cell;
-
-    if (query->hasSubLinks || has_set_operation(query))
-        return true;
-    foreach (cell, query->rtable) {
-        const RangeTblEntry *entry = lfirst(cell);
-
-        if (entry->rtekind == RTE_SUBQUERY && has_parts_to_rewrite(entry->subquery))
-            return true;
-    }
-    foreach (cell, query->cteList) {
-        if (has_parts_to_rewrite(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery)))
-            return true;
-    }
-    return false;
-}
-
-static bool may_become_join(const SubLink *link)
-{
-    Query *query = castNode(Query, link->subselect);
-
-    if (link->subLinkType == ANY_SUBLINK || link->subLinkType == ALL_SUBLINK)
-        return true;
-    return (link->subLinkType == EXISTS_SUBLINK ||
-            (link->subLinkType == EXPR_SUBLINK && query->hasAggs)) &&
-           contain_vars_of_level(query->jointree->quals, 1);
-}
-
-/* The planner's copies of a subquery keep its queryId, which only a statement uses. */
-static bool number_sublinks(Node *node, Decorrelation *found)
-{
-    if (node && IsA(node, Query)) {
-        found->has_set_operations |= has_set_operation((Query *)node);
-        return query_tree_walker((Query *)node, number_sublinks, found, QTW_IGNORE_JOINALIASES);
-    }
-    if (node && IsA(node, SubLink) && may_become_join((SubLink *)node))
-        castNode(Query, ((SubLink *)node)->subselect)->queryId = ++found->sublinks;
-    return expression_tree_walker(node, number_sublinks, found);
-}
-
-Decorrelation prepare_decorrelation(Query *statement)
-{
-    Decorrelation found = {0};
-
-    if (statement->commandType == CMD_SELECT && has_parts_to_rewrite(statement))
-        number_sublinks((Node *)statement, &found);
-    found.query = found.sublinks || found.has_set_operations ? copyObject(statement) : NULL;
-    return found;
-}
-
-/*
- * A subplan is made before its parent has any relation, and a semijoin's subquery afterwards. One
- * whose value is constant is left alone, since the outer query's expression would be folded too,
- * and might fail.
- */
-void note_subplan(Decorrelation *decorrelation, const PlannerInfo *root)
-{
-    const Query *query = root->parse;
-    uint64 number = query->queryId;
-
-    if (number == 0 || number > (uint64)decorrelation->sublinks || !root->parent_root ||
-        root->parent_root->simple_rel_array)
-        return;
-    if (!query->targetList || !IsA(linitial_node(TargetEntry, query->targetList)->expr, Const))
-        decorrelation->subplans = bms_add_member(decorrelation->subplans, (int)number);
-}
-
-/* Whether the statement locks or writes rows, hides some from its own conditions, or recurses. */
-static bool has_barrier(Node *node, void *unused)
-{
-    const Query *query = (Query *)node;
-    const RangeTblEntry *entry = (RangeTblEntry *)node;
-
-    if (node && IsA(node, RangeTblEntry))
-        return entry->securityQuals || entry->security_barrier;
-    if (node && IsA(node, Query))
-        return query->rowMarks || query->hasModifyingCTE || query->hasRecursive ||
-               query_tree_walker((Query *)node, has_barrier, NULL, QTW_EXAMINE_RTES_BEFORE);
-    return expression_tree_walker(node, has_barrier, NULL);
-}
 
 static Expr *join_sublink(const SubLink *link, Level *level, UnknownResult unknown)
 {
@@ -267,19 +182,17 @@ static bool filters_one_table(const Query *query)
            !checkExprHasSubLink(query->jointree->quals);
 }
 
-/* If it returns false, the query must not be used. */
-static bool decorrelate(Query *query, const Bitmapset *subplans, bool runs_to_end)
+bool decorrelate(Scope *scope, const Bitmapset *subplans, bool runs_to_end)
 {
+    Query *query = scope->query;
     Rewrite rewrite = {subplans};
-    int steps_left = MAX_STEPS;
-    Scope scope = {query, NULL, &steps_left};
 
     /* Otherwise PostgreSQL computes a costly output only for the rows that are fetched. */
     bool computes_all_outputs =
         is_grouped(query) || (runs_to_end && !query->limitCount && !query->limitOffset);
     bool has_one_table = filters_one_table(query);
     int own_entries = list_length(query->rtable);
-    int in_outputs = rewrite_level(&rewrite, &scope);
+    int in_outputs = rewrite_level(&rewrite, scope);
 
     if (rewrite.replaced == 0)
         return false;
@@ -287,23 +200,7 @@ static bool decorrelate(Query *query, const Bitmapset *subplans, bool runs_to_en
     if (computes_all_outputs && has_one_table && in_outputs == rewrite.replaced)
         return true;
 
-    Node *last = computes_all_outputs ? test_risky_condition_last(&scope, own_entries) : NULL;
+    Node *last = computes_all_outputs ? test_risky_condition_last(scope, own_entries) : NULL;
 
-    return has_harmless_conditions(&scope, computes_all_outputs, last);
-}
-
-Query *rewrite_subqueries(const Decorrelation *decorrelation, bool runs_to_end)
-{
-    Query *written = decorrelation->query;
-
-    if ((!decorrelation->subplans && !decorrelation->has_set_operations) ||
-        has_barrier((Node *)written, NULL) || contain_volatile_functions((Node *)written))
-        return NULL;
-
-    Query *query = copyObject(written);
-
-    if (!decorrelation->subplans || !decorrelate(query, decorrelation->subplans, runs_to_end))
-        return rewrite_set_operations(written) ? written : NULL;
-    rewrite_set_operations(query);
-    return query;
+    return has_harmless_conditions(scope, computes_all_outputs, last);
 }
