@@ -378,7 +378,8 @@ static bool is_time_bucket(Node *key)
 
     if (IsA(key, Var))
         return false;
-    foreach (cell, pull_var_clause(key, PVC_RECURSE_PLACEHOLDERS)) {
+    foreach (cell, pull_var_clause(key, PVC_RECURSE_PLACEHOLDERS | PVC_RECURSE_AGGREGATES |
+                                            PVC_RECURSE_WINDOWFUNCS)) {
         TypeClass class = type_class(getBaseType(exprType(lfirst(cell))));
 
         if (class == CLASS_TIMESTAMP || class == CLASS_TIMESTAMPTZ)

@@ -44,3 +44,10 @@ SELECT id, count(*) OVER () FROM t WHERE id % 2 = 2 ORDER BY id LIMIT 5; -- spli
 SELECT id, sum(odd) OVER () FROM t ORDER BY s, id LIMIT 5; -- split
 SELECT id, count(*) OVER (ROWS UNBOUNDED PRECEDING) > 0, row_number() OVER () > 0 FROM t ORDER BY id DESC LIMIT 5;
 SELECT k, (SELECT sum(r * id) FROM (SELECT id, rank() OVER (ORDER BY v) AS r FROM t WHERE t.k = d.k) x WHERE r <= d.k) FROM d WHERE k < 6 ORDER BY k; -- split
+SELECT k, sum(v), sum(sum(m)) OVER (ORDER BY k), rank() OVER (ORDER BY count(*) DESC, k), avg(sum(m)) OVER (PARTITION BY k % 3) FROM t GROUP BY k ORDER BY 1; -- split
+SELECT s, k % 2, lag(min(at)) OVER (PARTITION BY k % 2 ORDER BY s), grouping(s) FROM t GROUP BY ROLLUP (s), k % 2 HAVING count(*) > 3 AND (grouping(s) = 1 OR s IS NOT NULL) ORDER BY 1, 2; -- split
+SELECT DISTINCT sum(count(*)) OVER (PARTITION BY e) FROM t GROUP BY e, c ORDER BY 1; -- split
+SELECT id, max(n) OVER (ORDER BY id), min(n) OVER (PARTITION BY e ORDER BY id DESC), max(f - 1) FILTER (WHERE v > 0) OVER (ORDER BY id) FROM t ORDER BY id; -- split
+SELECT id, ntile(4) OVER (ORDER BY v, id), ntile(4) OVER (ORDER BY at, id), row_number() OVER (PARTITION BY s ORDER BY id) FROM t ORDER BY 4, 1 LIMIT 300; -- split
+SELECT * FROM (SELECT id, rank() OVER (ORDER BY v, id) AS a, rank() OVER (ORDER BY at, id) AS b FROM t) r WHERE a < 200 AND b < 400 ORDER BY 1; -- split
+SELECT name, sum(sum(v)) OVER (ORDER BY name), min(name) OVER () FROM t JOIN d USING (k) GROUP BY name ORDER BY 1; -- split

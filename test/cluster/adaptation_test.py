@@ -41,7 +41,7 @@ def test_a_key_range_reaches_the_scan(star, share):
     query = "SELECT count(*), sum(id) FROM facts JOIN ys USING (y) WHERE v BETWEEN 300 AND 320"
     node = checked_node(star, query, {"split_exec.device_share": share})
     assert pipeline_from(node, "facts")["Runtime Filters"] == [
-        f"key range of {name_of(node, 'ys')}"
+        f"{kind} of {name_of(node, 'ys')}" for kind in ("key range", "bitmap")
     ]
 
 
@@ -64,6 +64,24 @@ def test_a_bloom_filter_spares_a_spilled_join_most_rows(star, key, share):
     assert f"Bloom filter of {name_of(node, 'keys')}" in scan["Runtime Filters"]
     assert scan["Sinks"] == ["hash partitions"]
     assert FACTS / 5 <= scan["Rows Out"] < FACTS / 4
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+@pytest.mark.parametrize("key", ["id", "k", "s"])
+@pytest.mark.parametrize("test", ["EXISTS", "NOT EXISTS"])
+def test_few_probe_rows_reduce_a_large_build_side(star, test, key, share):
+    query = f"""SELECT count(*), sum(id) FROM keys WHERE id < 100 AND
+        {test} (SELECT FROM facts WHERE facts.{key} = keys.{key} AND x % 7 > fifth)"""
+    build = pipeline_from(checked_node(star, query, {"split_exec.device_share": share}), "facts")
+    assert build["Sinks"] == ["hash table"] and build["Runtime Filters"]
+    assert 100 <= build["Rows Out"] < FACTS / 10
+
+
+def test_a_key_filter_leaves_computed_columns_to_the_rows_that_it_passes(star):
+    query = """SELECT count(*) FROM facts JOIN keys ON keys.s = reverse(reverse(facts.s))
+        JOIN xs USING (x) WHERE v % 10 > 2"""
+    node = checked_node(star, query, {"split_exec.use_cache": "off"})
+    assert f"bitmap of {name_of(node, 'xs')}" in pipeline_from(node, "facts")["Runtime Filters"]
 
 
 @pytest.mark.parametrize(("few", "many"), [("xs", "ys"), ("ys", "xs")])

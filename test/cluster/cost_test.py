@@ -24,7 +24,11 @@ def indexed(no_extra_memory):
             ALTER TABLE names ALTER name SET (n_distinct = 100000);
             VACUUM ANALYZE t, names;""",
         )
-        settings = {"split_exec.enabled": "on", "max_parallel_workers_per_gather": 0}
+        settings = {
+            "split_exec.enabled": "on",
+            "split_exec.use_cache": "off",
+            "max_parallel_workers_per_gather": 0,
+        }
         with db.connect(database, settings) as connection:
             yield connection
 

@@ -65,7 +65,9 @@ def test_the_sixth_execution_is_still_split(tables):
 
 def test_a_narrow_range_uses_the_index(tables):
     with db.connect(tables, GENERIC) as connection:
-        connection.execute(f"PREPARE report (timestamptz, timestamptz, text) AS {QUERIES['totals']}")
+        connection.execute(
+            f"PREPARE report (timestamptz, timestamptz, text) AS {QUERIES['totals']}"
+        )
         plan = plans.explain(connection, NARROW, "ANALYZE")
     assert plans.split_nodes(plan) and "t_at_idx" in str(plan)
 

@@ -52,7 +52,9 @@ def test_it_is_one_node_that_spills(tables, form):
 def test_both_arms_group_and_probe(tables, form):
     query = f"SELECT count(*), sum(id) FROM a WHERE {CONDITIONS[form]}"
     node = checked_node(tables, query, {"split_exec.device_share": 0.1, "work_mem": "64MB"})
-    shared = [each for each in plans.pipelines(node) if 0 < each["Rows on Device"] < each["Rows In"]]
+    shared = [
+        each for each in plans.pipelines(node) if 0 < each["Rows on Device"] < each["Rows In"]
+    ]
     assert {each["Source"] for each in shared} >= {"a", "b"}
 
 
@@ -104,7 +106,9 @@ def test_privileges_are_checked_as_in_stock(tables):
         unreached = f"SELECT sum(CASE WHEN false THEN {count} END) FROM a"
         assert not db.ask(connection, unreached).sqlstate
         connection.execute("RESET ROLE; GRANT SELECT (k) ON b TO pg_monitor; SET ROLE pg_monitor")
-        assert not db.ask(connection, "SELECT count(*) FROM a WHERE k NOT IN (SELECT k FROM b)").sqlstate
+        assert not db.ask(
+            connection, "SELECT count(*) FROM a WHERE k NOT IN (SELECT k FROM b)"
+        ).sqlstate
         assert db.ask(connection, f"SELECT sum({count}) FROM a").sqlstate == "42501"
 
 

@@ -213,6 +213,28 @@ static StepId draw_like(HostCase *test, int depth)
     return add(test, step);
 }
 
+/* The bits are all clear, all set or mixed, so that a zone map may decide a segment. */
+static StepId draw_key_test(HostCase *test, int depth)
+{
+    Step step = step_of(one_in(test, 4) ? OP_BLOOM_TEST : OP_BIT_TEST,
+                        draw_value(test, SHAPE_WORD, depth), NO_STEP);
+    size_t words = (size_t)1 << case_draw(test, 6);
+    uint64_t *bits = memory_alloc(test->memory, words * sizeof *bits);
+    int64_t kind = case_draw(test, 4);
+
+    for (size_t i = 0; i < words; i++)
+        bits[i] = kind < 2 ? (uint64_t)-kind : hash_mix(i, case_draw(test, INT32_MAX));
+    step.x = step.operation == OP_BLOOM_TEST ? (int64_t)words
+                                             : (int64_t)words * 64 - 1 - case_draw(test, 63);
+    if (step.operation == OP_BIT_TEST) {
+        step.y = sample(test, step.a) / 128 * 128;
+        step.y = step.y > INT64_MAX - step.x ? 0 : step.y;
+        bits[words - 1] &= ~((uint64_t)1 << step.x % 64);
+    }
+    step.table = add_table(test, (ProgramTable){bits, words * sizeof *bits});
+    return add(test, step);
+}
+
 static StepId add_binary(HostCase *test, Operation operation, Shape shape, int depth)
 {
     StepId a = draw_value(test, shape, depth);
@@ -238,6 +260,9 @@ static StepId draw_truth(HostCase *test, int depth)
         a = draw_value(test, SHAPE_WORD, depth);
         return add_plain(test, comparison, draw_constant(test, a), a);
     case 4:
+        if (one_in(test, 2))
+            return draw_key_test(test, depth);
+        __attribute__((fallthrough));
     case 5:
         a = draw_value(test, SHAPE_WORD, depth);
         return add_plain(test, comparison, a, add_word(test, sample(test, a)));

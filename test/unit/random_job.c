@@ -30,6 +30,9 @@ typedef enum Type {
 static const Type column_types[] = {INTEGER, INTEGER, SMALL, SMALL,     FLOAT,
                                     DECIMAL, TEXT,    TEXT,  ASCENDING, POSITION};
 
+/* Bit 70, which follows the bitmap, is clear. */
+static const uint64_t key_bits[] = {0xF7B7DEADBEEF6D75, 0xFFFFFFFFFFFFFFA5};
+
 typedef struct Recipe {
     Operation operation;
     Type result, a, b, c;
@@ -59,6 +62,9 @@ static const Recipe recipes[] = {
     {OP_FLOAT_FROM_INTEGER, FLOAT, INTEGER, NOTHING, NOTHING},
     {OP_FLOAT_KEY, INTEGER, FLOAT, NOTHING, NOTHING},
     {OP_DECIMAL_ADD, DECIMAL, DECIMAL, DECIMAL, NOTHING},
+    {OP_DECIMAL_ROOT, DECIMAL, DECIMAL, NOTHING, NOTHING},
+    {OP_BIT_TEST, BOOLEAN, SMALL, NOTHING, NOTHING},
+    {OP_BLOOM_TEST, BOOLEAN, INTEGER, NOTHING, NOTHING},
     {OP_DECIMAL_COMPARE, SMALL, DECIMAL, DECIMAL, NOTHING},
     {OP_HIGH, INTEGER, DECIMAL, NOTHING, NOTHING},
     {OP_TEXT_TRIM_END, TEXT, TEXT, NOTHING, NOTHING},
@@ -77,7 +83,7 @@ typedef struct Maker {
     Program *program;
     int64_t small_range;
     bool lets_faults_through;
-    uint16_t pattern_table, string_table;
+    uint16_t pattern_table, string_table, bit_table;
     int64_t ascending;
     StepId known[TYPE_COUNT][MAX_STEPS];
     int known_count[TYPE_COUNT];
@@ -259,6 +265,10 @@ static StepId follow_recipe(Maker *maker, const Recipe *recipe, int depth)
         step.x = (int64_t)maker->program->tables[step.table].size;
     } else if (step.operation == OP_TEXT_FIND || step.operation == OP_TEXT_AT) {
         step.table = maker->string_table;
+    } else if (step.operation == OP_BIT_TEST || step.operation == OP_BLOOM_TEST) {
+        step.table = maker->bit_table;
+        step.x = step.operation == OP_BIT_TEST ? 70 : 2;
+        step.y = -3;
     }
     return remember(maker, recipe->result, add_step(maker, step));
 }
@@ -455,6 +465,7 @@ static void add_inputs(Maker *maker)
     for (int i = 0; i < 50; i++)
         string_pool_intern(pool, value_text(text, write_text(text, i)));
     maker->string_table = add_table(maker, build_string_table(pool, maker->memory, NULL));
+    maker->bit_table = add_table(maker, (ProgramTable){key_bits, sizeof key_bits});
     maker->pattern_table = add_table(maker, (ProgramTable){pattern, strlen(pattern)});
     maker->program->column_count = LENGTH(column_types);
     for (int i = 0; i < LENGTH(column_types); i++) {

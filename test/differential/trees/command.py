@@ -26,6 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--shares", nargs="+", type=float, default=SHARES)
     parser.add_argument("--split", type=int, default=160, help="how many queries; all must split")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES, metavar="SHAPE")
+    parser.add_argument("--scale", type=float, default=1, help="of the tables; 1 is 50,000 rows")
     parser.add_argument("--per-seed", type=int, default=5, help="queries of a shape on each seed")
     parser.add_argument("--number", type=int, help="print and run only this query of each shape")
     parser.add_argument("--max-failures", type=int, default=3)
@@ -47,13 +48,17 @@ def cases(options: Namespace) -> Iterator[tuple[str, str, Case]]:
     """Each comes with its shape and the options that repeat it alone."""
     is_single = options.number is not None
     for seed in [options.seed] if is_single else count(options.seed):
-        tables = random_tables(Random(seed))
+        tables = random_tables(Random(seed), options.scale)
         for number in [options.number] if is_single else range(options.per_seed):
             for shape in options.shapes:
                 rng = Random(f"{seed} {shape} {number}")
                 query = SHAPES[shape].query(rng, tables)
                 case = Case(tables, query, random_settings(rng, options.shares))
-                yield shape, f"--seed {seed} --shapes {shape} --number {number}", case
+                yield (
+                    shape,
+                    f"--seed {seed} --scale {options.scale} --shapes {shape} --number {number}",
+                    case,
+                )
 
 
 def report(judge: Judge, label: str, case: Case, verdict: Verdict) -> None:

@@ -211,7 +211,9 @@ class TreeMaker:
         """The array is made of a row's values, in one of several shapes."""
         rng = self.rng
         type = rng.choice(ELEMENT_TYPES)
-        alike = [each for each in source.columns if each.type == type and not each.sql.endswith(".word")]
+        alike = [
+            each for each in source.columns if each.type == type and not each.sql.endswith(".word")
+        ]
         one, other = (rng.choice(alike).sql for _ in range(2))
         array = (
             f"CASE {source.columns[0].sql} % 6 WHEN 0 THEN NULL WHEN 1 THEN '{{}}'"
@@ -220,7 +222,10 @@ class TreeMaker:
         element = Column(self._alias(), type, is_key=type in KEY_TYPES)
         test = condition(rng, element) if rng.random() < 0.3 else "true"
         join = f"{rng.choice(('JOIN', 'LEFT JOIN'))} unnest({array}) {element.sql} ON {test}"
-        columns = (*(replace(each, repeats=4 * source.repeats(each)) for each in source.columns), element)
+        columns = (
+            *(replace(each, repeats=4 * source.repeats(each)) for each in source.columns),
+            element,
+        )
         return Relation(f"({source.sql} {join})", columns, 4 * source.max_rows, source.filters)
 
     # Select lists

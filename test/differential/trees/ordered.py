@@ -113,6 +113,26 @@ def windows(maker: TreeMaker) -> Select:
     return maker.summary(maker.filtered(maker.subquery(select), chance=0.2))
 
 
+def group_windows(maker: TreeMaker) -> Select:
+    """Windows, and perhaps a sort, over the groups of their own query."""
+    rng = maker.rng
+    source = maker.scan()
+    if rng.random() < 0.3:
+        source = maker.join(source, maker.scan("c", SMALL), ("JOIN", "LEFT JOIN"), is_lookup=True)
+    select = maker.grouped(source, exact(maker.join_key(source)))
+    groups = replace(source, columns=tuple(exact(select.outputs)))
+    unique, outputs = groups.columns[0], list(groups.columns)
+    for _ in range(rng.randint(1, 3)):
+        order = order_by(maker, [rng.choice(groups.columns), unique])
+        partition = rng.choice(("", f"PARTITION BY length({unique.sql}::text) "))
+        drawn = call(rng, (*OVER_PEERS, *OVER_ROWS), groups.columns)
+        outputs.append(over(drawn, f"{partition}{order} {rng.choice(('', *ROW_FRAMES[:4]))}"))
+    select = replace(select, outputs=tuple(outputs))
+    if rng.random() < 0.3:
+        return maker.summary(maker.subquery(select))
+    return maker.sorted(select, [1, 0], "LIMIT 200") if rng.random() < 0.4 else select
+
+
 def top_ranks(maker: TreeMaker) -> Select:
     rng = maker.rng
     source, unique = with_unique_column(maker)
@@ -138,7 +158,9 @@ def collected(maker: TreeMaker) -> Select:
     for _ in range(rng.randint(1, 3)):
         drawn = call(rng, COLLECTED, source.columns)
         order = order_by(maker, [*rng.sample(source.columns, rng.randint(0, 1)), unique])
-        sql = drawn.sql.replace(" ORDER)", f" {order})").replace("ID", f"length({unique.sql}::text)")
+        sql = drawn.sql.replace(" ORDER)", f" {order})").replace(
+            "ID", f"length({unique.sql}::text)"
+        )
         aggregates.append(replace(drawn, sql=sql))
     keys = maker.many_keys(source) if rng.random() < 0.5 else maker.few_keys(source)
     select = maker.grouped(source, keys, aggregates)

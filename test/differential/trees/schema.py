@@ -110,7 +110,7 @@ class Table:
         ]
 
 
-def random_tables(rng: Random) -> tuple[Table, ...]:
+def random_tables(rng: Random, scale: float) -> tuple[Table, ...]:
     sizes = {
         "a": rng.randint(40_000, 60_000),
         "b": rng.randint(20_000, 40_000),
@@ -121,7 +121,7 @@ def random_tables(rng: Random) -> tuple[Table, ...]:
     return tuple(
         Table(
             name,
-            rows,
+            round(rows * scale) if rows > 10 else rows,
             duplicates=rng.choice((2, 3)),
             hot_percent=rng.choice((10, 30, 60)),
             null_percent=rng.choice((0, 2, 2, 8)),

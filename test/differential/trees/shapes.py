@@ -7,12 +7,15 @@ from random import Random
 
 from differential.trees import expressions, ordered
 from differential.trees.expressions import condition, exact
-from differential.trees.maker import NoJoinKeyError, TreeMaker
+from differential.trees.maker import COUNT, NoJoinKeyError, TreeMaker
 from differential.trees.query import Column, Query, Relation, Select
 from differential.trees.schema import EMPTY, LARGE, SMALL, Table
 from differential.trees.sublinks import sublinks
 
 OUTER_JOINS = ("LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
+
+
+SET_OPERATIONS = ("UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL")
 
 
 def reduced(maker: TreeMaker, source: Relation) -> Select:
@@ -75,6 +78,22 @@ def cte(maker: TreeMaker) -> Select:
     return maker.summary(maker.join(first, second))
 
 
+def shared_cte(maker: TreeMaker) -> Select:
+    """Both readers restrict the same column, which may or may not be a group key."""
+    rng = maker.rng
+    source = maker.scan()
+    (few,) = (each for each in source.columns if each.sql.endswith(".g"))
+    keys = [*maker.join_key(source), few]
+    select = maker.grouped(source, keys, [COUNT])
+    select = replace(select, outputs=(replace(keys[0], repeats=4), *select.outputs[1:]))
+    place = rng.choice((1, 1, 2))
+    tests = ("{} = 1", "{} IN (0, 2)", "{} > 1", "{} <> 2", "{} IS NULL", "{} < 1 + 1")
+    first, second = maker.cte(select, readers=2)
+    joined = maker.join(first, second)
+    filters = (rng.choice(tests).format(each.columns[place].sql) for each in (first, second))
+    return maker.summary(replace(joined, filters=(*joined.filters, *filters)))
+
+
 def join(maker: TreeMaker) -> Select:
     joined = maker.join(maker.scan(), maker.scan(), ("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN"))
     if maker.rng.random() < 0.3:
@@ -91,7 +110,7 @@ def full_join(maker: TreeMaker) -> Select:
 
 def semi_join(maker: TreeMaker) -> Select:
     rng = maker.rng
-    left = maker.scan()
+    left = maker.scan(*LARGE, SMALL)
     for _ in range(rng.choice((1, 1, 2))):
         right = maker.scan(*LARGE, SMALL)
         if rng.random() < 0.2:
@@ -173,7 +192,9 @@ def grouping_sets(maker: TreeMaker) -> Select:
         source = replace(source, filters=(f"{source.columns[0].sql} % 2 = 2",))
     drawn = exact((*maker.few_keys(source), *maker.many_keys(source)))
     # A constant key is refused.
-    varying = {key.sql: replace(key, repeats=None) for key in drawn if re.search(r"t\d+\.", key.sql)}
+    varying = {
+        key.sql: replace(key, repeats=None) for key in drawn if re.search(r"t\d+\.", key.sql)
+    }
     keys = list(varying.values())[:3]
     names = [key.sql for key in keys or maker.join_key(source)]
     subsets = (", ".join(rng.sample(names, rng.randint(0, len(names)))) for _ in range(2))
@@ -234,13 +255,13 @@ def union_all(maker: TreeMaker) -> Select:
 
 
 def set_operation(maker: TreeMaker) -> Select:
-    """An operation with ALL is not split itself, so it stands above one that is."""
     rng = maker.rng
     selects = branches(maker)
-    source = maker.set_operation(rng.choice(("UNION", "INTERSECT", "EXCEPT")), selects)
+    source = maker.set_operation(rng.choice(SET_OPERATIONS), selects)
     if rng.random() < 0.3:
         inputs = [Select(source, source.columns), rng.choice(selects)]
-        source = maker.set_operation(rng.choice(("INTERSECT ALL", "EXCEPT ALL")), inputs)
+        source = maker.set_operation(rng.choice((*SET_OPERATIONS, "UNION ALL")), inputs)
+    source = maker.filtered(source, chance=0.2)
     if rng.random() < 0.3:
         source = maker.join(*either_way(maker, source, maker.scan()))
     return maker.summary(source)
@@ -330,6 +351,7 @@ SHAPES = {
     "grouped_join": Shape(grouped_join),
     "nullable_side": Shape(nullable_side),
     "cte": Shape(cte),
+    "shared_cte": Shape(shared_cte),
     "join": Shape(join),
     "full_join": Shape(full_join),
     "semi_join": Shape(semi_join),
@@ -347,6 +369,7 @@ SHAPES = {
     "union_all": Shape(union_all),
     "set_operation": Shape(set_operation),
     "windows": Shape(ordered.windows),
+    "group_windows": Shape(ordered.group_windows),
     "top_ranks": Shape(ordered.top_ranks, should_spill=False),
     "collected": Shape(ordered.collected),
     "sort": Shape(lambda maker: sorted_rows(maker, limit="")),
