@@ -322,6 +322,8 @@ def distinct_on(maker: TreeMaker) -> Select:
 
 
 def only_rows(maker: TreeMaker) -> Select:
+    """What an outer join must fill with NULL may keep the stock plan, and here with no reason."""
+    maker.functions = expressions.STRICT
     source = maker.filtered(maker.scan(), chance=0.8)
     choice = maker.rng.random()
     if choice < 0.2:
