@@ -15,7 +15,7 @@ SELECT * FROM compare('SELECT sum(amount) FROM sales WHERE store IN (SELECT stor
 SELECT * FROM compare('SELECT sum(amount) FROM sales s WHERE NOT EXISTS (SELECT FROM stores WHERE store = s.store)');
 
 -- A rescan with a new parameter.
-SELECT * FROM compare('SELECT i, (SELECT sum(amount) FROM sales WHERE store = i) FROM generate_series(1, 4) i');
+SELECT * FROM compare('SELECT i, (SELECT sum(amount) FROM sales WHERE store <= i) FROM generate_series(1, 4) i');
 
 -- The stock join, which the rerun takes, is a parallel one.
 SET parallel_setup_cost = 0;

@@ -204,11 +204,12 @@ void read_block(Candidate *candidate, Path *block)
 {
     candidate->input_block = block;
     candidate->input = memcpy(palloc(sizeof(RelOptInfo)), block->parent, sizeof(RelOptInfo));
+
     candidate->input->rows = block->rows;
     candidate->input->reltarget = block->pathtarget;
 }
 
-/* Windows, DISTINCT and a sort may read the same query's groups or windows, if those are a block.
+/* Windows may read their query's groups, and DISTINCT or a sort its windows, if those are a block.
  */
 static void find_input_block(Candidate *candidate)
 {
@@ -216,7 +217,8 @@ static void find_input_block(Candidate *candidate)
     const Candidate *block = candidate_of_path(
         IsA(cheapest, ProjectionPath) ? ((ProjectionPath *)cheapest)->subpath : cheapest);
 
-    if (block && !block->draft->limit && block->draft->terminal != TERMINAL_TOTALS &&
+    if (block && (candidate->stage == UPPERREL_WINDOW || block->stage == UPPERREL_WINDOW) &&
+        !block->draft->limit && block->draft->terminal != TERMINAL_TOTALS &&
         !candidate->root->parse->hasTargetSRFs && path_is_absorbed(candidate->root, cheapest))
         read_block(candidate, cheapest);
 }
@@ -228,6 +230,14 @@ static bool has_known_input(const Candidate *candidate)
     return (input->reloptkind == RELOPT_BASEREL || input->reloptkind == RELOPT_JOINREL) &&
            !is_dummy_rel(candidate->stage == UPPERREL_FINAL ? candidate->output : input) &&
            (reads_user_table(candidate->root, input) || reads_absorbed_block(candidate));
+}
+
+/* Then a stock plan sorts nothing, and under a LIMIT does not compute the later rows. */
+static bool reads_sorted_block(const Candidate *candidate)
+{
+    return !reads_user_table(candidate->root, candidate->input) &&
+           pathkeys_contained_in(candidate->root->sort_pathkeys,
+                                 candidate->input->cheapest_total_path->pathkeys);
 }
 
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
@@ -242,7 +252,8 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
 
     if ((!candidate->input_block && !has_known_input(candidate)) ||
         (gives_rows && !may_split_rows(candidate)) ||
-        (candidate->stage == UPPERREL_ORDERED && !root->sort_pathkeys))
+        (candidate->stage == UPPERREL_ORDERED &&
+         (!root->sort_pathkeys || reads_sorted_block(candidate))))
         return false;
 
     SplitPlan *draft = candidate->draft = palloc0(sizeof *draft);

@@ -51,3 +51,5 @@ SELECT id, max(n) OVER (ORDER BY id), min(n) OVER (PARTITION BY e ORDER BY id DE
 SELECT id, ntile(4) OVER (ORDER BY v, id), ntile(4) OVER (ORDER BY at, id), row_number() OVER (PARTITION BY s ORDER BY id) FROM t ORDER BY 4, 1 LIMIT 300; -- split
 SELECT * FROM (SELECT id, rank() OVER (ORDER BY v, id) AS a, rank() OVER (ORDER BY at, id) AS b FROM t) r WHERE a < 200 AND b < 400 ORDER BY 1; -- split
 SELECT name, sum(sum(v)) OVER (ORDER BY name), min(name) OVER () FROM t JOIN d USING (k) GROUP BY name ORDER BY 1; -- split
+SELECT id, 10 / (1400 - id), sum(10 / (1400 - id)) OVER (ORDER BY id) FROM t ORDER BY id LIMIT 1; -- split
+SELECT * FROM (SELECT id, lag(10 / (1400 - id)) OVER (ORDER BY id) FROM t) w ORDER BY id LIMIT 2; -- split

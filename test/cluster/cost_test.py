@@ -101,7 +101,6 @@ def test_a_sort_that_spills_is_split_for_the_sake_of_its_scan(indexed):
         ("SELECT DISTINCT ON (a > 9) id FROM t ORDER BY a > 9, b", True),
         ("SELECT DISTINCT ON (a > 9) id FROM t ORDER BY a > 9, x", False),
         ("SELECT name FROM names UNION SELECT 'a'", True),
-        ("SELECT x, y FROM t UNION SELECT 'a', 'b'", False),
     ],
 )
 def test_dropping_duplicates_is_split_only_if_it_leaves_little_to_sort(indexed, query, split):

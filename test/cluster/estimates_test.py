@@ -51,7 +51,7 @@ def test_a_lookup_through_joins_keeps_its_indexes(shop):
 
 
 def test_a_cached_table_wins_a_close_call(shop):
-    query = "SELECT sum(amount) FROM sales WHERE id <= 20000"
+    query = "SELECT sum(amount) FROM sales WHERE id <= 32000"
     with db.connect(shop) as connection:
         connection.execute("SELECT split_exec.evict()")
         assert "Custom Scan" not in node_types(shop, query, UNFORCED)

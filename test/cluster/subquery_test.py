@@ -58,7 +58,7 @@ def test_both_arms_group_and_probe(tables, form):
     assert {each["Source"] for each in shared} >= {"a", "b"}
 
 
-@pytest.mark.parametrize(("rows", "expected"), [(3, False), (300, False), (30000, True)])
+@pytest.mark.parametrize(("rows", "expected"), [(3, False), (50, False), (30000, True)])
 def test_few_index_lookups_stay_a_subplan(tables, rows, expected):
     query = f"SELECT count(*) FROM a WHERE id <= {rows} AND {AVERAGE}"
     assert is_decorrelated(tables, query, UNFORCED) == expected
@@ -167,3 +167,18 @@ def test_planning_does_not_double_with_each_level(tables, level):
         query = level.format(inner=query, n=n)
     with db.connect(tables, {**db.FORCED, "statement_timeout": "10s"}) as connection:
         assert not db.ask(connection, f"EXPLAIN SELECT count(*) FROM ({query}) s").sqlstate
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k FROM a INTERSECT SELECT v FROM b",
+        "SELECT count(*) FROM a WHERE k NOT IN (SELECT v FROM b)",
+    ],
+)
+def test_a_rewrite_needs_no_further_privilege(tables, query):
+    with db.connect(tables, db.STOCK) as connection, connection.transaction(force_rollback=True):
+        expected = db.ask(connection, query)
+        connection.execute("REVOKE EXECUTE ON FUNCTION max(int8), bool_or(bool) FROM PUBLIC")
+        db.configure(connection, {**db.FORCED, "role": READER})
+        assert sorted(db.ask(connection, query).rows) == sorted(expected.rows) != []

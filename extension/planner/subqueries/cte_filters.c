@@ -6,6 +6,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "planner/subqueries/build.h"
 #include "planner/subqueries/cte_filters.h"
@@ -54,6 +55,19 @@ static bool find_readers(Node *node, ReaderSearch *search)
     return false;
 }
 
+/* The condition may go below a grouping, so it must hold for all of a group's values or none. */
+static bool respects_equality(const Node *condition, const Var *column)
+{
+    const OpExpr *single = (const OpExpr *)condition;
+    const ScalarArrayOpExpr *list = (const ScalarArrayOpExpr *)condition;
+    Oid comparison = IsA(condition, OpExpr) ? single->opno : list->opno;
+    Oid collation = IsA(condition, OpExpr) ? single->inputcollid : list->inputcollid;
+    Oid family = lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+    return collation == column->varcollid && op_strict(comparison) &&
+           (op_in_opfamily(comparison, family) || op_in_opfamily(get_negator(comparison), family));
+}
+
 /* It must fail for a NULL, which is what an outer join puts in place of a row that is left out. */
 static bool compares_with_constant(Node *condition, const Reader *reader, int column)
 {
@@ -73,9 +87,7 @@ static bool compares_with_constant(Node *condition, const Reader *reader, int co
         if (contain_vars_of_level(lsecond(operands), levels))
             return false;
     }
-    return op_strict(IsA(condition, OpExpr) ? ((OpExpr *)condition)->opno
-                                            : ((ScalarArrayOpExpr *)condition)->opno) &&
-           is_harmless(condition, reader->scope);
+    return respects_equality(condition, tested) && is_harmless(condition, reader->scope);
 }
 
 static Node *read_column(Node *node, Var *column)

@@ -1,9 +1,13 @@
 /* Finds what a statement has to rewrite, and applies the rewrites to a copy of it. */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "planner/subqueries/cte_filters.h"
 #include "planner/subqueries/decorrelate.h"
 #include "planner/subqueries/rewrite.h"
@@ -122,12 +126,27 @@ static bool filter_ctes_below(Node *node, CteWalk *walk)
     return false;
 }
 
+/* The rewrites add calls of these, which a role may have been denied. */
+static bool may_call_added_functions(void)
+{
+    static const Oid functions[] = {F_BOOL_OR, F_COUNT_, F_GENERATE_SERIES_INT8_INT8,
+                                    F_INT8LT,  F_INT8MI, F_INT8SMALLER,
+                                    F_MAX_INT8};
+
+    for (size_t i = 0; i < lengthof(functions); i++) {
+        if (!may_execute_function(functions[i]))
+            return false;
+    }
+    return true;
+}
+
 Query *rewrite_statement(const Rewriting *rewriting, bool runs_to_end)
 {
     Query *written = rewriting->query;
 
     if ((!rewriting->subplans && !rewriting->has_other_parts) ||
-        has_barrier((Node *)written, NULL) || contain_volatile_functions((Node *)written))
+        has_barrier((Node *)written, NULL) || contain_volatile_functions((Node *)written) ||
+        !may_call_added_functions())
         return NULL;
 
     int steps_left = MAX_STEPS;
