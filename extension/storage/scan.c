@@ -274,6 +274,13 @@ static void read_around_cached_segment(ScanMorsel *morsel)
         read_pages(morsel, pages, (PageSet){0});
 }
 
+static PageSet picked_pages(const ScanTable *table, HeapSegment segment)
+{
+    const PageSet *picked = table->member->picked;
+
+    return picked ? picked[segment.first_block / SEGMENT_PAGES] : page_set_below(SEGMENT_PAGES);
+}
+
 static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *validity)
 {
     bool is_new = validity->item == NO_ITEM;
@@ -284,6 +291,10 @@ static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *va
         return false;
     if (!is_new && validity->absent_columns == 0)
         return true;
+
+    if (page_set_count(picked_pages(morsel->table, morsel->heap_segment)) * 2 <
+        page_set_count(its_pages))
+        return false;
 
     /* Some column has to be decoded from all the segment's pages, however few were requested. */
     return segment_wants_fill(validity) ? !morsel->scan->cache_is_full && !validity->being_filled
@@ -313,11 +324,14 @@ Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
     int stop = (int)Min(stop_page - origin, segment_pages(segment));
 
     assert(start < stop);
-    morsel->requested = page_set_range(start, stop);
-    consult_cache(morsel);
+    morsel->requested = page_set_common(page_set_range(start, stop), picked_pages(table, segment));
+    if (!page_set_is_empty(morsel->requested))
+        consult_cache(morsel);
     if (!morsel->validity) {
-        stop = Min(stop, start + UNCACHED_MORSEL_PAGES);
-        morsel->rest.pages = morsel->requested = page_set_range(start, stop);
+        if (page_set_count(morsel->requested) > UNCACHED_MORSEL_PAGES)
+            stop = start + UNCACHED_MORSEL_PAGES;
+        morsel->requested = page_set_common(morsel->requested, page_set_below(stop));
+        morsel->rest.pages = morsel->requested;
         read_pages(morsel, morsel->requested, (PageSet){0});
     } else if (morsel->validity->item == NO_ITEM) {
         read_for_new_segment(morsel);

@@ -21,6 +21,7 @@
 #include "program/segment.h"
 #include "split/memory.h"
 #include "storage/backend_columns.h"
+#include "storage/page_set.h"
 
 typedef struct PageScan PageScan;
 
@@ -28,6 +29,8 @@ typedef struct ScanMember {
     Relation relation;
     BlockNumber pages;
     const AttrNumber *attributes; /* its attribute for each input column; 0 for another table's */
+    const PageSet
+        *picked; /* for each segment, the pages that may have a wanted row; NULL for all */
 } ScanMember;
 
 typedef struct ScanRequest {

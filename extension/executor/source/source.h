@@ -54,7 +54,7 @@ struct Source {
 
 Source *heap_source(SideRows *rows, Snapshot snapshot);
 Source *record_source(RecordSet records, const void *origin); /* takes over the set */
-void record_source_append(Source *source, RecordSet records); /* likewise; of the same layout */
+void record_source_append(Source *base, RecordSet records);   /* likewise; of the same layout */
 Source *tuple_source(KeptRows *rows, const SplitPlan *plan);
 
 #endif

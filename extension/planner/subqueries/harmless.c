@@ -162,7 +162,7 @@ static bool entry_may_fail(const RangeTblEntry *entry, Check check)
     case RTE_JOIN:
         return false;
     default:
-        return group_expressions(entry) == NIL;
+        return list_length(group_expressions(entry)) == 0;
     }
 }
 

@@ -55,7 +55,8 @@ class TreeMaker:
         return f"t{self._aliases}"
 
     def _perhaps_computed(self, column: Column) -> Column:
-        if self.rng.random() < self.function_chance:
+        applies = any(column.type in function.accepts for function in self.functions)
+        if applies and self.rng.random() < self.function_chance:
             return call(self.rng, self.functions, [column])
         return column
 
