@@ -16,6 +16,7 @@
 #include "storage/cache.h"
 #include "storage/fill_credit.h"
 #include "storage/pin_budget.h"
+#include "storage/wal_summary.h"
 
 PG_MODULE_MAGIC;
 
@@ -133,6 +134,8 @@ void _PG_init(void)
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         fill_credit_install();
+        if (split_settings.cache_size != 0)
+            wal_summary_install();
         device_install();
     }
 }

@@ -21,10 +21,12 @@
 #define MAX_USAGE 2
 #define FIRST_HELD_CAPACITY 256
 
+/* A segment shares its bucket with its patches. */
 static ItemNumber *bucket_for(const SegmentKey *key)
 {
-    return &cache_memory
-                .buckets[hash_bytes((const uint8 *)key, sizeof *key) % cache_memory.bucket_count];
+    uint32 hash = hash_bytes((const uint8 *)key, offsetof(SegmentKey, patch));
+
+    return &cache_memory.buckets[hash % cache_memory.bucket_count];
 }
 
 static ItemNumber find_segment(const SegmentKey *key)
@@ -116,15 +118,21 @@ bool cache_has_attribute(const SegmentKey *key, AttrNumber attribute)
     return column != NO_ITEM;
 }
 
-void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged)
+void cache_revalidate(ItemNumber segment, const RecordedValidity *found)
 {
-    RecordedValidity *validity = validity_of(segment);
+    RecordedValidity *recorded = validity_of(segment);
+    RecordedValidity merged = *found;
 
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
-    memcpy(validity->vm_lsns, reading->vm_lsns, sizeof validity->vm_lsns);
-    validity->valid = page_set_common(validity->valid, unchanged);
-    validity->refused = (PageSet){0};
+    merged.valid = page_set_common(recorded->valid, found->valid);
+    merged.checked_at = Max(recorded->checked_at, found->checked_at);
+    *recorded = merged;
     LWLockRelease(cache_memory.lock);
+}
+
+uint32 cache_count_heap_reads(ItemNumber segment, int pages)
+{
+    return pg_atomic_add_fetch_u32(&cache_item(segment)->heap_reads, pages);
 }
 
 /* Takes an item, and a segment's columns, out of the directory. Returns their bytes. */
@@ -264,6 +272,15 @@ static bool has_columns(ItemNumber segment, const NewColumn *columns, int count)
     return true;
 }
 
+static void remove_patches(const SegmentKey *key)
+{
+    for (ItemNumber number = *bucket_for(key), next; number != NO_ITEM; number = next) {
+        next = cache_item(number)->next;
+        if (memcmp(&cache_item(number)->segment_key, key, offsetof(SegmentKey, patch)) == 0)
+            unlist(number);
+    }
+}
+
 /*
  * Removes the cached segment with this key, to make way for a new one. Returns false instead if it
  * is as good as the new one, because another scan has just filled it.
@@ -281,9 +298,13 @@ static bool remove_unless_current(const SegmentKey *key, const RecordedValidity 
     PageSet offered = page_set_union(fresh->valid, fresh->refused);
 
     if (memcmp(present->vm_lsns, fresh->vm_lsns, sizeof fresh->vm_lsns) == 0 &&
-        page_set_is_empty(page_set_less(offered, known)) && has_columns(segment, columns, count))
+        page_set_is_empty(page_set_less(offered, known)) && has_columns(segment, columns, count)) {
+        pg_atomic_write_u32(&cache_item(segment)->heap_reads, 0);
         return false;
+    }
     unlist(segment);
+    if (key->patch == 0)
+        remove_patches(key);
     return true;
 }
 
@@ -306,6 +327,7 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
     wanted = remove_unless_current(key, &map->validity, columns, count);
     if (wanted) {
         cache_item(segment)->segment_key = *key;
+        pg_atomic_init_u32(&cache_item(segment)->heap_reads, 0);
         list_in(bucket_for(key), segment);
         list_columns(segment, user->held + first, columns, count);
     }

@@ -2,6 +2,9 @@
  * The column cache's directory: finds, adds and evicts segments (runs of SEGMENT_PAGES heap pages)
  * and their columns. To "hold" an item is to have a reference to it, which keeps it from being
  * freed.
+ *
+ * A patch is a small segment for the pages that have changed since their segment was filled, with
+ * the columns of one scan. It is an item like any segment.
  */
 #ifndef STORAGE_CACHE_DIRECTORY_H
 #define STORAGE_CACHE_DIRECTORY_H
@@ -9,22 +12,25 @@
 #include "program/segment.h"
 #include "storage/cache_memory.h"
 #include "storage/heap_reader.h"
+#include "storage/settled.h"
 
-/*
- * Which of a segment's cached pages are current. While the visibility map's pages have these LSNs,
- * each `valid` page whose all-visible bit is set is as it was cached.
- */
+/* What scans have found out about a segment's cached pages; see segment_validity.c. */
 typedef struct RecordedValidity {
+    PageSet valid;         /* it only ever shrinks */
+    XLogRecPtr checked_at; /* no WAL record up to here has changed the rows of a valid page */
+    /* While the visibility map's pages have these LSNs, such a page is unchanged if its bit is set.
+     */
+    PageSet all_visible;
     XLogRecPtr vm_lsns[VM_PAGES_PER_SEGMENT];
-    PageSet valid;   /* it only ever shrinks */
     PageSet refused; /* all-visible in the map, yet not cacheable: no reason to refill */
 } RecordedValidity;
 
-/* A cached segment's metadata: each heap page's first row, and its LSN when it was cached. */
+/* A cached segment's metadata: each heap page's first row, and its version when it was cached. */
 typedef struct PageMap {
     RecordedValidity validity; /* under the lock; the rest never changes */
+    XidHorizon horizon;        /* of the pages that were not all-visible */
     uint32 row_starts[SEGMENT_PAGES + 1];
-    XLogRecPtr lsns[SEGMENT_PAGES];
+    PageVersion versions[SEGMENT_PAGES];
 } PageMap;
 
 /* One scan's references and eviction progress. Initialize the first two fields; zero the rest. */
@@ -52,8 +58,11 @@ ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *c
 /* Whether the segment has a column of that attribute now, in any encoding. It holds nothing. */
 bool cache_has_attribute(const SegmentKey *key, AttrNumber attribute);
 
-/* Records the visibility map's new LSNs, and that only the `unchanged` pages are still valid. */
-void cache_revalidate(ItemNumber segment, const MapReading *reading, PageSet unchanged);
+/* Adds a scan's findings to those of others, which may have been recorded meanwhile. */
+void cache_revalidate(ItemNumber segment, const RecordedValidity *found);
+
+/* Counts pages that a scan had to read from the heap. Returns how many all scans have read. */
+uint32 cache_count_heap_reads(ItemNumber segment, int pages);
 
 /* These hold what they add, and return false if there is no room. */
 bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *map,

@@ -158,7 +158,7 @@ static int prewarm_segment(PageScan *scan, int64 page)
 {
     const SegmentValidity *validity = page_scan_validity(scan, page);
 
-    if (validity && segment_wants_fill(validity)) {
+    if (validity && validity->fill != FILL_NOTHING) {
         Morsel *morsel = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
 
         if (morsel->stop_page == page_scan_segment_stop(scan, page) && !morsel_decode(morsel, 0))
@@ -168,7 +168,9 @@ static int prewarm_segment(PageScan *scan, int64 page)
         morsel_release(morsel);
         validity = page_scan_validity(scan, page);
     }
-    return validity && validity->absent_columns == 0 ? page_set_count(validity->served) : 0;
+    if (!validity || validity->base.absent_columns > 0)
+        return 0;
+    return page_set_count(page_set_union(validity->base.served, validity->patch.served));
 }
 
 static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
@@ -194,8 +196,8 @@ static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
             scan->cache_is_full
                 ? errhint("The cache is full. Name fewer columns, or raise "
                           "\"split_exec.cache_size\".")
-                : errhint("Pages are cached once VACUUM has marked them all-visible, unless their "
-                          "values are very large."));
+                : errhint("A page is left out if its values are very large, or if a transaction "
+                          "that this one takes to be running has written to it."));
     return cached;
 }
 

@@ -17,6 +17,7 @@ typedef struct SegmentKey {
     Oid file;
     Oid relation;
     uint32 segment;
+    uint32 patch; /* 0, or for a patch a hash of its columns' keys */
 } SegmentKey;
 
 typedef struct ColumnKey {

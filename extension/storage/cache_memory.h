@@ -38,6 +38,7 @@ typedef struct CacheItem {
         struct {
             SegmentKey segment_key;
             ItemNumber first_column;
+            pg_atomic_uint32 heap_reads; /* of pages that it should have served, by all scans */
         };
         struct {
             ColumnKey column_key;

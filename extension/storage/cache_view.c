@@ -49,18 +49,20 @@ static void add_to_row(HTAB *view_rows, ViewRow share)
     row->bytes += share.bytes;
 }
 
-/* The first of a segment's columns is charged for its page map too. */
+/* The first of a segment's columns is charged for its page map too. A patch adds only bytes. */
 static void add_segment(HTAB *view_rows, ItemNumber number)
 {
     const CacheItem *segment = cache_item(number);
     const PageMap *map = cache_contents(number);
+    bool is_patch = segment->segment_key.patch != 0;
+    PageSet pages = is_patch ? (PageSet){0} : map->validity.valid;
     ViewRow share = {
         .key = {segment->segment_key.relation, segment->segment_key.file, {NO_ATTRIBUTE}},
-        .segments = 1,
-        .pages = page_set_count(map->validity.valid),
+        .segments = !is_patch,
+        .pages = page_set_count(pages),
         .bytes = (int64)segment->pages * FPM_PAGE_SIZE};
 
-    for_each_page (page, &map->validity.valid)
+    for_each_page (page, &pages)
         share.rows += map->row_starts[page + 1] - map->row_starts[page];
     if (segment->first_column == NO_ITEM)
         add_to_row(view_rows, share);

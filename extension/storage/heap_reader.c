@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "storage/heap_reader.h"
 #include "storage/pin_budget.h"
+#include "storage/settled.h"
 
 /* As for a sequential scan, a table is large if it exceeds this fraction of the pool. */
 #define LARGE_TABLE_FRACTION 4
@@ -53,7 +54,7 @@ typedef struct PageSource {
 typedef struct Reading {
     HeapReader *reader;
     HeapSegment segment;
-    PageSet candidates;
+    const MapReading *map; /* NULL unless the pages are for the cache */
     PageBatch *batch;
     ItemIdData *free_lines;
     bool copying;
@@ -206,8 +207,19 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
     return reading;
 }
 
+/*
+ * Under wal_level = minimal a new table's pages get no LSN until their next change. Such a page may
+ * be emptied, cut off and added again without one, but then it has no line pointers.
+ */
+static PageVersion page_version(Buffer buffer)
+{
+    XLogRecPtr lsn = BufferGetLSNAtomic(buffer);
+
+    return lsn != InvalidXLogRecPtr ? lsn : PageGetMaxOffsetNumber(BufferGetPage(buffer)) > 0;
+}
+
 PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
-                             const XLogRecPtr *lsns)
+                             const PageVersion *versions, PageSet *flagged)
 {
     PageSource source = page_source(reader, segment, pages);
     PageSet unchanged = {0};
@@ -216,8 +228,10 @@ PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pa
         Buffer buffer = pin_next(&source);
 
         LockBuffer(buffer, BUFFER_LOCK_SHARE);
-        if (lsns[page] != InvalidXLogRecPtr && BufferGetLSNAtomic(buffer) == lsns[page])
+        if (page_version(buffer) == versions[page])
             page_set_add(&unchanged, page);
+        if (PageIsAllVisible(BufferGetPage(buffer)))
+            page_set_add(flagged, page);
         UnlockReleaseBuffer(buffer);
     }
     page_source_end(&source);
@@ -266,6 +280,7 @@ static void decide_visibility(Reading *reading, HeapPage *page)
     HeapReader *reader = reading->reader;
     Relation relation = reading->segment.relation;
     BlockNumber block = reading->segment.first_block + page->number;
+    PageBatch *batch = reading->batch;
     Page data = (Page)page->data;
     ItemIdData *lines = reading->free_lines;
 
@@ -281,12 +296,19 @@ static void decide_visibility(Reading *reading, HeapPage *page)
     memcpy(lines, ((PageHeader)data)->pd_linp, page->line_count * sizeof *lines);
     reading->free_lines += page->line_count;
 
-    if (PageIsAllVisible(data) && page_set_has(&reading->candidates, page->number) &&
-        is_mapped_visible(reader, relation, block)) {
-        page_set_add(&reading->batch->cacheable, page->number);
-        page->lsn = BufferGetLSNAtomic(page->buffer);
-    } else if (!PageIsAllVisible(data) || reader->snapshot->takenDuringRecovery) {
+    bool is_all_visible = PageIsAllVisible(data) && reading->map &&
+                          page_set_has(&reading->map->all_visible, page->number) &&
+                          is_mapped_visible(reader, relation, block);
+
+    if (is_all_visible)
+        page_set_add(&batch->all_visible, page->number);
+    else if (!PageIsAllVisible(data) || reader->snapshot->takenDuringRecovery)
         drop_invisible_lines(reading, page, lines);
+    /* This comes last because, with checksums, setting a hint bit may move the LSN. */
+    if (is_all_visible ||
+        (reading->map && page_is_settled(data, reader->snapshot, &batch->newest_writer))) {
+        page_set_add(&batch->cacheable, page->number);
+        page->version = page_version(page->buffer);
     }
     LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
 }
@@ -342,7 +364,7 @@ static bool read_batch(Reading *reading, PageSet pages, int total)
 }
 
 PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
-                           PageSet candidates)
+                           const MapReading *map)
 {
     int total = page_set_count(pages);
     PageBatch *batch = memory_alloc(
@@ -356,7 +378,7 @@ PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet page
     Reading reading = {
         .reader = reader,
         .segment = segment,
-        .candidates = candidates,
+        .map = map,
         .batch = batch,
         .free_lines = (ItemIdData *)(batch->pages + total),
         .copying = RelationUsesLocalBuffers(segment.relation) || !pin_budget_take(total),

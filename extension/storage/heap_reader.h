@@ -32,10 +32,13 @@ typedef struct HeapSegment {
     BlockNumber first_block;
 } HeapSegment;
 
+/* It differs after any change to a page's rows. As a rule it is the page's LSN. */
+typedef uint64 PageVersion;
+
 typedef struct HeapPage {
     const uint8 *data;
     const ItemIdData *lines; /* a copy, in which only visible tuples' are LP_NORMAL */
-    XLogRecPtr lsn;          /* of a cacheable page */
+    PageVersion version;     /* of a cacheable page */
     Buffer buffer;           /* invalid if `data` is a copy */
     uint16 line_count;
     uint16 number; /* in its segment */
@@ -43,7 +46,9 @@ typedef struct HeapPage {
 
 /* Threads may read these pages' visible tuples, and 16 bytes past each. */
 typedef struct PageBatch {
-    PageSet cacheable; /* all-visible in both the page header and the map, at one instant */
+    PageSet cacheable;           /* all-visible or settled (see settled.h) */
+    PageSet all_visible;         /* in both the page header and the map, at one instant */
+    TransactionId newest_writer; /* of the other cacheable pages */
     int count;
     int budgeted_pins;
     uint8 *copies;
@@ -57,16 +62,16 @@ typedef struct MapReading {
 } MapReading;
 
 /*
- * Pins or copies the pages, and finds their visible tuples. Only `candidates` can come out as
- * cacheable. Returns NULL if out of memory.
+ * Pins or copies the pages, and finds their visible tuples. Pages come out as cacheable only if
+ * there is a `map`, read beforehand. Returns NULL if out of memory.
  */
 PageBatch *heap_read_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
-                           PageSet candidates);
+                           const MapReading *map);
 void heap_release_pages(HeapReader *reader, PageBatch *batch);
 
-/* Those of `pages` that still have these LSNs. */
+/* Those of `pages` that still have these versions; `flagged` gets those with PD_ALL_VISIBLE. */
 PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pages,
-                             const XLogRecPtr *lsns);
+                             const PageVersion *versions, PageSet *flagged);
 
 MapReading heap_read_map(HeapReader *reader, HeapSegment segment);
 

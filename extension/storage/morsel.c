@@ -246,20 +246,28 @@ static int add_run(ScanMorsel *morsel, const MorselPart *part, const PageSet *pa
 
 void morsel_list_spans(ScanMorsel *morsel)
 {
-    PageSet cacheable = page_set_common(morsel->cacheable.pages, morsel->requested);
-    PageSet rest = page_set_common(morsel->rest.pages, morsel->requested);
-    int next_cacheable = page_set_next(&cacheable, 0);
-    int next_rest = page_set_next(&rest, 0);
+    const MorselPart *parts[] = {&morsel->cacheable, &morsel->patch, &morsel->rest};
     bool in_page_order = morsel->scan->request.in_page_order;
+    PageSet pages[lengthof(parts)];
+    int next[lengthof(parts)];
 
     assert(!morsel->is_listed);
     morsel->is_listed = true;
-    while (!morsel->morsel.failure && Min(next_cacheable, next_rest) < SEGMENT_PAGES) {
-        if (next_cacheable < (in_page_order ? next_rest : SEGMENT_PAGES))
-            next_cacheable = page_set_next(
-                &cacheable, add_run(morsel, &morsel->cacheable, &cacheable, next_cacheable));
-        else
-            next_rest = page_set_next(&rest, add_run(morsel, &morsel->rest, &rest, next_rest));
+    for (int i = 0; i < lengthof(parts); i++) {
+        pages[i] = page_set_common(parts[i]->pages, morsel->requested);
+        next[i] = page_set_next(&pages[i], 0);
+    }
+    while (!morsel->morsel.failure) {
+        int first = 0;
+
+        for (int i = 1; i < lengthof(parts); i++) {
+            if (in_page_order ? next[i] < next[first] : next[first] == SEGMENT_PAGES)
+                first = i;
+        }
+        if (next[first] == SEGMENT_PAGES)
+            break;
+        next[first] =
+            page_set_next(&pages[first], add_run(morsel, parts[first], &pages[first], next[first]));
     }
     morsel->morsel.spans = morsel->spans;
     morsel->morsel.span_count = morsel->listed_spans;
@@ -292,7 +300,7 @@ static unsigned make_columns(ScanMorsel *morsel, MorselPart *part, uint32 start)
     draft->stored_bytes = (size_t)page_set_count(part->pages) * BLCKSZ;
     draft->spans = morsel->spans;
     draft->span_count = morsel->listed_spans;
-    draft->fills = morsel->fills && part == &morsel->cacheable ? morsel->table->fills : NULL;
+    draft->fills = part == offered_part(morsel) ? morsel->table->fills : NULL;
     return backend_columns_make(morsel->scan->backend, draft, start, &part->ready_until);
 }
 
@@ -306,6 +314,8 @@ static unsigned start_part(ScanMorsel *morsel, MorselPart *part)
 
 static MorselPart *part_of(ScanMorsel *morsel, const Span *span)
 {
+    if (span->segment == &morsel->patch.draft.segment)
+        return &morsel->patch;
     return span->segment == &morsel->cacheable.draft.segment ? &morsel->cacheable : &morsel->rest;
 }
 

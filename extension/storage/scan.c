@@ -2,9 +2,9 @@
  * The backend's side of the morsel-driven scan: decides which pages come from the column cache, and
  * reads the others from the heap.
  *
- * A morsel lies within one segment, and has up to two parts. The cacheable part's columns are in
- * the cache already, or are decoded from all the part's pages and offered to the cache. The rest is
- * read for this scan alone.
+ * A morsel lies within one segment, and has up to three parts. The cacheable part's columns are in
+ * the cache already, or are decoded from all the part's pages and offered to the cache. The patch's
+ * columns are in the cache. The rest is read from the heap, and may become the next patch.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "storage/scan_state.h"
+#include "storage/wal_summary.h"
 
 /* Few enough that a morsel's vectors stay in a core's cache, and that small tables use threads. */
 #define UNCACHED_MORSEL_PAGES 64
@@ -59,6 +60,7 @@ PageScan *page_scan_begin(const ScanRequest *request)
     scan->reader =
         (HeapReader){.snapshot = request->snapshot, .scratch = request->columns.resources.scratch};
     scan->cache = (CacheUser){.context = context, .evicts_freely = request->prewarming};
+    scan->wal_position = wal_position();
     scan->builders = palloc0(request->threads * sizeof *scan->builders);
     scan->backend = backend_columns_begin(&scan->request.columns);
     dlist_init(&scan->morsels_out);
@@ -86,11 +88,6 @@ static HeapSegment segment_at(const ScanTable *table, int64 page)
 
     return (HeapSegment){table->member->relation, table->member->pages,
                          block - block % SEGMENT_PAGES};
-}
-
-static int segment_pages(HeapSegment segment)
-{
-    return (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
 }
 
 int64 page_scan_segment_start(const PageScan *scan, int64 page)
@@ -132,10 +129,10 @@ const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
     const SegmentValidity *validity = page_scan_validity(scan, page);
     HeapSegment segment = segment_at(scan_table_at(scan, page), page);
 
-    if (!validity || validity->item == NO_ITEM || validity->absent_columns > 0 ||
-        page_set_count(validity->served) * 2 <= segment_pages(segment))
+    if (!validity || validity->base.absent_columns > 0 ||
+        page_set_count(validity->base.served) * 2 <= segment_pages(segment))
         return NULL;
-    return &validity->segment;
+    return &validity->base.segment;
 }
 
 /* The bytes of a part's arrays. */
@@ -168,27 +165,29 @@ static ScanMorsel *new_morsel(PageScan *scan, ScanTable *table, HeapSegment segm
     morsel->table = table;
     morsel->heap_segment = segment;
     morsel->cacheable = empty_part(arrays, count, position_base_of(table, segment));
+    morsel->patch = (MorselPart){.ready_until = WHOLE_COLUMN};
     morsel->rest =
         empty_part(arrays + part_array_bytes(count), count, position_base_of(table, segment));
     dlist_push_tail(&scan->morsels_out, &morsel->link);
     return morsel;
 }
 
-static void read_pages(ScanMorsel *morsel, PageSet pages, PageSet candidates)
+static void read_pages(ScanMorsel *morsel, PageSet pages)
 {
-    morsel->batch = heap_read_pages(&morsel->scan->reader, morsel->heap_segment, pages, candidates);
+    bool are_new = morsel->fill == FILL_SEGMENT || morsel->fill == FILL_PATCH;
+
+    morsel->batch = heap_read_pages(&morsel->scan->reader, morsel->heap_segment, pages,
+                                    are_new ? &morsel->validity->map_reading : NULL);
     if (!morsel->batch) {
         morsel->morsel.failure = FAILURE_MEMORY;
         morsel_list_spans(morsel);
     }
 }
 
-/* For a segment that is not cached: also reads its other all-visible pages, to fill the cache. */
+/* For a segment that is not cached: reads all its pages, to fill the cache. */
 static void read_for_new_segment(ScanMorsel *morsel)
 {
-    PageSet candidates = morsel->validity->map_reading.all_visible;
-
-    read_pages(morsel, page_set_union(candidates, morsel->requested), candidates);
+    read_pages(morsel, page_set_below(segment_pages(morsel->heap_segment)));
     if (morsel->batch)
         morsel->cacheable.pages = morsel->batch->cacheable;
     morsel->rest.pages = page_set_less(morsel->requested, morsel->cacheable.pages);
@@ -207,7 +206,7 @@ static RowGuard guard_of_absent_columns(const ScanMorsel *morsel)
     for (int i = set->count - 1; i >= 0; i--) {
         const ColumnRequest *request = &set->requests[i];
 
-        if (morsel->validity->columns[i])
+        if (morsel->cacheable.draft.columns[i])
             continue;
         if (!column_is_computed(request) || morsel->table->fills[i].has_credit)
             return (RowGuard){0};
@@ -254,51 +253,52 @@ static PageSet pages_for_absent_columns(ScanMorsel *morsel)
 /* For a cached segment: reads the pages that it does not serve, and those for absent columns. */
 static void read_around_cached_segment(ScanMorsel *morsel)
 {
-    const SegmentValidity *validity = morsel->validity;
+    const CachedPages *base = &morsel->validity->base;
+    const CachedPages *patch = &morsel->validity->patch;
     MorselPart *cacheable = &morsel->cacheable;
+    PageSet wanted = morsel->fill == FILL_PATCH
+                         ? page_set_below(segment_pages(morsel->heap_segment))
+                         : morsel->requested;
 
-    memcpy(cacheable->draft.columns, validity->columns,
+    memcpy(cacheable->draft.columns, base->segment.columns,
            morsel->scan->request.columns.count * sizeof(Column *));
-    cacheable->pages = validity->served;
-    cacheable->row_starts = validity->map->row_starts;
-    cacheable->draft.segment.rows = validity->segment.rows;
-    morsel->rest.pages = page_set_less(morsel->requested, validity->served);
+    cacheable->pages = base->served;
+    cacheable->row_starts = base->map->row_starts;
+    cacheable->draft.segment.rows = base->segment.rows;
+    if (patch->item != NO_ITEM) {
+        morsel->patch.pages = patch->served;
+        morsel->patch.row_starts = patch->map->row_starts;
+        morsel->patch.draft.segment = patch->segment;
+    }
+    morsel->rest.pages = page_set_less(wanted, page_set_union(base->served, patch->served));
 
-    PageSet reread = validity->absent_columns > 0 ? pages_for_absent_columns(morsel) : (PageSet){0};
+    PageSet reread = base->absent_columns > 0 ? pages_for_absent_columns(morsel) : (PageSet){0};
     PageSet pages = page_set_union(reread, morsel->rest.pages);
 
     morsel->morsel.cached_pages = page_set_count(page_set_less(morsel->requested, pages));
-    if (morsel->morsel.failure || (page_set_is_empty(pages) && validity->absent_columns == 0))
+    if (morsel->morsel.failure || (page_set_is_empty(pages) && base->absent_columns == 0))
         morsel_list_spans(morsel);
     else
-        read_pages(morsel, pages, (PageSet){0});
+        read_pages(morsel, pages);
 }
 
-static PageSet picked_pages(const ScanTable *table, HeapSegment segment)
+/* Whether the morsel should fill the cache, though that takes pages which were not requested. */
+static bool should_fill(const ScanMorsel *morsel, const SegmentValidity *validity)
 {
-    const PageSet *picked = table->member->picked;
-
-    return picked ? picked[segment.first_block / SEGMENT_PAGES] : page_set_below(SEGMENT_PAGES);
+    return validity->fill != FILL_NOTHING && !validity->being_filled &&
+           !morsel->scan->cache_is_full;
 }
 
 static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *validity)
 {
-    bool is_new = validity->item == NO_ITEM;
-    PageSet its_pages = is_new ? validity->map_reading.all_visible : validity->served;
-    int useful_pages = page_set_count(page_set_common(its_pages, morsel->requested));
+    const CachedPages *base = &validity->base;
+    PageSet served = page_set_union(base->served, validity->patch.served);
+    int useful_pages = page_set_count(page_set_common(served, morsel->requested));
 
-    if (useful_pages == 0)
-        return false;
-    if (!is_new && validity->absent_columns == 0)
-        return true;
-
-    if (page_set_count(picked_pages(morsel->table, morsel->heap_segment)) * 2 <
-        page_set_count(its_pages))
-        return false;
-
+    if (base->absent_columns == 0)
+        return useful_pages > 0;
     /* Some column has to be decoded from all the segment's pages, however few were requested. */
-    return segment_wants_fill(validity) ? !morsel->scan->cache_is_full && !validity->being_filled
-                                        : useful_pages * 2 > page_set_count(its_pages);
+    return validity->fill == FILL_NOTHING && useful_pages * 2 > page_set_count(served);
 }
 
 /* Sets the morsel's `validity` if it should read from the cache or fill it. */
@@ -306,11 +306,13 @@ static void consult_cache(ScanMorsel *morsel)
 {
     SegmentValidity *validity = validity_for(morsel->scan, morsel->table, morsel->heap_segment);
 
-    if (!validity || !gains_from_cache(morsel, validity))
+    if (validity && should_fill(morsel, validity)) {
+        morsel->fill = validity->fill;
+        validity->being_filled = true;
+    } else if (!validity || !gains_from_cache(morsel, validity)) {
         return;
+    }
     morsel->validity = validity;
-    morsel->fills = segment_wants_fill(validity);
-    validity->being_filled = morsel->fills;
 }
 
 Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
@@ -332,8 +334,8 @@ Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
             stop = start + UNCACHED_MORSEL_PAGES;
         morsel->requested = page_set_common(morsel->requested, page_set_below(stop));
         morsel->rest.pages = morsel->requested;
-        read_pages(morsel, morsel->requested, (PageSet){0});
-    } else if (morsel->validity->item == NO_ITEM) {
+        read_pages(morsel, morsel->requested);
+    } else if (morsel->fill == FILL_SEGMENT) {
         read_for_new_segment(morsel);
     } else {
         read_around_cached_segment(morsel);
@@ -365,7 +367,7 @@ void morsel_release(Morsel *morsel)
     ScanMorsel *whole = (ScanMorsel *)morsel;
     PageScan *scan = whole->scan;
 
-    if (whole->fills)
+    if (whole->fill != FILL_NOTHING)
         offer_to_cache(whole);
     if (whole->batch) {
         heap_release_pages(&scan->reader, whole->batch);

@@ -7,17 +7,33 @@
 #include "storage/cache_directory.h"
 #include "storage/scan.h"
 
-/* What the cache can do for one segment under the scan's snapshot. */
+/* A cached segment or patch, as far as it holds under the scan's snapshot. */
+typedef struct CachedPages {
+    ItemNumber item;    /* NO_ITEM if the cache has nothing of use */
+    const PageMap *map; /* the item's */
+    PageSet served;     /* pages whose cached rows are those that the snapshot sees */
+    PageSet refused;    /* as in RecordedValidity */
+    bool is_too_new;    /* it has current pages that are not settled for the snapshot */
+    int absent_columns; /* how many of the segment's columns are NULL */
+    Segment segment;
+} CachedPages;
+
+/* What a scan has to offer the cache for a segment. */
+typedef enum FillKind {
+    FILL_NOTHING,
+    FILL_SEGMENT,
+    FILL_COLUMNS,
+    FILL_PATCH
+} FillKind;
+
+/* What the cache can do for one segment, and what the scan can do for the cache. */
 typedef struct SegmentValidity {
     MapReading map_reading;
-    ItemNumber item;     /* NO_ITEM if the cache has nothing of use */
-    const PageMap *map;  /* the item's */
-    PageSet served;      /* pages whose cached rows are those that the snapshot sees */
-    int absent_columns;  /* how many of `columns` are NULL */
-    bool can_add_column; /* one of those could be cached */
-    bool being_filled;   /* by a morsel that is not yet released */
-    Segment segment;
-    const Column *columns[FLEXIBLE_ARRAY_MEMBER];
+    CachedPages base;
+    CachedPages patch; /* it has all the columns, and serves none of the base's pages */
+    FillKind fill;
+    bool being_filled; /* by a morsel that is not yet released */
+    bool is_outdated;  /* by the scan's own fill */
 } SegmentValidity;
 
 typedef struct ScanTable {
@@ -29,6 +45,7 @@ typedef struct ScanTable {
     TableLayout layout;
     const ColumnKey **keys;       /* for each column; NULL for one that cannot be cached */
     CacheFill *fills;             /* for each column */
+    uint32 patch_key;             /* a hash of `keys` */
     SegmentValidity **validities; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
@@ -45,6 +62,9 @@ struct PageScan {
     HeapReader reader;
     CacheUser cache;
     bool cache_is_full;
+    XLogRecPtr wal_position;    /* from after the snapshot was taken */
+    int64 doubtful_pages;       /* so far; the visibility map could not vouch for them */
+    XLogRecPtr summarized_from; /* invalid until the scan has asked the WAL summary */
     dlist_head morsels_out;
     dlist_head spare_morsels;
 };
@@ -67,13 +87,14 @@ typedef struct ScanMorsel {
     PageSet requested;
     PageBatch *batch;
     SegmentValidity *validity; /* NULL if the morsel bypasses the cache */
-    bool fills;                /* it offers the cache what it decodes for `cacheable` */
+    FillKind fill;             /* a patch is made of `rest`, anything else of `cacheable` */
     bool is_listed;            /* `spans` has all its rows */
     int listed_spans;
     int next_span;        /* the first that has rows which the caller has not been given */
     MorselPart cacheable; /* pages that the cache has, or is to get */
-    MorselPart rest;      /* pages that are read for this scan alone */
-    PageMap new_map;      /* if the cache lacks the segment */
+    MorselPart patch;     /* pages that the segment's patch has */
+    MorselPart rest;      /* the other pages */
+    PageMap new_map;      /* for a new segment or patch */
     uint32 rest_row_starts[SEGMENT_PAGES + 1];
     Span spans[SEGMENT_PAGES];
     Span ready_spans[SEGMENT_PAGES];
@@ -91,13 +112,37 @@ static inline int64 position_base_of(const ScanTable *table, HeapSegment segment
     return (table->first_page + segment.first_block) << POSITION_LINE_BITS;
 }
 
-/* segment_validity.c */
+static inline int segment_pages(HeapSegment segment)
+{
+    return (int)Min(segment.table_pages - segment.first_block, SEGMENT_PAGES);
+}
+
+static inline PageSet picked_pages(const ScanTable *table, HeapSegment segment)
+{
+    PageSet all = page_set_below(segment_pages(segment));
+    const PageSet *picked = table->member->picked;
+
+    return picked ? page_set_common(all, picked[segment.first_block / SEGMENT_PAGES]) : all;
+}
+
+/* segment_validity.c: looks up and holds a segment or a patch. */
+CachedPages find_cached_pages(PageScan *scan, const ScanTable *table, HeapSegment segment,
+                              const MapReading *reading, uint32 patch_key);
+
+/* cache_fill.c */
 SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segment);
-bool segment_wants_fill(const SegmentValidity *validity); /* this scan has something to add */
 void offer_to_cache(ScanMorsel *morsel);
 
+/* The part whose columns the morsel offers to the cache, or NULL. */
+static inline MorselPart *offered_part(ScanMorsel *morsel)
+{
+    if (morsel->fill == FILL_NOTHING)
+        return NULL;
+    return morsel->fill == FILL_PATCH ? &morsel->rest : &morsel->cacheable;
+}
+
 /* morsel.c */
-void morsel_list_spans(ScanMorsel *morsel); /* once both parts have their rows numbered */
+void morsel_list_spans(ScanMorsel *morsel); /* once all parts have their rows numbered */
 void builders_free(PageScan *scan, ThreadBuilders *own);
 
 #endif

@@ -5,6 +5,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "utils/datum.h"
 #include "utils/rls.h"
 
@@ -161,7 +162,10 @@ static void prepare_for_cache(const PageScan *scan, ScanTable *table)
         table->keys[i] = column_key(member->relation, member->attributes, &set->requests[i]);
         table->fills[i] = plan_fill(scan, table, i);
         is_of_use |= table->keys[i] != NULL;
+        if (table->keys[i])
+            table->patch_key += hash_bytes((const uint8 *)table->keys[i], sizeof(ColumnKey));
     }
+    table->patch_key |= 1;
     if (is_of_use)
         table->validities =
             palloc0((member->pages / SEGMENT_PAGES + 1) * sizeof *table->validities);

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from harness import db
-from harness.cluster import another_cluster, wait_until
+from harness.cluster import another_cluster, wait_for_replay
 from harness.reader import Pages, Reader
 
 QUERY = "SELECT s, count(*), sum(v) FROM t GROUP BY s"
@@ -96,34 +96,6 @@ def test_a_write_and_a_vacuum(warm, write, read_before_vacuum):
     assert warm.warm(QUERY) == all_cached(warm)
 
 
-def test_a_vacuum_beside_an_older_snapshot_leaves_nothing_to_cache(cluster, reader):
-    with cluster.connect() as older, older.transaction():
-        older.execute("DECLARE held CURSOR FOR SELECT")
-        load(reader)
-        assert reader.scalar("SELECT split_exec.prewarm('t')") == 0
-        assert reader.warm(QUERY).cached == 0
-    reader.run("VACUUM t")
-    assert reader.warm(QUERY) == all_cached(reader)
-
-
-def test_autovacuum_is_enough():
-    settings = {"autovacuum": "on", "autovacuum_naptime": 1, "autovacuum_vacuum_cost_delay": 0}
-    with another_cluster(settings) as cluster, cluster.connect() as connection:
-        reader = Reader(connection)
-
-        def cached_after_a_write():
-            # Autovacuum returns only for new writes, and any one visit may meet an older snapshot.
-            visits = "SELECT pg_stat_get_autovacuum_count('t'::regclass)"
-            before = reader.scalar(visits)
-            reader.run("UPDATE t SET v = v + 1", "SELECT pg_stat_force_next_flush()")
-            wait_until(lambda: reader.scalar(visits) > before, "autovacuum has visited")
-            return reader.warm(QUERY).cached > 0
-
-        reader.run(f"CREATE TABLE t AS {ROWS}")
-        for _ in range(2):
-            wait_until(cached_after_a_write, "the cache serves what autovacuum has marked")
-
-
 def test_a_transaction_sees_its_own_writes_and_their_rollback(warm):
     warm.run("BEGIN", "UPDATE t SET v = -1 WHERE id < 300")
     assert warm.check(QUERY) == by_the_map(warm)
@@ -137,9 +109,8 @@ def test_scattered_writes_leave_the_other_pages_cached(warm):
     assert warm.check(QUERY) == by_the_map(warm)
     # So few dead items that VACUUM leaves them, and their pages unmarked.
     warm.run("VACUUM t")
-    pages = warm.warm(QUERY)
-    assert pages == by_the_map(warm)
-    assert 0 < pages.heap < pages.cached / 50
+    assert 0 < by_the_map(warm).heap < warm.pages_of("t") / 50
+    assert warm.steady(QUERY) == all_cached(warm)
 
 
 def test_a_vacuum_elsewhere_in_the_table_refills_only_its_segment(warm):
@@ -151,8 +122,8 @@ def test_a_vacuum_elsewhere_in_the_table_refills_only_its_segment(warm):
 def test_a_column_is_added_after_pages_have_changed(warm, changed):
     wider = "SELECT s, sum(v), sum(id), split_exec.last(id) FROM t GROUP BY s"
     change_pages(warm, changed)
-    assert warm.warm(wider) == by_the_map(warm)
-    assert warm.check(QUERY) == by_the_map(warm)
+    assert warm.steady(wider) == all_cached(warm)
+    assert warm.steady(QUERY) == all_cached(warm)
     warm.run("VACUUM t")
     assert warm.warm(wider) == all_cached(warm)
 
@@ -266,9 +237,9 @@ def test_a_bit_that_is_wrongly_set():
         cluster.start()
         with cluster.connect() as connection:
             reader = Reader(connection)
-            assert reader.warm(QUERY).heap == 1
+            assert reader.warm(QUERY) == all_cached(reader)
             reader.run("DELETE FROM t WHERE id = 2")
-            assert reader.check(QUERY).heap == 1
+            assert reader.check(QUERY).heap > 0
 
 
 def copy_frozen(reader, value):
@@ -291,7 +262,9 @@ def test_storage_that_is_new_in_this_transaction(wal_level):
             copy_frozen(reader, 3)
             assert reader.warm(QUERY).cached == 0
             reader.run("COMMIT")
-            reader.warm(QUERY)
+            assert reader.warm(QUERY) == all_cached(reader)
+            reader.run("DELETE FROM t WHERE id = 1")
+            assert reader.check(QUERY).cached == 0
 
         # Under "minimal", these pages have no LSN unless there are checksums.
         reader.run("DROP TABLE t")
@@ -320,11 +293,8 @@ def test_a_streaming_standby(cluster, warm):
         replica = Reader(connection)
 
         def replay(*statements):
-            # A commit flushes the WAL that VACUUM wrote.
-            warm.run(*statements, "CREATE TABLE flushed (); DROP TABLE flushed")
-            lsn = warm.scalar("SELECT pg_current_wal_flush_lsn()")
-            caught_up = f"SELECT pg_last_wal_replay_lsn() >= '{lsn}'"
-            wait_until(lambda: replica.scalar(caught_up), "the standby has caught up")
+            warm.run(*statements)
+            wait_for_replay(warm.connection, connection)
 
         replay()
         assert replica.warm(QUERY) == all_cached(replica)
@@ -340,7 +310,7 @@ def test_a_streaming_standby(cluster, warm):
 
         # The pages' own flags stay set.
         replay("SELECT pg_truncate_visibility_map('t')")
-        assert replica.warm(QUERY).cached == 0
+        assert replica.check(QUERY).cached == 0
 
         replay("VACUUM t")
         assert replica.warm(QUERY) == all_cached(replica)

@@ -147,6 +147,19 @@ def test_a_warm_query_sends_no_column_data(cluster, admin):
     assert device(admin).uploaded_bytes == before.uploaded_bytes
 
 
+def test_a_table_that_is_being_written_stays_resident(cluster, admin):
+    before = warm(cluster, admin)
+    admin.execute("UPDATE t SET n = n + 1 WHERE id % 20 = 0")
+    for _ in range(3):
+        run(cluster, PINNED)
+    refilled = device(admin)
+    for turn in range(10):
+        admin.execute("UPDATE t SET n = n + 1 WHERE id %% 100000 = %s", (turn * 3000,))
+        assert run(cluster, PINNED)["Device Rows"] > 0.99 * ROWS
+    assert device(admin).uploaded_bytes - refilled.uploaded_bytes < before.resident_bytes / 2
+    admin.execute("VACUUM t")
+
+
 def test_only_changed_pages_are_sent_again(cluster, admin):
     before = warm(cluster, admin)
     admin.execute("UPDATE t SET n = n + 1 WHERE id IN (5, 200000)")

@@ -34,6 +34,13 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         time.sleep(0.01)
 
 
+def wait_for_replay(primary: db.Connection, standby: db.Connection) -> None:
+    """A commit that has written something flushes what VACUUM and asynchronous commits have not."""
+    lsn = db.scalar(primary, "SELECT pg_logical_emit_message(true, 'flush', '')")
+    caught_up = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+    wait_until(lambda: db.scalar(standby, caught_up, lsn), "the standby has caught up")
+
+
 @dataclass(frozen=True)
 class Cluster:
     port: int

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from harness import db, plans
 
 
+RUNS_TO_PATCH = 8
+
+
 class Pages(NamedTuple):
     cached: int
     heap: int
@@ -59,3 +62,10 @@ class Reader:
         """The second of two runs."""
         self.check(query)
         return self.check(query)
+
+    def steady(self, query: str) -> Pages:
+        """The first run that reads no heap page, or else a run by which all that can be is cached."""
+        for _ in range(RUNS_TO_PATCH):
+            if (pages := self.check(query)).heap == 0:
+                break
+        return pages

@@ -1,0 +1,197 @@
+/*
+ * When a scan fills the cache, and with what. A segment is filled when it is absent, and after
+ * VACUUM. Pages that have changed since are read from the heap, and the usual rent-or-buy rule
+ * caches them again once those reads have cost as much as that does: first in a patch, which leaves
+ * the segment's columns on the GPU, and in a new segment only when many have changed.
+ */
+#include "postgres.h"
+
+#include "storage/scan_state.h"
+#include "storage/wal_summary.h"
+
+/* Storing a patch costs about as much as reading this many pages. */
+#define PATCH_OVERHEAD_PAGES 3
+/* A patch grows to at most this fraction of its segment. */
+#define PATCH_FRACTION 4
+
+static uint32 served_rows(const CachedPages *cached)
+{
+    uint32 rows = 0;
+
+    for_each_page (page, &cached->served)
+        rows += cached->map->row_starts[page + 1] - cached->map->row_starts[page];
+    return rows;
+}
+
+static bool can_add_column(const PageScan *scan, const ScanTable *table, const CachedPages *base)
+{
+    for (int i = 0; i < scan->request.columns.count; i++) {
+        if (!base->segment.columns[i] && table->fills[i].addable)
+            return true;
+    }
+    return false;
+}
+
+static void find_patch(PageScan *scan, const ScanTable *table, HeapSegment segment,
+                       SegmentValidity *validity)
+{
+    CachedPages patch =
+        find_cached_pages(scan, table, segment, &validity->map_reading, table->patch_key);
+
+    patch.served = page_set_less(patch.served, validity->base.served);
+    if (patch.absent_columns == 0)
+        validity->patch = patch;
+}
+
+/* For a cached segment of which `changed` pages are not served. */
+static FillKind choose_refill(const PageScan *scan, const SegmentValidity *validity,
+                              PageSet changed)
+{
+    const CachedPages *base = &validity->base;
+    const CachedPages *patch = &validity->patch;
+    PageSet vacuumed = page_set_common(changed, validity->map_reading.all_visible);
+    uint32 served = page_set_count(base->served);
+    uint32 patched = page_set_count(patch->served);
+    int unserved = page_set_count(changed) - (int)patched;
+
+    if (scan->request.prewarming || !page_set_is_empty(page_set_less(vacuumed, base->refused)))
+        return FILL_SEGMENT;
+
+    bool can_patch =
+        base->absent_columns == 0 && served >= (PATCH_FRACTION - 1) * page_set_count(changed);
+    uint32 reads = cache_count_heap_reads(base->item, unserved);
+
+    if (!can_patch && reads >= served)
+        return FILL_SEGMENT;
+    if (base->absent_columns > 0 || unserved == 0 || patch->is_too_new)
+        return FILL_NOTHING;
+    if (patch->item != NO_ITEM)
+        reads = cache_count_heap_reads(patch->item, unserved);
+    if (reads < patched + PATCH_OVERHEAD_PAGES)
+        return FILL_NOTHING;
+    cache_count_heap_reads(base->item, (int)patched);
+    return FILL_PATCH;
+}
+
+static SegmentValidity *validate_segment(PageScan *scan, const ScanTable *table,
+                                         HeapSegment segment, bool may_refill)
+{
+    SegmentValidity *validity = palloc0(sizeof *validity);
+    CachedPages *base = &validity->base;
+    int held_before = scan->cache.held_count;
+
+    validity->map_reading = heap_read_map(&scan->reader, segment);
+    *base = find_cached_pages(scan, table, segment, &validity->map_reading, 0);
+
+    PageSet changed = page_set_less(page_set_below(segment_pages(segment)), base->served);
+    /* A new column needs a place for every row, served or not. */
+    bool is_of_use = base->item != NO_ITEM &&
+                     (base->absent_columns == 0 || served_rows(base) * 2 >= base->segment.rows);
+
+    if (is_of_use && base->absent_columns == 0 && !page_set_is_empty(changed))
+        find_patch(scan, table, segment, validity);
+    /* What an old snapshot can add would cost newer ones the pages that it cannot use. */
+    bool may_fill = !base->is_too_new &&
+                    page_set_count(picked_pages(table, segment)) * 2 >= segment_pages(segment);
+
+    if (may_fill && may_refill && !page_set_is_empty(changed))
+        validity->fill = is_of_use ? choose_refill(scan, validity, changed) : FILL_SEGMENT;
+    if (may_fill && is_of_use && validity->fill == FILL_NOTHING &&
+        can_add_column(scan, table, base))
+        validity->fill = FILL_COLUMNS;
+    if (!is_of_use || validity->fill == FILL_SEGMENT) {
+        cache_release(&scan->cache, held_before);
+        *base = (CachedPages){0};
+    }
+    if (validity->fill == FILL_SEGMENT || validity->fill == FILL_PATCH)
+        validity->patch = (CachedPages){0};
+    return validity;
+}
+
+SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segment)
+{
+    if (!table->validities)
+        return NULL;
+
+    SegmentValidity **validity = &table->validities[segment.first_block / SEGMENT_PAGES];
+
+    /* Morsels that are not yet released keep an outdated one. A scan refills a segment only once.
+     */
+    if (!*validity || (*validity)->is_outdated)
+        *validity = validate_segment(scan, table, segment, !*validity && !scan->cache_is_full);
+    return *validity;
+}
+
+static int list_new_columns(const ScanMorsel *morsel, const SegmentDraft *draft, NewColumn *columns)
+{
+    int count = 0;
+
+    for (int i = 0; i < morsel->scan->request.columns.count; i++) {
+        Column *column = draft->owned[i];
+
+        if (column && draft->made_until[i] == WHOLE_COLUMN && morsel->table->fills[i].addable)
+            columns[count++] = (NewColumn){morsel->table->keys[i], column};
+    }
+    return count;
+}
+
+static bool add_segment(ScanMorsel *morsel, const MorselPart *part, const NewColumn *columns,
+                        int count)
+{
+    PageScan *scan = morsel->scan;
+    const PageBatch *batch = morsel->batch;
+    const MapReading *reading = &morsel->validity->map_reading;
+    HeapSegment segment = morsel->heap_segment;
+    SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
+    PageMap *map = &morsel->new_map;
+
+    key.patch = morsel->fill == FILL_PATCH ? morsel->table->patch_key : 0;
+    map->validity =
+        (RecordedValidity){.valid = batch->cacheable,
+                           .checked_at = scan->wal_position,
+                           .all_visible = batch->all_visible,
+                           .refused = page_set_less(reading->all_visible, batch->cacheable)};
+    memcpy(map->validity.vm_lsns, reading->vm_lsns, sizeof reading->vm_lsns);
+    map->horizon = horizon_of(scan->request.snapshot, batch->newest_writer);
+    memmove(map->row_starts, part->row_starts, sizeof map->row_starts);
+    memset(map->versions, 0, sizeof map->versions);
+    for (const HeapPage *page = batch->pages; page < batch->pages + batch->count; page++) {
+        if (page_set_has(&batch->cacheable, page->number))
+            map->versions[page->number] = page->version;
+    }
+    if (page_set_count(page_set_less(batch->cacheable, batch->all_visible)) > SEGMENT_PAGES / 2)
+        wal_summary_catch_up(scan->wal_position, 0); /* so that it covers the next writes */
+    return cache_add_segment(&scan->cache, &key, map, columns, count);
+}
+
+/* Returns false if the cache has no room. */
+static bool add_to_cache(ScanMorsel *morsel, NewColumn *columns)
+{
+    PageScan *scan = morsel->scan;
+    const CachedPages *base = &morsel->validity->base;
+    const MorselPart *part = offered_part(morsel);
+    int count = list_new_columns(morsel, &part->draft, columns);
+
+    if (morsel->fill == FILL_COLUMNS)
+        return count == 0 ||
+               cache_add_columns(&scan->cache, base->item, base->served, columns, count);
+    if (page_set_is_empty(morsel->batch->cacheable) ||
+        (morsel->fill == FILL_PATCH && count < scan->request.columns.count))
+        return true;
+    return add_segment(morsel, part, columns, count);
+}
+
+void offer_to_cache(ScanMorsel *morsel)
+{
+    PageScan *scan = morsel->scan;
+
+    morsel->validity->being_filled = false;
+    if (!morsel->is_listed || morsel->morsel.failure || scan->cache_is_full)
+        return;
+
+    NewColumn *columns = palloc(scan->request.columns.count * sizeof *columns);
+
+    scan->cache_is_full = !add_to_cache(morsel, columns);
+    morsel->validity->is_outdated = true;
+    pfree(columns);
+}
