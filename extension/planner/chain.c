@@ -521,6 +521,5 @@ bool choose_sides(Candidate *candidate)
     add_sides(candidate, chain);
     assert(list_length(candidate->draft->sides) <= MAX_SIDES);
 
-    candidate->eligibility->relations = plan_side(candidate->draft, PROBE_SIDE)->relations;
     return !candidate->selected_unnest || add_selected_unnest(candidate);
 }

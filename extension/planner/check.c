@@ -4,21 +4,14 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/visibilitymap.h"
 #include "executor/executor.h"
 #include "funcapi.h"
-#include "storage/bufmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "planner/eligibility.h"
 #include "planner/split_plan.h"
-#include "storage/cache.h"
-
-/* VACUUM itself may leave 2% of a table's pages unmarked. */
-#define WELL_VACUUMED 0.9
 
 static Query *analyze_one_query(const char *source)
 {
@@ -46,36 +39,14 @@ static void check_privileges(PlannedStmt *statement, const char *source)
     FreeQueryDesc(query);
 }
 
-static const char *cache_remark(Oid table)
-{
-    Relation relation = table_open(table, AccessShareLock);
-    BlockNumber pages = RelationGetNumberOfBlocks(relation);
-    const char *remark = NULL;
-    BlockNumber visible;
-
-    visibilitymap_count(relation, &visible, NULL);
-    if (!cache_refusal(relation) && visible < WELL_VACUUMED * pages)
-        remark = psprintf("%u of the %u pages of table \"%s\" cannot be cached until a VACUUM",
-                          pages - visible, pages, RelationGetRelationName(relation));
-    table_close(relation, NoLock);
-    return remark;
-}
-
-/* What keeps a query that can be split from being as fast as it might. */
+/* Why a query that can be split is not. */
 static const char *remark_on(const Eligibility *eligibility)
 {
-    const char *remark = NULL;
-    ListCell *cell;
-
-    if (eligibility->refusal)
+    if (eligibility->refusal || eligibility->scans)
         return NULL;
-    if (!eligibility->scans)
-        return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
-                        "to split it anyway",
-                        eligibility->split_cost, eligibility->stock_cost);
-    foreach (cell, eligibility->relations)
-        remark = remark ? remark : cache_remark(lfirst_oid(cell));
-    return remark;
+    return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
+                    "to split it anyway",
+                    eligibility->split_cost, eligibility->stock_cost);
 }
 
 static void put_row(const ReturnSetInfo *result, AggregateEligibility about, const char *terminal,

@@ -21,7 +21,6 @@ typedef struct Eligibility {
     List *aggregates;
     const char *refusal; /* the first, whether an aggregate's or a clause's */
     bool refuses_clause; /* the refusal is of the whole query, so it applies to every aggregate */
-    List *relations;     /* OIDs of the heaps that would be split */
     Cost split_cost, stock_cost;
     List *scans; /* the custom scans that were made of it, if it was chosen */
 } Eligibility;
