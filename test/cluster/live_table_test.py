@@ -228,6 +228,17 @@ def test_the_follower_lags(warm, wal):
     assert warm.steady(QUERY) == ALL_CACHED
 
 
+def test_the_follower_loses_wal_before_the_table_is_read_again(warm):
+    with follower_stopped(warm):
+        warm.run(UPDATE, "SELECT pg_switch_wal()", "CHECKPOINT")
+    # Reports over another table show when the summary is current again.
+    warm.run("ALTER TABLE t RENAME TO aside")
+    load(warm)
+    wait_until_few_pages_are_pinned(warm, lambda: warm.run(UPDATE))
+    warm.run("DROP TABLE t", "ALTER TABLE aside RENAME TO t")
+    assert warm.check(QUERY).heap == 2
+
+
 def test_the_follower_is_killed():
     with another_cluster({}) as cluster, cluster.connect() as connection:
         reader = Reader(connection)
