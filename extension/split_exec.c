@@ -134,8 +134,9 @@ void _PG_init(void)
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         fill_credit_install();
+        device_install();
+        /* If worker slots run out, this is the worker that can be spared. */
         if (split_settings.cache_size != 0)
             wal_summary_install();
-        device_install();
     }
 }

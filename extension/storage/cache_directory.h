@@ -33,6 +33,8 @@ typedef struct PageMap {
     PageVersion versions[SEGMENT_PAGES];
 } PageMap;
 
+StaticAssertDecl(sizeof(PageMap) <= FPM_PAGE_SIZE, "a page map should take one page of the cache");
+
 /* One scan's references and eviction progress. Initialize the first two fields; zero the rest. */
 typedef struct CacheUser {
     MemoryContext context;

@@ -9,8 +9,8 @@
 #include "storage/scan_state.h"
 #include "storage/wal_summary.h"
 
-/* Storing a patch costs about as much as reading this many pages. */
-#define PATCH_OVERHEAD_PAGES 3
+/* Storing a segment or patch costs about as much as reading this many pages. */
+#define FILL_OVERHEAD_PAGES 3
 /* A patch grows to at most this fraction of its segment. */
 #define PATCH_FRACTION 4
 
@@ -61,13 +61,13 @@ static FillKind choose_refill(const PageScan *scan, const SegmentValidity *valid
         base->absent_columns == 0 && served >= (PATCH_FRACTION - 1) * page_set_count(changed);
     uint32 reads = cache_count_heap_reads(base->item, unserved);
 
-    if (!can_patch && reads >= served)
+    if (!can_patch && reads >= served + FILL_OVERHEAD_PAGES)
         return FILL_SEGMENT;
     if (base->absent_columns > 0 || unserved == 0 || patch->is_too_new)
         return FILL_NOTHING;
     if (patch->item != NO_ITEM)
         reads = cache_count_heap_reads(patch->item, unserved);
-    if (reads < patched + PATCH_OVERHEAD_PAGES)
+    if (reads < patched + FILL_OVERHEAD_PAGES)
         return FILL_NOTHING;
     cache_count_heap_reads(base->item, (int)patched);
     return FILL_PATCH;
@@ -146,11 +146,11 @@ static bool add_segment(ScanMorsel *morsel, const MorselPart *part, const NewCol
     PageMap *map = &morsel->new_map;
 
     key.patch = morsel->fill == FILL_PATCH ? morsel->table->patch_key : 0;
-    map->validity =
-        (RecordedValidity){.valid = batch->cacheable,
-                           .checked_at = scan->wal_position,
-                           .all_visible = batch->all_visible,
-                           .refused = page_set_less(reading->all_visible, batch->cacheable)};
+    map->validity = (RecordedValidity){.valid = batch->cacheable,
+                                       .checked_at = scan->wal.position,
+                                       .all_visible = batch->all_visible};
+    if (morsel->fill == FILL_SEGMENT)
+        map->validity.refused = page_set_less(reading->all_visible, batch->cacheable);
     memcpy(map->validity.vm_lsns, reading->vm_lsns, sizeof reading->vm_lsns);
     map->horizon = horizon_of(scan->request.snapshot, batch->newest_writer);
     memmove(map->row_starts, part->row_starts, sizeof map->row_starts);
@@ -160,7 +160,7 @@ static bool add_segment(ScanMorsel *morsel, const MorselPart *part, const NewCol
             map->versions[page->number] = page->version;
     }
     if (page_set_count(page_set_less(batch->cacheable, batch->all_visible)) > SEGMENT_PAGES / 2)
-        wal_summary_catch_up(scan->wal_position, 0); /* so that it covers the next writes */
+        wal_summary_catch_up(scan->wal.position, 0); /* so that it covers the next writes */
     return cache_add_segment(&scan->cache, &key, map, columns, count);
 }
 

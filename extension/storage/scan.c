@@ -60,7 +60,7 @@ PageScan *page_scan_begin(const ScanRequest *request)
     scan->reader =
         (HeapReader){.snapshot = request->snapshot, .scratch = request->columns.resources.scratch};
     scan->cache = (CacheUser){.context = context, .evicts_freely = request->prewarming};
-    scan->wal_position = wal_position();
+    scan->wal = (WalUse){wal_position(), NOT_SUMMARIZED};
     scan->builders = palloc0(request->threads * sizeof *scan->builders);
     scan->backend = backend_columns_begin(&scan->request.columns);
     dlist_init(&scan->morsels_out);

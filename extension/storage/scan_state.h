@@ -49,6 +49,15 @@ typedef struct ScanTable {
     SegmentValidity **validities; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
+/* One scan's use of the WAL summary. */
+typedef struct WalUse {
+    XLogRecPtr position;        /* from after the snapshot was taken */
+    XLogRecPtr summarized_from; /* see wal_summary_catch_up */
+    int64 validated_pages;
+    int64 doubtful_pages; /* those of them that the visibility map could not vouch for */
+    int64 doubtful_when_asked;
+} WalUse;
+
 /* One thread's column builders, reused from morsel to morsel. */
 typedef struct ThreadBuilders ThreadBuilders;
 
@@ -62,9 +71,7 @@ struct PageScan {
     HeapReader reader;
     CacheUser cache;
     bool cache_is_full;
-    XLogRecPtr wal_position;    /* from after the snapshot was taken */
-    int64 doubtful_pages;       /* so far; the visibility map could not vouch for them */
-    XLogRecPtr summarized_from; /* invalid until the scan has asked the WAL summary */
+    WalUse wal;
     dlist_head morsels_out;
     dlist_head spare_morsels;
 };

@@ -20,23 +20,32 @@
 /* A scan compares this many LSNs before it turns to the WAL summary. */
 #define FEW_PAGES 128
 
+/*
+ * What catching up may cost goes by the doubtful pages that the whole scan is likely to have. After
+ * a refusal it asks again once it has met twice as many.
+ */
 static bool is_summarized_since(PageScan *scan, XLogRecPtr since, int pages)
 {
     const ScanTable *last = &scan->tables[scan->request.member_count - 1];
+    WalUse *wal = &scan->wal;
 
-    scan->doubtful_pages += pages;
-    if (scan->doubtful_pages <= FEW_PAGES)
-        return false;
-    if (scan->summarized_from == InvalidXLogRecPtr)
-        scan->summarized_from =
-            wal_summary_catch_up(scan->wal_position, last->first_page + last->member->pages);
-    return scan->summarized_from <= since;
+    wal->doubtful_pages += pages;
+    if (wal->summarized_from == NOT_SUMMARIZED &&
+        wal->doubtful_pages > Max(FEW_PAGES, 2 * wal->doubtful_when_asked)) {
+        double share = (double)wal->doubtful_pages / (double)wal->validated_pages;
+
+        wal->doubtful_when_asked = wal->doubtful_pages;
+        wal->summarized_from = wal_summary_catch_up(
+            wal->position, (int64)(share * (double)(last->first_page + last->member->pages)));
+    }
+    return wal->summarized_from <= since;
 }
 
 /* Those of `pages` that the WAL cannot vouch for. */
 static PageSet touched_since(PageScan *scan, HeapSegment segment, PageSet pages, XLogRecPtr since)
 {
-    if (since >= scan->wal_position)
+    scan->wal.validated_pages += segment_pages(segment);
+    if (since >= scan->wal.position)
         return (PageSet){0};
     if (page_set_is_empty(pages) || !is_summarized_since(scan, since, page_set_count(pages)))
         return pages;
@@ -61,11 +70,11 @@ static void revalidate(PageScan *scan, HeapSegment segment, const MapReading *re
         heap_unchanged_pages(&scan->reader, segment, compared, map->versions, &flagged);
 
     validity->valid = page_set_union(page_set_less(kept, compared), unchanged);
-    validity->checked_at = scan->wal_position;
+    validity->checked_at = scan->wal.position;
     validity->all_visible = page_set_common(validity->all_visible, validity->valid);
     /* A bit that was set after the scan's start may hide a change that the WAL was not asked about.
      */
-    if (Max(reading->vm_lsns[0], reading->vm_lsns[1]) <= scan->wal_position) {
+    if (Max(reading->vm_lsns[0], reading->vm_lsns[1]) <= scan->wal.position) {
         flagged = page_set_common(page_set_common(flagged, unchanged), reading->all_visible);
         validity->all_visible = page_set_union(validity->all_visible, flagged);
         memcpy(validity->vm_lsns, reading->vm_lsns, sizeof reading->vm_lsns);

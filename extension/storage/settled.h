@@ -10,7 +10,8 @@
 #include "storage/bufpage.h"
 #include "utils/snapshot.h"
 
-#define HORIZON_EXCEPTIONS 16
+/* On a standby a transaction may take up to 65, since its subtransactions are listed too. */
+#define HORIZON_EXCEPTIONS 160
 
 /* Some pages' writers: all precede `stop`, and none is listed or a subtransaction of a listed one.
  */

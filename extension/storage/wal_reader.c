@@ -78,6 +78,7 @@ WalRead wal_reader_next(XLogReaderState *reader)
 
 void wal_reader_end(XLogReaderState *reader)
 {
+    XLogReleasePreviousRecord(reader);
     pfree(reader->private_data);
     XLogReaderFree(reader);
 }

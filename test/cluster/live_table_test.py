@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -26,7 +26,7 @@ OLD_SNAPSHOT = ("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT")
 def cluster():
     # Only commits and scans flush the WAL.
     settings = {"wal_writer_delay": "10s", "wal_writer_flush_after": "1GB", "wal_buffers": "16MB"}
-    with another_cluster({**settings, "max_prepared_transactions": 1}) as started:
+    with another_cluster({**settings, "max_prepared_transactions": 170}) as started:
         yield started
 
 
@@ -121,6 +121,14 @@ def test_a_patch_is_outdated_like_any_segment(warm):
         assert warm.steady(QUERY) == ALL_CACHED
 
 
+def test_a_patch_grows_on_a_vacuumed_table(cold):
+    cold.run("VACUUM t")
+    assert cold.warm(QUERY) == ALL_CACHED
+    for rows in ("id < 5", "id BETWEEN 10 AND 50"):
+        cold.run(f"UPDATE t SET v = 0 WHERE {rows}")
+        assert cold.steady(QUERY) == ALL_CACHED
+
+
 def test_each_set_of_columns_has_its_patch(warm):
     queries = (QUERY, "SELECT count(*) FROM t", "SELECT max(reverse(s)), sum(id) FROM t")
     for _ in range(2):
@@ -188,13 +196,12 @@ def test_a_snapshot_from_during_a_write(cluster, cold, other, subtransactions):
     assert other.warm(QUERY).heap == 512
 
 
-@pytest.mark.parametrize(("running", "is_served"), [(3, True), (20, False)])
-def test_long_transactions_that_write_elsewhere(cluster, cold, running, is_served):
-    with ExitStack() as stack:
-        for _ in range(running):
-            stack.enter_context(cluster.connect()).execute("BEGIN; SELECT pg_current_xact_id()")
-        cold.run(UPDATE)
-        assert cold.warm(QUERY).heap == (0 if is_served else 512)
+@pytest.mark.parametrize(("running", "is_served"), [(3, True), (160, True), (161, False)])
+def test_long_transactions_that_write_elsewhere(cold, running, is_served):
+    cold.run(*(f"BEGIN; PREPARE TRANSACTION '{number}'" for number in range(running)), UPDATE)
+    pages = cold.warm(QUERY)
+    cold.run(*(f"ROLLBACK PREPARED '{number}'" for number in range(running)))
+    assert pages.heap == (0 if is_served else 512)
 
 
 def test_a_cursor_does_not_see_what_is_cached_after_it_opened(warm, other):
@@ -230,7 +237,9 @@ def test_the_follower_lags(warm, wal):
 
 def test_the_follower_loses_wal_before_the_table_is_read_again(warm):
     with follower_stopped(warm):
-        warm.run(UPDATE, "SELECT pg_switch_wal()", "CHECKPOINT")
+        warm.run(UPDATE, *["SELECT pg_switch_wal()", "CHECKPOINT"] * 2)
+        oldest = warm.scalar("SELECT min(name) FROM pg_ls_waldir()")
+        assert oldest == warm.scalar("SELECT pg_walfile_name(pg_current_wal_lsn())")
     # Reports over another table show when the summary is current again.
     warm.run("ALTER TABLE t RENAME TO aside")
     load(warm)

@@ -30,7 +30,8 @@ SELECT sum(bytes) AS bytes FROM cached_columns \gset
 SELECT is(evict('t'), :bytes::bigint, 'evict returns the bytes that the view showed');
 SELECT is_empty('TABLE cached_columns');
 
-SELECT is(prewarm('unvacuumed'), 0::int8, 'pages that are not all-visible are left out');
+SELECT is(prewarm('unvacuumed'), 1::int8, 'pages need not be all-visible');
+SELECT evict('unvacuumed') AS unused \gset
 SELECT is(prewarm('parent'), 1::int8, 'a partitioned table stands for its partitions');
 SELECT results_eq('SELECT relation FROM cached_columns', $$VALUES ('child'::regclass)$$);
 SELECT cmp_ok(evict('parent'), '>', 0::int8, 'in evict too');

@@ -22,7 +22,7 @@ SELECT results_eq(
     $$VALUES ('n', true), ('ids', false)$$, 'a refusal names its output');
 SELECT is((SELECT terminal FROM check_split('SELECT * FROM t ORDER BY amount LIMIT 5')), 'top-k');
 SELECT alike((SELECT reason FROM check_split('SELECT sum(amount) FROM t WHERE id = 7')), '%lost on cost%');
-SELECT alike((SELECT reason FROM check_split('SELECT sum(amount) FROM unvacuumed')), '%VACUUM%');
+SELECT is((SELECT reason FROM check_split('SELECT sum(amount) FROM unvacuumed')), NULL);
 SELECT is((SELECT splittable FROM check_split('SELECT id FROM t')), false, 'a plain scan has nothing to split');
 
 SELECT isnt_empty($$SELECT FROM check_split('SELECT sum(nextval(''calls'')) FROM t') WHERE NOT splittable$$);
