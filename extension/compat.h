@@ -80,6 +80,41 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define check_snapshot_age(snapshot, relation, page) TestForOldSnapshot(snapshot, relation, page)
 #endif
 
+/* Index scans, and the pages of a TID bitmap in order, which end with InvalidBlockNumber. */
+#include "nodes/tidbitmap.h"
+
+#if PG_VERSION_NUM >= 180000
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+    index_beginscan(heap, index, snapshot, NULL, keys, 0)
+#define begin_bitmap_scan(index, snapshot, keys) index_beginscan_bitmap(index, snapshot, NULL, keys)
+
+typedef TBMPrivateIterator BitmapPages;
+#define bitmap_pages_begin(bitmap) tbm_begin_private_iterate(bitmap)
+#define bitmap_pages_end(pages) tbm_end_private_iterate(pages)
+
+static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
+{
+    TBMIterateResult page;
+
+    return tbm_private_iterate(pages, &page) ? page.blockno : InvalidBlockNumber;
+}
+#else
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+    index_beginscan(heap, index, snapshot, keys, 0)
+#define begin_bitmap_scan(index, snapshot, keys) index_beginscan_bitmap(index, snapshot, keys)
+
+typedef TBMIterator BitmapPages;
+#define bitmap_pages_begin(bitmap) tbm_begin_iterate(bitmap)
+#define bitmap_pages_end(pages) tbm_end_iterate(pages)
+
+static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
+{
+    const TBMIterateResult *page = tbm_iterate(pages);
+
+    return page ? page->blockno : InvalidBlockNumber;
+}
+#endif
+
 /* Planner and executor */
 
 #include "catalog/pg_proc.h"

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "executor/node.h"
+#include "executor/picked_pages.h"
 #include "executor/pruning.h"
 #include "planner/range_parameters.h"
 #include "settings.h"
@@ -17,6 +18,8 @@
 /* Whatever its filters leave, building on a side this much smaller costs no more than its scan. */
 #define MIN_RATIO_WITH_FILTERS 16
 #define MIN_ROWS_TO_SWAP 10000
+
+#define FAILURE_FEW_ROWS (FAILURE_FEW_MATCHES << 1)
 
 typedef struct Attempt {
     size_t bytes_elsewhere;
@@ -66,10 +69,29 @@ size_t block_bytes(const QueryBlock *block)
     return (budget ? memory_used(budget) : 0) + children_bytes(block);
 }
 
+/* Its rerun then starts with the same index searches, and takes time in step with their rows. */
+static bool only_searches_a_table(const SplitPlan *plan)
+{
+    return list_length(plan->sides) == 1 && plan_side(plan, PROBE_SIDE)->searches;
+}
+
 static SplitPlan *bind_plan(QueryBlock *block, List **pending)
 {
     SplitPlan *bound = constants_bind(block->constants, block->plan, pending);
     List *needed = *pending ? constants_for_pruning(block->sides, bound) : NIL;
+    ListCell *cell;
+
+    foreach (cell, needed)
+        constants_evaluate(block->constants, lfirst_int(cell));
+    return needed ? constants_bind(block->constants, block->plan, pending) : bound;
+}
+
+/* In a join, a stock plan might never start that search, nor raise its constants' errors. */
+static SplitPlan *bind_for_searches(QueryBlock *block, SplitPlan *bound, List **pending)
+{
+    List *needed = *pending && only_searches_a_table(bound)
+                       ? constants_for_searches(block->sides, bound)
+                       : NIL;
     ListCell *cell;
 
     foreach (cell, needed)
@@ -164,12 +186,15 @@ static unsigned try_arms(QueryBlock *block, Attempt *attempt)
     SplitPlan *bound = bind_plan(block, &attempt->pending);
     Execution *execution = block->execution;
 
+    sides_measure(block->sides, bound);
+    bound = bind_for_searches(block, bound, &attempt->pending);
     /* A computed column may have evaluated some pending constants since the last attempt. */
     if (attempt->awaited >= list_length(attempt->pending))
         attempt->awaited = 0;
     if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
         bound->terminal = TERMINAL_KEYED_GROUPS;
-    sides_measure(block->sides, bound);
+    if (!pick_pages(block->sides, bound, only_searches_a_table(bound) && !split_settings.force))
+        return FAILURE_FEW_ROWS;
     execution->has_no_rows = !run_children(block, bound, attempt->bytes_elsewhere);
     execution->bytes_elsewhere = attempt->bytes_elsewhere + children_bytes(block);
     execution->query = compile_attempt(block, attempt, choose_probe_side(execution, bound));
@@ -323,6 +348,20 @@ static void finish_scan(QueryBlock *block, bool is_answered)
         child_release(lfirst(cell));
 }
 
+/* Whoever forces a split, or gives the GPU a share, wants the arms however slow they are. */
+static bool is_timed(const QueryBlock *block)
+{
+    return block->plan->rerun_cost > 0 && !block->is_subquery && !block->is_projection &&
+           !split_settings.force && split_settings.device_share <= 0;
+}
+
+void block_end_rerun(QueryBlock *block)
+{
+    if (block->times_rerun)
+        note_stock_time(history_key(block), block->stopwatch);
+    block->times_rerun = false;
+}
+
 bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 {
     start_scan(block);
@@ -331,8 +370,16 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
         return false;
     }
 
-    MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
     uint64 key = history_key(block);
+
+    block->stopwatch = stopwatch_start();
+    block->times_rerun = is_timed(block) && statement_is_slow(key);
+    if (block->times_rerun) {
+        leave_to_stock_plan(block, "the split plan has proved slower than expected");
+        return false;
+    }
+
+    MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
     double started = clock_seconds();
     Attempt attempt = {bytes_elsewhere};
     bool recalled = history_recall(key, &attempt.retry);
@@ -346,8 +393,10 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 
         if (!failure)
             break;
-        if (failure == FAILURE_FEW_MATCHES) {
-            leave_to_stock_plan(block, "the join's ranges select few rows");
+        if (failure == FAILURE_FEW_MATCHES || failure == FAILURE_FEW_ROWS) {
+            leave_to_stock_plan(block, failure == FAILURE_FEW_ROWS
+                                           ? "an index finds few rows"
+                                           : "the join's ranges select few rows");
             MemoryContextSwitchTo(caller);
             return false;
         }
@@ -355,6 +404,8 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
     }
     if (!recalled)
         history_note(key, attempt.retry);
+    if (is_timed(block) && !attempt.retry.stock)
+        note_arms_time(key, block->stopwatch, block->plan->rerun_cost);
     block->report.wall_seconds = clock_seconds() - started;
     finish_scan(block, !attempt.retry.stock);
     MemoryContextSwitchTo(caller);

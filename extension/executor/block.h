@@ -7,6 +7,7 @@
 
 #include "executor/constants.h"
 #include "executor/execution.h"
+#include "executor/slow_statements.h"
 
 struct QueryBlock {
     const SplitPlan *plan;
@@ -25,6 +26,8 @@ struct QueryBlock {
     MemoryContext attempt_context;
     Execution *execution;
     Report report;
+    Stopwatch stopwatch;
+    bool times_rerun;                  /* the stock plan runs because the arms were slow */
     char last_rerun[REPORT_TEXT_SIZE]; /* why the latest rerun happened, over all rescans */
 };
 
@@ -32,7 +35,8 @@ void block_begin(QueryBlock *block, const SplitPlan *plan, PlanState *owner, Lis
 
 /* Computes its whole result. False if the stock plan must do that instead. */
 bool block_answer(QueryBlock *block, size_t bytes_elsewhere);
-void block_decline(QueryBlock *block); /* leaves this scan to the stock plan, with no attempt */
+void block_decline(QueryBlock *block);   /* leaves this scan to the stock plan, with no attempt */
+void block_end_rerun(QueryBlock *block); /* once its reader wants no more of the stock plan */
 void block_discard(QueryBlock *block);
 size_t block_bytes(const QueryBlock *block); /* in its result, and in those below it */
 

@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "executor/explanation.h"
+#include "planner/index_search.h"
 #include "planner/window_functions.h"
 
 #define MILLISECONDS 1000
@@ -121,24 +122,29 @@ static const char *describe_child(const ShownTree *tree, const Child *child)
     return text;
 }
 
-const char *describe_side(const ShownTree *tree, const QueryBlock *block, const Side *side)
+static const char *describe_relations(const List *relations)
 {
     StringInfoData text;
     ListCell *cell;
 
-    if (side->child)
-        return describe_child(tree, list_nth(block->children, side->child - RERUN_CHILD - 1));
     initStringInfo(&text);
-    foreach (cell, side->relations) {
+    foreach (cell, relations) {
         int place = foreach_current_index(cell);
 
         if (place < LISTED_TABLES)
             appendStringInfo(&text, "%s%s", place ? ", " : "",
                              quote_identifier(get_rel_name(lfirst_oid(cell))));
         else if (place == LISTED_TABLES)
-            appendStringInfo(&text, " and %d more", list_length(side->relations) - place);
+            appendStringInfo(&text, " and %d more", list_length(relations) - place);
     }
     return text.data;
+}
+
+const char *describe_side(const ShownTree *tree, const QueryBlock *block, const Side *side)
+{
+    if (side->child)
+        return describe_child(tree, list_nth(block->children, side->child - RERUN_CHILD - 1));
+    return describe_relations(side->relations);
 }
 
 static const char *describe_rows(Explanation *explanation, const Side *side)
@@ -174,6 +180,28 @@ static void show_subquery_filter(const Explanation *explanation, const Side *sid
         ExplainPropertyList("Subquery Filter", texts, explanation->state);
 }
 
+static List *add_indexes(List *indexes, const List *search)
+{
+    ListCell *cell;
+
+    if (search && !search_combines(search))
+        return list_append_unique_oid(indexes, search_index(search));
+    for_each_from (cell, search, SEARCH_KIND + 1)
+        indexes = add_indexes(indexes, lfirst(cell));
+    return indexes;
+}
+
+static void show_searches(const Explanation *explanation, const Side *side)
+{
+    List *indexes = NIL;
+    ListCell *cell;
+
+    foreach (cell, side->searches)
+        indexes = add_indexes(indexes, lfirst(cell));
+    if (indexes)
+        ExplainPropertyText("Page Index", describe_relations(indexes), explanation->state);
+}
+
 static void show_join(Explanation *explanation, const Side *side)
 {
     static const char *const kinds[] = {
@@ -193,6 +221,7 @@ static void show_join(Explanation *explanation, const Side *side)
     state->indent += indent;
     show_subquery_filter(explanation, side);
     show_condition(explanation, "Build Filter", side->filters);
+    show_searches(explanation, side);
     show_condition(explanation, "Hash Cond", side->equalities);
     show_condition(explanation, "Join Filter", side->conditions);
     show_condition(explanation, "Filter", side->post_filters);
@@ -230,6 +259,7 @@ static void show_plan(Explanation *explanation, const SplitPlan *plan)
     ExplainPropertyText("Table", describe_rows(explanation, plan_side(plan, PROBE_SIDE)), state);
     show_subquery_filter(explanation, plan_side(plan, PROBE_SIDE));
     show_condition(explanation, "Scan Filter", plan_side(plan, PROBE_SIDE)->filters);
+    show_searches(explanation, plan_side(plan, PROBE_SIDE));
     if (list_length(plan->sides) > 1) {
         ExplainOpenGroup("Joins", "Joins", false, state);
         for_each_from (cell, plan->sides, 1)

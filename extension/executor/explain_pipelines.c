@@ -45,6 +45,8 @@ static void show_pipeline(Explanation *explanation, const PipelineReport *pipeli
     show_count(explanation, "Rows Out", pipeline->result_rows);
     show_kilobytes(explanation, "Memory", (double)pipeline->peak_bytes);
     show_kilobytes(explanation, "Spilled", (double)pipeline->spilled_bytes);
+    if (pipeline->skipped_pages)
+        show_count(explanation, "Skipped Pages", pipeline->skipped_pages);
     if (pipeline->partitions)
         show_count(explanation, "Batches", pipeline->partitions);
     end_line(explanation);

@@ -283,6 +283,7 @@ static void rescan(CustomScanState *node)
     ListCell *cell;
 
     ExecClearTuple(scan->stored_row);
+    block_end_rerun(&scan->block);
     foreach (cell, scan->started)
         UpdateChangedParamSet(lfirst(cell), changed);
     foreach (cell, scan->block.children)
@@ -299,6 +300,7 @@ static void end(CustomScanState *node)
     ListCell *cell;
 
     ExecClearTuple(scan->stored_row);
+    block_end_rerun(&scan->block);
     block_discard(&scan->block);
     sides_close(scan->block.sides);
     foreach (cell, scan->block.children)

@@ -155,8 +155,8 @@ static bool device_is_wanted(const PassContext *pass)
 }
 
 /* The released figures are those of the split table. */
-static void report_table_pass(Report *report, const SplitExecution *split, const Feed *leading,
-                              const Feed *trailing)
+static void report_table_pass(Report *report, const Source *source, const SplitExecution *split,
+                              const Feed *leading, const Feed *trailing)
 {
     report->passes++;
     report->device_share =
@@ -165,7 +165,7 @@ static void report_table_pass(Report *report, const SplitExecution *split, const
     report->device_rows = split->takeover ? 0 : leading->rows;
     report->host_rows = trailing->rows + leading->rows - report->device_rows;
     report->cached_pages = trailing->cached_pages + leading->cached_pages;
-    report->heap_pages = trailing->pages + leading->pages - report->cached_pages;
+    report->heap_pages = trailing->pages + leading->pages - report->cached_pages - source->skipped;
 }
 
 static void report_pass(const PassContext *pass, const SplitExecution *split,
@@ -184,7 +184,7 @@ static void report_pass(const PassContext *pass, const SplitExecution *split,
     if (!execution->prepared || pass->pipeline->builder->side != PROBE_SIDE)
         return;
     if (side && !side->child)
-        report_table_pass(report, split, leading, &host->feed);
+        report_table_pass(report, pass->source, split, leading, &host->feed);
     report->device_seconds += split->device_seconds;
     report->host_seconds += split->host_seconds;
     report->overlap_seconds += split->overlap_seconds;

@@ -2,6 +2,7 @@
  */
 #include "postgres.h"
 
+#include "executor/picked_pages.h"
 #include "executor/pipeline.h"
 
 static RecordSet records_of(const Execution *execution, const SinkState *sink)
@@ -46,6 +47,8 @@ Source *side_source(Execution *execution, int side)
     source->side = plan_side(execution->query->compilation.plan, side);
     if (execution->has_no_rows)
         source->length = 0;
+    else
+        source->skipped = skipped_pages(rows);
     return source;
 }
 
@@ -123,6 +126,7 @@ static unsigned run_uncut(Pipeline pipeline, PipelineInput input)
 
     report->side = input.source ? input.source->side : NULL;
     report->origin = input.source ? input.source->origin : input.probe_rows->origin;
+    report->skipped_pages = input.source ? input.source->skipped : 0;
     report->steps = describe_steps(execution, pipeline.builder);
     foreach (cell, pipeline.sinks) {
         SinkState *sink = lfirst(cell);

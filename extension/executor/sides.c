@@ -93,22 +93,26 @@ void sides_measure(Sides *sides, const SplitPlan *bound)
                 PredicateLockRelation(member->relation, sides->snapshot);
             rows->counts[i] = (MemberCount){pruned};
             member->pages = pruned ? 0 : RelationGetNumberOfBlocks(member->relation);
+            member->picked = NULL;
             rows->pages += member->pages;
         }
     }
+}
+
+double member_rows_per_page(const ScanMember *member)
+{
+    Form_pg_class table = member->relation->rd_rel;
+    bool is_analyzed = table->reltuples >= 0 && table->relpages > 0;
+
+    return is_analyzed ? table->reltuples / (double)table->relpages : MaxHeapTuplesPerPage;
 }
 
 double side_row_count(const SideRows *rows)
 {
     double count = rows->child ? (double)child_row_count(rows->child) : 0;
 
-    for (int i = 0; i < rows->member_count; i++) {
-        Form_pg_class table = rows->members[i].relation->rd_rel;
-        bool is_analyzed = table->reltuples >= 0 && table->relpages > 0;
-
-        count += rows->members[i].pages *
-                 (is_analyzed ? table->reltuples / (double)table->relpages : MaxHeapTuplesPerPage);
-    }
+    for (int i = 0; i < rows->member_count; i++)
+        count += rows->members[i].pages * member_rows_per_page(&rows->members[i]);
     return count;
 }
 
@@ -127,7 +131,9 @@ void sides_report_scans(const Sides *sides)
         for (int i = 0; i < rows->member_count && rows->is_counted; i++) {
             Relation relation = rows->members[i].relation;
 
-            if (rows->counts[i].is_pruned || !pgstat_should_count_relation(relation))
+            /* An index has counted its own scan. */
+            if (rows->counts[i].is_pruned || rows->members[i].picked ||
+                !pgstat_should_count_relation(relation))
                 continue;
             pgstat_count_heap_scan(relation);
             relation_rows_returned(relation) += rows->counts[i].rows;

@@ -46,6 +46,8 @@ void sides_close(Sides *sides);
 /* Sizes and predicate-locks the heaps. Those that `bound`'s filters prune get no pages. */
 void sides_measure(Sides *sides, const SplitPlan *bound);
 
+double member_rows_per_page(const ScanMember *member); /* an estimate */
+
 /* Exact for a child that has run. For heaps, an estimate that ignores their filters. */
 double side_row_count(const SideRows *rows);
 

@@ -15,6 +15,7 @@
 
 #include "nodes/extensible.h"
 #include "nodes/pathnodes.h"
+#include "utils/hsearch.h"
 
 #include "planner/eligibility.h"
 #include "planner/query.h"
@@ -46,6 +47,7 @@ typedef struct Observations {
     List *absorbed_paths; /* copies of the paths by which a subquery or a CTE would be absorbed */
     List *final_inputs;   /* of FinalInput */
     List *hinted_rels;    /* those for which enable_seqscan was off when an index scan was priced */
+    HTAB *index_scans;    /* see index_search.h; NULL for none */
     RowEstimates *estimates;
 } Observations;
 
@@ -134,8 +136,9 @@ List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its row
 bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
 List *ordered_clauses(List *conditions); /* in stock's evaluation order, without RestrictInfos */
 
-/* warmth.c: the share of a scan's cost that remains, given what the column cache holds. */
-double uncached_share(PlannerInfo *root, const RelOptInfo *heap);
+/* stock_time.c: whether a stock plan over indexes is quicker in memory than the block's scans. */
+bool loses_to_indexes(const Candidate *candidate, const Path *stock);
+Cost trusted_rerun_cost(const SplitPlan *plan, const Path *rerun); /* in memory; or else 0 */
 
 /* stock_scans.c */
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);
@@ -154,7 +157,7 @@ bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel
 double limit_rows(const Candidate *candidate); /* that a top-k keeps; -1 if that is unknown */
 /* The share of all pairs that PostgreSQL expects to pass two inequalities. */
 #define RANGE_SELECTIVITY (1.0 / 9)
-Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel);
+Cost heap_scan_cost(const Candidate *candidate, RelOptInfo *rel);
 double side_rows(const Candidate *candidate, int side); /* that its scan reads */
 Cost record_scan_cost(double rows);
 Cost sub_join_cost(const RelOptInfo *rel, double rows); /* of keeping them for the block above */

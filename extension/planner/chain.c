@@ -22,6 +22,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/estimates.h"
+#include "planner/index_search.h"
 #include "planner/range_join.h"
 #include "planner/unnest.h"
 #include "settings.h"
@@ -129,7 +130,7 @@ static SideInput direct_input(const Search *search, RelOptInfo *rel)
     if (!(rel == candidate->input ? may_read_heaps : arms_may_read)(search, rel))
         return (SideInput){rel};
 
-    Cost scan = heap_scan_cost(candidate->root, rel);
+    Cost scan = heap_scan_cost(candidate, rel);
 
     return (SideInput){rel, true, .cost = {scan, scan}};
 }
@@ -427,6 +428,7 @@ void add_sides(Candidate *candidate, const Chain *chain)
         make_unnest_side(chain->edge, side);
     } else {
         read_heaps(candidate->root, chain->input.rel, side);
+        add_searches(candidate, chain->input.rel, side);
     }
     candidate->join_cost = chain->cost.price - candidate->probe_cost;
     candidate->side_rels = lappend(candidate->side_rels, chain->input.rel);

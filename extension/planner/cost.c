@@ -3,7 +3,8 @@
  * work.
  *
  * The fractions are those of two cores, so more cores and a GPU only make a chosen plan better than
- * its estimate. A scan is priced as from the heap, less what the column cache holds (warmth.c).
+ * its estimate. A scan is priced as from the heap, less what the column cache holds (warmth.c) and
+ * the pages that an index rules out (index_search.h).
  */
 #include "postgres.h"
 
@@ -18,7 +19,8 @@
 
 #include "budget.h"
 #include "compat.h"
-#include "planner/candidate.h"
+#include "planner/index_search.h"
+#include "planner/warmth.h"
 #include "planner/window_functions.h"
 
 #define PAGE_COST (0.15 * seq_page_cost)
@@ -84,20 +86,35 @@ static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
     return rows;
 }
 
-Cost heap_scan_cost(PlannerInfo *root, RelOptInfo *rel)
+/* The scan of one heap: of all its pages, or of those that its index picks if that costs less. */
+typedef struct HeapScan {
+    Cost cost;
+    double rows_to_decode; /* as many as it would take that long to decode */
+} HeapScan;
+
+static HeapScan heap_scan(const Candidate *candidate, const RelOptInfo *heap)
+{
+    double uncached = uncached_share(candidate->root, heap);
+    HeapScan whole = {(heap->tuples * ROW_COST + heap->pages * PAGE_COST) * uncached,
+                      heap->tuples * uncached};
+    IndexReads reads = picked_reads(candidate, heap);
+    double share = heap->pages > 0 ? reads.pages / heap->pages : 1;
+    HeapScan picked = {reads.search + share * whole.cost, share * whole.rows_to_decode};
+
+    /* A range test weighs the index against a whole scan. */
+    return picked.cost < whole.cost && !candidate->has_range_test ? picked : whole;
+}
+
+Cost heap_scan_cost(const Candidate *candidate, RelOptInfo *rel)
 {
     Cost cost = 0;
     ListCell *cell;
 
-    foreach (cell, heap_leaves(root, rel)) {
-        const RelOptInfo *heap = lfirst(cell);
-
-        cost += (heap->tuples * ROW_COST + heap->pages * PAGE_COST) * uncached_share(root, heap);
-    }
+    foreach (cell, heap_leaves(candidate->root, rel))
+        cost += heap_scan(candidate, lfirst(cell)).cost;
     return cost;
 }
 
-/* As many rows as it would take that long to decode. */
 static double rows_to_decode(const Candidate *candidate, int side)
 {
     double rows = 0;
@@ -106,8 +123,7 @@ static double rows_to_decode(const Candidate *candidate, int side)
     if (side_path(candidate, side))
         return side_path(candidate, side)->rows;
     foreach (cell, heap_leaves(candidate->root, list_nth(candidate->side_rels, side)))
-        rows +=
-            lfirst_node(RelOptInfo, cell)->tuples * uncached_share(candidate->root, lfirst(cell));
+        rows += heap_scan(candidate, lfirst(cell)).rows_to_decode;
     return rows;
 }
 

@@ -21,6 +21,7 @@ double likely_unfiltered_rows(const Observations *seen, PlannerInfo *root, const
 
 /* stock_risk.c: how much more the path costs, if the likely rows are right. */
 Cost hidden_cost(const Candidate *candidate, const Path *path);
+const Path *only_input(const Path *path); /* NULL for other kinds of path */
 
 /* Removes the stock paths that, with their hidden costs, are dearer than the split one. */
 void drop_risky_paths(const Candidate *candidate, const Path *split);

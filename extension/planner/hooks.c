@@ -15,6 +15,7 @@
 
 #include "planner/estimates.h"
 #include "planner/hooks.h"
+#include "planner/index_search.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
 #include "planner/subqueries/rewrite.h"
@@ -134,12 +135,13 @@ static Path *copy_absorbed_path(PlannerInfo *root, const Path *path)
     return copy;
 }
 
-static void note_subquery(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+static void note_scan(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
     if (next_scan_hook)
         next_scan_hook(root, rel, index, entry);
     if (!may_split() || CurrentMemoryContext != planning->context || rel->pathlist == NIL)
         return;
+    note_index_scan(&planning->seen, rel);
 
     Path *path = !entry->inh              ? copy_absorbed_path(root, linitial(rel->pathlist))
                  : worth_considering(rel) ? create_union_all_path(root, &planning->seen, rel)
@@ -331,7 +333,7 @@ void planner_install(const CustomScanMethods *split_scan, const CustomScanMethod
     next_relation_hook = get_relation_info_hook;
     get_relation_info_hook = watch_indexes;
     next_scan_hook = set_rel_pathlist_hook;
-    set_rel_pathlist_hook = note_subquery;
+    set_rel_pathlist_hook = note_scan;
     next_join_hook = set_join_pathlist_hook;
     set_join_pathlist_hook = note_join;
     next_upper_hook = create_upper_paths_hook;

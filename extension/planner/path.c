@@ -31,6 +31,9 @@
 /* A top-k ranks all the values of a key that has no more than this. */
 #define FEW_TEXT_VALUES 10000
 
+/* add_path takes costs within 1% of each other for equal. */
+#define COST_FUZZ 1.02
+
 const CustomScanMethods *split_scan_methods;
 
 typedef struct SplitPath {
@@ -313,6 +316,7 @@ Path *create_priced_path(Candidate *candidate)
     Path *path = &create_split_path(candidate, plan)->path.path;
 
     cost_split_path(candidate, query, path);
+    plan->rerun_cost = trusted_rerun_cost(plan, linitial(((CustomPath *)path)->custom_paths));
     return path;
 }
 
@@ -370,6 +374,12 @@ void consider_split(Candidate *candidate)
     candidate->eligibility->split_cost = path->total_cost;
     candidate->eligibility->stock_cost =
         stock->total_cost + hidden_cost(candidate, stock) + saving_above(candidate);
+    if (!split_settings.force &&
+        path->total_cost < candidate->eligibility->stock_cost * COST_FUZZ &&
+        loses_to_indexes(candidate, stock)) {
+        candidate->eligibility->split_cost = candidate->eligibility->stock_cost * COST_FUZZ;
+        return;
+    }
 
     /*
      * For plain rows the rerun is the best stock path, which add_path would free. Below a set

@@ -21,7 +21,7 @@
 
 #include "compat.h"
 #include "planner/aggregates/aggregate.h"
-#include "planner/candidate.h"
+#include "planner/index_search.h"
 #include "planner/unnest.h"
 
 PathTarget *target_of(PlannerInfo *root, List *expressions)
@@ -32,15 +32,33 @@ PathTarget *target_of(PlannerInfo *root, List *expressions)
     return set_pathtarget_cost_width(root, target);
 }
 
-static Path *scan_in_heap_order(PlannerInfo *root, RelOptInfo *table, PathTarget *target)
+static const Aggref *find_first_or_last(const List *outputs)
 {
+    ListCell *cell;
+
+    foreach (cell, outputs) {
+        const Aggref *call = lfirst(cell);
+
+        if (IsA(call, Aggref) && aggregate_definition(call)->methods == &first_last_methods)
+            return call;
+    }
+    return NULL;
+}
+
+/* The scans are serial, and those for first and last are in heap order. */
+static Path *scan_heaps(const Candidate *candidate, RelOptInfo *table, PathTarget *target)
+{
+    PlannerInfo *root = candidate->root;
+    bool in_heap_order = find_first_or_last(candidate->draft->outputs) != NULL;
     List *scans = NIL;
     ListCell *cell;
 
     foreach (cell, heap_leaves(root, table)) {
         RelOptInfo *leaf = lfirst(cell);
-        Path *scan = create_seqscan_path(root, leaf, NULL, 0);
+        Path *scan = copy_index_scan(candidate, leaf, in_heap_order);
 
+        if (!scan)
+            scan = create_seqscan_path(root, leaf, NULL, 0);
         scan->pathtarget = copy_pathtarget(target);
         if (leaf == table)
             return scan;
@@ -59,7 +77,7 @@ static Path *create_rows_path(const Candidate *candidate, PathTarget *target)
     RelOptInfo *input = candidate->input;
 
     if (!IS_JOIN_REL(input) && !side_path(candidate, PROBE_SIDE) && !candidate->has_range_test)
-        return scan_in_heap_order(candidate->root, input, target);
+        return scan_heaps(candidate, input, target);
     return (Path *)create_projection_path(candidate->root, input, create_rerun_join(candidate),
                                           target);
 }
@@ -158,19 +176,6 @@ Datum split_exec_arrival(PG_FUNCTION_ARGS)
     static int64 arrivals;
 
     PG_RETURN_INT64(arrivals++);
-}
-
-static const Aggref *find_first_or_last(const List *outputs)
-{
-    ListCell *cell;
-
-    foreach (cell, outputs) {
-        const Aggref *call = lfirst(cell);
-
-        if (IsA(call, Aggref) && aggregate_definition(call)->methods == &first_last_methods)
-            return call;
-    }
-    return NULL;
 }
 
 static void append_sort_key(Sort *sort, Expr *integer)

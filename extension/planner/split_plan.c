@@ -76,7 +76,8 @@ static List *pack_side(const Side *side)
                     list_make5(makeInteger(side->kind), side->equalities, side->conditions,
                                side->post_filters, makeFloat(psprintf("%e", side->filtered_rows))));
 
-    return lappend(packed, makeFloat(psprintf("%e", side->match_chance)));
+    return list_concat(packed, list_make3(side->searches, side->search_values,
+                                          makeFloat(psprintf("%e", side->match_chance))));
 }
 
 static Side *unpack_side(const List *packed)
@@ -94,6 +95,8 @@ static Side *unpack_side(const List *packed)
     side->conditions = list_nth(packed, next++);
     side->post_filters = list_nth(packed, next++);
     side->filtered_rows = floatVal(list_nth(packed, next++));
+    side->searches = list_nth(packed, next++);
+    side->search_values = list_nth(packed, next++);
     side->match_chance = floatVal(list_nth(packed, next));
     return side;
 }
@@ -115,7 +118,8 @@ List *split_plan_pack(const SplitPlan *plan)
     packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
                                             plan->row_order.clauses, plan->grouping_sets,
                                             plan->output_keys));
-    packed = list_concat(packed, list_make2(makeBoolean(plan->is_branch), plan->windows));
+    packed = list_concat(packed, list_make3(makeBoolean(plan->is_branch), plan->windows,
+                                            makeFloat(psprintf("%e", plan->rerun_cost))));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -148,6 +152,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->output_keys = list_nth(packed, next++);
     plan->is_branch = boolVal(list_nth(packed, next++));
     plan->windows = list_nth(packed, next++);
+    plan->rerun_cost = floatVal(list_nth(packed, next++));
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
@@ -170,6 +175,7 @@ SplitPlan *split_plan_map(const SplitPlan *plan, List *(*change)(List *expressio
         *side = *(Side *)lfirst(cell);
         side->unnested = change(side->unnested, context);
         side->filters = change(side->filters, context);
+        side->search_values = change(side->search_values, context);
         side->equalities = change(side->equalities, context);
         side->conditions = change(side->conditions, context);
         side->post_filters = change(side->post_filters, context);
@@ -234,7 +240,7 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
     build->child = old_probe.child;
     build->filters = old_probe.filters;
     build->filtered_rows = old_probe.filtered_rows;
-    build->index_test = NIL;
+    build->index_test = build->searches = build->search_values = NIL;
     build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
                   : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT
                                                    : build->kind;

@@ -39,6 +39,8 @@ typedef struct Side {
     List *unnested;       /* if it has neither: the one array whose elements it gives (unnest.h) */
     List *filters;        /* in the order that stock PostgreSQL would test them */
     double filtered_rows; /* an estimate of the heaps' rows that pass those */
+    List *searches;       /* NIL, or for each heap its index search, if any: see index_search.h */
+    List *search_values;  /* what those compare with */
     HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
     List *conditions;   /* the rest of the join's condition */
@@ -76,6 +78,7 @@ typedef struct SplitPlan {
     List *having;
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
+    double rerun_cost;     /* with its pages in memory; 0 if it may be far off */
     bool rerun_is_ordered; /* the rerun follows group_order, so it can stop at the limit */
 } SplitPlan;
 

@@ -16,7 +16,7 @@
 #define TUPLE_COST (3 * cpu_tuple_cost)
 
 /* These kinds of path all have their only input in the same place. */
-static const Path *only_input(const Path *path)
+const Path *only_input(const Path *path)
 {
     switch (nodeTag(path)) {
     case T_AggPath:

@@ -1,4 +1,4 @@
-/* Judges how much of a scan the column cache will serve, by a sample of the table's segments. */
+/* Asks the cache's directory about a few segments, without checking that they are still valid. */
 #include "postgres.h"
 
 #include "access/sysattr.h"
@@ -6,7 +6,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
-#include "planner/candidate.h"
+#include "planner/warmth.h"
 #include "settings.h"
 #include "storage/cache.h"
 #include "storage/cache_directory.h"
@@ -20,7 +20,7 @@
 /* Where reports have cached some of the columns, caching the others is worth one slower run. */
 #define PARTLY_CACHED_SHARE 0.5
 
-static Bitmapset *needed_columns(const RelOptInfo *heap)
+Bitmapset *columns_of_scan(const RelOptInfo *heap)
 {
     Bitmapset *columns = NULL;
     ListCell *cell;
@@ -31,28 +31,55 @@ static Bitmapset *needed_columns(const RelOptInfo *heap)
     return columns;
 }
 
-static double segment_share(SegmentKey key, const Bitmapset *columns)
+static int cached_columns(SegmentKey key, const Bitmapset *columns)
 {
     int cached = 0;
 
     for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
         cached +=
             cache_has_attribute(&key, (AttrNumber)(member + FirstLowInvalidHeapAttributeNumber));
-    return cached == 0 ? 1 : cached < bms_num_members(columns) ? PARTLY_CACHED_SHARE : CACHED_SHARE;
+    return cached;
+}
+
+bool may_be_cached(Relation table)
+{
+    return split_settings.use_cache && !cache_refusal(table);
+}
+
+bool segment_lacks_columns(Relation table, uint32 segment, const Bitmapset *columns)
+{
+    return cached_columns(segment_key(table, segment), columns) < bms_num_members(columns);
+}
+
+Warmth sample_warmth(Relation table, BlockNumber pages, const Bitmapset *columns)
+{
+    Warmth warmth = {0};
+
+    if (!may_be_cached(table))
+        return (Warmth){.cold = 1};
+    for (int i = 0; i < SAMPLED_SEGMENTS; i++) {
+        double page = (i + 0.5) / SAMPLED_SEGMENTS * pages;
+        int cached = cached_columns(segment_key(table, (uint32)(page / SEGMENT_PAGES)), columns);
+
+        warmth.cold += cached == 0;
+        warmth.partial += cached > 0 && cached < bms_num_members(columns);
+    }
+    return (Warmth){warmth.cold / SAMPLED_SEGMENTS, warmth.partial / SAMPLED_SEGMENTS};
+}
+
+Warmth heap_warmth(PlannerInfo *root, const RelOptInfo *heap)
+{
+    Relation table = table_open(planner_rt_fetch(heap->relid, root)->relid, NoLock);
+    Warmth warmth = sample_warmth(table, heap->pages, columns_of_scan(heap));
+
+    table_close(table, NoLock);
+    return warmth;
 }
 
 double uncached_share(PlannerInfo *root, const RelOptInfo *heap)
 {
-    Relation table = table_open(planner_rt_fetch(heap->relid, root)->relid, NoLock);
-    bool is_cacheable = split_settings.use_cache && !cache_refusal(table);
-    const Bitmapset *columns = needed_columns(heap);
-    double saved = 0;
+    Warmth warmth = heap_warmth(root, heap);
 
-    for (int i = 0; i < SAMPLED_SEGMENTS && is_cacheable; i++) {
-        double page = (i + 0.5) / SAMPLED_SEGMENTS * heap->pages;
-
-        saved += 1 - segment_share(segment_key(table, (uint32)(page / SEGMENT_PAGES)), columns);
-    }
-    table_close(table, NoLock);
-    return 1 - saved / SAMPLED_SEGMENTS * heap->allvisfrac;
+    return warmth.cold + warmth.partial * PARTLY_CACHED_SHARE +
+           (1 - warmth.cold - warmth.partial) * CACHED_SHARE;
 }

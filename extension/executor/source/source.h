@@ -50,6 +50,7 @@ struct Source {
     int64 length;       /* what execute_split divides */
     const Side *side;   /* for EXPLAIN: the side that it reads, or */
     const void *origin; /* the pipeline whose records it reads */
+    int64 skipped;      /* the pages that an index has ruled out */
 };
 
 Source *heap_source(SideRows *rows, Snapshot snapshot);
