@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import chart, probes, report
+from bench import chart, never_slower, probes, random_queries, report
 from bench.datasets import Dataset
 from bench.measure import MODES, Trial
 from harness import db
@@ -92,19 +92,25 @@ OVERHEADS = {
     "fixed": probes.fixed_cost,
     "load": probes.under_load,
 }
+AGAINST_STOCK: dict[str, Callable[[argparse.Namespace], list[str]]] = {
+    "slow": lambda options: never_slower.known_cases(options.queries, options.repeats),
+    "random": lambda options: random_queries.random_queries(options.count, options.seed),
+}
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    names = [*SUITES, *OVERHEADS]
+    names = [*SUITES, *OVERHEADS, *AGAINST_STOCK]
     parser.add_argument("suites", nargs="*", help=f"{', '.join(names)}, or all that need no GPU")
     parser.add_argument("--queries", nargs="+", metavar="NAME")
     parser.add_argument("--modes", nargs="+", choices=MODES)
     parser.add_argument("--data", nargs="+", choices=STAR_SCHEMAS)
     parser.add_argument("--scale", nargs="+", type=float, help="1 is 6 million rows")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--count", type=int, default=1000, help="of the random suite's queries")
+    parser.add_argument("--seed", type=int, default=1, help="from which it draws them")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--force", action="store_true", help="split whatever it costs")
     parser.add_argument("--explain", action="store_true", help="print each split plan")
@@ -116,11 +122,11 @@ def parse_options() -> argparse.Namespace:
     if unknown := set(options.suites) - set(names):
         parser.error(f"unknown suites: {', '.join(unknown)}")
     if (
-        options.repeats < 1
+        min(options.repeats, options.count) < 1
         or min(options.scale or [1]) <= 0
         or not all("=" in s for s in options.set)
     ):
-        parser.error("--repeats and --scale must be positive, and --set takes NAME=VALUE")
+        parser.error("--repeats, --count and --scale must be positive, and --set takes NAME=VALUE")
     return options
 
 
@@ -203,6 +209,8 @@ def main() -> int:
         if name in SUITES:
             with server_settings(SUITES[name].server_settings):
                 problems += run_suite(name, options)
+        elif name in AGAINST_STOCK:
+            problems += AGAINST_STOCK[name](options)
         else:
             problems += OVERHEADS[name](options.repeats)
     for problem in problems:

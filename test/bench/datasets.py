@@ -35,6 +35,7 @@ SCRIPTS = {
     "key_types": ["key_types_data.sql"],
     "saas": ["saas_data.sql"],
     "large": ["large_data.sql"],
+    "random": ["random_data.sql"],
     "spilling": ["spilling_data.sql"],
 }
 COLUMNS = """SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod)
