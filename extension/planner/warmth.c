@@ -12,11 +12,8 @@
 #include "storage/cache_directory.h"
 
 #define SAMPLED_SEGMENTS 3
-/*
- * A cached scan takes a tenth of the time. It is priced higher because it competes with index
- * scans, which PostgreSQL prices as if their pages were on disk.
- */
-#define CACHED_SHARE 0.3
+/* A cached scan takes a tenth of the time. Index plans have a check of their own (stock_time.c). */
+#define CACHED_SHARE 0.1
 /* Where reports have cached some of the columns, caching the others is worth one slower run. */
 #define PARTLY_CACHED_SHARE 0.5
 
