@@ -145,8 +145,20 @@ static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
 /* From 16 on, a Var above an outer join names the join if that can make it NULL. */
 #if PG_VERSION_NUM >= 160000
 #define mark_nulled_by_join(column, join) ((column)->varnullingrels = bms_make_singleton(join))
+#define is_nulled_by_join(column) ((column)->varnullingrels != NULL)
 #else
+#define is_nulled_by_join(column) false
 #define mark_nulled_by_join(column, join) ((void)0)
+#endif
+
+/* For a new query's only table, which is a copy. Before 16, an entry holds its own permissions. */
+#if PG_VERSION_NUM >= 160000
+#define copy_permissions(query, table, from)                                                       \
+    ((query)->rteperminfos =                                                                       \
+         list_make1(copyObject(getRTEPermissionInfo((from)->rteperminfos, table))),                \
+     (table)->perminfoindex = 1)
+#else
+#define copy_permissions(query, table, from) ((void)0)
 #endif
 
 /* From 18 on, the parser keeps group keys in a range table entry, and refers to them by Vars. */

@@ -286,7 +286,7 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
                      .is_check = query == query_to_check,
                      .runs_to_end =
                          (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
-    Planning again = this;
+    const Planning fresh = this;
 
     query_to_check = NULL;
     if (split_settings.enabled || this.is_check)
@@ -298,13 +298,18 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
                        ? rewrite_statement(&this.rewriting, this.runs_to_end)
                        : NULL;
 
-    if (other) {
+    while (other) {
+        Planning again = fresh;
         PlannedStmt *rewritten = run_planner(&again, other, text, options, parameters);
 
         if (prefers_rewritten(statement, this.eligibilities, rewritten, again.eligibilities)) {
             statement = rewritten;
             this.eligibilities = again.eligibilities;
+            break;
         }
+        /* With few keys, an index may have left nothing to split. */
+        other = this.rewriting.has_restricted ? rewrite_statement(&this.rewriting, this.runs_to_end)
+                                              : NULL;
     }
     if (this.is_check)
         checked_eligibilities = this.eligibilities;

@@ -7,7 +7,8 @@ from harness.against_stock import SMALL, checked_node, checked_plan
 
 SETUP = """
 CREATE TABLE a AS SELECT i AS id, nullif(i % 20000, 5) AS k, i % 7 AS v FROM generate_series(1, 30000) i;
-CREATE TABLE b AS SELECT i AS id, i * 7 % 15000 AS k, i % 11 AS v FROM generate_series(1, 100000) i;
+CREATE TABLE b AS SELECT i AS id, i * 7 % 15000 AS k, i % 11 AS v, (i % 9000)::text AS name
+    FROM generate_series(1, 100000) i;
 CREATE INDEX ON a (id);
 CREATE INDEX ON b (k);
 CREATE TABLE guarded AS SELECT * FROM b WHERE id < 50;
@@ -182,3 +183,52 @@ def test_a_rewrite_needs_no_further_privilege(tables, query):
         connection.execute("REVOKE EXECUTE ON FUNCTION max(int8), bool_or(bool) FROM PUBLIC")
         db.configure(connection, {**db.FORCED, "role": READER})
         assert sorted(db.ask(connection, query).rows) == sorted(expected.rows) != []
+
+
+def groups_of_b(plan):
+    [pipeline] = [
+        each
+        for each in plans.pipelines(plan)
+        if each["Source"] == "b" and "groups" in each["Sinks"][0]
+    ]
+    return pipeline["Rows Out"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_restricted"),
+    [
+        ("a WHERE id < 300", True),
+        ("a WHERE id < 3000 AND v = 2", True),
+        ("a WHERE k IN (SELECT id FROM guarded)", True),
+        ("a JOIN guarded g USING (id) WHERE a.k < 20", True),
+        ("a WHERE id > 300", False),
+        ("a JOIN guarded g USING (id) WHERE (a.id < 9 OR g.id = 30)", False),
+        ("guarded g LEFT JOIN a ON a.id = g.id - 9 WHERE (a.id < 9 OR a.id IS NULL)", None),
+    ],
+)
+def test_only_the_groups_that_a_selective_outer_query_wants_are_made(tables, rest, is_restricted):
+    count = "(SELECT count(*) FROM b WHERE b.k = a.k)"
+    plan = checked_plan(tables, f"SELECT a.id, {count} FROM {rest} AND {count} <> 6")
+    assert is_restricted is None or (groups_of_b(plan) < 1000) == is_restricted
+
+
+@pytest.mark.parametrize("key", ["big", "label"])
+def test_wanted_keys_may_be_of_another_type_and_behind_a_view(tables, key):
+    db.psql(
+        tables,
+        f"""CREATE TABLE typed_{key} (id int, big bigint, label varchar(9)) PARTITION BY HASH (id);
+        CREATE TABLE part_{key} PARTITION OF typed_{key} FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+        INSERT INTO typed_{key} SELECT id, k, k FROM a;
+        ANALYZE typed_{key};
+        CREATE VIEW counts_{key} AS SELECT id,
+            (SELECT count(*) FROM b WHERE {key} = {"k" if key == "big" else "name"})
+        FROM typed_{key} WHERE id < 300;
+        GRANT SELECT ON counts_{key} TO pg_monitor;""",
+    )
+    query = f"SELECT * FROM counts_{key} ORDER BY 1"
+    with (
+        db.connect(tables, {**db.STOCK, "role": "pg_monitor"}) as stock,
+        db.connect(tables, {**db.FORCED, "role": "pg_monitor"}) as split,
+    ):
+        assert db.ask(split, query) == db.ask(stock, query)
+        assert groups_of_b(plans.explain(split, query)) < 1000

@@ -140,7 +140,7 @@ static bool may_call_added_functions(void)
     return true;
 }
 
-Query *rewrite_statement(const Rewriting *rewriting, bool runs_to_end)
+Query *rewrite_statement(Rewriting *rewriting, bool runs_to_end)
 {
     Query *written = rewriting->query;
 
@@ -149,10 +149,11 @@ Query *rewrite_statement(const Rewriting *rewriting, bool runs_to_end)
         !may_call_added_functions())
         return NULL;
 
-    int steps_left = MAX_STEPS;
-    Scope scope = {copyObject(written), NULL, &steps_left};
+    RewriteState state = {MAX_STEPS, .may_restrict = !rewriting->has_restricted};
+    Scope scope = {copyObject(written), NULL, &state};
     int changed = rewriting->subplans && decorrelate(&scope, rewriting->subplans, runs_to_end);
 
+    rewriting->has_restricted = changed && state.has_restricted;
     scope.query = changed ? scope.query : written;
     query_tree_walker(scope.query, filter_ctes_below, &((CteWalk){&scope, &changed}),
                       QTW_IGNORE_JOINALIASES);

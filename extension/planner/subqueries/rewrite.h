@@ -14,6 +14,7 @@ typedef struct Rewriting {
     int sublinks;        /* they are numbered from 1, in the queryId of their subqueries */
     Bitmapset *subplans; /* the numbers of those that PostgreSQL has planned as subplans */
     bool has_other_parts;
+    bool has_restricted; /* the last rewrite used wanted_keys.h, and the next one will not */
 } Rewriting;
 
 /* Call it before the statement is planned, and the next for each query level of that plan. */
@@ -21,7 +22,7 @@ Rewriting prepare_rewriting(Query *statement);
 void note_subplan(Rewriting *rewriting, const PlannerInfo *root);
 
 /* The statement to plan next; NULL if nothing could be rewritten. */
-Query *rewrite_statement(const Rewriting *rewriting, bool runs_to_end);
+Query *rewrite_statement(Rewriting *rewriting, bool runs_to_end);
 
 /* choice.c. `joins` counts those that the planner has considered. */
 bool is_worth_rewriting(const PlannedStmt *written, int cursor_options, int joins);

@@ -19,6 +19,7 @@
 #include "planner/subqueries/correlation.h"
 #include "planner/subqueries/forms.h"
 #include "planner/subqueries/harmless.h"
+#include "planner/subqueries/wanted_keys.h"
 
 typedef struct Aggregates {
     List *calls;
@@ -117,6 +118,7 @@ Expr *join_scalar_aggregate(const SubLink *link, const Scope *scope)
         !separate_correlation(subquery, &correlation) || !correlation.keys ||
         !has_one_group(query, correlation.keys))
         return NULL;
+    keep_wanted_keys(&correlation, scope);
 
     List *columns = join_groups(scope->query, &correlation, aggregates.calls);
 

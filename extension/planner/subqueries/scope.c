@@ -11,7 +11,7 @@ Scope *enter_query(Query *query, const Scope *outer)
 {
     Scope *scope = palloc(sizeof *scope);
 
-    *scope = (Scope){query, outer, outer->steps_left};
+    *scope = (Scope){query, outer, outer->state};
     return scope;
 }
 
@@ -25,9 +25,9 @@ const Scope *scope_above(const Scope *scope, Index levels)
 bool take_step(const Scope *scope)
 {
     check_stack_depth();
-    if (*scope->steps_left == 0)
+    if (scope->state->steps_left == 0)
         return false;
-    --*scope->steps_left;
+    scope->state->steps_left--;
     return true;
 }
 

@@ -4,11 +4,17 @@
 
 #include "nodes/parsenodes.h"
 
+/* What all the levels of a statement share. */
+typedef struct RewriteState {
+    int steps_left;
+    bool may_restrict, has_restricted; /* a subquery's keys: see wanted_keys.h */
+} RewriteState;
+
 /* A query level, with the levels around it. */
 typedef struct Scope {
     Query *query;
     const struct Scope *outer; /* NULL for the statement itself */
-    int *steps_left;           /* of the whole statement */
+    RewriteState *state;
 } Scope;
 
 /* An expression that gives a column its values. */
