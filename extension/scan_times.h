@@ -22,19 +22,22 @@
 #define PIN_NANOSECONDS 500.0
 #define VISIBILITY_NANOSECONDS 6.0
 #define DECODING_NANOSECONDS 7.0
+#define LONG_BYTE_NANOSECONDS 0.6
 #define CACHED_VALUE_NANOSECONDS 0.7
 /* The backend alone tests what takes GIN, GiST or an expression to index. */
-#define COSTLY_TEST_NANOSECONDS 40.0
+#define COSTLY_TEST_NANOSECONDS 120.0
 
 typedef struct PageShape {
     double rows;
-    int columns; /* that the scan needs */
+    int columns;    /* that the scan needs */
+    int long_bytes; /* in a row's long values of those */
 } PageShape;
 
 static inline double heap_page_time(PageShape page)
 {
     return PIN_NANOSECONDS + page.rows *
-                                 (VISIBILITY_NANOSECONDS + page.columns * DECODING_NANOSECONDS) /
+                                 (VISIBILITY_NANOSECONDS + page.columns * DECODING_NANOSECONDS +
+                                  page.long_bytes * LONG_BYTE_NANOSECONDS) /
                                  max_query_threads();
 }
 

@@ -14,7 +14,7 @@
 #define SHORT_VECTOR_NANOSECONDS 250.0
 /* A run of this many pages is part of a range, whose segment is worth caching. */
 #define MIN_RUN_TO_CACHE 32
-/* By this much the arms may lose, if that leaves the picked pages cached. */
+/* By this much the arms may lose, if they cache enough for later runs to win clearly. */
 #define MAX_FILLING_NANOSECONDS 3e6
 /* Of a whole scan's time, for a search that passes over many entries. */
 #define MAX_OVERHEAD_SHARE 0.5
@@ -144,14 +144,19 @@ bool pick_pages(Sides *sides, const SplitPlan *bound, bool may_decline)
         foreach (cell, side->searches) {
             ScanMember *member = &sides->rows[number]->members[foreach_current_index(cell)];
             const Bitmapset *columns = needed_columns(sides, member);
-            HeapScan scan = {
-                member, columns, {member_rows_per_page(member), bms_num_members(columns)}};
+            HeapScan scan = {member, columns,
+                             page_shape(RelationGetRelid(member->relation),
+                                        member_rows_per_page(member), columns)};
 
             if (member->pages > 0)
                 all = add_times(all, pick_member_pages(&scan, lfirst(cell), context));
         }
     }
-    return !may_decline || all.arms - Min(all.filling, MAX_FILLING_NANOSECONDS) <= all.stock;
+
+    double tolerated =
+        all.arms - all.filling <= all.stock / 2 ? Min(all.filling, MAX_FILLING_NANOSECONDS) : 0;
+
+    return !may_decline || all.arms - tolerated <= all.stock;
 }
 
 int64 skipped_pages(const SideRows *rows)

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 
 #include "planner/estimates.h"
 #include "planner/index_search.h"
@@ -76,10 +77,13 @@ static Cost excess_cost(const Path *path)
 /* Filling the cache takes about twice this, which a first run may. */
 static double heap_time(const Candidate *candidate, const RelOptInfo *heap)
 {
-    PageShape page = {heap->tuples / Max(heap->pages, 1), bms_num_members(columns_of_scan(heap))};
+    PageShape page = page_shape(planner_rt_fetch(heap->relid, candidate->root)->relid,
+                                heap->tuples / Max(heap->pages, 1), columns_of_scan(heap));
     double cold = heap_warmth(candidate->root, heap).cold;
     IndexReads reads = picked_reads(candidate, heap);
 
+    if (candidate->fetches_late)
+        page.long_bytes = 0;
     return reads.pages * (cold * heap_page_time(page) + (1 - cold) * cached_page_time(page) +
                           (reads.is_costly ? page.rows * COSTLY_TEST_NANOSECONDS : 0));
 }

@@ -5,6 +5,7 @@
 #include "access/table.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "planner/warmth.h"
 #include "settings.h"
@@ -12,6 +13,7 @@
 #include "storage/cache_directory.h"
 
 #define SAMPLED_SEGMENTS 3
+#define MIN_LONG_VALUE_BYTES 128
 /* A cached scan takes a tenth of the time. Index plans have a check of their own (stock_time.c). */
 #define CACHED_SHARE 0.1
 /* Where reports have cached some of the columns, caching the others is worth one slower run. */
@@ -62,6 +64,19 @@ Warmth sample_warmth(Relation table, BlockNumber pages, const Bitmapset *columns
         warmth.partial += cached > 0 && cached < bms_num_members(columns);
     }
     return (Warmth){warmth.cold / SAMPLED_SEGMENTS, warmth.partial / SAMPLED_SEGMENTS};
+}
+
+PageShape page_shape(Oid table, double rows, const Bitmapset *columns)
+{
+    PageShape page = {rows, bms_num_members(columns)};
+
+    for (int member = -1; (member = bms_next_member(columns, member)) >= 0;) {
+        int width =
+            get_attavgwidth(table, (AttrNumber)(member + FirstLowInvalidHeapAttributeNumber));
+
+        page.long_bytes += width >= MIN_LONG_VALUE_BYTES ? width : 0;
+    }
+    return page;
 }
 
 Warmth heap_warmth(PlannerInfo *root, const RelOptInfo *heap)
