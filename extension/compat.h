@@ -80,6 +80,41 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define check_snapshot_age(snapshot, relation, page) TestForOldSnapshot(snapshot, relation, page)
 #endif
 
+/* Index scans, and the pages of a TID bitmap in order, which end with InvalidBlockNumber. */
+#include "nodes/tidbitmap.h"
+
+#if PG_VERSION_NUM >= 180000
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+    index_beginscan(heap, index, snapshot, NULL, keys, 0)
+#define begin_bitmap_scan(index, snapshot, keys) index_beginscan_bitmap(index, snapshot, NULL, keys)
+
+typedef TBMPrivateIterator BitmapPages;
+#define bitmap_pages_begin(bitmap) tbm_begin_private_iterate(bitmap)
+#define bitmap_pages_end(pages) tbm_end_private_iterate(pages)
+
+static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
+{
+    TBMIterateResult page;
+
+    return tbm_private_iterate(pages, &page) ? page.blockno : InvalidBlockNumber;
+}
+#else
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+    index_beginscan(heap, index, snapshot, keys, 0)
+#define begin_bitmap_scan(index, snapshot, keys) index_beginscan_bitmap(index, snapshot, keys)
+
+typedef TBMIterator BitmapPages;
+#define bitmap_pages_begin(bitmap) tbm_begin_iterate(bitmap)
+#define bitmap_pages_end(pages) tbm_end_iterate(pages)
+
+static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
+{
+    const TBMIterateResult *page = tbm_iterate(pages);
+
+    return page ? page->blockno : InvalidBlockNumber;
+}
+#endif
+
 /* Planner and executor */
 
 #include "catalog/pg_proc.h"
@@ -110,8 +145,20 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 /* From 16 on, a Var above an outer join names the join if that can make it NULL. */
 #if PG_VERSION_NUM >= 160000
 #define mark_nulled_by_join(column, join) ((column)->varnullingrels = bms_make_singleton(join))
+#define is_nulled_by_join(column) ((column)->varnullingrels != NULL)
 #else
+#define is_nulled_by_join(column) false
 #define mark_nulled_by_join(column, join) ((void)0)
+#endif
+
+/* For a new query's only table, which is a copy. Before 16, an entry holds its own permissions. */
+#if PG_VERSION_NUM >= 160000
+#define copy_permissions(query, table, from)                                                       \
+    ((query)->rteperminfos =                                                                       \
+         list_make1(copyObject(getRTEPermissionInfo((from)->rteperminfos, table))),                \
+     (table)->perminfoindex = 1)
+#else
+#define copy_permissions(query, table, from) ((void)0)
 #endif
 
 /* From 18 on, the parser keeps group keys in a range table entry, and refers to them by Vars. */

@@ -15,6 +15,7 @@
 
 #include "planner/estimates.h"
 #include "planner/hooks.h"
+#include "planner/index_search.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
 #include "planner/subqueries/rewrite.h"
@@ -134,12 +135,13 @@ static Path *copy_absorbed_path(PlannerInfo *root, const Path *path)
     return copy;
 }
 
-static void note_subquery(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+static void note_scan(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
     if (next_scan_hook)
         next_scan_hook(root, rel, index, entry);
     if (!may_split() || CurrentMemoryContext != planning->context || rel->pathlist == NIL)
         return;
+    note_index_scan(&planning->seen, rel);
 
     Path *path = !entry->inh              ? copy_absorbed_path(root, linitial(rel->pathlist))
                  : worth_considering(rel) ? create_union_all_path(root, &planning->seen, rel)
@@ -284,7 +286,7 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
                      .is_check = query == query_to_check,
                      .runs_to_end =
                          (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
-    Planning again = this;
+    const Planning fresh = this;
 
     query_to_check = NULL;
     if (split_settings.enabled || this.is_check)
@@ -296,13 +298,18 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
                        ? rewrite_statement(&this.rewriting, this.runs_to_end)
                        : NULL;
 
-    if (other) {
+    while (other) {
+        Planning again = fresh;
         PlannedStmt *rewritten = run_planner(&again, other, text, options, parameters);
 
         if (prefers_rewritten(statement, this.eligibilities, rewritten, again.eligibilities)) {
             statement = rewritten;
             this.eligibilities = again.eligibilities;
+            break;
         }
+        /* With few keys, an index may have left nothing to split. */
+        other = this.rewriting.has_restricted ? rewrite_statement(&this.rewriting, this.runs_to_end)
+                                              : NULL;
     }
     if (this.is_check)
         checked_eligibilities = this.eligibilities;
@@ -331,7 +338,7 @@ void planner_install(const CustomScanMethods *split_scan, const CustomScanMethod
     next_relation_hook = get_relation_info_hook;
     get_relation_info_hook = watch_indexes;
     next_scan_hook = set_rel_pathlist_hook;
-    set_rel_pathlist_hook = note_subquery;
+    set_rel_pathlist_hook = note_scan;
     next_join_hook = set_join_pathlist_hook;
     set_join_pathlist_hook = note_join;
     next_upper_hook = create_upper_paths_hook;
