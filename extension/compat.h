@@ -83,7 +83,9 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 /* Planner and executor */
 
 #include "catalog/pg_proc.h"
+#include "nodes/plannodes.h"
 #include "optimizer/appendinfo.h"
+#include "partitioning/partprune.h"
 #include "utils/datetime.h"
 #include "utils/pg_locale.h"
 #include "utils/wait_event.h"
@@ -106,6 +108,23 @@ static inline BlockStream *block_stream_begin(Relation relation, BufferAccessStr
 #define may_execute_function(function)                                                             \
     (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #endif
+
+/* NULL if there is nothing to prune. From 18 on, PostgreSQL lists the result for its own nodes. */
+static inline PartitionPruneInfo *make_pruning_info(PlannerInfo *root, RelOptInfo *rel, List *paths,
+                                                    List *clauses)
+{
+#if PG_VERSION_NUM >= 180000
+    if (make_partition_pruneinfo(root, rel, paths, clauses) < 0)
+        return NULL;
+
+    PartitionPruneInfo *info = llast(root->partPruneInfos);
+
+    root->partPruneInfos = list_delete_last(root->partPruneInfos);
+    return info;
+#else
+    return make_partition_pruneinfo(root, rel, paths, clauses);
+#endif
+}
 
 /* From 16 on, a Var above an outer join names the join if that can make it NULL. */
 #if PG_VERSION_NUM >= 160000

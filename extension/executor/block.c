@@ -66,17 +66,6 @@ size_t block_bytes(const QueryBlock *block)
     return (budget ? memory_used(budget) : 0) + children_bytes(block);
 }
 
-static SplitPlan *bind_plan(QueryBlock *block, List **pending)
-{
-    SplitPlan *bound = constants_bind(block->constants, block->plan, pending);
-    List *needed = *pending ? constants_for_pruning(block->sides, bound) : NIL;
-    ListCell *cell;
-
-    foreach (cell, needed)
-        constants_evaluate(block->constants, lfirst_int(cell));
-    return needed ? constants_bind(block->constants, block->plan, pending) : bound;
-}
-
 /*
  * Children run before this block takes any thread. Returns whether the joins can have rows: as in a
  * stock plan, no child runs once an empty side has ruled that out.
@@ -161,7 +150,9 @@ static SplitQuery *compile_attempt(const QueryBlock *block, const Attempt *attem
 
 static unsigned try_arms(QueryBlock *block, Attempt *attempt)
 {
-    SplitPlan *bound = bind_plan(block, &attempt->pending);
+    prune_as_stock(block->sides, block->constants);
+
+    SplitPlan *bound = constants_bind(block->constants, block->plan, &attempt->pending);
     Execution *execution = block->execution;
 
     /* A computed column may have evaluated some pending constants since the last attempt. */

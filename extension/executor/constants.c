@@ -180,6 +180,15 @@ bool constants_evaluate(Constants *constants, int number)
     return !deferred->fails && deferred_value(constants, number);
 }
 
+Const *constants_value(Constants *constants, Expr *expression)
+{
+    Expr *bound = IsA(expression, Const) ? expression : bind_constant(expression, constants);
+
+    if (IsA(bound, Param) && constants_evaluate(constants, ((Param *)bound)->paramid))
+        bound = bind_constant(expression, constants);
+    return IsA(bound, Const) ? (Const *)bound : NULL;
+}
+
 ParamListInfo constants_parameters(const Constants *constants)
 {
     return constants->parameters;

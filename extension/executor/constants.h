@@ -26,6 +26,9 @@ SplitPlan *constants_bind(Constants *constants, const SplitPlan *plan, List **pe
 /* Evaluates a deferred constant, which may raise an error. False if it is known to raise one. */
 bool constants_evaluate(Constants *constants, int number);
 
+/* Evaluates an expression without columns at once. NULL if a built-in function raises an error. */
+Const *constants_value(Constants *constants, Expr *expression);
+
 /* Parameters through which a computed column evaluates a deferred constant on first use. */
 ParamListInfo constants_parameters(const Constants *constants);
 

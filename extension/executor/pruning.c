@@ -1,12 +1,140 @@
-/* A partition is pruned if the filters refute its bounds, as in constraint exclusion. */
+/*
+ * Partitions are pruned in two ways: by PostgreSQL's own pruning steps, and then, as in constraint
+ * exclusion, if the filters refute their bounds.
+ */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "partitioning/partdesc.h"
+#include "utils/builtins.h"
 #include "utils/partcache.h"
 
+#include "compat.h"
 #include "executor/constraints.h"
 #include "executor/pruning.h"
+#include "planner/pruning_steps.h"
+
+/* A walk down the partition tree, by one kind of steps. */
+typedef struct PruningWalk {
+    const List *levels;
+    PruningLevelField steps;
+    Constants *constants;
+    List *survivors; /* OIDs */
+} PruningWalk;
+
+/* A copy with constants for its expressions. NIL, which prunes nothing, if one raises an error. */
+static List *bind_steps(List *steps, Constants *constants)
+{
+    List *bound = copyObject(steps);
+    ListCell *step;
+    ListCell *value;
+
+    foreach (step, bound) {
+        if (!IsA(lfirst(step), PartitionPruneStepOp))
+            continue;
+        foreach (value, lfirst_node(PartitionPruneStepOp, step)->exprs) {
+            lfirst(value) = constants_value(constants, lfirst(value));
+            if (!lfirst(value))
+                return NIL;
+        }
+    }
+    return bound;
+}
+
+/* The partitions are those of the present, so one that was attached since planning does no harm. */
+static List *matching_partitions(Oid table, List *steps)
+{
+    Relation relation = table_open(table, AccessShareLock);
+    PartitionKey key = RelationGetPartitionKey(relation);
+    PartitionDesc partitions = RelationGetPartitionDesc(relation, false);
+    PartitionPruneContext context = {
+        .strategy = key->strategy,
+        .partnatts = key->partnatts,
+        .nparts = partitions->nparts,
+        .boundinfo = partitions->boundinfo,
+        .partcollation = key->partcollation,
+        .partsupfunc = key->partsupfunc,
+        .stepcmpfuncs = palloc0(sizeof(FmgrInfo) * key->partnatts * list_length(steps)),
+        .ppccontext = CurrentMemoryContext};
+    Bitmapset *places = partitions->nparts > 0 ? get_matching_partitions(&context, steps) : NULL;
+    List *matching = NIL;
+
+    for (int place = -1; (place = bms_next_member(places, place)) >= 0;)
+        matching = lappend_oid(matching, partitions->oids[place]);
+    table_close(relation, NoLock);
+    return matching;
+}
+
+static Oid table_of(const List *level)
+{
+    return linitial_oid((List *)list_nth(level, LEVEL_TABLE));
+}
+
+static void find_survivors(PruningWalk *walk, const List *level)
+{
+    List *matching = matching_partitions(table_of(level),
+                                         bind_steps(list_nth(level, walk->steps), walk->constants));
+    ListCell *cell;
+
+    check_stack_depth();
+    walk->survivors = list_concat(walk->survivors, matching);
+    foreach (cell, walk->levels) {
+        if (list_member_oid(matching, table_of(lfirst(cell))))
+            find_survivors(walk, lfirst(cell));
+    }
+}
+
+static bool has_steps(const PruningWalk *walk)
+{
+    ListCell *cell;
+
+    foreach (cell, walk->levels) {
+        if (list_nth(lfirst(cell), walk->steps))
+            return true;
+    }
+    return false;
+}
+
+static bool is_survivor(const List *sorted, Oid table)
+{
+    ListCell wanted = {.oid_value = table};
+
+    return sorted &&
+           bsearch(&wanted, sorted->elements, list_length(sorted), sizeof wanted, oid_cmp);
+}
+
+/* Returns whether any member is left. */
+static bool prune_members(SideRows *rows, PruningWalk walk)
+{
+    bool any_left = false;
+
+    if (!has_steps(&walk))
+        return true;
+    find_survivors(&walk, linitial(walk.levels));
+    list_sort(walk.survivors, list_oid_cmp);
+    for (int i = 0; i < rows->member_count; i++) {
+        rows->counts[i].is_pruned |=
+            !is_survivor(walk.survivors, RelationGetRelid(rows->members[i].relation));
+        any_left |= !rows->counts[i].is_pruned;
+    }
+    return any_left;
+}
+
+void prune_as_stock(Sides *sides, Constants *constants)
+{
+    for (int side = 0; side < list_length(sides->plan->sides); side++) {
+        const List *levels = plan_side(sides->plan, side)->pruning;
+        SideRows *rows = sides->rows[side];
+
+        memset(rows->counts, 0, rows->member_count * sizeof *rows->counts);
+        /* A stock plan runs no subquery for a table that has no partition left. */
+        if (prune_members(rows, (PruningWalk){levels, LEVEL_INITIAL_STEPS, constants}))
+            prune_members(rows, (PruningWalk){levels, LEVEL_SCAN_STEPS, constants});
+    }
+}
 
 typedef struct MemberColumns {
     const SplitPlan *plan;
@@ -49,54 +177,9 @@ static bool is_never_true(const List *filters)
     return false;
 }
 
-bool member_is_pruned(const Sides *sides, const ScanMember *member, List *filters)
+bool member_is_refuted(const Sides *sides, const ScanMember *member, List *filters)
 {
     return is_never_true(filters) ||
            (predicate_refuted_by(bounds_of(sides, member), filters, false) &&
             snapshot_sees_bounds(sides->snapshot, member->relation));
-}
-
-typedef struct KeySearch {
-    List *key_columns;
-    List *constants;
-} KeySearch;
-
-static void note_comparison(const Node *constant, Node *other, KeySearch *search)
-{
-    List *columns = pull_var_clause(other, 0);
-
-    if (IsA(constant, Param) && columns && !list_difference(columns, search->key_columns))
-        search->constants = list_append_unique_int(search->constants, ((Param *)constant)->paramid);
-}
-
-static bool find_key_comparisons(Node *node, KeySearch *search)
-{
-    if (!node || IsA(node, List) || IsA(node, BoolExpr))
-        return expression_tree_walker(node, find_key_comparisons, search);
-
-    const List *operands = IsA(node, OpExpr)              ? ((OpExpr *)node)->args
-                           : IsA(node, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *)node)->args
-                                                          : NIL;
-
-    if (list_length(operands) == 2) {
-        note_comparison(linitial(operands), lsecond(operands), search);
-        note_comparison(lsecond(operands), linitial(operands), search);
-    }
-    return false;
-}
-
-List *constants_for_pruning(const Sides *sides, const SplitPlan *bound)
-{
-    KeySearch search = {0};
-
-    for (int side = 0; side < list_length(bound->sides); side++) {
-        const SideRows *rows = sides->rows[side];
-
-        for (int i = 0; i < rows->member_count && rows->member_count > 1; i++)
-            search.key_columns =
-                list_concat_unique(search.key_columns,
-                                   pull_var_clause((Node *)bounds_of(sides, &rows->members[i]), 0));
-        find_key_comparisons((Node *)plan_side(bound, side)->filters, &search);
-    }
-    return search.constants;
 }

@@ -86,7 +86,8 @@ void sides_measure(Sides *sides, const SplitPlan *bound)
         rows->is_counted = false;
         for (int i = 0; i < rows->member_count; i++) {
             ScanMember *member = &rows->members[i];
-            bool pruned = has_new_values && member_is_pruned(sides, member, filters);
+            bool pruned = rows->counts[i].is_pruned ||
+                          (has_new_values && member_is_refuted(sides, member, filters));
 
             /* The lock comes first, or a row added on a new page in between would escape both. */
             if (!pruned)

@@ -43,7 +43,7 @@ typedef struct Sides {
 Sides *sides_open(const SplitPlan *plan, List *children, Snapshot snapshot);
 void sides_close(Sides *sides);
 
-/* Sizes and predicate-locks the heaps. Those that `bound`'s filters prune get no pages. */
+/* After prune_as_stock: sizes and predicate-locks the heaps. Pruned ones get no pages. */
 void sides_measure(Sides *sides, const SplitPlan *bound);
 
 /* Exact for a child that has run. For heaps, an estimate that ignores their filters. */

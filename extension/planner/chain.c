@@ -22,6 +22,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/estimates.h"
+#include "planner/pruning_steps.h"
 #include "planner/range_join.h"
 #include "planner/unnest.h"
 #include "settings.h"
@@ -355,6 +356,7 @@ static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
             side->relations, planner_rt_fetch(lfirst_node(RelOptInfo, cell)->relid, root)->relid);
     side->filters = ordered_clauses(rel->baserestrictinfo);
     side->filtered_rows = rel->rows;
+    side->pruning = pruning_levels(root, rel);
 }
 
 static void add_join_conditions(const Candidate *candidate, const JoinEdge *edge, Side *side)

@@ -76,7 +76,8 @@ static List *pack_side(const Side *side)
                     list_make5(makeInteger(side->kind), side->equalities, side->conditions,
                                side->post_filters, makeFloat(psprintf("%e", side->filtered_rows))));
 
-    return lappend(packed, makeFloat(psprintf("%e", side->match_chance)));
+    return list_concat(packed,
+                       list_make2(makeFloat(psprintf("%e", side->match_chance)), side->pruning));
 }
 
 static Side *unpack_side(const List *packed)
@@ -94,7 +95,8 @@ static Side *unpack_side(const List *packed)
     side->conditions = list_nth(packed, next++);
     side->post_filters = list_nth(packed, next++);
     side->filtered_rows = floatVal(list_nth(packed, next++));
-    side->match_chance = floatVal(list_nth(packed, next));
+    side->match_chance = floatVal(list_nth(packed, next++));
+    side->pruning = list_nth(packed, next);
     return side;
 }
 
@@ -228,12 +230,13 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
         if (!lfirst(cell))
             return NULL;
     }
-    *probe =
-        (Side){build->relations, build->child, .filters = build->filters, build->filtered_rows};
+    *probe = (Side){build->relations, build->child, .filters = build->filters, build->filtered_rows,
+                    .pruning = build->pruning};
     build->relations = old_probe.relations;
     build->child = old_probe.child;
     build->filters = old_probe.filters;
     build->filtered_rows = old_probe.filtered_rows;
+    build->pruning = old_probe.pruning;
     build->index_test = NIL;
     build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
                   : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT

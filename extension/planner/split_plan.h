@@ -47,6 +47,7 @@ typedef struct Side {
     /* The estimated chance that a probe row matches one given build row. An unnest counts as one.
      */
     double match_chance;
+    List *pruning; /* of its partitions, at run time: see pruning_steps.h */
 } Side;
 
 /* Sort keys as expressions, each with its SortGroupClause. */
