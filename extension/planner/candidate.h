@@ -131,6 +131,7 @@ Path *side_path(const Candidate *candidate, int side);                   /* NULL
 
 /* heaps.c */
 List *heap_leaves(PlannerInfo *root, RelOptInfo *rel); /* NIL unless all its rows are in heaps */
+RelOptInfo *largest_heap(PlannerInfo *root, RelOptInfo *rel); /* of those; or NULL */
 bool reads_user_table(PlannerInfo *root, const RelOptInfo *rel);
 List *ordered_clauses(List *conditions); /* in stock's evaluation order, without RestrictInfos */
 
@@ -140,6 +141,9 @@ double uncached_share(PlannerInfo *root, const RelOptInfo *heap);
 /* stock_scans.c */
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);
 bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel);
+
+/* filter_order.c: a table's conditions, without RestrictInfos. */
+List *ordered_filters(PlannerInfo *root, RelOptInfo *rel);
 
 /* stored_form.c */
 bool statement_reads_stored_form(const Candidate *candidate);

@@ -354,7 +354,7 @@ static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
     foreach (cell, heap_leaves(root, rel))
         side->relations = lappend_oid(
             side->relations, planner_rt_fetch(lfirst_node(RelOptInfo, cell)->relid, root)->relid);
-    side->filters = ordered_clauses(rel->baserestrictinfo);
+    side->filters = ordered_filters(root, rel);
     side->filtered_rows = rel->rows;
     side->pruning = pruning_levels(root, rel);
 }

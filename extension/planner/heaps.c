@@ -82,6 +82,18 @@ List *heap_leaves(PlannerInfo *root, RelOptInfo *rel)
                : NIL;
 }
 
+RelOptInfo *largest_heap(PlannerInfo *root, RelOptInfo *rel)
+{
+    RelOptInfo *largest = NULL;
+    ListCell *cell;
+
+    foreach (cell, heap_leaves(root, rel)) {
+        if (!largest || lfirst_node(RelOptInfo, cell)->pages > largest->pages)
+            largest = lfirst(cell);
+    }
+    return largest;
+}
+
 static Cost cost_per_row(Node *condition)
 {
     QualCost cost;

@@ -37,7 +37,7 @@ typedef struct Side {
     List *relations;      /* OIDs of the heaps that hold its rows, unless a child plan gives them */
     int child;            /* that plan's number among the scan's children; 0 for none */
     List *unnested;       /* if it has neither: the one array whose elements it gives (unnest.h) */
-    List *filters;        /* in the order that stock PostgreSQL would test them */
+    List *filters;        /* in the order of their tests: see filter_order.c */
     double filtered_rows; /* an estimate of the heaps' rows that pass those */
     HashJoinKind kind;
     List *equalities;   /* with the build side's argument on the right */
