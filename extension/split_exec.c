@@ -16,6 +16,7 @@
 #include "storage/cache.h"
 #include "storage/fill_credit.h"
 #include "storage/pin_budget.h"
+#include "storage/recurrence.h"
 
 PG_MODULE_MAGIC;
 
@@ -133,6 +134,7 @@ void _PG_init(void)
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         fill_credit_install();
+        recurrence_install();
         device_install();
     }
 }

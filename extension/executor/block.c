@@ -11,6 +11,7 @@
 #include "executor/pruning.h"
 #include "planner/range_parameters.h"
 #include "settings.h"
+#include "storage/recurrence.h"
 
 /* The planner's choice of sides stands unless the build side has proved this much the larger. */
 #define MIN_RATIO_TO_SWAP 4
@@ -220,6 +221,7 @@ static void start_attempt(QueryBlock *block)
     *block->execution = (Execution){.sides = block->sides,
                                     .report = &block->report,
                                     .outputs = block->outputs,
+                                    .stamp = block->stamp,
                                     .starter = block->starter,
                                     .parameters = constants_parameters(block->constants),
                                     .context = block->attempt_context};
@@ -238,6 +240,7 @@ static void start_scan(QueryBlock *block)
 
     block->constants = constants_begin(block->owner->ps_ExprContext, block->starter);
     block->limit = constants_limit(block->constants, block->plan);
+    block->stamp = recurrence_new_stamp();
     block->report = (Report){.device_granularity = 1};
     block->report.has_device = device_available(split_settings.device_share > 0, &device);
     strlcpy(block->report.device, device, sizeof block->report.device);

@@ -22,6 +22,7 @@ struct QueryBlock {
     MemoryContext scan_context; /* for one scan, from its start to the next */
     Constants *constants;
     int64 limit;
+    uint32 stamp; /* see storage/recurrence.h */
     MemoryContext attempt_context;
     Execution *execution;
     Report report;

@@ -30,6 +30,7 @@ struct Execution {
     Identity starter;
     ParamListInfo parameters; /* for the constants that are evaluated on first use */
     TupleDesc outputs;
+    uint32 stamp; /* see storage/recurrence.h */
 
     size_t bytes_elsewhere; /* of the budget, in other blocks' results */
     MemoryContext context;

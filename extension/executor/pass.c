@@ -319,7 +319,8 @@ static void open_source(const PassContext *pass)
                          .allowance = Min(memory_available(execution->budget), memory_budget()) /
                                       BACKEND_SHARES_OF_BUDGET,
                          .starter = execution->starter,
-                         .parameters = execution->parameters},
+                         .parameters = execution->parameters,
+                         .stamp = execution->stamp},
                         pass->pipeline->builder->stored_inputs,
                         program->sink.terminal == TERMINAL_ORDERED_GROUPS ||
                             program->sink.terminal == TERMINAL_ROWS};

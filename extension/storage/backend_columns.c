@@ -228,24 +228,31 @@ unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const S
     return failure;
 }
 
-/*
- * Whether to evaluate every row, needed or not, as the cache requires. If a guard excludes rows and
- * the expression lacks the fill credit, the rows that are needed add to its credit instead.
- */
-static bool is_worth_filling(const PendingColumn *pending, const CacheFill *fill)
+/* Adds the rows that the query needs to the column's fill credit, and returns their number. */
+static uint32 earn_credit(const PendingColumn *pending, const CacheFill *fill)
 {
     const SegmentDraft *draft = pending->draft;
-    RowGuard guard = pending->backend->set->requests[pending->column].guard;
     uint32 needed = 0;
 
-    if (!pending->backend->computed[pending->column] || !guard_excludes_rows(guard) ||
-        fill->has_credit)
-        return true;
     for (uint32 row = 0; row < draft->segment.rows; row++)
         needed += pending->window.wanted[row];
     if (needed > 0)
         fill_credit_add(fill->account, draft->stored_bytes * needed / draft->segment.rows);
-    return needed == draft->segment.rows;
+    return needed;
+}
+
+/*
+ * Whether to evaluate every row, needed or not, as the cache requires. An expression must have
+ * recurred and, if a guard excludes rows, have the fill credit.
+ */
+static bool is_worth_filling(const PendingColumn *pending, const CacheFill *fill)
+{
+    RowGuard guard = pending->backend->set->requests[pending->column].guard;
+
+    if (!pending->backend->computed[pending->column] || fill->has_credit ||
+        (!fill->is_new && !guard_excludes_rows(guard)))
+        return true;
+    return earn_credit(pending, fill) == pending->draft->segment.rows && !fill->is_new;
 }
 
 /* Tries to make the column for every row. On false, the builder's contents must be discarded. */

@@ -24,13 +24,15 @@ typedef struct ColumnSet {
     size_t allowance; /* bytes of the budget for text, and as many again for memoized results */
     Identity starter; /* the user who started the executor */
     ParamListInfo parameters;
+    uint32 stamp; /* see recurrence.h */
 } ColumnSet;
 
 /* Whether and how a scan may add one column of a table to the cache. */
 typedef struct CacheFill {
     bool addable;
-    bool has_credit; /* it may evaluate an expression for rows that the query does not need */
+    bool has_credit; /* it may make the column for rows that the query does not need */
     uint64 account;  /* see fill_credit.h */
+    bool is_new;     /* an expression that has not recurred, and so only earns credit */
 } CacheFill;
 
 /* As a column's `made_until`: it has a value for every row. */

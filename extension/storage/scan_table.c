@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "storage/cache.h"
 #include "storage/fill_credit.h"
+#include "storage/recurrence.h"
 #include "storage/scan_state.h"
 
 ScanTable *scan_table_at(const PageScan *scan, int64 page)
@@ -145,8 +146,11 @@ static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int col
         return (CacheFill){.addable = false};
 
     uint64 account = fill_credit_account(member->relation, table->keys[column]);
+    bool recurs =
+        expression_recurs(member->relation, table->keys[column], scan->request.columns.stamp);
 
-    return (CacheFill){true, fill_credit_covers(account, member->pages), account};
+    return (CacheFill){true, recurs && fill_credit_covers(account, member->pages), account,
+                       !recurs};
 }
 
 static void prepare_for_cache(const PageScan *scan, ScanTable *table)
