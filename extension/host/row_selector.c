@@ -5,6 +5,7 @@
 #include "host/row_selector.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "host/expression/stages.h"
 #include "program/dispatch.h"
@@ -18,6 +19,13 @@ struct RowSelector {
     Program shortened;
 };
 
+VECTOR_LOOP static void flag_masked_rows(uint8_t *restrict flags, const uint8_t *restrict mask,
+                                         size_t count)
+{
+    for (size_t row = 0; row < count; row++)
+        flags[row] |= mask[row] != 0;
+}
+
 static void flag_rows(ExpressionExecutor *executor)
 {
     const RowSelector *selector = executor->sink;
@@ -30,9 +38,14 @@ static void flag_rows(ExpressionExecutor *executor)
         if (!executor_restrict(executor, executor->flags, condition->vector.states))
             return;
     }
-    EACH_ROW (i, batch->count)
-        selector->flags[batch->rows ? batch->rows[i] : batch->start + i] |=
-            !batch->mask || batch->mask[i];
+    if (batch->rows) {
+        EACH_ROW (i, batch->count)
+            selector->flags[batch->rows[i]] |= !batch->mask || batch->mask[i];
+    } else if (batch->mask) {
+        flag_masked_rows(selector->flags + batch->start, batch->mask, batch->count);
+    } else {
+        memset(selector->flags + batch->start, 1, batch->count);
+    }
 }
 
 RowSelector *row_selector_create(const Program *program, JobResources resources)

@@ -13,6 +13,7 @@
 
 #include "planner/candidate.h"
 #include "planner/node_kinds.h"
+#include "planner/toast.h"
 #include "planner/unnest.h"
 
 static const char *const placeholder_refusal = "an outer join must fill one of its expressions "
@@ -179,5 +180,8 @@ SplitPlan *flatten_plan(Candidate *candidate)
     plan->input_sources = candidate->draft->input_sources;
     if (list_length(plan->inputs) + list_length(plan->outputs) > MaxTupleAttributeNumber)
         refuse_candidate(candidate, "it has too many columns; select fewer");
-    return candidate->eligibility->refusal ? NULL : plan;
+    if (candidate->eligibility->refusal)
+        return NULL;
+    plan->toast_percents = sample_toast(candidate);
+    return plan;
 }

@@ -117,7 +117,8 @@ List *split_plan_pack(const SplitPlan *plan)
     packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
                                             plan->row_order.clauses, plan->grouping_sets,
                                             plan->output_keys));
-    packed = list_concat(packed, list_make2(makeBoolean(plan->is_branch), plan->windows));
+    packed = list_concat(
+        packed, list_make3(makeBoolean(plan->is_branch), plan->windows, plan->toast_percents));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -150,6 +151,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->output_keys = list_nth(packed, next++);
     plan->is_branch = boolVal(list_nth(packed, next++));
     plan->windows = list_nth(packed, next++);
+    plan->toast_percents = list_nth(packed, next++);
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);

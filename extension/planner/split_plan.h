@@ -29,6 +29,11 @@
 /* A build side with this many times the probe side's rows is first filtered by that side's keys. */
 #define MIN_RATIO_TO_REDUCE 8
 
+/* From the first of these on, detoasting a column is a large part of its scan. From the second on,
+ * copying its text for the arms and the cache would double a query's time. */
+#define SOME_TOAST_PERCENT 25
+#define HEAVY_TOAST_PERCENT 100
+
 /* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
 
@@ -62,6 +67,7 @@ typedef struct SplitPlan {
     List *range_test;      /* NIL, or when to prefer the arms: see range_parameters.h */
     List *inputs;          /* a Var for each input */
     List *input_sources;   /* for each, its column's name, or its number in the child's output */
+    List *toast_percents;  /* for each, its toasted values' full size against its heap's */
     KeyList keys;          /* what groups, or orders, the rows */
     KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
     List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
@@ -93,6 +99,11 @@ static inline bool side_is_unnest(const SplitPlan *plan, int side)
 static inline int side_of_input(const Var *input)
 {
     return input->varno - 1;
+}
+
+static inline int toast_percent(const SplitPlan *plan, const Var *input)
+{
+    return plan->toast_percents ? list_nth_int(plan->toast_percents, input->varattno - 1) : 0;
 }
 
 const char *terminal_name(Terminal terminal);

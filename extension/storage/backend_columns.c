@@ -10,9 +10,12 @@
 #include <assert.h>
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "storage/backend_columns.h"
 #include "storage/fill_credit.h"
 
@@ -22,6 +25,8 @@
 #define MIN_MEMO_BYTES ((size_t)32 << 10)
 /* Decoding checks the limit on text between this many rows, and at each toasted value. */
 #define ROWS_DECODED_AT_ONCE 1024
+/* Without credit, a fill may detoast for excluded rows this fraction of what the query reads. */
+#define SPARE_TOAST_DIVISOR 4
 
 struct BackendColumns {
     const ColumnSet *set;
@@ -232,10 +237,8 @@ unsigned backend_columns_select(BackendColumns *backend, RowGuard guard, const S
 static uint32 earn_credit(const PendingColumn *pending, const CacheFill *fill)
 {
     const SegmentDraft *draft = pending->draft;
-    uint32 needed = 0;
+    uint32 needed = pg_popcount((const char *)pending->window.wanted, (int)draft->segment.rows);
 
-    for (uint32 row = 0; row < draft->segment.rows; row++)
-        needed += pending->window.wanted[row];
     if (needed > 0)
         fill_credit_add(fill->account, draft->stored_bytes * needed / draft->segment.rows);
     return needed;
@@ -245,27 +248,73 @@ static uint32 earn_credit(const PendingColumn *pending, const CacheFill *fill)
  * Whether to evaluate every row, needed or not, as the cache requires. An expression must have
  * recurred and, if a guard excludes rows, have the fill credit.
  */
-static bool is_worth_filling(const PendingColumn *pending, const CacheFill *fill)
+static bool is_worth_computing(const PendingColumn *pending, const CacheFill *fill)
 {
     RowGuard guard = pending->backend->set->requests[pending->column].guard;
 
-    if (!pending->backend->computed[pending->column] || fill->has_credit ||
-        (!fill->is_new && !guard_excludes_rows(guard)))
+    if (fill->has_credit || (!fill->is_new && !guard_excludes_rows(guard)))
         return true;
     return earn_credit(pending, fill) == pending->draft->segment.rows && !fill->is_new;
 }
 
+/* The full size of an attribute's toasted values, as their headers tell it. */
+typedef struct ToastedBytes {
+    size_t needed;
+    size_t spare; /* in the rows that the guard excludes */
+} ToastedBytes;
+
+static ToastedBytes measure_toasted(const PendingColumn *pending)
+{
+    const ColumnRequest *request = &pending->backend->set->requests[pending->column];
+    const TupleList *tuples = &pending->draft->tuples;
+    AttrNumber attribute = tuples->attributes[((const Var *)request->expression)->varattno - 1];
+    ToastedBytes bytes = {0};
+
+    for (uint32 row = 0; row < pending->draft->segment.rows; row++) {
+        HeapTupleData tuple = {.t_data = (HeapTupleHeader)tuples->tuples[row]};
+        bool is_null;
+        Datum value = heap_getattr(&tuple, attribute, tuples->descriptor, &is_null);
+        bool is_spare = guard_excludes_rows(request->guard) && !pending->window.wanted[row];
+
+        if (!is_null && (VARATT_IS_EXTERNAL(DatumGetPointer(value)) ||
+                         VARATT_IS_COMPRESSED(DatumGetPointer(value))))
+            *(is_spare ? &bytes.spare : &bytes.needed) += toast_raw_datum_size(value);
+    }
+    return bytes;
+}
+
+/*
+ * The most text that a fill for the cache may make, or 0 for no fill. A fill saves all later
+ * queries the work, so it may use all the free budget.
+ */
+static size_t fill_limit(const PendingColumn *pending, const CacheFill *fill)
+{
+    const BackendColumns *backend = pending->backend;
+    const SegmentDraft *draft = pending->draft;
+    size_t limit = text_limit(backend, draft, memory_available(backend->set->resources.budget));
+
+    if (backend->computed[pending->column])
+        return is_worth_computing(pending, fill) ? limit : 0;
+
+    ToastedBytes bytes = measure_toasted(pending);
+    bool is_cheap = bytes.spare <= (bytes.needed + draft->stored_bytes) / SPARE_TOAST_DIVISOR;
+
+    /* It fits only if its values repeat, and a short try shows whether they do. */
+    if (bytes.needed + bytes.spare > limit)
+        return is_cheap ? text_limit(backend, draft, 0) : 0;
+    if (is_cheap || fill->has_credit)
+        return limit;
+    earn_credit(pending, fill);
+    return 0;
+}
+
 /* Tries to make the column for every row. On false, the builder's contents must be discarded. */
-static bool fill_for_cache(PendingColumn *pending, CacheFill *fill)
+static bool fill_for_cache(PendingColumn *pending, CacheFill *fill, size_t limit)
 {
     RowWindow needed = pending->window;
     uint32 rows = pending->draft->segment.rows;
 
-    /* A fill saves all later queries the work, so it may use all the free budget. */
-    size_t room = memory_available(pending->backend->set->resources.budget);
-
-    pending->window =
-        (RowWindow){0, rows, NULL, text_limit(pending->backend, pending->draft, room)};
+    pending->window = (RowWindow){0, rows, NULL, limit};
     fill->addable = fill_window(pending, true);
     if (fill->addable && pending->window.stop == rows)
         return true;
@@ -299,11 +348,12 @@ static unsigned pack_column(PendingColumn *pending, bool is_whole)
 static unsigned fill_and_pack(PendingColumn *pending, CacheFill *fill)
 {
     uint32 rows = pending->draft->segment.rows;
+    size_t limit = fill && fill->addable ? fill_limit(pending, fill) : 0;
 
-    if (fill && fill->addable && is_worth_filling(pending, fill)) {
+    if (limit > 0) {
         if (!column_builder_start(&pending->builder, rows))
             return FAILURE_MEMORY;
-        if (fill_for_cache(pending, fill))
+        if (fill_for_cache(pending, fill, limit))
             return pack_column(pending, true);
     }
     if (!column_builder_start(&pending->builder, rows))

@@ -267,22 +267,42 @@ static bool is_wanted(const RowWindow *window, uint32 row)
     return !window->wanted || window->wanted[row];
 }
 
+/* The first wanted row from this one on, or else the window's stop. */
+static uint32 next_wanted(const RowWindow *window, uint32 row)
+{
+    if (row >= window->stop || is_wanted(window, row))
+        return Min(row, window->stop);
+
+    const uint8 *flag = memchr(window->wanted + row, 1, window->stop - row);
+
+    return flag ? (uint32)(flag - window->wanted) : window->stop;
+}
+
+/* Makes the rows up to the next wanted one NULL. False if there is none. */
+static bool skip_unwanted(RowLoop *loop)
+{
+    uint32 next = next_wanted(loop->window, loop->row);
+
+    if (next > loop->row)
+        memset(loop->builder->states + loop->row, STATE_NULL, next - loop->row);
+    loop->row = next;
+    return next < loop->window->stop;
+}
+
 static void evaluate_rows(void *context)
 {
     RowLoop *loop = context;
     ComputedColumn *column = loop->column;
     RowWindow *window = loop->window;
     MemoryContext caller = MemoryContextSwitchTo(column->context->ecxt_per_tuple_memory);
+    uint32 ahead = next_wanted(window, loop->row);
 
-    for (; loop->row < window->stop; loop->row++) {
-        uint32 ahead = loop->row + PREFETCH_DISTANCE;
-
-        if (ahead < window->stop && is_wanted(window, ahead))
+    for (int i = 1; i < PREFETCH_DISTANCE; i++)
+        ahead = next_wanted(window, ahead + 1);
+    for (; skip_unwanted(loop); loop->row++) {
+        ahead = next_wanted(window, ahead + 1);
+        if (ahead < window->stop)
             prefetch_tuple(loop->tuples->tuples[ahead]);
-        if (!is_wanted(window, loop->row)) {
-            column_builder_set(loop->builder, loop->row, value_absent(STATE_NULL));
-            continue;
-        }
         CHECK_FOR_INTERRUPTS();
         load_inputs(loop);
         column_builder_set(loop->builder, loop->row, look_up_or_evaluate(column));

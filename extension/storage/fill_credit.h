@@ -1,7 +1,7 @@
 /*
- * The cache's admission policy for expressions, a rent-or-buy rule. To cache an expression, the
- * backend must evaluate it for rows that no query has asked for. So each expression earns credit
- * for the rows that queries do need, and is cached once those add up to half the table.
+ * A rent-or-buy rule for the columns that the backend makes. To cache one, it must evaluate or
+ * detoast rows that no query has asked for. So each column earns credit for the rows that queries
+ * do need, and is cached once those add up to half the table.
  */
 #ifndef STORAGE_FILL_CREDIT_H
 #define STORAGE_FILL_CREDIT_H
@@ -10,7 +10,7 @@
 
 void fill_credit_install(void);
 
-/* The hash under which a table's computed column earns its credit. */
+/* The hash under which a table's column earns its credit. */
 uint64 fill_credit_account(Relation relation, const ColumnKey *key);
 
 /* Rows count by their bytes in the heap. */

@@ -138,19 +138,23 @@ static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int col
     const ColumnRequest *request = &scan->request.columns.requests[column];
     const ScanMember *member = table->member;
 
-    if (!table->keys[column] || !computed)
-        return (CacheFill){.addable = table->keys[column] != NULL};
+    if (!table->keys[column])
+        return (CacheFill){.addable = false};
+
+    uint64 account = fill_credit_account(member->relation, table->keys[column]);
+    bool has_credit = fill_credit_covers(account, member->pages);
+
+    if (!computed)
+        return (CacheFill){true, has_credit, account};
     if (!computed_column_can_speculate(computed) ||
         (guard_excludes_rows(request->guard) && may_hide_rows(member->relation)) ||
         (key_may_follow_settings(request) && runs_user_code(scan)))
         return (CacheFill){.addable = false};
 
-    uint64 account = fill_credit_account(member->relation, table->keys[column]);
     bool recurs =
         expression_recurs(member->relation, table->keys[column], scan->request.columns.stamp);
 
-    return (CacheFill){true, recurs && fill_credit_covers(account, member->pages), account,
-                       !recurs};
+    return (CacheFill){true, recurs && has_credit, account, !recurs};
 }
 
 static void prepare_for_cache(const PageScan *scan, ScanTable *table)

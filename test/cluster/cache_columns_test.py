@@ -114,16 +114,79 @@ def test_text_far_larger_than_its_pages(reader):
         "INSERT INTO t SELECT i % 3, i || repeat('x', 50000) FROM generate_series(1, 1000) i",
         "VACUUM t",
     )
-    assert reader.warm(grouped("substring(body, 1, 2)")).cached == 0
+    assert reader.warm("SELECT count(*) FROM (SELECT FROM t GROUP BY body) g").cached == 0
+    assert reader.warm(grouped("substring(body, 1, 2)")).heap == 0
     assert reader.warm(grouped("status")).heap == 0
 
 
 def test_an_expression_is_cached_whatever_the_query_around_it(events):
     assert events.check(grouped("j ->> 'k'", "i > 0")).cached == 0
+    assert events.check(grouped("j ->>'k'", "i > 9")).cached == 0
     assert events.check(grouped("  j->>'k'", "i > 50")).heap == 0
     assert events.check(grouped("j ->> 'n'", "i > 50")).cached == 0
     events.run("""UPDATE t SET j = '{"k": "new"}' WHERE i = 99""")
     assert min(events.check(grouped("j ->> 'k'"))) > 0
+
+
+def computed_columns(reader):
+    return reader.scalar(
+        "SELECT count(*) FROM split_exec.cached_columns WHERE column_name = '(computed)'"
+    )
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        """SELECT count(*) FROM t WHERE j @> '{{"n": "{}"}}'""",
+        """SELECT count(*) FROM t WHERE i > 0 AND j @> '{{"n": "{}"}}'""",
+        # These two read the table more than once.
+        "SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY hashint4(i + {})) FROM t",
+        "SELECT max(md5(word || {})), sum(i * (SELECT 2)) FROM t",
+    ],
+)
+def test_an_expression_is_cached_only_once_it_recurs(events, query):
+    for value in range(1, 5):
+        assert events.check(query.format(value)).heap > 0
+    assert computed_columns(events) == 0
+    events.check(query.format(2))
+    assert computed_columns(events) == 1
+    assert events.check(query.format(2)).heap == 0
+
+
+def test_an_expression_recurs_in_another_session_but_not_in_another_partition(cluster, reader):
+    query = grouped("hashint4(i) % 3")
+    reader.run(
+        "CREATE TABLE t (i int) PARTITION BY LIST ((i % 3))",
+        *(f"CREATE TABLE t{n} PARTITION OF t FOR VALUES IN ({n})" for n in range(3)),
+        f"INSERT INTO t SELECT generate_series(1, {ROWS})",
+        "VACUUM t",
+    )
+    reader.check(query)
+    assert computed_columns(reader) == 0
+    with cluster.connect() as other:
+        Reader(other).check(query)
+    assert reader.check(query).heap == 0
+
+
+@pytest.mark.parametrize(
+    ("setup", "search"),
+    [
+        ("SELECT", """j @> '{"k": "k1"}'"""),
+        ("CREATE INDEX ON t (i); ANALYZE t", "word ~ 'd1'"),
+    ],
+    ids=["harmless", "indexed"],
+)
+def test_a_search_comes_after_an_equality(events, setup, search):
+    events.run(setup)
+    assert events.warm(f"SELECT count(*) FROM t WHERE {search} AND i = 7").heap == 1
+    assert computed_columns(events) == 0
+
+
+def test_a_search_that_may_fail_keeps_its_place(events):
+    query = "SELECT count(*) FROM t WHERE word ~ '(' AND i = -1"
+    expected = db.ask(events.connection, query)
+    events.run("SET split_exec.enabled = on")
+    assert expected.sqlstate and db.ask(events.connection, query).sqlstate == expected.sqlstate
 
 
 def test_an_expression_is_cached_once_its_needed_rows_pay_for_the_others(events):

@@ -16,6 +16,7 @@ class Reader:
 
     def __init__(self, connection: db.Connection, settings: db.Settings | None = None) -> None:
         self.connection = connection
+        self.backend_columns: list[str] = []  # of the last check
         self._observer = plans.Observer(connection)
         db.configure(
             connection, {**db.FORCED, "split_exec.device_share": 0, **db.STOCK, **(settings or {})}
@@ -53,9 +54,12 @@ class Reader:
         # With a free boundary, the host may take over from the emulator.
         reruns = [cause for cause in plans.reruns(*found) if "device was too slow" not in cause]
         assert not reruns, reruns
+        self.backend_columns = [each for node in nodes for each in node.get("Backend Columns", [])]
         return Pages(*(sum(node[key] for node in nodes) for key in ("Cached Pages", "Heap Pages")))
 
     def warm(self, query: str) -> Pages:
-        """The second of two runs."""
+        """The run after the one that fills the cache, which for an expression is the second."""
         self.check(query)
+        if self.backend_columns:
+            self.check(query)
         return self.check(query)

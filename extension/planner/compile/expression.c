@@ -98,9 +98,34 @@ StepId emit_presence(Builder *builder, StepId step)
     }
 }
 
+/* NO_STEP unless the expression's value is a toasted one, and can be left unread. */
+static StepId compile_toasted_presence(Builder *builder, Expr *expression)
+{
+    if (builder->side == RECORD_SIDE || !reads_toasted_column(builder, expression))
+        return NO_STEP;
+    if (IsA(expression, Var) && side_of_input((Var *)expression) != builder->side)
+        return compile_presence_on_build_side(builder, expression,
+                                              side_of_input((Var *)expression));
+
+    NullTest *test = makeNode(NullTest);
+
+    test->arg = expression;
+    test->nulltesttype = IS_NULL;
+    test->location = -1;
+    if (!spares_detoasting(builder, (Expr *)test))
+        return NO_STEP;
+    return emit_unless(builder, compile_column(builder, (Expr *)test).step, STATE_NULL,
+                       emit_word(builder, 0));
+}
+
 /* Only a column's NULL flag is read for this: its value may be wide, or a NaN. */
 StepId compile_presence(Builder *builder, Expr *expression)
 {
+    StepId toasted = compile_toasted_presence(builder, expression);
+
+    if (toasted != NO_STEP)
+        return toasted;
+
     Operand operand = compile_expression(builder, expression);
     ColumnRequest presence = {.encoding = ENCODING_PRESENCE, .expression = expression};
 
@@ -338,6 +363,9 @@ static Operand compile_afresh(Builder *builder, Expr *expression)
         return compile_element(builder, (Var *)expression);
     if (belongs_to_build_side(builder, expression, sides))
         return compile_on_build_side(builder, expression, pg_rightmost_one_pos32(sides));
+
+    if (spares_detoasting(builder, expression))
+        return compile_column(builder, expression);
 
     int guard_count = list_length(builder->guards);
     Operand result = compile_in_arms(builder, expression);

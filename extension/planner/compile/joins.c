@@ -157,9 +157,10 @@ static BuildRow create_late_build(Builder *builder, int side)
  */
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
 {
-    BuildRow row = may_evaluate_needlessly(expression)
-                       ? (BuildRow){side, NULL, emit_match(builder, side)}
-                       : create_late_build(builder, side);
+    BuildRow row =
+        may_evaluate_needlessly(expression) && !detoasts_for_few_matches(builder, expression, side)
+            ? (BuildRow){side, NULL, emit_match(builder, side)}
+            : create_late_build(builder, side);
     Operand operand = compile_expression(builder_of(builder, row), expression);
 
     operand.step = import_step(builder, row, operand.step);
@@ -173,6 +174,13 @@ Operand compile_on_build_side(Builder *builder, Expr *expression, int side)
         builder->known = lappend(builder->known, known);
     }
     return operand;
+}
+
+StepId compile_presence_on_build_side(Builder *builder, Expr *column, int side)
+{
+    BuildRow row = {side, NULL, emit_match(builder, side)};
+
+    return import_step(builder, row, compile_presence(builder_of(builder, row), column));
 }
 
 typedef struct JoinKeys {

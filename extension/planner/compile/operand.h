@@ -90,11 +90,19 @@ bool may_evaluate_needlessly(Expr *expression); /* it runs no user's code and no
 StepId emit_position(Builder *builder);
 StepId emit_match(Builder *builder, int side);
 
+/* toasted.c */
+bool reads_toasted_column(const Builder *builder, Expr *expression);
+bool reads_part_of_value(const Expr *expression); /* it mostly needs a length or a slice */
+bool spares_detoasting(const Builder *builder, Expr *expression); /* as a computed column */
+/* Whether to compute it only for the build side's matched rows, which takes another pass. */
+bool detoasts_for_few_matches(const Builder *builder, Expr *expression, int side);
+
 /* planner/stored_inputs.c: UNSUPPORTED unless the arms can read it from earlier records. */
 Operand compile_stored_input(Builder *builder, const Var *input);
 
 /* joins.c */
 Operand compile_on_build_side(Builder *builder, Expr *expression, int side);
+StepId compile_presence_on_build_side(Builder *builder, Expr *column, int side);
 void compile_sides(Builder *builder);
 
 /* range_keys.c: RANGE_KEYS steps for each input. False unless the conditions make a range join. */
