@@ -2,22 +2,21 @@
  * Orders a table's filters. A sequential scan's order goes by cost, which puts an equality after
  * other conditions of one operator, so the backend would evaluate those for every row.
  *
- * A condition is moved ahead only where that loses no error and no effect of the stock plan.
+ * A condition is moved ahead only if it can raise no error, or if the stock plan tests it first.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "planner/candidate.h"
 #include "planner/subqueries/harmless.h"
+#include "storage/speculate.h"
 
 /* These indexes compare scalars, as the arms do. A GIN or GiST condition is itself a costly one. */
 static bool compares_scalars(const IndexOptInfo *index)
@@ -79,55 +78,44 @@ static List *put_indexed_first(PlannerInfo *root, RelOptInfo *rel, List *filters
     return list_concat(first, rest);
 }
 
-static bool is_plain_operand(const Node *operand)
+static bool is_plain_operand(Node *operand)
 {
     if (IsA(operand, RelabelType))
-        return is_plain_operand((const Node *)((const RelabelType *)operand)->arg);
+        return is_plain_operand((Node *)((RelabelType *)operand)->arg);
     return IsA(operand, Var) || IsA(operand, Const) ||
-           (IsA(operand, Param) && ((const Param *)operand)->paramkind == PARAM_EXTERN);
+           (IsA(operand, Param) && ((Param *)operand)->paramkind == PARAM_EXTERN) ||
+           is_harmless_constant(operand);
 }
 
-/* NULL unless it is a built-in binary operator on columns, constants and parameters. */
-static OpExpr *as_plain_operation(Node *condition)
+static bool reads_long_column(Node *node, void *unused)
 {
-    OpExpr *operation = (OpExpr *)condition;
-
-    return IsA(condition, OpExpr) && operation->opno < FirstGenbkiObjectId &&
-                   list_length(operation->args) == 2 &&
-                   is_plain_operand(linitial(operation->args)) &&
-                   is_plain_operand(lsecond(operation->args))
-               ? operation
-               : NULL;
+    if (!node || !IsA(node, Var))
+        return expression_tree_walker(node, reads_long_column, NULL);
+    return get_typlen(exprType(node)) == -1 && getBaseType(exprType(node)) != NUMERICOID;
 }
 
-/* It raises no error, and being leakproof may run before a row security policy. */
-static bool is_cheap_comparison(Node *condition)
+/* Whether built-in functions do more than compare a document, an array or a text. */
+static bool is_search(Node *condition)
 {
-    return as_plain_operation(condition) && !contain_leaked_vars(condition) &&
-           is_harmless_call(condition, NULL);
+    return reads_long_column(condition, NULL) && contain_leaked_vars(condition) &&
+           may_speculate((Expr *)condition);
 }
 
-/* Whether it searches a document or a text, and raises no error. */
-static bool is_harmless_search(Node *condition)
+/* Only a leakproof one may overtake a row security policy or a barrier view's conditions. */
+static bool is_cheap_comparison(const PlannerInfo *root, Node *condition)
 {
-    const OpExpr *operation = as_plain_operation(condition);
-    Oid type = operation ? getBaseType(exprType(linitial(operation->args))) : InvalidOid;
+    const List *operands = IsA(condition, OpExpr) ? ((OpExpr *)condition)->args
+                           : IsA(condition, ScalarArrayOpExpr)
+                               ? ((ScalarArrayOpExpr *)condition)->args
+                               : NIL;
 
-    if (!operation || type == NUMERICOID || get_typlen(type) != -1 ||
-        !contain_leaked_vars(condition))
-        return false;
-    switch (get_opcode(operation->opno)) {
-    case F_JSONB_CONTAINED:
-    case F_JSONB_CONTAINS:
-    case F_JSONB_EXISTS_ALL:
-    case F_JSONB_EXISTS_ANY:
-        return true;
-    default:
-        return is_harmless_call(condition, NULL);
-    }
+    return list_length(operands) == 2 && !is_search(condition) &&
+           (root->qual_security_level == 0 || !contain_leaked_vars(condition)) &&
+           is_harmless_call(condition, NULL) && is_plain_operand(linitial(operands)) &&
+           is_plain_operand(lsecond(operands));
 }
 
-static List *put_comparisons_before_searches(const List *filters)
+static List *put_comparisons_before_searches(const PlannerInfo *root, const List *filters)
 {
     List *sorted = NIL;
     ListCell *cell;
@@ -135,9 +123,10 @@ static List *put_comparisons_before_searches(const List *filters)
     foreach (cell, filters) {
         int place = list_length(sorted);
 
-        while (place > 0 && is_harmless_search(list_nth(sorted, place - 1)) &&
-               is_cheap_comparison(lfirst(cell)))
+        while (place > 0 && is_search(list_nth(sorted, place - 1)))
             place--;
+        if (place < list_length(sorted) && !is_cheap_comparison(root, lfirst(cell)))
+            place = list_length(sorted);
         sorted = list_insert_nth(sorted, place, lfirst(cell));
     }
     return sorted;
@@ -149,5 +138,5 @@ List *ordered_filters(PlannerInfo *root, RelOptInfo *rel)
 
     return list_length(filters) < 2
                ? filters
-               : put_comparisons_before_searches(put_indexed_first(root, rel, filters));
+               : put_comparisons_before_searches(root, put_indexed_first(root, rel, filters));
 }

@@ -169,24 +169,25 @@ def test_an_expression_recurs_in_another_session_but_not_in_another_partition(cl
 
 
 @pytest.mark.parametrize(
-    ("setup", "search"),
+    "condition",
     [
-        ("SELECT", """j @> '{"k": "k1"}'"""),
-        ("CREATE INDEX ON t (i); ANALYZE t", "word ~ 'd1'"),
+        """j @> '{"k": "k1"}' AND i = 7""",
+        "word ~ 'd1' AND i IN (7, 8, 9)",
+        "j ->> 'k' = 'k1' AND at < '1970-01-02'::date::timestamp - interval '12 hours'",
     ],
-    ids=["harmless", "indexed"],
 )
-def test_a_search_comes_after_an_equality(events, setup, search):
-    events.run(setup)
-    assert events.warm(f"SELECT count(*) FROM t WHERE {search} AND i = 7").heap == 1
+def test_a_search_comes_after_a_comparison(events, condition):
+    assert events.warm(f"SELECT count(*) FROM t WHERE {condition}").heap == 1
     assert computed_columns(events) == 0
 
 
-def test_a_search_that_may_fail_keeps_its_place(events):
-    query = "SELECT count(*) FROM t WHERE word ~ '(' AND i = -1"
-    expected = db.ask(events.connection, query)
-    events.run("SET split_exec.enabled = on")
-    assert expected.sqlstate and db.ask(events.connection, query).sqlstate == expected.sqlstate
+def test_a_function_comes_after_the_condition_that_an_index_answers(events):
+    events.run(
+        """CREATE FUNCTION only_seven(i int) RETURNS bool IMMUTABLE COST 1 LANGUAGE plpgsql
+        AS 'BEGIN RETURN 1 / (i = 7)::int = 1; END'""",
+        "CREATE INDEX ON t (i); ANALYZE t",
+    )
+    events.check("SELECT count(*) FROM t WHERE only_seven(i) AND i = 7")
 
 
 def test_an_expression_is_cached_once_its_needed_rows_pay_for_the_others(events):
