@@ -21,6 +21,8 @@
 #define SAMPLED_ROWS_PER_PAGE 32
 /* Fetching a value from the TOAST table takes as long as copying this many more bytes. */
 #define FETCH_BYTES 2000
+/* A column with no longer value in the sample is taken to hold labels, and no documents. */
+#define MAX_LABEL_BYTES 24
 #define MAX_PERCENT 1e9
 
 typedef struct ToastSample {
@@ -28,7 +30,7 @@ typedef struct ToastSample {
     Datum *values;
     bool *nulls;
     double *bytes; /* for each attribute: of its toasted values, in a mean page */
-    int widest;    /* the attribute with the longest stored value, or -1 */
+    int widest;    /* the attribute with the longest stored value */
     size_t widest_bytes;
     bool has_external;
 } ToastSample;
@@ -60,8 +62,8 @@ static void add_tuple(ToastSample *sample, HeapTuple tuple, double weight)
         if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value))
             sample->bytes[i] += weight * (double)(toast_raw_datum_size(sample->values[i]) +
                                                   (VARATT_IS_EXTERNAL(value) ? FETCH_BYTES : 0));
-        sample->has_external |= VARATT_IS_EXTERNAL(value);
     }
+    sample->has_external |= HeapTupleHasExternal(tuple);
 }
 
 /* A row of an aborted transaction may have columns that the table never got, so it is skipped. */
@@ -110,12 +112,12 @@ static const double *sample_table(Oid id)
     BlockNumber sampled = Min(pages, SAMPLED_PAGES);
     int count = RelationGetNumberOfAttributes(table);
     ToastSample sample = {RelationGetDescr(table), palloc(count * sizeof(Datum)), palloc(count),
-                          palloc0(count * sizeof(double)), -1};
+                          palloc0(count * sizeof(double))};
 
     for (BlockNumber i = 0; i < sampled; i++)
         add_page(&sample, table, (BlockNumber)((i + 0.5) / sampled * pages), 1.0 / sampled);
     /* A few huge values escape the sample. They are most likely in the widest column. */
-    if (!sample.has_external && sample.widest >= 0)
+    if (!sample.has_external && sample.widest_bytes > MAX_LABEL_BYTES)
         sample.bytes[sample.widest] += toast_table_bytes(table) / pages;
     table_close(table, NoLock);
     return pages > 0 ? sample.bytes : NULL;
