@@ -16,6 +16,7 @@
 #include "storage/cache.h"
 #include "storage/fill_credit.h"
 #include "storage/pin_budget.h"
+#include "storage/recurrence.h"
 #include "storage/wal_summary.h"
 
 PG_MODULE_MAGIC;
@@ -134,6 +135,7 @@ void _PG_init(void)
     if (process_shared_preload_libraries_in_progress) {
         cache_install();
         fill_credit_install();
+        recurrence_install();
         device_install();
         /* If worker slots run out, this is the worker that can be spared. */
         if (split_settings.cache_size != 0)

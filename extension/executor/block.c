@@ -12,6 +12,7 @@
 #include "executor/pruning.h"
 #include "planner/range_parameters.h"
 #include "settings.h"
+#include "storage/recurrence.h"
 
 /* The planner's choice of sides stands unless the build side has proved this much the larger. */
 #define MIN_RATIO_TO_SWAP 4
@@ -73,17 +74,6 @@ size_t block_bytes(const QueryBlock *block)
 static bool only_searches_a_table(const SplitPlan *plan)
 {
     return list_length(plan->sides) == 1 && plan_side(plan, PROBE_SIDE)->searches;
-}
-
-static SplitPlan *bind_plan(QueryBlock *block, List **pending)
-{
-    SplitPlan *bound = constants_bind(block->constants, block->plan, pending);
-    List *needed = *pending ? constants_for_pruning(block->sides, bound) : NIL;
-    ListCell *cell;
-
-    foreach (cell, needed)
-        constants_evaluate(block->constants, lfirst_int(cell));
-    return needed ? constants_bind(block->constants, block->plan, pending) : bound;
 }
 
 /* In a join, a stock plan might never start that search, nor raise its constants' errors. */
@@ -183,7 +173,9 @@ static SplitQuery *compile_attempt(const QueryBlock *block, const Attempt *attem
 
 static unsigned try_arms(QueryBlock *block, Attempt *attempt)
 {
-    SplitPlan *bound = bind_plan(block, &attempt->pending);
+    prune_as_stock(block->sides, block->constants);
+
+    SplitPlan *bound = constants_bind(block->constants, block->plan, &attempt->pending);
     Execution *execution = block->execution;
 
     sides_measure(block->sides, bound);
@@ -254,6 +246,7 @@ static void start_attempt(QueryBlock *block)
     *block->execution = (Execution){.sides = block->sides,
                                     .report = &block->report,
                                     .outputs = block->outputs,
+                                    .stamp = block->stamp,
                                     .starter = block->starter,
                                     .parameters = constants_parameters(block->constants),
                                     .context = block->attempt_context};
@@ -272,6 +265,7 @@ static void start_scan(QueryBlock *block)
 
     block->constants = constants_begin(block->owner->ps_ExprContext, block->starter);
     block->limit = constants_limit(block->constants, block->plan);
+    block->stamp = recurrence_new_stamp();
     block->report = (Report){.device_granularity = 1};
     block->report.has_device = device_available(split_settings.device_share > 0, &device);
     strlcpy(block->report.device, device, sizeof block->report.device);

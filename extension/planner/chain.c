@@ -23,6 +23,7 @@
 
 #include "planner/estimates.h"
 #include "planner/index_search.h"
+#include "planner/pruning_steps.h"
 #include "planner/range_join.h"
 #include "planner/unnest.h"
 #include "settings.h"
@@ -354,8 +355,9 @@ static void read_heaps(PlannerInfo *root, RelOptInfo *rel, Side *side)
     foreach (cell, heap_leaves(root, rel))
         side->relations = lappend_oid(
             side->relations, planner_rt_fetch(lfirst_node(RelOptInfo, cell)->relid, root)->relid);
-    side->filters = ordered_clauses(rel->baserestrictinfo);
+    side->filters = ordered_filters(root, rel);
     side->filtered_rows = rel->rows;
+    side->pruning = pruning_levels(root, rel);
 }
 
 static void add_join_conditions(const Candidate *candidate, const JoinEdge *edge, Side *side)

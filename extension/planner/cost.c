@@ -20,6 +20,7 @@
 #include "budget.h"
 #include "compat.h"
 #include "planner/index_search.h"
+#include "planner/toast.h"
 #include "planner/warmth.h"
 #include "planner/window_functions.h"
 
@@ -468,6 +469,7 @@ void cost_split_path(const Candidate *candidate, const SplitQuery *query, Path *
                 columns_cost(candidate, ((LateBuild *)lfirst(cell))->builder);
     for (int side = 1; side < list_length(compilation->plan->sides); side++)
         cost += compilation->builds[side] ? columns_cost(candidate, compilation->builds[side]) : 0;
+    cost += toast_cost(candidate, query);
     if (compilation->rankings)
         cost += list_length(compilation->rankings) * scan + rankings_cost(candidate);
     cost += has_groups ? groups_cost(candidate, query, scan) : rows_cost(candidate, query, scan);

@@ -76,8 +76,9 @@ static List *pack_side(const Side *side)
                     list_make5(makeInteger(side->kind), side->equalities, side->conditions,
                                side->post_filters, makeFloat(psprintf("%e", side->filtered_rows))));
 
-    return list_concat(packed, list_make3(side->searches, side->search_values,
-                                          makeFloat(psprintf("%e", side->match_chance))));
+    return list_concat(packed,
+                       list_make4(side->searches, side->search_values,
+                                  makeFloat(psprintf("%e", side->match_chance)), side->pruning));
 }
 
 static Side *unpack_side(const List *packed)
@@ -97,7 +98,8 @@ static Side *unpack_side(const List *packed)
     side->filtered_rows = floatVal(list_nth(packed, next++));
     side->searches = list_nth(packed, next++);
     side->search_values = list_nth(packed, next++);
-    side->match_chance = floatVal(list_nth(packed, next));
+    side->match_chance = floatVal(list_nth(packed, next++));
+    side->pruning = list_nth(packed, next);
     return side;
 }
 
@@ -118,8 +120,9 @@ List *split_plan_pack(const SplitPlan *plan)
     packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
                                             plan->row_order.clauses, plan->grouping_sets,
                                             plan->output_keys));
-    packed = list_concat(packed, list_make3(makeBoolean(plan->is_branch), plan->windows,
-                                            makeFloat(psprintf("%e", plan->rerun_cost))));
+    packed = list_concat(packed, list_make4(makeBoolean(plan->is_branch), plan->windows,
+                                            makeFloat(psprintf("%e", plan->rerun_cost)),
+                                            plan->toast_percents));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -153,6 +156,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->is_branch = boolVal(list_nth(packed, next++));
     plan->windows = list_nth(packed, next++);
     plan->rerun_cost = floatVal(list_nth(packed, next++));
+    plan->toast_percents = list_nth(packed, next++);
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);
@@ -234,12 +238,13 @@ SplitPlan *split_plan_swap_sides(const SplitPlan *plan)
         if (!lfirst(cell))
             return NULL;
     }
-    *probe =
-        (Side){build->relations, build->child, .filters = build->filters, build->filtered_rows};
+    *probe = (Side){build->relations, build->child, .filters = build->filters, build->filtered_rows,
+                    .pruning = build->pruning};
     build->relations = old_probe.relations;
     build->child = old_probe.child;
     build->filters = old_probe.filters;
     build->filtered_rows = old_probe.filtered_rows;
+    build->pruning = old_probe.pruning;
     build->index_test = build->searches = build->search_values = NIL;
     build->kind = build->kind == HASH_JOIN_LEFT    ? HASH_JOIN_RIGHT
                   : build->kind == HASH_JOIN_RIGHT ? HASH_JOIN_LEFT

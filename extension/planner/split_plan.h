@@ -29,6 +29,11 @@
 /* A build side with this many times the probe side's rows is first filtered by that side's keys. */
 #define MIN_RATIO_TO_REDUCE 8
 
+/* From the first of these on, detoasting a column is a large part of its scan. From the second on,
+ * copying its text for the arms and the cache would double a query's time. */
+#define SOME_TOAST_PERCENT 25
+#define HEAVY_TOAST_PERCENT 100
+
 /* The custom scan's children: the rerun (the stock fallback plan), then build sides' plans. */
 #define RERUN_CHILD 0
 
@@ -37,7 +42,7 @@ typedef struct Side {
     List *relations;      /* OIDs of the heaps that hold its rows, unless a child plan gives them */
     int child;            /* that plan's number among the scan's children; 0 for none */
     List *unnested;       /* if it has neither: the one array whose elements it gives (unnest.h) */
-    List *filters;        /* in the order that stock PostgreSQL would test them */
+    List *filters;        /* in the order of their tests: see filter_order.c */
     double filtered_rows; /* an estimate of the heaps' rows that pass those */
     List *searches;       /* NIL, or for each heap its index search, if any: see index_search.h */
     List *search_values;  /* what those compare with */
@@ -49,6 +54,7 @@ typedef struct Side {
     /* The estimated chance that a probe row matches one given build row. An unnest counts as one.
      */
     double match_chance;
+    List *pruning; /* of its partitions, at run time: see pruning_steps.h */
 } Side;
 
 /* Sort keys as expressions, each with its SortGroupClause. */
@@ -63,6 +69,7 @@ typedef struct SplitPlan {
     List *range_test;      /* NIL, or when to prefer the arms: see range_parameters.h */
     List *inputs;          /* a Var for each input */
     List *input_sources;   /* for each, its column's name, or its number in the child's output */
+    List *toast_percents;  /* for each, its toasted values' full size against its heap's */
     KeyList keys;          /* what groups, or orders, the rows */
     KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
     List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
@@ -95,6 +102,11 @@ static inline bool side_is_unnest(const SplitPlan *plan, int side)
 static inline int side_of_input(const Var *input)
 {
     return input->varno - 1;
+}
+
+static inline int toast_percent(const SplitPlan *plan, const Var *input)
+{
+    return plan->toast_percents ? list_nth_int(plan->toast_percents, input->varattno - 1) : 0;
 }
 
 const char *terminal_name(Terminal terminal);

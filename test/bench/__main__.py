@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import chart, never_slower, probes, random_queries, report
+from bench import chart, live, never_slower, probes, random_queries, report
 from bench.datasets import Dataset
 from bench.measure import MODES, Trial
 from harness import db
@@ -91,6 +91,7 @@ OVERHEADS = {
     "pgbench": probes.pgbench_overhead,
     "fixed": probes.fixed_cost,
     "load": probes.under_load,
+    "live": live.live_table,
 }
 AGAINST_STOCK: dict[str, Callable[[argparse.Namespace], list[str]]] = {
     "slow": lambda options: never_slower.known_cases(options.queries, options.repeats),

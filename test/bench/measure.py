@@ -46,6 +46,7 @@ SPLIT_MODES: dict[str, db.Settings] = {
     "updated": {},
 }
 MODES = ("stock", *SPLIT_MODES, "duckdb")
+RUNS_TO_FILL = 2  # an expression is cached when it recurs
 
 
 @dataclass
@@ -196,7 +197,8 @@ class Trial:
 
     def _time_split(self, mode: str) -> float:
         with self.connect_split(mode) as connection:
-            self.run(connection, mode)
+            for _ in range(1 if mode.startswith("heap") or mode == "first" else RUNS_TO_FILL):
+                self.run(connection, mode)
             if mode == "updated":
                 with some_pages_updated(connection):
                     return self._repeat(connection, mode)
