@@ -181,6 +181,12 @@ static void check_case(HostCase *test, Coverage *coverage)
     free(expected.words);
 }
 
+static bool is_complete(const Coverage *coverage, Terminal terminal)
+{
+    return coverage->on_disk > 0 && (coverage->overflowed > 0 || terminal == TERMINAL_TOTALS) &&
+           (coverage->recursed > 0 || terminal == TERMINAL_TOTALS || terminal == TERMINAL_ROWS);
+}
+
 static void random_programs_agree(void **state)
 {
     Terminal terminal = *(const Terminal *)*state;
@@ -188,7 +194,9 @@ static void random_programs_agree(void **state)
     int cases = only ? 1 : getenv("SOAK") ? SOAK_CASES : CASES;
     Coverage coverage = {0};
 
-    for (int i = 0; i < cases; i++) {
+    /* What spills depends on how the threads are scheduled, so a run may need further cases. */
+    for (int i = 0; i < cases || (!only && i < SOAK_CASES && !is_complete(&coverage, terminal));
+         i++) {
         current_seed = only ? strtoull(only, NULL, 10) : (uint64_t)terminal * 100000 + i;
 
         HostCase *test = host_case_create(current_seed, MAX_SEGMENT_ROWS);
@@ -201,9 +209,7 @@ static void random_programs_agree(void **state)
     if (only)
         return;
     assert_true(coverage.compared >= cases);
-    assert_true(coverage.on_disk > 0);
-    assert_true(coverage.overflowed > 0 || terminal == TERMINAL_TOTALS);
-    assert_true(coverage.recursed > 0 || terminal == TERMINAL_TOTALS || terminal == TERMINAL_ROWS);
+    assert_true(is_complete(&coverage, terminal));
 }
 
 int main(void)
