@@ -53,6 +53,12 @@ static List *indexed_conditions(const Path *path)
     return conditions;
 }
 
+/* A stock plan tests such a condition once, before it starts the scan. */
+static bool gates_the_scan(Node *condition)
+{
+    return !contain_var_clause(condition) && !contain_volatile_functions(condition);
+}
+
 /* A stock index scan gives the other conditions only the rows that these pass. */
 static List *put_indexed_first(PlannerInfo *root, RelOptInfo *rel, List *filters)
 {
@@ -70,7 +76,7 @@ static List *put_indexed_first(PlannerInfo *root, RelOptInfo *rel, List *filters
     List *translated = heap == rel ? filters : translate_to_child(root, filters, heap, rel);
 
     forboth (filter, filters, in_heap, translated) {
-        if (list_member(indexed, lfirst(in_heap)))
+        if (list_member(indexed, lfirst(in_heap)) || gates_the_scan(lfirst(filter)))
             first = lappend(first, lfirst(filter));
         else
             rest = lappend(rest, lfirst(filter));

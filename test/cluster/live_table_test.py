@@ -293,7 +293,8 @@ def test_a_standby_and_its_promotion(cluster, cold, other):
             reader.run(*statements)
             wait_for_replay(cold.connection, connection)
 
-        replay(cold)
+        # With checksums, setting hint bits is logged, and changes the standby's pages.
+        replay(cold, QUERY)
         assert replica.warm(QUERY) == ALL_CACHED
         for _ in range(2):
             replay(cold, UPDATE)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from harness import db, plans
 
-
 RUNS_TO_PATCH = 8
 
 

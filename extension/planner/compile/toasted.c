@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -17,6 +18,7 @@
 
 /* Where more of a build side's rows are matched, finding out which is not worth a pass. */
 #define FEW_MATCHED_SHARE 0.5
+#define SHORT_PATTERN_BYTES 32
 
 typedef struct ToastSearch {
     const SplitPlan *plan;
@@ -80,6 +82,23 @@ bool reads_part_of_value(const Expr *expression)
     }
 }
 
+/* PostgreSQL's LIKE answers no cancel, and may take the text's length times the pattern's. */
+static bool is_long_search(const Expr *expression)
+{
+    Oid function = function_of(expression);
+
+    if (function != F_TEXTLIKE && function != F_TEXTNLIKE && function != F_TEXTICLIKE &&
+        function != F_TEXTICNLIKE)
+        return false;
+
+    const Const *pattern =
+        IsA(expression, OpExpr) ? lsecond(((const OpExpr *)expression)->args) : NULL;
+
+    return !pattern || !IsA(pattern, Const) ||
+           (!pattern->constisnull &&
+            toast_raw_datum_size(pattern->constvalue) > SHORT_PATTERN_BYTES);
+}
+
 static bool backend_may_compute(const Builder *builder, Expr *expression)
 {
     unsigned sides = expression_sides(expression);
@@ -105,7 +124,7 @@ bool spares_detoasting(const Builder *builder, Expr *expression)
     return search.percent >= SOME_TOAST_PERCENT &&
            (search.percent >= HEAVY_TOAST_PERCENT || builder->guards ||
             reads_part_of_value(expression)) &&
-           backend_may_compute(builder, expression);
+           !is_long_search(expression) && backend_may_compute(builder, expression);
 }
 
 bool reads_toasted_column(const Builder *builder, Expr *expression)

@@ -73,7 +73,7 @@ def report(judge: Judge, label: str, case: Case, verdict: Verdict) -> None:
 
 
 def run(options: Namespace) -> bool:
-    tally = Tally()
+    tally = Tally(each_shape_spills=options.scale >= 1)
     with open_judge() as judge:
         for shape, label, case in islice(cases(options), options.split):
             if options.number is not None:

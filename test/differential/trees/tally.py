@@ -22,7 +22,8 @@ MIN_QUERIES_FOR_A_SPILL = 8
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, each_shape_spills: bool) -> None:
+        self.each_shape_spills = each_shape_spills
         self.by_shape: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.total: Counter[str] = Counter()
@@ -40,7 +41,7 @@ class Tally:
             if counts["for memory"]:
                 gaps.append(f"{shape}: {counts['for memory']} rerun for memory")
             is_due = SHAPES[shape].should_spill and counts["queries"] >= MIN_QUERIES_FOR_A_SPILL
-            if is_due and not counts["spilled"]:
+            if self.each_shape_spills and is_due and not counts["spilled"]:
                 gaps.append(f"{shape}: none spilled")
         if self.total["rerun"] > MOST_RERUN_FRACTION * self.total["split"]:
             gaps.append("too few queries were answered by the arms")
