@@ -70,8 +70,10 @@ def is_one_node(plan: plans.Node) -> bool:
 
 
 def is_folded(plan: plans.Node) -> bool:
-    """Whether the planner found a condition to be always false, which leaves nothing to split."""
-    return not any("Relation Name" in node or plans.is_split(node) for node in plans.walk(plan))
+    """Whether a condition without columns was false, which leaves nothing to split."""
+    nodes = list(plans.walk(plan))
+    is_gated = any("One-Time Filter" in node and not node["Actual Rows"] for node in nodes)
+    return is_gated or not any("Relation Name" in node or plans.is_split(node) for node in nodes)
 
 
 class Judge:
