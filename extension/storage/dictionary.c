@@ -23,7 +23,7 @@
 #define MIN_SLOT_BITS 4
 #define MAX_FIRST_SLOT_BITS 11
 #define SLOT_GROWTH_BITS 2
-#define FIRST_ENTRY_CAPACITY 64
+#define FIRST_ENTRY_CAPACITY VARLENA_BATCH_ROWS
 #define FIRST_BYTE_CAPACITY 1024
 /*
  * From this many entries on, deduplication stops unless about one look-up in LOOKUPS_PER_REPEAT has
@@ -31,16 +31,27 @@
  */
 #define ENTRIES_BEFORE_GIVING_UP 2048
 #define LOOKUPS_PER_REPEAT 16
+/* If the column's previous morsel gave up, it takes only this much of a sample, with no repeat. */
+#define ENTRIES_BEFORE_GIVING_UP_AGAIN 128
+/* Short varlenas are copied and compared in blocks. One may be read from a value's end on. */
+#define BLOCK_BYTES 16
 
 #define HEAD_MULTIPLIER 0x9E3779B97F4A7C15ULL
 #define TAIL_MULTIPLIER 0xD6E8FEB86659FD93ULL
 
-/* The inlined keys of a batch's values. That of a long value is truncated, and matches no entry. */
+/* The keys of a batch's values. */
 typedef struct BatchKeys {
     uint64 heads[VARLENA_BATCH_ROWS];
     uint64 tails[VARLENA_BATCH_ROWS];
     uint64 hashes[VARLENA_BATCH_ROWS];
 } BatchKeys;
+
+/* How much of a key, and beyond it, tells a batch's values apart. */
+typedef enum Comparison {
+    COMPARE_HEADS,
+    COMPARE_KEYS,
+    COMPARE_BYTES
+} Comparison;
 
 static TextKey short_key(const uint8 *bytes, size_t size)
 {
@@ -53,7 +64,7 @@ static TextKey short_key(const uint8 *bytes, size_t size)
 
 static inline TextKey long_key(const uint8 *bytes, size_t size)
 {
-    return (TextKey){0, XXH3_64bits(bytes, size)};
+    return (TextKey){(uint64)size << BITS_PER_BYTE, XXH3_64bits(bytes, size)};
 }
 
 static inline uint64 hash_of(TextKey key)
@@ -107,9 +118,10 @@ static void rebuild_slots(Dictionary *dictionary, int slot_bits)
     }
 }
 
-static pg_noinline bool make_room(Dictionary *dictionary, size_t bytes)
+/* For this many more entries, no more than a batch has, and for `bytes` in all. */
+static pg_noinline bool make_room(Dictionary *dictionary, int entries, size_t bytes)
 {
-    if (dictionary->entries == dictionary->entry_capacity) {
+    if (dictionary->entries + entries > dictionary->entry_capacity) {
         size_t capacity = Max(2 * dictionary->entry_capacity, FIRST_ENTRY_CAPACITY);
 
         dictionary->starts =
@@ -134,11 +146,12 @@ void dictionary_start(Dictionary *dictionary, uint32 expected_rows)
 {
     int slot_bits = (int)pg_ceil_log2_64((uint64)expected_rows * SLOTS_PER_ENTRY);
 
+    dictionary->gave_up_before = dictionary->entries > 0 && !dictionary->deduplicating;
     dictionary->failed = false;
     dictionary->deduplicating = true;
     dictionary->lookups = 0;
     dictionary->entries = 0;
-    if (!make_room(dictionary, FIRST_BYTE_CAPACITY))
+    if (!make_room(dictionary, 1, FIRST_BYTE_CAPACITY))
         return;
     dictionary->starts[0] = 0;
     dictionary->keys[0] = (TextKey){0};
@@ -163,7 +176,7 @@ static inline uint32 append(Dictionary *dictionary, const uint8 *bytes, size_t s
     size_t start = dictionary->starts[entry];
 
     if (unlikely(entry == dictionary->entry_capacity || start + size > dictionary->byte_capacity) &&
-        !make_room(dictionary, start + size))
+        !make_room(dictionary, 1, start + size))
         return 0;
     memcpy(dictionary->bytes + start, bytes, size);
     dictionary->starts[entry + 1] = (uint32)(start + size);
@@ -180,6 +193,9 @@ static uint32 insert(Dictionary *dictionary, uint32 slot, TextKey key, const uin
         return 0;
     dictionary->keys[entries] = key;
     dictionary->slots[slot] = entries;
+    if (entries == ENTRIES_BEFORE_GIVING_UP_AGAIN && dictionary->gave_up_before &&
+        dictionary->lookups == entries)
+        dictionary->deduplicating = false;
     if (entries * SLOTS_PER_ENTRY < 1U << dictionary->slot_bits)
         return entry;
     if (entries >= ENTRIES_BEFORE_GIVING_UP &&
@@ -190,12 +206,17 @@ static uint32 insert(Dictionary *dictionary, uint32 slot, TextKey key, const uin
     return entry;
 }
 
+/* For a string that is too long to be inlined, and an entry of the same size. */
 static inline bool entry_equals(const Dictionary *dictionary, uint32 entry, const uint8 *bytes,
                                 size_t size)
 {
-    const uint32 *starts = dictionary->starts + entry;
+    const uint8 *known = dictionary->bytes + dictionary->starts[entry];
+    size_t last = size - BLOCK_BYTES;
 
-    return starts[1] - starts[0] == size && memcmp(dictionary->bytes + starts[0], bytes, size) == 0;
+    if (size > 2 * BLOCK_BYTES)
+        return memcmp(known, bytes, size) == 0;
+    return memcmp(known, bytes, BLOCK_BYTES) == 0 &&
+           memcmp(known + last, bytes + last, BLOCK_BYTES) == 0;
 }
 
 static inline uint32 find_or_insert(Dictionary *dictionary, TextKey key, const uint8 *bytes,
@@ -254,57 +275,141 @@ VECTOR_LOOP static void make_keys(const VarlenaBatch *batch, BatchKeys *restrict
     }
 }
 
+static inline const uint8 *contents_of(const VarlenaBatch *batch, int row)
+{
+    return batch->values[row] + VARHDRSZ_SHORT;
+}
+
+static inline size_t contents_size(const VarlenaBatch *batch, int row)
+{
+    return size_from_head(batch->heads[row]) - VARHDRSZ_SHORT;
+}
+
+VECTOR_LOOP static size_t longest_value(const VarlenaBatch *batch)
+{
+    size_t longest = 0;
+
+    for (int row = 0; row < batch->count; row++)
+        longest = Max(longest, contents_size(batch, row));
+    return longest;
+}
+
+/* Replaces the truncated keys that make_keys gave to the values which are too long to be inlined.
+ */
+static void hash_long_values(const VarlenaBatch *batch, BatchKeys *restrict keys)
+{
+    for (int row = 0; row < batch->count; row++) {
+        if (contents_size(batch, row) <= MAX_INLINE_BYTES)
+            continue;
+
+        TextKey key = long_key(contents_of(batch, row), contents_size(batch, row));
+
+        keys->heads[row] = key.head;
+        keys->tails[row] = key.tail;
+        keys->hashes[row] = hash_of(key);
+    }
+}
+
 /*
  * The fast path: encodes the values from `row` on, for as long as each is found at the first probe.
  * Returns the row where it stopped.
  */
-static pg_attribute_always_inline int find_in_first_slots(const Dictionary *dictionary,
-                                                          const BatchKeys *keys, bool with_tails,
-                                                          int row, int count,
-                                                          int64 *restrict entries)
+static pg_attribute_always_inline int
+find_in_first_slots(const Dictionary *dictionary, const VarlenaBatch *batch, const BatchKeys *keys,
+                    Comparison comparison, int row, int64 *restrict entries)
 {
     const uint32 *slots = dictionary->slots;
     const TextKey *known = dictionary->keys;
     int slot_bits = dictionary->slot_bits;
 
-    for (; row < count; row++) {
+    for (int count = batch->count; row < count; row++) {
         int64 found = slots[first_slot(keys->hashes[row], slot_bits)];
 
         if (unlikely(known[found].head != keys->heads[row] ||
-                     (with_tails && known[found].tail != keys->tails[row])))
+                     (comparison >= COMPARE_KEYS && known[found].tail != keys->tails[row])))
+            break;
+        if (comparison == COMPARE_BYTES && contents_size(batch, row) > MAX_INLINE_BYTES &&
+            !entry_equals(dictionary, found - 1, contents_of(batch, row),
+                          contents_size(batch, row)))
             break;
         entries[row] = found - 1;
     }
     return row;
 }
 
-void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int64 *entries)
+/* Returns the first row that it has not encoded, because deduplication stopped. */
+static pg_attribute_always_inline int find_or_insert_all(Dictionary *dictionary,
+                                                         const VarlenaBatch *batch,
+                                                         Comparison comparison, int64 *entries)
 {
+    uint32 earlier_lookups = dictionary->lookups;
     BatchKeys keys;
-    int count = batch->count;
     int row = 0;
 
-    assert(batch->all_short && count <= VARLENA_BATCH_ROWS);
-    dictionary->lookups += count;
-    if (dictionary->deduplicating)
-        make_keys(batch, &keys);
-    for (; row < count && dictionary->deduplicating; row++) {
-        row = batch->all_in_heads
-                  ? find_in_first_slots(dictionary, &keys, false, row, count, entries)
-                  : find_in_first_slots(dictionary, &keys, true, row, count, entries);
-        if (row == count)
-            return;
-
-        const uint8 *bytes = batch->values[row] + VARHDRSZ_SHORT;
-        size_t size = size_from_head(batch->heads[row]) - VARHDRSZ_SHORT;
-        TextKey key = size > MAX_INLINE_BYTES ? long_key(bytes, size)
-                                              : (TextKey){keys.heads[row], keys.tails[row]};
-
-        entries[row] = find_or_insert(dictionary, key, bytes, size);
+    make_keys(batch, &keys);
+    if (comparison == COMPARE_BYTES)
+        hash_long_values(batch, &keys);
+    for (; dictionary->deduplicating; row++) {
+        row = find_in_first_slots(dictionary, batch, &keys, comparison, row, entries);
+        if (row == batch->count)
+            break;
+        dictionary->lookups = earlier_lookups + row + 1;
+        entries[row] = find_or_insert(dictionary, (TextKey){keys.heads[row], keys.tails[row]},
+                                      contents_of(batch, row), contents_size(batch, row));
     }
-    for (; row < count; row++)
-        entries[row] = append(dictionary, batch->values[row] + VARHDRSZ_SHORT,
-                              size_from_head(batch->heads[row]) - VARHDRSZ_SHORT);
+    dictionary->lookups = earlier_lookups + row;
+    return row;
+}
+
+/*
+ * Gives each value from `row` on a new entry. All take as many blocks to copy as the longest, so
+ * that no branch depends on a length; the next value overwrites the excess.
+ */
+static void append_all(Dictionary *dictionary, const VarlenaBatch *batch, int row,
+                       int64 *restrict entries)
+{
+    size_t longest = longest_value(batch);
+    int count = batch->count;
+    uint32 entry = dictionary->entries;
+
+    if (dictionary->failed ||
+        !make_room(dictionary, count, dictionary->starts[entry] + count * longest + BLOCK_BYTES)) {
+        memset(entries, 0, count * sizeof *entries);
+        return;
+    }
+
+    uint32 *restrict starts = dictionary->starts;
+    uint8 *restrict bytes = dictionary->bytes;
+    uint32 start = starts[entry];
+
+    for (; row < count; row++) {
+        const uint8 *contents = contents_of(batch, row);
+        size_t size = contents_size(batch, row);
+
+        for (size_t at = 0; at < longest; at += BLOCK_BYTES)
+            memcpy(bytes + start + Min(at, size), contents + Min(at, size), BLOCK_BYTES);
+        start += size;
+        entries[row] = entry++;
+        starts[entry] = start;
+    }
+    dictionary->entries = entry;
+}
+
+void dictionary_add_batch(Dictionary *dictionary, const VarlenaBatch *batch, int64_t *entries)
+{
+    int row;
+
+    assert(batch->all_short && batch->count <= VARLENA_BATCH_ROWS);
+    if (!dictionary->deduplicating)
+        row = 0;
+    else if (batch->all_in_heads)
+        row = find_or_insert_all(dictionary, batch, COMPARE_HEADS, entries);
+    else if (longest_value(batch) <= MAX_INLINE_BYTES)
+        row = find_or_insert_all(dictionary, batch, COMPARE_KEYS, entries);
+    else
+        row = find_or_insert_all(dictionary, batch, COMPARE_BYTES, entries);
+    if (row < batch->count)
+        append_all(dictionary, batch, row, entries);
 }
 
 void dictionary_trim(Dictionary *dictionary)

@@ -9,7 +9,7 @@
 #include "split/memory.h"
 #include "storage/varlena_batch.h"
 
-/* A hash key: a short string inlined as a zero-padded varlena, or 0 and a longer one's hash. */
+/* A hash key: a short string inlined as a zero-padded varlena, or a longer one's size and hash. */
 typedef struct TextKey {
     uint64_t head;
     uint64_t tail;
@@ -17,8 +17,9 @@ typedef struct TextKey {
 
 typedef struct Dictionary {
     Memory *memory;
-    bool failed;        /* out of memory; entry numbers then mean nothing */
-    bool deduplicating; /* until nearly every string has proved new */
+    bool failed;         /* out of memory; entry numbers then mean nothing */
+    bool deduplicating;  /* until nearly every string has proved new */
+    bool gave_up_before; /* on the rows that it had before this start */
     uint32_t lookups;
 
     uint32_t entries;

@@ -9,7 +9,7 @@ typedef struct VarlenaBatch {
     const uint8 *values[VARLENA_BATCH_ROWS];
     /*
      * Whether all have one-byte headers, on a little-endian machine. Only then is the rest set, and
-     * 16 bytes from each value's start may be read.
+     * 16 bytes from each value's end on may be read.
      */
     bool all_short;
     bool all_in_heads;                /* no value is longer than its element of `heads` */
