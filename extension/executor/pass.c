@@ -12,10 +12,14 @@
 
 #include "budget.h"
 #include "executor/arms.h"
+#include "scan_times.h"
 #include "settings.h"
 
 /* The backend's text, and its memoized results, may each take a quarter of the budget left. */
 #define BACKEND_SHARES_OF_BUDGET 4
+/* A scan's time for caching what it does not need: this, and a share of the stock plan's time. */
+#define MIN_FILLING_SECONDS 0.002
+#define FILLING_SHARE_OF_STOCK 0.3
 
 ArmPartial fork_sinks(const PassContext *pass)
 {
@@ -303,6 +307,14 @@ static void note_backend_columns(Execution *execution, const Pass *pass)
     MemoryContextSwitchTo(caller);
 }
 
+/* Whoever forces a split accepts a slow run. */
+static double filling_seconds(const Execution *execution)
+{
+    double stock = execution->sides->plan->rerun_cost * NANOSECONDS_PER_COST * 1e-9;
+
+    return split_settings.force ? INFINITY : MIN_FILLING_SECONDS + FILLING_SHARE_OF_STOCK * stock;
+}
+
 static void open_source(const PassContext *pass)
 {
     Execution *execution = pass->execution;
@@ -320,7 +332,8 @@ static void open_source(const PassContext *pass)
                                       BACKEND_SHARES_OF_BUDGET,
                          .starter = execution->starter,
                          .parameters = execution->parameters,
-                         .stamp = execution->stamp},
+                         .stamp = execution->stamp,
+                         .filling_seconds = filling_seconds(execution)},
                         pass->pipeline->builder->stored_inputs,
                         program->sink.terminal == TERMINAL_ORDERED_GROUPS ||
                             program->sink.terminal == TERMINAL_ROWS};

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include <assert.h>
+#include <time.h>
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
@@ -27,6 +28,10 @@
 #define ROWS_DECODED_AT_ONCE 1024
 /* Without credit, a fill may detoast for excluded rows this fraction of what the query reads. */
 #define SPARE_TOAST_DIVISOR 4
+/* The time spent on rows that the query needs adds this share of itself to the time for filling. */
+#define EARNED_SHARE 0.5
+/* A fill looks at the clock after this many rows, and then after ever more. */
+#define FIRST_TIMED_ROWS 16
 
 struct BackendColumns {
     const ColumnSet *set;
@@ -36,7 +41,10 @@ struct BackendColumns {
     RowSelector *selector; /* made on first use */
     MemoryContext detoasted;
     size_t text_bytes;
-    size_t counted_bytes; /* against the budget */
+    size_t counted_bytes;     /* against the budget */
+    double filling_seconds;   /* what is left of the set's */
+    double last_fill_seconds; /* what the last fill took of that */
+    bool has_filled;          /* some segment, at a cost */
 };
 
 /* The column that is being made. */
@@ -59,6 +67,7 @@ BackendColumns *backend_columns_begin(const ColumnSet *set)
     int computed_count = 0;
 
     backend->set = set;
+    backend->filling_seconds = set->filling_seconds;
     backend->computed = palloc0(set->count * sizeof *backend->computed);
     backend->decoded = palloc0(set->count * sizeof *backend->decoded);
     backend->detoasted =
@@ -135,6 +144,11 @@ void backend_columns_release(BackendColumns *backend, SegmentDraft *draft)
 bool backend_columns_have_room(const BackendColumns *backend)
 {
     return backend->text_bytes <= backend->set->allowance / 2;
+}
+
+bool backend_columns_have_time_to_fill(const BackendColumns *backend)
+{
+    return backend->filling_seconds > backend->last_fill_seconds;
 }
 
 /*
@@ -244,17 +258,32 @@ static uint32 earn_credit(const PendingColumn *pending, const CacheFill *fill)
     return needed;
 }
 
-/*
- * Whether to evaluate every row, needed or not, as the cache requires. An expression must have
- * recurred and, if a guard excludes rows, have the fill credit.
- */
-static bool is_worth_computing(const PendingColumn *pending, const CacheFill *fill)
+/* How to make a column for every row, needed or not, as the cache requires. */
+typedef struct FillPlan {
+    size_t text_limit;  /* 0 for no fill */
+    double spare_share; /* of the work: that for the rows which the query does not need */
+} FillPlan;
+
+static bool may_fill_on_credit(const PendingColumn *pending, const CacheFill *fill)
+{
+    return fill->has_credit && !pending->draft->lacks_tuples &&
+           backend_columns_have_time_to_fill(pending->backend);
+}
+
+/* An expression must have recurred and, if a guard excludes rows, have the fill credit. */
+static FillPlan plan_computing(const PendingColumn *pending, const CacheFill *fill, size_t limit)
 {
     RowGuard guard = pending->backend->set->requests[pending->column].guard;
+    uint32 rows = pending->draft->segment.rows;
 
-    if (fill->has_credit || (!fill->is_new && !guard_excludes_rows(guard)))
-        return true;
-    return earn_credit(pending, fill) == pending->draft->segment.rows && !fill->is_new;
+    if (!fill->is_new && !guard_excludes_rows(guard))
+        return (FillPlan){limit};
+
+    uint32 spare = rows - earn_credit(pending, fill);
+
+    if (fill->is_new || (spare > 0 && !may_fill_on_credit(pending, fill)))
+        return (FillPlan){0};
+    return (FillPlan){limit, (double)spare / Max(rows, 1)};
 }
 
 /* The full size of an attribute's toasted values, as their headers tell it. */
@@ -283,42 +312,81 @@ static ToastedBytes measure_toasted(const PendingColumn *pending)
     return bytes;
 }
 
-/*
- * The most text that a fill for the cache may make, or 0 for no fill. A fill saves all later
- * queries the work, so it may use all the free budget.
- */
-static size_t fill_limit(const PendingColumn *pending, const CacheFill *fill)
+/* A fill saves all later queries the work, so its text may use all the free budget. */
+static FillPlan plan_column_fill(const PendingColumn *pending, const CacheFill *fill)
 {
     const BackendColumns *backend = pending->backend;
     const SegmentDraft *draft = pending->draft;
     size_t limit = text_limit(backend, draft, memory_available(backend->set->resources.budget));
 
     if (backend->computed[pending->column])
-        return is_worth_computing(pending, fill) ? limit : 0;
+        return plan_computing(pending, fill, limit);
 
     ToastedBytes bytes = measure_toasted(pending);
     bool is_cheap = bytes.spare <= (bytes.needed + draft->stored_bytes) / SPARE_TOAST_DIVISOR;
 
     /* It fits only if its values repeat, and a short try shows whether they do. */
     if (bytes.needed + bytes.spare > limit)
-        return is_cheap ? text_limit(backend, draft, 0) : 0;
-    if (is_cheap || fill->has_credit)
-        return limit;
+        return (FillPlan){is_cheap ? text_limit(backend, draft, 0) : 0};
+    if (is_cheap)
+        return (FillPlan){limit};
     earn_credit(pending, fill);
-    return 0;
+    if (!may_fill_on_credit(pending, fill))
+        return (FillPlan){0};
+    return (FillPlan){limit, (double)bytes.spare / (double)(bytes.needed + bytes.spare)};
+}
+
+static double thread_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Stops at an error, at the limit on text, or when the time is spent. Returns the rows made. */
+static uint32 fill_while_time_lasts(PendingColumn *pending, CacheFill *fill, FillPlan plan)
+{
+    BackendColumns *backend = pending->backend;
+    uint32 rows = pending->draft->segment.rows;
+    double charged_share = plan.spare_share - EARNED_SHARE * (1 - plan.spare_share);
+    double started = thread_seconds();
+    double charge = 0;
+    uint32 made = 0;
+
+    while (made < rows && (charge <= 0 || charge <= backend->filling_seconds)) {
+        uint32 stop = Min(made + Min(made + FIRST_TIMED_ROWS, ROWS_DECODED_AT_ONCE), rows);
+
+        pending->window = (RowWindow){made, stop, NULL, plan.text_limit};
+        fill->addable = fill_window(pending, true);
+        charge = charged_share * (thread_seconds() - started);
+        made = pending->window.stop;
+        if (!fill->addable || is_full(pending))
+            break;
+    }
+    backend->filling_seconds -= charge;
+    backend->last_fill_seconds = Max(charge, 0);
+    return made;
 }
 
 /* Tries to make the column for every row. On false, the builder's contents must be discarded. */
-static bool fill_for_cache(PendingColumn *pending, CacheFill *fill, size_t limit)
+static bool fill_for_cache(PendingColumn *pending, CacheFill *fill, FillPlan plan)
 {
+    BackendColumns *backend = pending->backend;
     RowWindow needed = pending->window;
     uint32 rows = pending->draft->segment.rows;
 
-    pending->window = (RowWindow){0, rows, NULL, limit};
-    fill->addable = fill_window(pending, true);
-    if (fill->addable && pending->window.stop == rows)
+    if (fill_while_time_lasts(pending, fill, plan) == rows && fill->addable) {
+        pending->window = (RowWindow){0, rows};
+        backend->has_filled |= backend->last_fill_seconds > 0;
         return true;
-    count_memory(pending->backend, column_builder_text_bytes(&pending->builder));
+    }
+    /* Queries like this one cannot afford a segment, and would try in vain at every run. */
+    if (backend->filling_seconds < 0 && !backend->has_filled) {
+        fill_credit_clear(fill->account);
+        fill->has_credit = false;
+    }
+    count_memory(backend, column_builder_text_bytes(&pending->builder));
     pending->window = needed;
     return false;
 }
@@ -348,17 +416,21 @@ static unsigned pack_column(PendingColumn *pending, bool is_whole)
 static unsigned fill_and_pack(PendingColumn *pending, CacheFill *fill)
 {
     uint32 rows = pending->draft->segment.rows;
-    size_t limit = fill && fill->addable ? fill_limit(pending, fill) : 0;
+    FillPlan plan = fill && fill->addable ? plan_column_fill(pending, fill) : (FillPlan){0};
 
-    if (limit > 0) {
+    if (plan.text_limit > 0) {
         if (!column_builder_start(&pending->builder, rows))
             return FAILURE_MEMORY;
-        if (fill_for_cache(pending, fill, limit))
+        if (fill_for_cache(pending, fill, plan))
             return pack_column(pending, true);
     }
     if (!column_builder_start(&pending->builder, rows))
         return FAILURE_MEMORY;
+
+    double started = thread_seconds();
+
     fill_window(pending, false);
+    pending->backend->filling_seconds += EARNED_SHARE * (thread_seconds() - started);
     return pack_column(pending, false);
 }
 

@@ -24,7 +24,8 @@ typedef struct ColumnSet {
     size_t allowance; /* bytes of the budget for text, and as many again for memoized results */
     Identity starter; /* the user who started the executor */
     ParamListInfo parameters;
-    uint32 stamp; /* see recurrence.h */
+    uint32 stamp;           /* see recurrence.h */
+    double filling_seconds; /* the CPU time that it may spend on unneeded rows, to fill the cache */
 } ColumnSet;
 
 /* Whether and how a scan may add one column of a table to the cache. */
@@ -45,6 +46,7 @@ typedef struct SegmentDraft {
     Column **owned;         /* those of them that are not the cache's */
     uint32 *made_until;     /* the first row that each has no value for */
     TupleList tuples;
+    bool lacks_tuples; /* only the pages with a needed row were read */
     const TableLayout *layout;
     size_t stored_bytes; /* of the tuples */
     const Span *spans;   /* the rows that the query reads are those of this segment among these */
@@ -83,5 +85,8 @@ void backend_columns_release(BackendColumns *backend, SegmentDraft *draft);
 
 /* Backpressure: false while drafts hold so much text that no further draft should get any. */
 bool backend_columns_have_room(const BackendColumns *backend);
+
+/* Whether the time for filling the cache would probably last for another segment. */
+bool backend_columns_have_time_to_fill(const BackendColumns *backend);
 
 #endif

@@ -4,12 +4,9 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-#include "miscadmin.h"
-#include "port/atomics.h"
-
 #include "shared_state.h"
 #include "storage/fill_credit.h"
+#include "storage/shared_slots.h"
 
 #define SLOTS 4096
 /* A slot is a tag, the account's high bits, above a count in the bits of this mask. */
@@ -18,8 +15,7 @@
 
 static void initialize_slots(void *slots)
 {
-    for (int i = 0; i < SLOTS; i++)
-        pg_atomic_init_u64((pg_atomic_uint64 *)slots + i, 0);
+    slots_initialize(slots, SLOTS);
 }
 
 static SharedState credits = {"split_exec fill credits", SLOTS * sizeof(pg_atomic_uint64),
@@ -32,8 +28,7 @@ void fill_credit_install(void)
 
 uint64 fill_credit_account(Relation relation, const ColumnKey *key)
 {
-    return hash_bytes_extended((const unsigned char *)key, sizeof *key,
-                               (uint64)MyDatabaseId << 32 | RelationGetRelid(relation));
+    return column_hash(RelationGetRelid(relation), key);
 }
 
 static pg_atomic_uint64 *slot_of(uint64 account)
@@ -53,6 +48,11 @@ void fill_credit_add(uint64 account, uint64 bytes)
     uint64 count = count_of(account) + (bytes + BYTES_PER_COUNT - 1) / BYTES_PER_COUNT;
 
     pg_atomic_write_u64(slot_of(account), (account & ~COUNT_MASK) | Min(count, COUNT_MASK));
+}
+
+void fill_credit_clear(uint64 account)
+{
+    pg_atomic_write_u64(slot_of(account), 0);
 }
 
 bool fill_credit_covers(uint64 account, BlockNumber table_pages)

@@ -5,13 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "common/hashfn.h"
 #include "common/pg_prng.h"
-#include "miscadmin.h"
-#include "port/atomics.h"
 
 #include "shared_state.h"
 #include "storage/recurrence.h"
+#include "storage/shared_slots.h"
 
 #define SETS 4096
 #define WAYS 4
@@ -21,8 +19,7 @@
 
 static void initialize_slots(void *slots)
 {
-    for (int i = 0; i < SLOTS; i++)
-        pg_atomic_init_u64((pg_atomic_uint64 *)slots + i, 0);
+    slots_initialize(slots, SLOTS);
 }
 
 static SharedState sightings = {"split_exec expression sightings",
@@ -48,8 +45,7 @@ static Oid topmost_table(Relation relation)
 
 bool expression_recurs(Relation relation, const ColumnKey *key, uint32 stamp)
 {
-    uint64 hash = hash_bytes_extended((const unsigned char *)key, sizeof *key,
-                                      (uint64)MyDatabaseId << 32 | topmost_table(relation));
+    uint64 hash = column_hash(topmost_table(relation), key);
     uint64 tag = hash & ~STAMP_MASK;
     pg_atomic_uint64 *set = (pg_atomic_uint64 *)sightings.address + hash % SETS * WAYS;
     uint32 victim = stamp % WAYS;

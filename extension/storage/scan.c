@@ -208,7 +208,9 @@ static RowGuard guard_of_absent_columns(const ScanMorsel *morsel)
 
         if (morsel->cacheable.draft.columns[i])
             continue;
-        if (!column_is_computed(request) || morsel->table->fills[i].has_credit)
+        if (!column_is_computed(request) ||
+            (morsel->table->fills[i].has_credit &&
+             backend_columns_have_time_to_fill(morsel->scan->backend)))
             return (RowGuard){0};
         common.stages = request->guard.stages - request->guard.within_join;
     }
@@ -232,6 +234,7 @@ static PageSet pages_for_absent_columns(ScanMorsel *morsel)
     uint32 rows = part->draft.segment.rows;
     uint8 *flags = palloc0(rows);
 
+    part->draft.lacks_tuples = true;
     part->draft.spans = morsel->ready_spans;
     for (int page = page_set_next(&requested, 0), stop; page < SEGMENT_PAGES;
          page = page_set_next(&requested, stop)) {
