@@ -19,7 +19,10 @@ static void launch(SplitArm *arm, const ArmInput *input)
     host->input = *input;
     host->partial = fork_sinks(pass);
     forboth (program, (List *)input->query, sink, host->partial.sinks) {
-        jobs = lappend(jobs, host_job_create(lfirst(program), sink_job_resources(lfirst(sink))));
+        JobResources resources = sink_job_resources(lfirst(sink));
+
+        resources.source_rows = pass->source->rows;
+        jobs = lappend(jobs, host_job_create(lfirst(program), resources));
         if (!llast(jobs))
             raise_lack_of_memory(pass->execution);
     }

@@ -45,10 +45,13 @@ Source *side_source(Execution *execution, int side)
                                  : heap_source(rows, execution->sides->snapshot);
 
     source->side = plan_side(execution->query->compilation.plan, side);
-    if (execution->has_no_rows)
+    if (execution->has_no_rows) {
         source->length = 0;
-    else
-        source->skipped = skipped_pages(rows);
+        return source;
+    }
+    source->skipped = skipped_pages(rows);
+    source->rows =
+        side_row_count(rows) * (1 - (double)source->skipped / (double)Max(source->length, 1));
     return source;
 }
 

@@ -27,6 +27,7 @@ typedef struct JobResources {
      */
     Spill *spill;
     Memory *text_memory;
+    double source_rows; /* an estimate of the rows that the job will be given, or 0 */
 } JobResources;
 
 /* Returns NULL for want of memory. */

@@ -51,6 +51,7 @@ struct Source {
     const Side *side;   /* for EXPLAIN: the side that it reads, or */
     const void *origin; /* the pipeline whose records it reads */
     int64 skipped;      /* the pages that an index has ruled out */
+    double rows;        /* an estimate, or 0 */
 };
 
 Source *heap_source(SideRows *rows, Snapshot snapshot);

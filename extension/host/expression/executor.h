@@ -149,6 +149,7 @@ struct ExpressionExecutor {
 
     const Segment *segment; /* without one, every column is NULL */
     uint64_t segment_number;
+    size_t rows_given;        /* before any filter, in the batches so far */
     size_t batches_left;      /* in this span, the current one included */
     bool stages_have_effects; /* a stage so far may fault or mark build rows in this segment */
     bool segment_is_pruned;   /* zone maps show that the rest of the segment can be skipped */

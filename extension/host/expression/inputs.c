@@ -9,6 +9,8 @@
 #include "program/dispatch.h"
 #include "program/tables.h"
 
+#define CACHE_LINE_BYTES 64
+
 static PackedVector gather_stream(ExpressionExecutor *executor, const Column *column,
                                   const Stream *stream, PackedVector index)
 {
@@ -72,11 +74,30 @@ static Vector view_column(ExpressionExecutor *executor, const Column *column, si
     return vector;
 }
 
+/*
+ * A batch's part of a column is about a page of memory, at whose end the processor's own prefetcher
+ * stops. A column that is gathered is fetched whole unless most of its lines would not be read.
+ */
+LOOP_BODY void prefetch_next_batch(const ExpressionExecutor *executor, const Column *column)
+{
+    const Batch *batch = &executor->batch;
+    size_t rows = executor->shared->batch_rows;
+    size_t start = batch->start + rows;
+    size_t bytes = rows * column->low.width;
+    const uint8_t *data = column_part(column, column->low.offset) + start * column->low.width;
+
+    if (start >= column->rows || batch->count * CACHE_LINE_BYTES < bytes / 2)
+        return;
+    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(data + at);
+}
+
 static void compute_column(ExpressionExecutor *executor, Node *node)
 {
     const Batch *batch = &executor->batch;
     const Column *column = executor->segment->columns[node->step->x];
 
+    prefetch_next_batch(executor, column);
     node->vector = batch->rows ? gather_column(executor, column,
                                                (PackedVector){batch->rows, 0, sizeof(uint32_t)})
                                : view_column(executor, column, batch->start);

@@ -2,6 +2,8 @@
  * Tests a scan's keys against the bitmap or the Bloom filter of a join's build side
  * (host/key_filter.h). A bitmap may also decide a whole segment, by the bits of its zone map.
  */
+#include <assert.h>
+
 #include "host/expression/methods.h"
 #include "program/dispatch.h"
 #include "program/tables.h"
@@ -9,32 +11,57 @@
 /* Reading more bits than this for each segment would cost more than testing its rows. */
 #define MAX_ZONE_BITS 65536
 
-/* A key outside the bitmap reads the bit that follows it, which is 0. */
-VECTOR_LOOP static void test_bits(uint8_t *restrict flags, const uint64_t *restrict bitmap,
-                                  uint64_t bit_count, PackedVector bits, size_t count)
+/*
+ * Finds each bit's byte, and its place in that. A key outside the bitmap gets the bit that follows
+ * it, which is 0.
+ */
+VECTOR_LOOP static void locate_bits(uint32_t *restrict bytes, uint8_t *restrict places,
+                                    uint64_t bit_count, PackedVector bits, size_t count)
 {
+    uint32_t byte_order = little_endian(0x0706050403020100) & 7;
     uint64_t base = bits.base;
 
     WITH_WIDTH(Element, bits.width, {
         const Element *restrict data = bits.data;
 
-        _Pragma("GCC unroll 4") EACH_ROW (i, count)
-        {
+        EACH_ROW (i, count) {
             uint64_t bit = base + data[i];
+            uint32_t within = (uint32_t)(bit < bit_count ? bit : bit_count);
 
-            flags[i] = bitmap_has(bitmap, bit < bit_count ? bit : bit_count);
+            bytes[i] = (within / 8) ^ byte_order;
+            places[i] = within % 8;
         }
     });
 }
 
+VECTOR_LOOP static void pick_bits(uint8_t *restrict bytes, const uint8_t *restrict places,
+                                  size_t count)
+{
+    EACH_ROW (i, count) {
+        uint8_t byte = bytes[i];
+
+        byte = places[i] & 4 ? byte >> 4 : byte;
+        byte = places[i] & 2 ? byte >> 2 : byte;
+        bytes[i] = (places[i] & 1 ? byte >> 1 : byte) & 1;
+    }
+}
+
+/* Only the loads are scalar. */
 static void compute_bit_test(ExpressionExecutor *executor, Node *node)
 {
     const Vector *key = node_vector(executor, node->a);
     PackedVector bits = key->low.width ? key->low : packed_of_words(node_words(executor, node->a));
     uint8_t *flags = executor_alloc(executor, 1);
+    uint8_t *places = executor_alloc(executor, 1);
+    uint32_t *bytes = executor_alloc(executor, sizeof *bytes);
+    size_t count = executor->batch.count;
 
+    assert(node->step->x <= UINT32_MAX);
     bits.base = (int64_t)((uint64_t)bits.base - (uint64_t)node->step->y);
-    test_bits(flags, node_table(executor, node), node->step->x, bits, executor->batch.count);
+    locate_bits(bytes, places, node->step->x, bits, count);
+    packed_gather(flags, node_table(executor, node), 1, SIZE_MAX,
+                  (PackedVector){bytes, 0, sizeof *bytes}, count);
+    pick_bits(flags, places, count);
     node->vector = (Vector){.low = packed_of_flags(flags), .states = key->states};
 }
 

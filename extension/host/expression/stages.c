@@ -147,6 +147,7 @@ void run_rows(ExpressionExecutor *executor, size_t start, size_t stop)
          start += batch_rows, executor->batches_left--) {
         size_t count = stop - start < batch_rows ? stop - start : batch_rows;
 
+        executor->rows_given += count;
         executor_set_batch(executor,
                            (Batch){.count = count, .start = start, .store = executor->stores});
         run_stages(executor, 0);

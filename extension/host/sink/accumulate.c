@@ -111,6 +111,21 @@ static void scatter_words(AccumulatorKind kind, PackedVector packed, int64_t *re
     }
 }
 
+void sum_and_count_rows(ExpressionExecutor *executor, const Accumulator *sum, int64_t *words,
+                        int64_t *counts, const uint32_t *restrict offsets)
+{
+    Node *value = accumulator_value(executor, sum);
+    size_t count = executor->batch.count;
+    ptrdiff_t to_count = counts - words;
+
+    if (!value)
+        return;
+
+    PackedVector packed = nulls_to_identity(executor, sum, value);
+
+    SCATTER((add_to_sum(into, word), into[to_count]++));
+}
+
 LOOP_BODY bool is_skipped(const uint8_t *mask, const uint8_t *states, size_t row)
 {
     return (mask && !mask[row]) || (states && states[row]);

@@ -17,6 +17,10 @@
 void accumulate_rows(ExpressionExecutor *executor, const Accumulator *accumulator, int64_t *words,
                      const uint32_t *offsets);
 
+/* A SUM and the row count in one pass, so that a large table's slots are fetched once. */
+void sum_and_count_rows(ExpressionExecutor *executor, const Accumulator *sum, int64_t *words,
+                        int64_t *counts, const uint32_t *offsets);
+
 /* Lists the rows that have a state in the executor's `positions`, and returns their number. */
 size_t list_nulls(ExpressionExecutor *executor, const uint8_t *states);
 

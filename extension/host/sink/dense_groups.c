@@ -109,6 +109,15 @@ static bool groups_are_few(ExpressionExecutor *executor, DenseTable *table, cons
     return false;
 }
 
+static const Accumulator *first_sum(const Sink *sink)
+{
+    for (int i = 0; i < sink->accumulator_count; i++) {
+        if (sink->accumulators[i].kind == ACCUMULATE_SUM)
+            return &sink->accumulators[i];
+    }
+    return NULL;
+}
+
 static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
                              const uint32_t *offsets)
 {
@@ -117,7 +126,12 @@ static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
     int64_t *slots = (int64_t *)table->slots;
     FewGroups *few = groups_are_few(executor, table, offsets) ? &table->few : NULL;
 
-    if (!few)
+    const Accumulator *counting = few ? NULL : first_sum(sink);
+
+    if (counting)
+        sum_and_count_rows(executor, counting, slots + (counting->offset - sink->key_words),
+                           slots + table->groups->count_word, offsets);
+    else if (!few)
         accumulate_rows(executor, &count_all, slots + table->groups->count_word, offsets);
     for (size_t group = 0; few && group < few->count; group++)
         slots[few->offsets[group] + table->groups->count_word] += few->rows[group];
@@ -128,7 +142,7 @@ static void accumulate_slots(ExpressionExecutor *executor, DenseTable *table,
         int64_t *words = slots + (accumulator->offset - sink->key_words);
         const Node *value;
 
-        if (is_row_count(accumulator))
+        if (is_row_count(accumulator) || accumulator == counting)
             continue;
         if (few)
             accumulate_few(executor, accumulator, words, few);

@@ -3,6 +3,7 @@
  * it, and merging the threads' arrays into records.
  */
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 #include "host/sink/dense_groups.h"
@@ -10,7 +11,8 @@
 
 /* An array this small counts as bounded state, and is worth having for any number of rows. */
 #define SMALL_ARRAY_BYTES ((size_t)32 * 1024)
-/* A larger one must be cleared and scanned, so its size is limited by the rows seen so far. */
+/* A larger one must be cleared and scanned, so its size is limited by the rows to expect. */
+#define MAX_EXTRAPOLATION 64
 #define ARRAY_BYTES_PER_ROW 64
 #define ARRAY_SLOTS_PER_ROW 8
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
@@ -232,14 +234,26 @@ static bool rebuild_table(Collector *collector, const KeyDomain *domain)
     return true;
 }
 
+/* Extrapolates from the share of its rows that the thread has had, which may be untypical. */
+static size_t expected_rows(const Collector *collector)
+{
+    const ExpressionExecutor *executor = collector->executor;
+    const JobResources *resources = &executor->shared->resources;
+    double factor =
+        resources->source_rows / team_size(resources->team) / (double)(executor->rows_given + 1);
+
+    return (size_t)((double)collector->dense->rows_seen *
+                    fmin(fmax(factor / 2, 1), MAX_EXTRAPOLATION));
+}
+
 bool dense_table_cover(Collector *collector, const ZoneMap *keys)
 {
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
     size_t row_bytes = groups->slot_bytes * groups->slots_per_row;
-    size_t justified =
-        table->rows_seen * (row_bytes < ARRAY_BYTES_PER_ROW ? row_bytes : ARRAY_BYTES_PER_ROW);
+    size_t justified = expected_rows(collector) *
+                       (row_bytes < ARRAY_BYTES_PER_ROW ? row_bytes : ARRAY_BYTES_PER_ROW);
     size_t bytes = justified < groups->max_bytes ? justified : groups->max_bytes;
     size_t max_slots = (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
     KeyDomain domain = table->domain;

@@ -46,9 +46,10 @@
     }
 
 #define FOLD_SUM(result, is_member, word, identity) result += (is_member) ? word : identity
+/* A select here would become a branch around the minimum, which no compiler vectorizes. */
 #define FOLD_MIN(result, is_member, word, identity)                                                \
     do {                                                                                           \
-        int64_t own = (is_member) ? word : identity;                                               \
+        __typeof__(word) own = word | ((__typeof__(word))(is_member)-1);                           \
         result = own < result ? own : result;                                                      \
     } while (0)
 
@@ -84,13 +85,27 @@ VECTOR_LOOP static void sum_long_distances(int64_t *results, const FewGroups *fe
     }
 }
 
-/* Serves for MAX too: with every bit flipped, the greatest word is the least. */
-VECTOR_LOOP static void find_least(int64_t *results, const FewGroups *few,
-                                   const int64_t *restrict words, int64_t flip, size_t count)
+/* These serve for MAX too: with every bit flipped, the greatest value is the least. */
+VECTOR_LOOP static void find_least_distances(int64_t *results, const FewGroups *few,
+                                             PackedVector packed, uint32_t flip, size_t count)
+{
+    const uint32_t *restrict rows = few->row_offsets;
+
+    if (packed.width == 1) {
+        REDUCE(uint32_t, uint32_t, UINT32_MAX, ((const uint8_t *)packed.data)[i] ^ flip, FOLD_MIN)
+    } else if (packed.width == 2) {
+        REDUCE(uint32_t, uint32_t, UINT32_MAX, ((const uint16_t *)packed.data)[i] ^ flip, FOLD_MIN)
+    } else {
+        REDUCE(uint32_t, uint32_t, UINT32_MAX, ((const uint32_t *)packed.data)[i] ^ flip, FOLD_MIN)
+    }
+}
+
+VECTOR_LOOP static void find_least_words(int64_t *results, const FewGroups *few,
+                                         const int64_t *restrict words, int64_t flip, size_t count)
 {
     const int64_t *restrict rows = few->wide_offsets;
 
-    REDUCE(int64_t, int64_t, INT64_MAX, words[i] ^ flip, FOLD_MIN)
+    REDUCE(int64_t, uint64_t, UINT64_MAX, words[i] ^ flip, FOLD_MIN)
 }
 
 typedef struct GroupFrequency {
@@ -244,13 +259,25 @@ static void sum_packed(ExpressionExecutor *executor, int64_t *sums, FewGroups *f
 static void find_extremes(ExpressionExecutor *executor, const Accumulator *accumulator, Node *value,
                           int64_t *results, FewGroups *few)
 {
-    int64_t flip = accumulator->kind == ACCUMULATE_MAX ? -1 : 0;
-    const int64_t *words = value->vector.states
-                               ? nulls_to_identity(executor, accumulator, value).data
-                               : node_words(executor, value);
+    bool is_max = accumulator->kind == ACCUMULATE_MAX;
+    PackedVector packed = nulls_to_identity(executor, accumulator, value);
+
+    if (packed.width < sizeof(int64_t)) {
+        uint32_t flip = is_max ? UINT32_MAX : 0;
+
+        find_least_distances(results, few, packed, flip, executor->batch.count);
+        for (size_t group = 0; group < few->count; group++)
+            results[group] = few->rows[group] ? packed.base + (results[group] ^ flip)
+                                              : accumulator_initial_word(accumulator, 0);
+        return;
+    }
+
+    /* Flipping the sign bit orders signed words as unsigned ones. */
+    int64_t flip = is_max ? INT64_MAX : INT64_MIN;
 
     widen_offsets(executor, few);
-    find_least(results, few, words, flip, executor->batch.count);
+    find_least_words(results, few, value->vector.states ? packed.data : node_words(executor, value),
+                     flip, executor->batch.count);
     for (size_t group = 0; group < few->count; group++)
         results[group] ^= flip;
 }

@@ -67,9 +67,17 @@ static Column *pack_text(ColumnVectors vectors, TextLookup text, Memory *memory)
 
     uint8_t *states = (uint8_t *)entries.slots + slot_bytes;
 
+    int64_t last_number = NOT_FOUND;
+    uint32_t last_entry = 0;
+
     EACH_ROW (i, rows) {
-        states[i] = vectors.low[i] < 0 ? STATE_NULL : 0;
-        vectors.low[i] = states[i] ? 0 : entry_for(&entries, vectors.low[i]);
+        int64_t number = vectors.low[i];
+
+        if (number != last_number)
+            last_entry = number < 0 ? 0 : entry_for(&entries, number);
+        last_number = number;
+        states[i] = number < 0 ? STATE_NULL : 0;
+        vectors.low[i] = last_entry;
     }
     EACH_ROW (i, entries.count) {
         entries.texts[i] = text_at(text, entries.numbers[i]);
