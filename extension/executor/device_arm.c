@@ -148,6 +148,8 @@ static Partial take_result(const Execution *execution, DeviceJob *job, SinkState
         return partial;
     sink_renumber(sink, &(Records){layout->record_words, &result.records, 1},
                   (TextLookup){device_string, result.strings});
+    if (layout->descends)
+        reverse_run(result.records, layout->record_words, (TeamThread){execution->team});
     if (layout->terminal == TERMINAL_ORDERED_GROUPS)
         partial = combine_key_runs(layout, result.records, execution->team, 0, execution->budget);
     else if (!records_append_run(&partial.records, result.records, execution->budget))

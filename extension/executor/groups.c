@@ -26,6 +26,45 @@ int64 *add_joined_record(RecordWriter *writer, const int64 *key, TextLookup text
     return record;
 }
 
+static bool has_limited_type(const Aggregate *aggregate)
+{
+    return aggregate && aggregate->definition->methods->fits;
+}
+
+static bool may_overflow(const SplitQuery *query)
+{
+    for (int i = 0; i < list_length(query->compilation.plan->outputs); i++) {
+        if (has_limited_type(query->outputs[i].aggregate))
+            return true;
+    }
+    return false;
+}
+
+/* A state is wider than its result's type, so only a group's final state shows an overflow. */
+static unsigned check_group(const void *context, int64_t *record)
+{
+    const SplitQuery *query = context;
+
+    for (int i = 0; i < list_length(query->compilation.plan->outputs); i++) {
+        const Aggregate *aggregate = query->outputs[i].aggregate;
+
+        if (has_limited_type(aggregate) &&
+            !aggregate->definition->methods->fits(aggregate, record + aggregate->base))
+            return FAULT_ERROR;
+    }
+    return 0;
+}
+
+/* A sink for the records that have all of a group's aggregates. */
+static SinkState *begin_whole_groups(Execution *execution)
+{
+    SinkState *sink = begin_sink(execution, &group_sink, execution->query->joined);
+
+    if (sink->layout.terminal == TERMINAL_TOTALS)
+        sink->finalizer = (Finalizer){check_group, execution->query};
+    return sink;
+}
+
 /* Copies a part's records into the joined layout, with the other parts' accumulators empty. */
 static unsigned join_part(Execution *execution, SinkState *joined, SinkState *part, int base)
 {
@@ -110,7 +149,7 @@ static unsigned find_groups_in_parts(Execution *execution)
         return execution->result->failure;
     }
 
-    SinkState *joined = execution->result = begin_sink(execution, &group_sink, query->joined);
+    SinkState *joined = execution->result = begin_whole_groups(execution);
 
     foreach (cell, query->distinct_sets) {
         const DistinctSet *set = lfirst(cell);
@@ -138,23 +177,20 @@ static unsigned find_groups_in_parts(Execution *execution)
     return joined->failure;
 }
 
-static bool results_fit(const Execution *execution)
+/* For the results that their last merge has not checked. */
+static unsigned check_results(const Execution *execution)
 {
-    const SplitQuery *query = execution->query;
-    bool fit = true;
+    const SinkState *result = execution->result;
+    unsigned fault = 0;
+    RecordCursor cursor;
 
-    for (int i = 0; i < list_length(query->compilation.plan->outputs) && fit; i++) {
-        const Aggregate *aggregate = query->outputs[i].aggregate;
-        RecordCursor cursor;
-
-        if (!aggregate || !aggregate->definition->methods->fits)
-            continue;
-        cursor_open(&cursor, execution, execution->result);
-        for (const int64 *record; fit && (record = cursor_next(&cursor));)
-            fit = aggregate->definition->methods->fits(aggregate, record + aggregate->base);
-        cursor_close(&cursor);
-    }
-    return fit;
+    if (!may_overflow(execution->query) || (result->finalizer.run && !sink_is_stored(result)))
+        return 0;
+    cursor_open(&cursor, execution, result);
+    for (const int64 *record; !fault && (record = cursor_next(&cursor));)
+        fault = check_group(execution->query, (int64 *)record);
+    cursor_close(&cursor);
+    return fault;
 }
 
 /* In the order of the groups' positions, each of their segments is read only once. */
@@ -204,13 +240,17 @@ unsigned answer_groups(Execution *execution)
     if (has_parts(query)) {
         failure = find_groups_in_parts(execution);
     } else {
-        execution->result =
-            roll_up(execution, run_into_sink(execution, side_source(execution, PROBE_SIDE),
-                                             query->main, &group_sink));
+        SinkState *groups = begin_whole_groups(execution);
+
+        groups->failure |= run_pipeline(execution, side_source(execution, PROBE_SIDE), query->main,
+                                        list_make1(groups));
+        execution->result = roll_up(execution, groups);
         failure = execution->result->failure;
     }
-    if (failure || !results_fit(execution))
-        return failure ? failure : FAULT_ERROR;
+    if (!failure)
+        failure = check_results(execution);
+    if (failure)
+        return failure;
     execution->wanted = find_wanted_groups(execution);
     return 0;
 }

@@ -72,7 +72,7 @@ static KeyFilterLimits filter_limits(const Execution *execution, double keys, do
 {
     size_t room = memory_available(execution->budget) / FILTER_SHARES_OF_BUDGET;
     size_t sparse = Min((size_t)tested_rows, MAX_SPARSE_BITMAP_BYTES);
-    size_t dense = (size_t)keys * BITMAP_BYTES_PER_KEY;
+    size_t dense = Min((size_t)keys * BITMAP_BYTES_PER_KEY, MAX_SIDE_BYTES);
 
     return (KeyFilterLimits){Min(room, Max(sparse, dense)),
                              wants_bloom ? Min(room, MAX_BLOOM_BYTES) : 0};

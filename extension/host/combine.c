@@ -102,7 +102,8 @@ static unsigned combine_ordered(const Merge *merge, bool partials_are_sorted, Pa
     return merged ? 0 : failure_for(&error);
 }
 
-static unsigned combine_records(const Sink *sink, const Merge *merge, Partial *result)
+static unsigned combine_records(const Sink *sink, const Merge *merge, Finalizer finalize,
+                                Partial *result)
 {
     Records *records = &result->records;
     SplitError error;
@@ -110,7 +111,7 @@ static unsigned combine_records(const Sink *sink, const Merge *merge, Partial *r
 
     switch (sink->terminal) {
     case TERMINAL_TOTALS:
-        merged = merge_totals(merge, NULL, records, &error);
+        merged = merge_totals(merge, finalize, records, &error);
         break;
     case TERMINAL_KEYED_GROUPS:
         merged = merge_keyed_groups(merge, KEYS_IN_ANY_ORDER, records, &error);
@@ -122,7 +123,8 @@ static unsigned combine_records(const Sink *sink, const Merge *merge, Partial *r
                              records, &error);
         break;
     case TERMINAL_SORTED_RUNS:
-        merged = merge_sorted_runs(merge, DIRECTION_ASCENDING, records, &error);
+        merged = merge_sorted_runs(
+            merge, sink->descends ? DIRECTION_DESCENDING : DIRECTION_ASCENDING, records, &error);
         break;
     default:
         return concatenate(merge, records);
@@ -144,7 +146,7 @@ static unsigned add_initial_totals(const Sink *sink, Records *records, Memory *m
 }
 
 static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size_t count,
-                                       Merge merge, Partial *result)
+                                       Merge merge, Finalizer finalize, Partial *result)
 {
     Memory *memory = merge.memory;
     unsigned failure = 0;
@@ -162,18 +164,20 @@ static unsigned combine_valid_partials(const Sink *sink, Partial *partials, size
             partials[i].records = (Records){.width = sink->record_words};
         }
     }
-    if (merge.count == 1 && !merge.keys && records_count(&result->out_of_order) == 0)
+    if (merge.count == 1 && !merge.keys && !finalize.run &&
+        records_count(&result->out_of_order) == 0)
         result->records = merge.partials[0];
     else if (merge.count == 0 && sink->terminal == TERMINAL_TOTALS)
         failure = add_initial_totals(sink, &result->records, memory);
     else
-        failure = combine_records(sink, &merge, result);
+        failure = combine_records(sink, &merge, finalize, result);
     memory_free(memory, merge.partials);
     return failure;
 }
 
-Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
-                         const StringPool *strings, Team *team, Memory *memory)
+Partial combine_and_finalize(const Sink *sink, Partial *partials, size_t count,
+                             const StringPool *strings, Finalizer finalize, Team *team,
+                             Memory *memory)
 {
     Partial result = partial_empty(sink, 0);
     Merge merge = merge_for(sink, NULL, 0, strings, memory);
@@ -183,12 +187,18 @@ Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
     for (size_t i = 0; i < count && !result.failure; i++)
         result.failure = partials[i].failure;
     if (!result.failure)
-        result.failure = combine_valid_partials(sink, partials, count, merge, &result);
+        result.failure = combine_valid_partials(sink, partials, count, merge, finalize, &result);
     for (size_t i = 0; i < count; i++)
         partial_discard(&partials[i], memory);
     if (result.failure)
         partial_discard(&result, memory);
     return result;
+}
+
+Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
+                         const StringPool *strings, Team *team, Memory *memory)
+{
+    return combine_and_finalize(sink, partials, count, strings, (Finalizer){0}, team, memory);
 }
 
 /* A merge calls its own thread 0, whatever that thread's number is in the team. */
@@ -233,4 +243,24 @@ bool sort_records(RecordRun run, int width, int key_words, Team *team, int threa
     Workers workers = team_workers(team);
 
     return record_sort(run, width, key_words, &workers, thread, memory);
+}
+
+bool reverse_run(RecordRun run, int width, TeamThread thread)
+{
+    EACH_BLOCK (start, count, run.count / 2, records_between_polls(width), NULL) {
+        if (thread_stopping(thread))
+            return false;
+        for (size_t i = start; i < start + count; i++) {
+            int64_t *restrict front = run_record(run, i, width);
+            int64_t *restrict back = run_record(run, run.count - 1 - i, width);
+
+            for (int word = 0; word < width; word++) {
+                int64_t held = front[word];
+
+                front[word] = back[word];
+                back[word] = held;
+            }
+        }
+    }
+    return true;
 }

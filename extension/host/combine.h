@@ -8,6 +8,7 @@
 #include "host/string_pool.h"
 #include "host/thread_pool.h"
 #include "program/partial.h"
+#include "split/merge.h"
 
 /* Adapts a team to the interface through which the merge helpers use threads. */
 Workers team_workers(Team *team);
@@ -20,6 +21,11 @@ Workers team_workers(Team *team);
  */
 Partial combine_partials(const Sink *sink, Partial *partials, size_t count,
                          const StringPool *strings, Team *team, Memory *memory);
+
+/* The same for the last merge, in which totals of any rows are also finalized. */
+Partial combine_and_finalize(const Sink *sink, Partial *partials, size_t count,
+                             const StringPool *strings, Finalizer finalize, Team *team,
+                             Memory *memory);
 
 /*
  * Makes a partial of ordered groups from `run`, which has a record for each run of consecutive rows
@@ -39,5 +45,8 @@ unsigned combine_equal_groups(const Sink *sink, Records *groups, const StringPoo
  * Equal keys come in any order. Returns false for want of memory or if the team is stopping.
  */
 bool sort_records(RecordRun run, int width, int key_words, Team *team, int thread, Memory *memory);
+
+/* Reverses the order of the records in place. Returns false if the team is stopping. */
+bool reverse_run(RecordRun run, int width, TeamThread thread);
 
 #endif

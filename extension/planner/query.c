@@ -27,8 +27,30 @@ static void note_refusal(SplitQuery *query, bool was_refused, int output)
         query->refused_output = output;
 }
 
+/*
+ * A full sort follows its first key's direction. That key is then stored as it is, and its word
+ * serves as the output too.
+ */
+static bool sorts_downwards(const Compilation *compilation)
+{
+    const SplitPlan *plan = compilation->plan;
+    ListCell *expression;
+    ListCell *clause;
+
+    if (plan->terminal != TERMINAL_SORTED_RUNS || plan->windows || compilation->limit != NO_LIMIT)
+        return false;
+    forboth (expression, plan->keys.expressions, clause, plan->keys.clauses) {
+        Ordering ordering = ordering_of(lfirst(clause), lfirst(expression));
+
+        if ((clause == list_head(plan->keys.clauses) && !ordering_descends(ordering)) ||
+            !reverse_ordering(&ordering))
+            return false;
+    }
+    return plan->keys.clauses != NIL;
+}
+
 /* Returns the number of words before each key, and after the last. */
-static List *add_sort_keys(Builder *builder, WordList *words, const KeyList *keys)
+static List *add_sort_keys(Builder *builder, WordList *words, const KeyList *keys, bool descends)
 {
     List *ends = list_make1_int(0);
     ListCell *expression;
@@ -38,6 +60,8 @@ static List *add_sort_keys(Builder *builder, WordList *words, const KeyList *key
         Operand key = compile_expression(builder, lfirst(expression));
         Ordering ordering = ordering_of(lfirst(clause), lfirst(expression));
 
+        if (descends)
+            reverse_ordering(&ordering);
         if (builder->compilation->limit != NO_LIMIT && needs_rank(builder, key, ordering))
             rank_contenders(builder, key, ordering, words);
         add_order(builder, words, key, ordering);
@@ -79,10 +103,11 @@ static void compile_rows(SplitQuery *query)
 {
     const SplitPlan *plan = query->compilation.plan;
     WordList words = {0};
-    List *key_ends = add_sort_keys(query->main, &words, &plan->keys);
+    bool descends = sorts_downwards(&query->compilation);
+    List *key_ends = add_sort_keys(query->main, &words, &plan->keys, descends);
 
     if (plan->terminal != TERMINAL_ROWS)
-        add_heap_order(query->main, &words, false);
+        add_heap_order(query->main, &words, descends);
     if (plan->windows)
         return compile_windows(query, &words, key_ends);
 
@@ -95,6 +120,7 @@ static void compile_rows(SplitQuery *query)
         note_refusal(query, was_refused, place);
     }
     start_row_sink(query, &words, key_words);
+    query->main->program.sink.descends = descends;
 }
 
 /* Keys may share words, as x and x::int8 do. */

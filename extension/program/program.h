@@ -148,6 +148,9 @@ typedef struct Sink {
     uint16_t partition_words;
     uint16_t peer_words;
     bool ranks_densely;
+    /* Sorted runs: greater keys come first. The arms sort upwards, and each run is then reversed.
+     */
+    bool descends;
     int64_t limit; /* top-k: at least 1 */
     StepId words[MAX_SINK_WORDS];
     Accumulator accumulators[MAX_ACCUMULATORS];

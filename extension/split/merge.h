@@ -42,12 +42,18 @@ struct Merge {
 
 size_t merge_record_count(const Merge *merge);
 
+/* The step after the last merge, which sees the whole totals. It returns fault bits as a fold does.
+ */
+typedef struct Finalizer {
+    unsigned (*run)(const void *context, int64_t *totals); /* NULL for none */
+    const void *context;
+} Finalizer;
+
 /*
  * Merges aggregates without GROUP BY, word by word. The result is one run of one record, or empty
- * if no partial had a record. `finalize` may be NULL.
+ * if no partial had a record.
  */
-bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records *merged,
-                  SplitError *error);
+bool merge_totals(const Merge *merge, Finalizer finalize, Records *merged, SplitError *error);
 
 typedef enum KeyOrder {
     KEYS_ASCENDING,

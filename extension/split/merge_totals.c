@@ -1,8 +1,7 @@
 /* Merges aggregates without GROUP BY ("totals"): every record is folded into the first. */
 #include "split/merge_work.h"
 
-bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records *merged,
-                  SplitError *error)
+bool merge_totals(const Merge *merge, Finalizer finalize, Records *merged, SplitError *error)
 {
     int64_t *totals = NULL;
     unsigned status = 0;
@@ -22,12 +21,11 @@ bool merge_totals(const Merge *merge, void (*finalize)(int64_t *totals), Records
             }
         }
     }
-    if (totals && !status) {
-        if (finalize)
-            finalize(totals);
-        if (!records_append_run(merged, (RecordRun){totals, 1, NULL}, merge->memory) ||
-            !records_flatten(merged, &(Workers){0}, merge->memory))
-            status = MERGE_OUT_OF_MEMORY;
-    }
+    if (totals && !status && finalize.run)
+        status = finalize.run(finalize.context, totals);
+    if (totals && !status &&
+        (!records_append_run(merged, (RecordRun){totals, 1, NULL}, merge->memory) ||
+         !records_flatten(merged, &(Workers){0}, merge->memory)))
+        status = MERGE_OUT_OF_MEMORY;
     return merge_conclude(merge, status, merged, error);
 }

@@ -196,6 +196,20 @@ def test_an_expression_is_cached_once_its_needed_rows_pay_for_the_others(events)
     assert [events.check(query).heap > 0 for _ in range(4)] == [True, True, True, False]
 
 
+def test_a_fill_that_would_take_far_longer_than_the_query_is_left_to_a_forced_one(reader):
+    """The credit is there from the third run on, but a few unneeded rows are very costly."""
+    reader.create(
+        "t",
+        """SELECT i % 3 AS g, CASE WHEN i % 1500 = 1 THEN 3000000 + i ELSE 1 END AS n
+        FROM generate_series(1, 150000) i""",
+    )
+    reader.run("VACUUM ANALYZE t", "SET split_exec.force = off")
+    query = "SELECT max(length(md5(repeat('x', n)))) FROM t WHERE g = 0"
+    assert all(reader.check(query).heap > 0 for _ in range(4))
+    reader.run("SET split_exec.force = on")
+    assert reader.steady(query).heap == 0
+
+
 def test_only_the_pages_of_the_needed_rows_are_read_for_an_expression(events):
     assert events.warm(grouped("j ->> 'n'", "i < 50")).heap == 1
     assert events.check(grouped("j ->> 'n'", "i < 0")).heap == 0

@@ -71,6 +71,8 @@ OTHERS = {
     "text extremes of groups": "SELECT id / 3, min(s), max(s) FROM a GROUP BY 1",
     "sort": "SELECT k, id, s FROM a ORDER BY k DESC, id",
     "text sort": "SELECT s, id FROM a ORDER BY s, id",
+    "text sort downwards": "SELECT s, few, id FROM a ORDER BY s DESC, few NULLS FIRST, id DESC",
+    "sort downwards with ties": "SELECT few FROM a ORDER BY few DESC NULLS LAST",
     "sort with a hot key": "SELECT hot, n FROM a ORDER BY hot, n",
     "long top-k": "SELECT id, n FROM a ORDER BY n, id LIMIT 20000",
     "sorted join": "SELECT a.id, b.id, label FROM a JOIN b USING (k) ORDER BY n, a.id, b.id",
@@ -102,6 +104,24 @@ def test_a_query_spills_and_reads_no_more(tables, name):
 def test_a_query_spills_beside_the_device(tables, name):
     node = checked_node(tables, QUERIES[name], {**SMALL, "split_exec.device_share": 0.5})
     assert plans.spilled_kilobytes(node) > 0
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+@pytest.mark.parametrize("name", ["sort", "text sort downwards", "sort downwards with ties"])
+def test_descending_runs_merge_in_memory(tables, name, share):
+    node = checked_node(tables, QUERIES[name], {**AMPLE, "split_exec.device_share": share})
+    assert node["Terminal"] == "sorted runs" and plans.spilled_kilobytes(node) == 0
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_totals_that_overflow_only_once_merged_raise_as_stock(tables, share):
+    """Each half of the table has a sum of months that fits."""
+    query = "SELECT sum(make_interval(months => 100000 + g)) FROM a"
+    with db.connect(tables, db.STOCK) as stock:
+        expected = db.ask(stock, query)
+    with db.connect(tables, {**HOST_ONLY, "split_exec.device_share": share}) as split:
+        assert plans.split_nodes(plans.explain(split, query, "COSTS"))
+        assert db.ask(split, query) == expected and expected.sqlstate == "22008"
 
 
 @pytest.mark.parametrize("side", ["a", "b"])

@@ -53,9 +53,12 @@ static void expect(const int64_t *words, size_t count)
 #define WORDS(...)                                                                                 \
     (const int64_t[]){__VA_ARGS__}, COUNT_OF(((const int64_t[]){__VA_ARGS__})) / merge.width
 
-static void divide(int64_t *totals)
+static unsigned divide(const void *context, int64_t *totals)
 {
+    if (totals[1] == 0)
+        return *(const unsigned *)context;
     totals[0] /= totals[1];
+    return 0;
 }
 
 static void totals_add_and_are_then_finalized(void **state)
@@ -63,12 +66,16 @@ static void totals_add_and_are_then_finalized(void **state)
     merge = (Merge){.partials = partials, .width = 2, .memory = memory};
     add_partial(WORDS(10, 1));
     add_partial(WORDS(2, 3));
-    assert_true(merge_totals(&merge, NULL, &merged, &error));
+    assert_true(merge_totals(&merge, (Finalizer){0}, &merged, &error));
     expect(WORDS(12, 4));
     add_partial(WORDS(10, 1));
     add_partial(WORDS(2, 3));
-    assert_true(merge_totals(&merge, divide, &merged, &error));
+    assert_true(merge_totals(&merge, (Finalizer){divide}, &merged, &error));
     expect(WORDS(3, 4));
+    add_partial(WORDS(10, 1));
+    add_partial(WORDS(2, -1));
+    assert_false(merge_totals(&merge, (Finalizer){divide, &(unsigned){4}}, &merged, &error));
+    assert_int_equal(error.fault, 4);
 }
 
 static void ordered_groups_fold_the_boundary_group(void **state)
@@ -244,7 +251,7 @@ static bool merge_for(Query query)
 {
     switch (query.helper) {
     case TOTALS:
-        return merge_totals(&merge, NULL, &merged, &error);
+        return merge_totals(&merge, (Finalizer){0}, &merged, &error);
     case ORDERED:
         return merge_ordered_groups(&merge, NULL, &merged, &error);
     case TOP_K:

@@ -26,9 +26,9 @@ VECTOR_LOOP static void locate_bits(uint32_t *restrict bytes, uint8_t *restrict 
 
         EACH_ROW (i, count) {
             uint64_t bit = base + data[i];
-            uint32_t within = (uint32_t)(bit < bit_count ? bit : bit_count);
+            uint64_t within = bit < bit_count ? bit : bit_count;
 
-            bytes[i] = (within / 8) ^ byte_order;
+            bytes[i] = (uint32_t)(within / 8) ^ byte_order;
             places[i] = within % 8;
         }
     });
@@ -56,7 +56,7 @@ static void compute_bit_test(ExpressionExecutor *executor, Node *node)
     uint32_t *bytes = executor_alloc(executor, sizeof *bytes);
     size_t count = executor->batch.count;
 
-    assert(node->step->x <= UINT32_MAX);
+    assert(node->step->x / 8 <= UINT32_MAX);
     bits.base = (int64_t)((uint64_t)bits.base - (uint64_t)node->step->y);
     locate_bits(bytes, places, node->step->x, bits, count);
     packed_gather(flags, node_table(executor, node), 1, SIZE_MAX,

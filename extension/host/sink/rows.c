@@ -108,6 +108,9 @@ bool sort_open_records(Collector *collector)
         executor_fail(collector->executor, FAILURE_MEMORY);
         return false;
     }
+    if (sink->descends)
+        return reverse_run(*open, sink->record_words,
+                           (TeamThread){shared->resources.team, collector->executor->thread});
     if (sink_limits_partitions(sink))
         return cut_partitions(collector);
     if (sink->terminal != TERMINAL_TOP_K || open->count < (uint64_t)sink->limit)

@@ -230,12 +230,12 @@ void sink_absorb(SinkState *sink, SinkState *fork)
 }
 
 /* A lone partial has been merged already. */
-static Partial combine_held(SinkState *sink)
+static Partial combine_held(SinkState *sink, Finalizer finalize)
 {
     const StringPool *strings = sink->partial_count > 1 ? sink->strings : NULL;
 
-    return combine_partials(&sink->layout, sink->partials, sink->partial_count, strings,
-                            sink->resources.team, budget_of(sink));
+    return combine_and_finalize(&sink->layout, sink->partials, sink->partial_count, strings,
+                                finalize, sink->resources.team, budget_of(sink));
 }
 
 void sink_merge(SinkState *sink)
@@ -246,7 +246,7 @@ void sink_merge(SinkState *sink)
     if (sink->failure || sink->partial_count < 2)
         return;
 
-    Partial merged = combine_held(sink);
+    Partial merged = combine_held(sink, (Finalizer){0});
 
     sink->partial_count = 0;
     /* Groups are folded in place, so the blocks that they leave may be mostly empty. */
@@ -271,7 +271,7 @@ void sink_finalize(SinkState *sink)
     if (sink_is_stored(sink))
         return finalize_stored(sink);
 
-    Partial all = combine_held(sink);
+    Partial all = combine_held(sink, sink->finalizer);
 
     sink->partial_count = 0;
     sink->records = all.records;

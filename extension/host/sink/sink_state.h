@@ -14,6 +14,7 @@
 #define HOST_SINK_SINK_STATE_H
 
 #include "host/job.h"
+#include "split/merge.h"
 
 /* How one kind of sink goes beyond memory. */
 typedef struct SinkOps {
@@ -42,6 +43,7 @@ typedef struct SinkState {
     const SinkOps *ops;
     Sink layout;
     SinkResources resources;
+    Finalizer finalizer; /* optional, for totals that stay in memory */
     unsigned failure;
 
     /* Unless the spill is active. */

@@ -70,14 +70,22 @@ static bool comes_first(const RunMerger *merger, int run, int other)
     const int64_t *left = merger->readers[run].record;
     const int64_t *right = merger->readers[other].record;
 
-    return left && (!right || record_compare(left, right, merger->store->layout->key_words) < 0);
+    const Sink *layout = merger->store->layout;
+
+    if (!left || !right)
+        return left;
+
+    int order = record_compare(left, right, layout->key_words);
+
+    return layout->descends ? order > 0 : order < 0;
 }
 
 /* Plays the run's record up the tree. While the tree is being filled, it stops at an empty node. */
 static void replay(RunMerger *merger, int run)
 {
     const int64_t *record = merger->readers[run].record;
-    Player player = {record ? record[0] : INT64_MAX, run};
+    int64_t flip = merger->store->layout->descends ? -1 : 0; /* such words' complements ascend */
+    Player player = {record ? record[0] ^ flip : INT64_MAX, run};
 
     for (int node = (merger->count + run) / 2; node > 0; node /= 2) {
         Player both[] = {player, merger->losers[node]};

@@ -1,6 +1,7 @@
 /*
  * Encodes values as a record's words: payloads, group keys and normalized sort keys. A sink's words
- * are never NULL, so a nullable value gets a flag word. A descending key has its bits inverted.
+ * are never NULL, so a nullable value gets a flag word. A key that runs against the sink's
+ * direction has its bits inverted.
  */
 #include "postgres.h"
 
@@ -324,9 +325,23 @@ bool needs_rank(Builder *builder, Operand operand, Ordering ordering)
            (OidIsValid(ordering.collation) || !type_is_collatable(operand.type));
 }
 
+bool ordering_descends(Ordering ordering)
+{
+    return is_built_in(ordering.sort_operator, ">");
+}
+
+bool reverse_ordering(Ordering *ordering)
+{
+    if (!ordering_descends(*ordering) && !is_built_in(ordering->sort_operator, "<"))
+        return false;
+    ordering->sort_operator = get_commutator(ordering->sort_operator);
+    ordering->nulls_first = !ordering->nulls_first;
+    return OidIsValid(ordering->sort_operator);
+}
+
 int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *steps)
 {
-    bool descending = is_built_in(ordering.sort_operator, ">");
+    bool descending = ordering_descends(ordering);
     int count = descending || is_built_in(ordering.sort_operator, "<")
                     ? emit_order_words(builder, operand, steps)
                     : 0;

@@ -48,6 +48,8 @@ typedef struct Ordering {
 } Ordering;
 
 Ordering ordering_of(const SortGroupClause *clause, Expr *expression);
+bool ordering_descends(Ordering ordering);
+bool reverse_ordering(Ordering *ordering); /* false unless its operator is built in */
 
 /*
  * These return the word's place. add_null_word adds a NULL flag, or returns NO_WORD if none is
