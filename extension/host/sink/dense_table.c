@@ -210,11 +210,50 @@ static bool copy_slots(Collector *collector, uint8_t *slots, const KeyDomain *do
     return true;
 }
 
+/* Whether every slot keeps its place: only the first key word's range has grown, at its upper end.
+ */
+static bool only_appends(const KeyDomain *from, const KeyDomain *to, int key_words)
+{
+    for (int word = 0; word < key_words; word++) {
+        ZoneMap old = from->key_ranges[word];
+        ZoneMap new = to->key_ranges[word];
+
+        if (old.min != new.min || old.stride != new.stride || (word > 0 && old.max != new.max))
+            return false;
+    }
+    return from->slots > 0;
+}
+
+/* A large block grows by remapping, which spares a copy and the faults of as many new pages. */
+static bool extend_table(Collector *collector, const KeyDomain *domain)
+{
+    DenseTable *table = collector->dense;
+    size_t size = table->groups->slot_bytes;
+    size_t added = domain->slots + 1 - table->domain.slots;
+    uint8_t *slots = memory_grow(table->slot_memory, table->slots, (domain->slots + 1) * size);
+
+    if (!slots) {
+        executor_fail(collector->executor, FAILURE_MEMORY);
+        return false;
+    }
+    table->slots = slots;
+    slots += table->domain.slots * size;
+    if (!initialize_slots(collector, memset(slots, 0, added * size), added))
+        return false;
+    table->domain = *domain;
+    table->few.count = 0;
+    return true;
+}
+
 static bool rebuild_table(Collector *collector, const KeyDomain *domain)
 {
     DenseTable *table = collector->dense;
     size_t size = table->groups->slot_bytes;
     Memory *memory = domain->slots * size <= SMALL_ARRAY_BYTES ? table->scratch : collector->budget;
+    if (memory == table->slot_memory &&
+        only_appends(&table->domain, domain, table->groups->sink->key_words))
+        return extend_table(collector, domain);
+
     uint8_t *slots = memory_alloc_zero(memory, (domain->slots + 1) * size);
 
     if (!slots) {
