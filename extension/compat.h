@@ -207,6 +207,22 @@ static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 #endif
 }
 
+/* Prepares a new executor to start some of a statement's plan nodes. */
+#if PG_VERSION_NUM >= 180000
+#include "executor/execPartition.h"
+
+#define start_range_table(executor, statement)                                                     \
+    (ExecInitRangeTable(executor, (statement)->rtable, (statement)->permInfos,                     \
+                        bms_copy((statement)->unprunableRelids)),                                  \
+     (executor)->es_part_prune_infos = (statement)->partPruneInfos,                                \
+     ExecDoInitialPruning(executor))
+#elif PG_VERSION_NUM >= 160000
+#define start_range_table(executor, statement)                                                     \
+    ExecInitRangeTable(executor, (statement)->rtable, (statement)->permInfos)
+#else
+#define start_range_table(executor, statement) ExecInitRangeTable(executor, (statement)->rtable)
+#endif
+
 /* The parameters of ExecutorRun, and the arguments that pass them on. */
 #if PG_VERSION_NUM >= 180000
 #define RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count

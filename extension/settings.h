@@ -9,7 +9,9 @@ typedef enum OnRefusal {
 } OnRefusal;
 
 typedef struct Settings {
-    bool enabled;
+    bool enabled; /* split_exec.enabled is on, and split_exec.suspended is not */
+    bool suspended;
+    double verify_sample;
     bool force;
     int on_refusal;
     double device_share;

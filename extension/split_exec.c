@@ -34,11 +34,24 @@ static const struct config_enum_entry on_refusal_options[] = {
     {"error", ON_REFUSAL_ERROR, false},
     {NULL, 0, false}};
 
+static bool enabled_setting;
+
 /* Prepared statements must follow the settings that choose between plans. */
-static void replan_for_enabled(bool enabled, void *extra)
+static void set_splitting(bool splits)
 {
-    if (enabled != split_settings.enabled)
+    if (splits != split_settings.enabled)
         ResetPlanCache();
+    split_settings.enabled = splits;
+}
+
+static void assign_enabled(bool enabled, void *extra)
+{
+    set_splitting(enabled && !split_settings.suspended);
+}
+
+static void assign_suspended(bool suspended, void *extra)
+{
+    set_splitting(enabled_setting && !suspended);
 }
 
 static void replan_for_force(bool force, void *extra)
@@ -60,8 +73,8 @@ static void define_query_settings(void)
     Settings *settings = &split_settings;
 
     DefineCustomBoolVariable("split_exec.enabled", "Lets the planner consider split plans.", NULL,
-                             &settings->enabled, false, PGC_USERSET, GUC_EXPLAIN, NULL,
-                             replan_for_enabled, NULL);
+                             &enabled_setting, false, PGC_USERSET, GUC_EXPLAIN, NULL,
+                             assign_enabled, NULL);
     DefineCustomBoolVariable("split_exec.force", "Takes the split plan whatever it costs.", NULL,
                              &settings->force, false, PGC_USERSET, GUC_EXPLAIN, NULL,
                              replan_for_force, NULL);
@@ -78,6 +91,10 @@ static void define_query_settings(void)
     DefineCustomBoolVariable("split_exec.use_cache", "Reads and fills the column cache.", NULL,
                              &settings->use_cache, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL,
                              NULL);
+    DefineCustomRealVariable("split_exec.verify_sample",
+                             "The share of executions that are checked against the stock plan.",
+                             NULL, &settings->verify_sample, 0, 0, 1, PGC_USERSET, GUC_EXPLAIN,
+                             NULL, NULL, NULL);
     DefineCustomIntVariable("split_exec.batch_rows", "The most rows in one of the host's vectors.",
                             "For tests; 0 is the default size.", &settings->batch_rows, 0, 0,
                             INT_MAX, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
@@ -90,6 +107,9 @@ static void define_server_settings(void)
     GucContext at_start =
         process_shared_preload_libraries_in_progress ? PGC_POSTMASTER : PGC_SIGHUP;
 
+    DefineCustomBoolVariable(
+        "split_exec.suspended", "Stops all splitting, whatever roles and sessions have set.", NULL,
+        &settings->suspended, false, PGC_SIGHUP, GUC_EXPLAIN, NULL, assign_suspended, NULL);
     DefineCustomIntVariable("split_exec.max_threads", "The cluster's total of extra threads.",
                             "0 is one per usable core.", &settings->max_threads, 0, 0, MAX_THREADS,
                             PGC_SIGHUP, 0, NULL, NULL, NULL);

@@ -10,6 +10,7 @@
 #include "executor/node.h"
 #include "executor/picked_pages.h"
 #include "executor/pruning.h"
+#include "executor/verify/verify.h"
 #include "planner/range_parameters.h"
 #include "settings.h"
 #include "storage/recurrence.h"
@@ -35,6 +36,7 @@ void block_begin(QueryBlock *block, const SplitPlan *plan, PlanState *owner, Lis
     block->plan = plan;
     block->owner = owner;
     block->starter = current_identity();
+    block->statement = statement_of(owner->state);
     block->children = children;
     block->sides = sides_open(plan, children, owner->state->es_snapshot);
     block->outputs = ExecTypeFromExprList(plan->outputs);
@@ -329,8 +331,10 @@ static void finish_scan(QueryBlock *block, bool is_answered)
 {
     ListCell *cell;
 
-    if (!block->is_projection)
+    if (!block->is_projection) {
         stats_add(&block->report, block->is_subquery);
+        statement_add_report(block->statement, &block->report, block->is_subquery);
+    }
     if (block->report.rerun_causes)
         strlcpy(block->last_rerun, block->report.rerun, sizeof block->last_rerun);
     if (!is_answered)
@@ -346,7 +350,14 @@ static void finish_scan(QueryBlock *block, bool is_answered)
 static bool is_timed(const QueryBlock *block)
 {
     return block->plan->rerun_cost > 0 && !block->is_subquery && !block->is_projection &&
-           !split_settings.force && split_settings.device_share <= 0;
+           !split_settings.force && split_settings.device_share <= 0 &&
+           !block->statement->is_sampled;
+}
+
+/* It stands still while a block is verified. */
+static double working_clock(const QueryBlock *block)
+{
+    return clock_seconds() - block->statement->verifying_seconds;
 }
 
 void block_end_rerun(QueryBlock *block)
@@ -359,6 +370,10 @@ void block_end_rerun(QueryBlock *block)
 bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 {
     start_scan(block);
+    if (split_settings.suspended) {
+        leave_to_stock_plan(block, "split_exec.suspended is on");
+        return false;
+    }
     if (block->plan->range_test && selects_few_rows(block)) {
         leave_to_stock_plan(block, "the parameters select few rows");
         return false;
@@ -374,7 +389,7 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
     }
 
     MemoryContext caller = MemoryContextSwitchTo(block->attempt_context);
-    double started = clock_seconds();
+    double started = working_clock(block);
     Attempt attempt = {bytes_elsewhere};
     bool recalled = history_recall(key, &attempt.retry);
 
@@ -400,7 +415,14 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
         history_note(key, attempt.retry);
     if (is_timed(block) && !attempt.retry.stock)
         note_arms_time(key, block->stopwatch, block->plan->rerun_cost);
-    block->report.wall_seconds = clock_seconds() - started;
+    block->report.wall_seconds = working_clock(block) - started;
+    if (block->statement->is_sampled && !attempt.retry.stock &&
+        verify_block(block) == VERDICT_MISMATCH) {
+        attempt.retry.stock = true;
+        start_attempt(block);
+        strlcpy(block->last_rerun, "the stock plan, because verification found a mismatch",
+                sizeof block->last_rerun);
+    }
     finish_scan(block, !attempt.retry.stock);
     MemoryContextSwitchTo(caller);
     return !attempt.retry.stock;

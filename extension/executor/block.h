@@ -7,12 +7,14 @@
 
 #include "executor/constants.h"
 #include "executor/execution.h"
-#include "executor/slow_statements.h"
+#include "executor/history.h"
+#include "executor/statements.h"
 
 struct QueryBlock {
     const SplitPlan *plan;
     PlanState *owner; /* the node in whose context its constants are evaluated */
     Identity starter; /* who started the executor */
+    Statement *statement;
     List *children;
     Sides *sides;
     TupleDesc outputs;
@@ -30,6 +32,7 @@ struct QueryBlock {
     Stopwatch stopwatch;
     bool times_rerun;                  /* the stock plan runs because the arms were slow */
     char last_rerun[REPORT_TEXT_SIZE]; /* why the latest rerun happened, over all rescans */
+    const char *verification;          /* the outcome of the latest, or NULL */
 };
 
 void block_begin(QueryBlock *block, const SplitPlan *plan, PlanState *owner, List *children);
@@ -40,19 +43,5 @@ void block_decline(QueryBlock *block);   /* leaves this scan to the stock plan, 
 void block_end_rerun(QueryBlock *block); /* once its reader wants no more of the stock plan */
 void block_discard(QueryBlock *block);
 size_t block_bytes(const QueryBlock *block); /* in its result, and in those below it */
-
-/* history.c: how an attempt differs from the plain first one. */
-typedef struct RetryMode {
-    bool wide;  /* 128-bit numerics, and float sums over every exponent */
-    bool keyed; /* hash aggregation, although the heap was expected to be sorted */
-    bool stock; /* skip the arms and run the stock plan */
-} RetryMode;
-
-uint64 history_key(const QueryBlock *block);
-
-/* True, with the mode to start in, if the statement is to skip its plain first attempt this time.
- */
-bool history_recall(uint64 key, RetryMode *retry);
-void history_note(uint64 key, RetryMode needed);
 
 #endif

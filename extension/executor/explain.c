@@ -443,6 +443,8 @@ static void show_subqueries(Explanation *explanation)
             show_expressions(&within, "Backend Columns", scan->block.report.backend_columns);
         if (state->analyze && scan->block.last_rerun[0])
             ExplainPropertyText("Rerun", scan->block.last_rerun, state);
+        if (scan->block.verification)
+            ExplainPropertyText("Verification", scan->block.verification, state);
         close_item(&within, "Subquery");
     }
     ExplainCloseGroup("Subqueries", "Subqueries", false, state);
@@ -463,6 +465,8 @@ void explain_split_scan(CustomScanState *node, List *ancestors, ExplainState *ex
         show_report(&explanation, &scan->block.report);
         if (scan->block.last_rerun[0])
             ExplainPropertyText("Rerun", scan->block.last_rerun, explain);
+        if (scan->block.verification)
+            ExplainPropertyText("Verification", scan->block.verification, explain);
         show_pipelines(&explanation);
     }
 

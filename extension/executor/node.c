@@ -348,6 +348,7 @@ const CustomScanMethods *executor_install(void)
     ExecutorRun_hook = run_executor;
     extra_memory_install();
     stats_install();
+    statements_install();
     threads_install();
     RegisterCustomScanMethods(&scan_methods);
     return &scan_methods;

@@ -5,7 +5,7 @@
 #include "port/atomics.h"
 #include "utils/timestamp.h"
 
-#include "executor/report.h"
+#include "executor/statements.h"
 #include "planner/refusals.h"
 #include "shared_state.h"
 
@@ -104,5 +104,6 @@ Datum split_exec_reset_stats(PG_FUNCTION_ARGS)
     for (int i = 0; i < COUNTER_COUNT; i++)
         pg_atomic_write_u64(counter_at(i), i == RESET_TIME ? GetCurrentTimestamp() : 0);
     refusals_reset();
+    statements_reset();
     PG_RETURN_VOID();
 }

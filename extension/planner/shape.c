@@ -180,6 +180,19 @@ void recognize_sub_join(Candidate *candidate, PathTarget *target)
     start_draft(candidate, TERMINAL_ROWS);
 }
 
+/* From 16 on, a key that WHERE fixes is dropped, and is computed from one row of each group. */
+static bool has_dropped_expression(const Candidate *candidate)
+{
+    ListCell *cell;
+
+    foreach (cell, keys_of(candidate, candidate->root->parse->groupClause).expressions) {
+        if (!IsA(lfirst(cell), Var) &&
+            !list_member(candidate->draft->keys.expressions, lfirst(cell)))
+            return true;
+    }
+    return false;
+}
+
 static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraData *grouping)
 {
     const Query *query = candidate->root->parse;
@@ -194,6 +207,8 @@ static Terminal recognize_grouping(Candidate *candidate, const GroupPathExtraDat
     if (is_distinct && query->hasDistinctOn)
         candidate->draft->row_order =
             keys_of(candidate, list_difference(query->sortClause, query->distinctClause));
+    candidate->draft->picks_rows =
+        is_distinct ? query->hasDistinctOn : has_dropped_expression(candidate);
     plan_prefilter(candidate);
     return candidate->draft->keys.clauses || query->groupingSets ? TERMINAL_KEYED_GROUPS
                                                                  : TERMINAL_TOTALS;

@@ -120,9 +120,10 @@ List *split_plan_pack(const SplitPlan *plan)
     packed = list_concat(packed, list_make5(plan->union_columns, plan->row_order.expressions,
                                             plan->row_order.clauses, plan->grouping_sets,
                                             plan->output_keys));
-    packed = list_concat(packed, list_make4(makeBoolean(plan->is_branch), plan->windows,
-                                            makeFloat(psprintf("%e", plan->rerun_cost)),
-                                            plan->toast_percents));
+    packed =
+        list_concat(packed, list_make5(makeBoolean(plan->picks_rows), makeBoolean(plan->is_branch),
+                                       plan->windows, makeFloat(psprintf("%e", plan->rerun_cost)),
+                                       plan->toast_percents));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -153,6 +154,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->row_order.clauses = list_nth(packed, next++);
     plan->grouping_sets = list_nth(packed, next++);
     plan->output_keys = list_nth(packed, next++);
+    plan->picks_rows = boolVal(list_nth(packed, next++));
     plan->is_branch = boolVal(list_nth(packed, next++));
     plan->windows = list_nth(packed, next++);
     plan->rerun_cost = floatVal(list_nth(packed, next++));

@@ -72,6 +72,7 @@ typedef struct SplitPlan {
     List *toast_percents;  /* for each, its toasted values' full size against its heap's */
     KeyList keys;          /* what groups, or orders, the rows */
     KeyList row_order;     /* DISTINCT ON: the order in which a group's first row is chosen */
+    bool picks_rows;       /* an output that is no key may differ among a group's rows */
     List *grouping_sets;   /* for each, a list of its keys' places; NIL for a plain GROUP BY */
     List *output_keys;     /* then for each output, those of the key or of GROUPING's arguments */
     List *windows;         /* of WindowClause: those of the outputs that are window functions */

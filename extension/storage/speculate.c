@@ -121,7 +121,12 @@ static bool is_about_a_value(int sqlstate)
            class == ERRCODE_INVALID_SCHEMA_NAME || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
-bool speculate(void (*work)(void *context), void *context)
+static bool is_about_a_plan(int sqlstate)
+{
+    return is_about_a_value(sqlstate) || sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
+}
+
+static bool try_work(void (*work)(void *context), void *context, bool (*is_caught)(int sqlstate))
 {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner outer = CurrentResourceOwner;
@@ -136,7 +141,7 @@ bool speculate(void (*work)(void *context), void *context)
     PG_CATCH();
     {
         CurrentResourceOwner = outer;
-        if (!is_about_a_value(geterrcode()))
+        if (!is_caught(geterrcode()))
             PG_RE_THROW();
         MemoryContextSwitchTo(memory);
         FlushErrorState();
@@ -150,4 +155,14 @@ bool speculate(void (*work)(void *context), void *context)
     ResourceOwnerRelease(own, RESOURCE_RELEASE_AFTER_LOCKS, succeeded, false);
     ResourceOwnerDelete(own);
     return succeeded;
+}
+
+bool speculate(void (*work)(void *context), void *context)
+{
+    return try_work(work, context, is_about_a_value);
+}
+
+bool speculate_on_plan(void (*work)(void *context), void *context)
+{
+    return try_work(work, context, is_about_a_plan);
 }

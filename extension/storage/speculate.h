@@ -17,4 +17,10 @@ bool may_speculate(Expr *expression);
  */
 bool speculate(void (*work)(void *context), void *context);
 
+/*
+ * The same for work that runs stock plan nodes over such expressions, in an executor that the
+ * caller then drops. Exceeding temp_file_limit is caught too.
+ */
+bool speculate_on_plan(void (*work)(void *context), void *context);
+
 #endif

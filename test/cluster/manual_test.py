@@ -90,7 +90,7 @@ def test_every_setting_is_listed_with_its_default(sales):
     assert listed == actual | spelled
 
 
-@pytest.mark.parametrize("view", ["stats", "refusals", "devices"])
+@pytest.mark.parametrize("view", ["stats", "statements", "refusals", "devices"])
 def test_a_view_has_the_listed_columns(sales, view):
     section = REFERENCE.split(f"\n## {view}\n")[1].split("\n## ")[0]
     columns = sales.execute(f"TABLE split_exec.{view}").description
