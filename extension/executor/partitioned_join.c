@@ -3,9 +3,10 @@
  * many partitions as fit in memory.
  *
  * A partition that is too large alone is split on the hash's next bits. One that no bits split has
- * a single key. An inner or right join then takes its build rows a part at a time. The other kinds
- * must see all of a probe row's matches at once, and exceed the budget, as PostgreSQL's do. A range
- * join's build rows all have the same key, but those kinds of it go to sliced_join.c.
+ * a single key. An inner or right join then takes its build rows a part at a time, as it does if
+ * two parts suffice. The other kinds must see all of a probe row's matches at once, and exceed the
+ * budget, as PostgreSQL's do. A range join's build rows all have the same key, but those kinds of
+ * it go to sliced_join.c.
  */
 #include "postgres.h"
 
@@ -77,7 +78,28 @@ static unsigned join_in_memory(const PartitionedJoin *join, JoinInputs inputs)
     return failure;
 }
 
-static unsigned join_one_key(const PartitionedJoin *join, JoinInputs inputs)
+/* How many leading segments fit, by binary search. It is at least one. */
+static size_t fitting_segments(const PartitionedJoin *join, SegmentRange range)
+{
+    size_t all = range.stop - range.start;
+    size_t count = 1;
+    size_t step = 1;
+
+    while (count + step <= all &&
+           fits(join, (SegmentRange){range.start, range.start + count + step})) {
+        count += step;
+        step *= 2;
+    }
+    while ((step /= 2) > 0) {
+        if (count + step <= all &&
+            fits(join, (SegmentRange){range.start, range.start + count + step}))
+            count += step;
+    }
+    return count;
+}
+
+/* A block nested loop: each part of the build rows is joined to all the probe rows. */
+static unsigned join_in_parts(const PartitionedJoin *join, JoinInputs inputs)
 {
     SegmentRange rest = inputs.build_range;
     bool is_last = inputs.is_last;
@@ -86,17 +108,19 @@ static unsigned join_one_key(const PartitionedJoin *join, JoinInputs inputs)
     if (!join->builds_in_parts)
         return join_in_memory(join, inputs);
     while (rest.start < rest.stop && !failure) {
-        size_t count = 1;
-
-        while (2 * count <= (size_t)(rest.stop - rest.start) &&
-               fits(join, (SegmentRange){rest.start, rest.start + 2 * count}))
-            count *= 2;
-        inputs.build_range = (SegmentRange){rest.start, rest.start + count};
-        rest.start += count;
+        inputs.build_range = (SegmentRange){rest.start, rest.start + fitting_segments(join, rest)};
+        rest.start = inputs.build_range.stop;
         inputs.is_last = is_last && rest.start == rest.stop;
         failure = join_in_memory(join, inputs);
     }
     return failure;
+}
+
+/* Reading the probe rows twice costs less than partitioning both inputs again. */
+static bool takes_two_parts(const PartitionedJoin *join, SegmentRange build)
+{
+    return join->builds_in_parts &&
+           2 * fitting_segments(join, build) >= (size_t)(build.stop - build.start);
 }
 
 static unsigned join_partitions(const PartitionedJoin *join, JoinInputs inputs, bool may_split);
@@ -185,10 +209,11 @@ static unsigned join_partitions(const PartitionedJoin *join, JoinInputs inputs, 
 
         if (fits(join, taken.build_range))
             failure = join_in_memory(join, taken);
-        else if (may_split && spill_has_level_below(taken.build))
+        else if (may_split && spill_has_level_below(taken.build) &&
+                 !takes_two_parts(join, taken.build_range))
             failure = split_and_join(join, taken);
         else
-            failure = join_one_key(join, taken);
+            failure = join_in_parts(join, taken);
         for (StoredSegment *done = taken.probe_range.start; done < taken.probe_range.stop; done++)
             store_release(&taken.probe->store, done);
     } while (!failure && inputs.build_range.start < inputs.build_range.stop);

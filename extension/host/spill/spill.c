@@ -157,7 +157,8 @@ unsigned spill_write(Spill *spill, const Records *records, TextLookup text, int6
 unsigned spill_rewrite(Spill *spill, const SegmentStore *from, SegmentRange range, bool keeps_input,
                        TeamThread thread)
 {
-    RecordBuffer buffer = {spill->deduplication};
+    /* The rows of one segment still share their strings, and a search for more seldom pays. */
+    RecordBuffer buffer = {DEDUPLICATE_NEVER};
     unsigned failure = 0;
 
     while (range.start < range.stop && !failure) {
