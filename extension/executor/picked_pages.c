@@ -83,8 +83,8 @@ static Times adjust_segment(const HeapScan *scan, int segment, PageSet *picked, 
 
     double reading = count * heap_page_time(scan->page);
 
-    /* The scan fills a segment of which it reads half. */
-    return (Times){reading + count * testing, 0, is_cacheable && 2 * count >= all ? reading : 0};
+    return (Times){reading + count * testing, 0,
+                   is_cacheable && reads_enough_to_fill(count, all) ? reading : 0};
 }
 
 static double overhead_time(const List *search)
@@ -153,8 +153,9 @@ bool pick_pages(Sides *sides, const SplitPlan *bound, bool may_decline)
         }
     }
 
-    double tolerated =
-        all.arms - all.filling <= all.stock / 2 ? Min(all.filling, MAX_FILLING_NANOSECONDS) : 0;
+    /* Later runs would read the pages again for an expression, which few rows do not get cached. */
+    bool filling_pays = !bound->computes_columns && all.arms - all.filling <= all.stock / 2;
+    double tolerated = filling_pays ? Min(all.filling, MAX_FILLING_NANOSECONDS) : 0;
 
     return !may_decline || all.arms - tolerated <= all.stock;
 }

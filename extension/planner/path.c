@@ -20,6 +20,7 @@
 #include "planner/range_join.h"
 #include "planner/tree.h"
 #include "settings.h"
+#include "storage/computed.h"
 
 /* Up to this LIMIT, fetching the top-k rows again costs less than decoding every row's columns. */
 #define SMALL_LIMIT 2000
@@ -288,6 +289,17 @@ static SplitPath *create_split_path(const Candidate *candidate, const SplitPlan 
     return split;
 }
 
+static bool has_computed_column(const Builder *builder)
+{
+    ListCell *cell;
+
+    foreach (cell, builder->columns) {
+        if (column_is_computed(&((GuardedColumn *)lfirst(cell))->request))
+            return true;
+    }
+    return false;
+}
+
 Path *create_priced_path(Candidate *candidate)
 {
     add_index_tests(candidate);
@@ -316,6 +328,7 @@ Path *create_priced_path(Candidate *candidate)
     Path *path = &create_split_path(candidate, plan)->path.path;
 
     cost_split_path(candidate, query, path);
+    plan->computes_columns = has_computed_column(query->main);
     plan->rerun_cost = trusted_rerun_cost(plan, linitial(((CustomPath *)path)->custom_paths));
     return path;
 }

@@ -87,6 +87,7 @@ typedef struct SplitPlan {
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
     double rerun_cost;     /* with its pages in memory; 0 if it may be far off */
+    bool computes_columns; /* the backend evaluates some expression for the probe side */
     bool rerun_is_ordered; /* the rerun follows group_order, so it can stop at the limit */
 } SplitPlan;
 

@@ -91,8 +91,9 @@ static SegmentValidity *validate_segment(PageScan *scan, const ScanTable *table,
     if (is_of_use && base->absent_columns == 0 && !page_set_is_empty(changed))
         find_patch(scan, table, segment, validity);
     /* What an old snapshot can add would cost newer ones the pages that it cannot use. */
-    bool may_fill = !base->is_too_new &&
-                    page_set_count(picked_pages(table, segment)) * 2 >= segment_pages(segment);
+    bool may_fill =
+        !base->is_too_new &&
+        reads_enough_to_fill(page_set_count(picked_pages(table, segment)), segment_pages(segment));
 
     if (may_fill && may_refill && !page_set_is_empty(changed))
         validity->fill = is_of_use ? choose_refill(scan, validity, changed) : FILL_SEGMENT;

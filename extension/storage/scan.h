@@ -56,6 +56,12 @@ typedef struct Morsel {
     unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
 } Morsel;
 
+/* Filling a segment takes all its pages, so a scan does that only if it wants half of them. */
+static inline bool reads_enough_to_fill(int picked, int segment_pages)
+{
+    return 2 * picked >= segment_pages;
+}
+
 /* The request's arrays must outlive the scan. */
 PageScan *page_scan_begin(const ScanRequest *request);
 void page_scan_end(PageScan *scan); /* once the threads are idle; releases remaining morsels */

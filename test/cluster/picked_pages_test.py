@@ -140,6 +140,19 @@ def test_rescans_may_alternate_between_the_plans(tables):
     assert plans.reruns(plan) == [FEW_ROWS] and plans.pipelines(plan)
 
 
+def test_no_loss_is_accepted_to_cache_pages_that_an_expression_would_read_again(tables):
+    db.psql(
+        tables,
+        """CREATE TABLE events AS SELECT i % 200 AS tenant, jsonb_build_object('n', i % 101) AS props
+        FROM generate_series(1, 400000) i;
+        CREATE INDEX ON events (tenant);
+        VACUUM ANALYZE events;""",
+    )
+    query = """SELECT count(*) FROM events WHERE tenant = 7 AND props @> '{"n": 3}'"""
+    plan = checked_plan(tables, query, CHOOSING)
+    assert plans.split_nodes(plan) and plans.reruns(plan) == [FEW_ROWS]
+
+
 def test_a_cold_table_keeps_an_index_join_and_a_warm_one_does_not(tables):
     db.psql(
         tables,
