@@ -15,6 +15,7 @@ typedef struct Settings {
     bool force;
     int on_refusal;
     double device_share;
+    int device_kernel; /* a KernelMode */
     int threads;
     int max_threads;
     int extra_memory; /* kB, or -1 */

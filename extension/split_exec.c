@@ -10,6 +10,7 @@
 #include "utils/plancache.h"
 
 #include "device/job.h"
+#include "device/kernel_choice.h"
 #include "executor/node.h"
 #include "planner/hooks.h"
 #include "settings.h"
@@ -32,6 +33,12 @@ static const struct config_enum_entry on_refusal_options[] = {
     {"fallback", ON_REFUSAL_FALLBACK, false},
     {"notice", ON_REFUSAL_NOTICE, false},
     {"error", ON_REFUSAL_ERROR, false},
+    {NULL, 0, false}};
+
+static const struct config_enum_entry device_kernel_options[] = {
+    {"auto", KERNEL_AUTO, false},
+    {"interpreted", KERNEL_INTERPRETED, false},
+    {"generated", KERNEL_GENERATED, false},
     {NULL, 0, false}};
 
 static bool enabled_setting;
@@ -84,6 +91,10 @@ static void define_query_settings(void)
     DefineCustomRealVariable("split_exec.device_share", "The device's share of a table's pages.",
                              "-1 lets the arms find the boundary.", &settings->device_share, -1, -1,
                              1, PGC_USERSET, GUC_EXPLAIN, check_device_share, NULL, NULL);
+    DefineCustomEnumVariable("split_exec.device_kernel", "Which kernel runs a pipeline on the GPU.",
+                             "With auto, the interpreter runs until a generated one is ready.",
+                             &settings->device_kernel, KERNEL_AUTO, device_kernel_options,
+                             PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
     DefineCustomIntVariable("split_exec.threads",
                             "The most CPU threads for one query, the backend's own included.",
                             "0 is one per usable core.", &settings->threads, 0, 0, MAX_THREADS,

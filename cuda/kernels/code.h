@@ -1,5 +1,6 @@
 /*
- * The bytecode that the scan kernel interprets, and the kernel's arguments.
+ * The bytecode that the scan kernel interprets, and the kernel's arguments. A generated kernel has
+ * the same arguments, and reads only its constants and its tables' addresses from the bytecode.
  *
  * Execution is vectorized: a warp takes a tile of TILE_ROWS rows through the instructions, each
  * thread with THREAD_ROWS consecutive rows. A row is live until a filter or a join drops it. Values
@@ -19,6 +20,8 @@ constexpr int BLOCK_THREADS = 128;
 constexpr int BLOCK_WARPS = BLOCK_THREADS / WARP_LANES;
 constexpr int SLOT_WORDS = (THREAD_ROWS + 1) * BLOCK_THREADS; /* for a whole block */
 constexpr int32_t NO_SLOT = -1;
+/* Only the end of the process stops a kernel, so none may run on without bound. */
+constexpr uint32_t MAX_ROUNDS_FOR_A_TILE = 1 << 17;
 
 /* The type of CUDA's 64-bit atomics. */
 using Counter = unsigned long long;
@@ -59,6 +62,7 @@ enum class Code : uint8_t {
 struct Instruction {
     Code code;
     uint8_t join_kind;
+    uint8_t join;
     uint16_t column;
     uint32_t when_empty; /* the jump target for a warp that has no live rows */
     uint32_t loop_exit;
@@ -126,6 +130,7 @@ struct RecordView {
     uint32_t local_groups;
     uint32_t local_copies;
     uint32_t local_stride;
+    uint32_t private_groups; /* in a generated kernel: see private_states.cuh */
 };
 
 /* What a launch reports. A count above its table's capacity means that the table was full. */

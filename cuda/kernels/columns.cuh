@@ -1,12 +1,16 @@
 /*
  * Decoding frame-of-reference and dictionary-encoded columns, and filtering them in encoded form. A
- * thread's rows come in one aligned vector load, or in a few of 16 bytes.
+ * thread's rows come in aligned vector loads of 16 bytes, or in one of 8 if each takes a byte.
+ *
+ * Each segment has its own widths. The branch on them is the same for a whole warp, and is taken
+ * once for all of a thread's rows. FORM leaves out the code for what no segment has.
  */
 #ifndef KERNELS_COLUMNS_CUH
 #define KERNELS_COLUMNS_CUH
 
-#include <cstring>
+#include <string.h>
 
+#include "kernels/form.h"
 #include "kernels/tile.cuh"
 
 template <typename Narrow, typename Load, typename Visit>
@@ -21,9 +25,8 @@ DEVICE void visit_narrow_rows(const uint8_t *stream, uint32_t first_row, Visit v
     for (int i = 0; i < THREAD_ROWS / LOAD_ROWS; i++)
         loads[i] = __ldg(source + i);
     memcpy(distances, loads, sizeof distances);
-#pragma unroll
-    for (int row = 0; row < THREAD_ROWS; row++)
-        visit(row, distances[row]);
+    FOR_ALL_ROWS(row)
+    visit(row, distances[row]);
 }
 
 /* A warp's next tile follows this one, and will likely need the same columns. */
@@ -36,7 +39,7 @@ DEVICE void prefetch_next_tile(const Column *column, const Stream &stream, uint3
 }
 
 /* Calls visit(row, distance), with the distance in its narrow type. */
-template <typename Visit>
+template <bool MAY_BE_WIDE, typename Visit>
 DEVICE void visit_stream(const Column *column, const Stream &stream, uint32_t first_row,
                          Visit visit)
 {
@@ -49,19 +52,20 @@ DEVICE void visit_stream(const Column *column, const Stream &stream, uint32_t fi
         visit_narrow_rows<uint16_t, uint4>(data, first_row, visit);
     } else if (stream.width == sizeof(uint32_t)) {
         visit_narrow_rows<uint32_t, uint4>(data, first_row, visit);
-    } else if (stream.width == sizeof(uint64_t)) {
+    } else if (MAY_BE_WIDE && stream.width == sizeof(uint64_t)) {
         visit_narrow_rows<uint64_t, uint4>(data, first_row, visit);
     } else {
-#pragma unroll
-        for (int row = 0; row < THREAD_ROWS; row++)
-            visit(row, uint8_t{0});
+        FOR_ALL_ROWS(row)
+        visit(row, uint8_t{0});
     }
 }
 
-DEVICE States column_states(const Column *column, uint32_t first_row)
+template <Form FORM> DEVICE States column_states(const Column *column, uint32_t first_row)
 {
     States states = 0;
 
+    if (!(FORM & HAS_STATES))
+        return 0;
     if (column->faults)
         states = *(const States *)column_part(column, column->faults + first_row);
     if (column->nulls)
@@ -69,45 +73,59 @@ DEVICE States column_states(const Column *column, uint32_t first_row)
     return states;
 }
 
-DEVICE const Column *column_of(const Tile &tile, const Instruction &instruction)
+DEVICE const Column *column_of(const Tile &tile, uint32_t number)
 {
-    return tile.span->columns[instruction.column];
+    return tile.span->columns[number];
 }
 
-DEVICE void load_stream(const Tile &tile, const Column *column, const Stream &stream, uint64_t base,
-                        int32_t slot)
+/* A dead row may be padding, so it gets entry 0, which every dictionary has. */
+DEVICE void load_entry_numbers(const Tile &tile, const Column *column,
+                               uint32_t (&entries)[THREAD_ROWS])
 {
-    base += (uint64_t)stream.min;
-    visit_stream(column, stream, tile.first_row, [&](int row, auto distance) {
-        slot_word(tile, slot, row) = (int64_t)(base + distance);
+    uint32_t least = (uint32_t)column->low.min;
+
+    visit_stream<false>(column, column->low, tile.first_row, [&](UnrolledRow row, auto distance) {
+        entries[row] = tile.live >> row & 1 ? least + (uint32_t)distance : 0;
     });
 }
 
 /* A thread without live rows may lie past the column's end, and reads nothing. */
-DEVICE void load_column(const Tile &tile, const Instruction &instruction, uint64_t base)
+template <Form FORM, typename Result>
+DEVICE void load_column(const Tile &tile, const Column *column, unsigned shape, uint64_t base,
+                        Result &result)
 {
-    const Column *column = column_of(tile, instruction);
-    const SlotOperand result = instruction.result;
-
     if (!tile.live)
         return;
-    load_stream(tile, column, column->low, base, result.low_slot);
-    set_states(tile, result, column_states(column, tile.first_row));
-    if (column->shape == SHAPE_PAIR) {
-        load_stream(tile, column, column->high, 0, result.high_slot);
-    } else if (column->shape == SHAPE_TEXT) {
-        FOR_EACH_ROW(row, tile.live)
-        set_words(tile, result, row, column_entry(column, low_word(tile, result, row)));
+    set_states(tile, result, column_states<FORM>(column, tile.first_row));
+    if (shape == SHAPE_TEXT) {
+        uint32_t entries[THREAD_ROWS];
+
+        load_entry_numbers(tile, column, entries);
+        FOR_ALL_ROWS(row)
+        set_words(tile, result, row, column_entry(column, entries[row]));
+        return;
     }
+    base += (uint64_t)column->low.min;
+    visit_stream<(FORM & WIDE_LOW) != 0>(column, column->low, tile.first_row,
+                                         [&](UnrolledRow row, auto distance) {
+                                             set_low(tile, result, row, (int64_t)(base + distance));
+                                         });
+    if (shape != SHAPE_PAIR)
+        return;
+    base = (uint64_t)column->high.min;
+    visit_stream<(FORM & WIDE_HIGH) != 0>(
+        column, column->high, tile.first_row, [&](UnrolledRow row, auto distance) {
+            set_high(tile, result, row, (int64_t)(base + distance));
+        });
 }
 
 /* A range filter on the encoded distances. It reads none of them if the zone map decides. */
-DEVICE void keep_column_range(Tile &tile, const Instruction &instruction)
+template <Form FORM>
+DEVICE void keep_column_range(Tile &tile, const Column *column, const Step &range)
 {
-    const Column *column = column_of(tile, instruction);
     const Stream stream = column->low;
-    int64_t low = instruction.step.x > stream.min ? instruction.step.x : stream.min;
-    int64_t high = instruction.step.y < stream.max ? instruction.step.y : stream.max;
+    int64_t low = range.x > stream.min ? range.x : stream.min;
+    int64_t high = range.y < stream.max ? range.y : stream.max;
     uint64_t start = (uint64_t)low - (uint64_t)stream.min;
     uint64_t length = (uint64_t)high - (uint64_t)low;
     RowMask inside = 0;
@@ -117,70 +135,57 @@ DEVICE void keep_column_range(Tile &tile, const Instruction &instruction)
     if (low == stream.min && high == stream.max) {
         inside = ALL_ROWS;
     } else if (low <= high) {
-        visit_stream(column, stream, tile.first_row, [&](int row, auto distance) {
-            using Unsigned = decltype(distance + 0U);
+        visit_stream<(FORM & WIDE_LOW) != 0>(
+            column, stream, tile.first_row, [&](UnrolledRow row, auto distance) {
+                using Unsigned = decltype(distance + 0U);
 
-            inside |= (RowMask)(distance - (Unsigned)start <= (Unsigned)length) << row;
-        });
+                inside |= (RowMask)(distance - (Unsigned)start <= (Unsigned)length) << row;
+            });
     }
-    tile.live = present_rows(tile, tile.live, column_states(column, tile.first_row)) & inside;
+    tile.live = present_rows(tile, tile.live, column_states<FORM>(column, tile.first_row)) & inside;
 }
 
 /*
- * Steps on a text column are computed once for each dictionary entry, if a tile has room for them
- * all: entry e takes the place of lane e % 32's row e / 32. Returns the rows that were live.
+ * Steps on a text column are computed once for each dictionary entry, if there are at most
+ * `max_entries`: entry e takes the place of lane e % 32's row e / 32. Returns the rows that were
+ * live.
  */
-DEVICE RowMask enter_dictionary(Tile &tile, const Instruction &instruction)
+template <Form FORM, typename Result>
+DEVICE RowMask enter_dictionary(Tile &tile, const Column *column, uint32_t max_entries,
+                                Result &result)
 {
-    const Column *column = column_of(tile, instruction);
     RowMask live = tile.live;
 
-    if (column->entries > TILE_ROWS) {
-        load_column(tile, instruction, 0);
+    if (column->entries > max_entries) {
+        load_column<FORM>(tile, column, SHAPE_TEXT, 0, result);
         return live;
     }
     tile.live = (1U << (column->entries + WARP_LANES - 1 - lane()) / WARP_LANES) - 1;
     FOR_EACH_ROW(row, tile.live)
-    set_words(tile, instruction.result, row, column_entry(column, row * WARP_LANES + lane()));
-    set_states(tile, instruction.result, 0);
+    set_words(tile, result, row, column_entry(column, row * WARP_LANES + lane()));
+    set_states(tile, result, 0);
     return live;
 }
 
-/* Gives each row its entry's word from operand a. The steps between were all strict. */
-DEVICE void leave_dictionary(Tile &tile, const Instruction &instruction, RowMask live)
+/* Gives each row value_of_entry(its entry's number). The steps that made those were all strict. */
+template <Form FORM, typename Result, typename Lookup>
+DEVICE void spread_entries(const Tile &tile, const Column *column, Result &result,
+                           Lookup value_of_entry)
 {
-    const Column *column = column_of(tile, instruction);
-    const SlotOperand by_entry = instruction.a;
-    const SlotOperand result = instruction.result;
+    uint32_t entries[THREAD_ROWS];
+    States raised = 0;
 
-    tile.live = live;
-    if (column->entries > TILE_ROWS) {
-        FOR_EACH_ROW(row, live)
-        slot_word(tile, result.low_slot, row) = low_word(tile, by_entry, row);
-        set_states(tile, result, states_of(tile, by_entry));
+    if (!tile.live)
         return;
+    load_entry_numbers(tile, column, entries);
+    FOR_ALL_ROWS(row)
+    {
+        Value value = value_of_entry(entries[row]);
+
+        set_low(tile, result, row, value.low);
+        raised |= (States)value.state << 8 * row;
     }
-    __syncwarp();
-    if (live) {
-        States states = column_states(column, tile.first_row);
-
-        load_stream(tile, column, column->low, 0, result.low_slot);
-        FOR_EACH_ROW(row, live & ~rows_with(states))
-        {
-            int entry = (int)slot_word(tile, result.low_slot, row);
-            Tile holder = tile;
-
-            holder.slots += entry % WARP_LANES - (int)lane();
-
-            Value value =
-                value_of(holder, by_entry, states_of(holder, by_entry), entry / WARP_LANES);
-
-            slot_word(tile, result.low_slot, row) = value.low;
-            states |= (States)value.state << 8 * row;
-        }
-        set_states(tile, result, states);
-    }
-    __syncwarp();
+    set_states(tile, result, inherit_states(column_states<FORM>(column, tile.first_row), raised));
 }
 
 #endif

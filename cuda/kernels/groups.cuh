@@ -128,47 +128,59 @@ DEVICE void offer_arg_min(const RecordView &records, int64_t *record,
     });
 }
 
-/* Calls fold(row) for each row, and flush(record) after the last of each run of one group. */
-template <typename Fold, typename Flush>
-DEVICE void for_each_run(const Scan &scan, const Tile &tile, const SlotOperand groups, RowMask rows,
-                         Fold fold, Flush flush)
-{
-    FOR_EACH_ROW(row, rows)
-    {
-        int64_t group = low_word(tile, groups, row);
-        int later = (int)(rows >> (row + 1));
+/* Some rows' state of an accumulator that fits in registers: one of a word, or a SUM. */
+struct Run {
+    int64_t words[2];
+};
 
-        fold(row);
-        if (!later || low_word(tile, groups, row + __ffs(later)) != group)
-            flush(record_to_update(scan.records, tile, (uint32_t)group));
-    }
+template <AccumulatorKind KIND> DEVICE Run empty_run()
+{
+    const Accumulator model = {KIND, NO_STEP, 0, 0, 0, 0};
+
+    return {{accumulator_initial_word(&model, 0), 0}};
 }
 
-template <AccumulatorKind kind>
-DEVICE void accumulate_words(const Scan &scan, const Tile &tile, const Instruction &instruction,
-                             RowMask rows)
+/* For a COUNT, `word` is a number of rows. */
+template <AccumulatorKind KIND, bool MAY_CARRY = true>
+DEVICE void extend_run(Run &run, int64_t word)
 {
-    const Accumulator model = {kind, NO_STEP, 0, 0, 0, 0};
-    const int64_t initial = accumulator_initial_word(&model, 0);
-    const SlotOperand value = instruction.a;
-    int64_t run[2] = {initial, 0};
-    auto fold = [&](int row) {
-        int64_t word = low_word(tile, value, row);
+    if constexpr (KIND == ACCUMULATE_SUM && MAY_CARRY)
+        sum_add(run.words, word);
+    else
+        run.words[0] = word_fold(KIND, run.words[0], word);
+}
 
-        if constexpr (kind == ACCUMULATE_COUNT)
-            run[0]++;
-        else if constexpr (kind == ACCUMULATE_SUM)
-            sum_add(run, word);
-        else
-            run[0] = word_fold(kind, run[0], word);
-    };
-    auto flush = [&](int64_t *record) {
-        fold_atomically(kind, record + instruction.accumulator.offset, run[0], run[1]);
-        run[0] = initial;
-        run[1] = 0;
-    };
+template <AccumulatorKind KIND, typename Operand, typename Row>
+DEVICE int64_t word_to_fold(const Tile &tile, const Operand &value, Row row)
+{
+    return KIND == ACCUMULATE_COUNT ? 1 : low_word(tile, value, row);
+}
 
-    for_each_run(scan, tile, instruction.b, rows, fold, flush);
+/* `rows` are those whose value is present. */
+template <AccumulatorKind KIND, typename Operand, typename Groups>
+DEVICE void accumulate_runs(const Scan &scan, const Tile &tile, const Accumulator &accumulator,
+                            const Operand &value, const Groups &groups, RowMask rows)
+{
+    if (!rows)
+        return;
+
+    Run run = empty_run<KIND>();
+    int64_t group = low_word(tile, groups, __ffs((int)rows) - 1);
+
+    FOR_EACH_ROW(row, rows)
+    {
+        int later = (int)(rows >> (row + 1));
+        int64_t next = later ? low_word(tile, groups, row + __ffs(later)) : NOT_FOUND;
+
+        extend_run<KIND>(run, word_to_fold<KIND>(tile, value, row));
+        if (next == group)
+            continue;
+        fold_atomically(KIND,
+                        record_to_update(scan.records, tile, (uint32_t)group) + accumulator.offset,
+                        run.words[0], run.words[1]);
+        run = empty_run<KIND>();
+        group = next;
+    }
 }
 
 DEVICE void add_float(Tile &tile, int64_t *record, const Accumulator &accumulator, int64_t bits)
@@ -183,49 +195,38 @@ DEVICE void add_float(Tile &tile, int64_t *record, const Accumulator &accumulato
     add_word(words + term.word + 2, term.high);
 }
 
-/* The kinds whose state is too long for registers. */
-DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, const Instruction &instruction,
-                              RowMask rows)
+/* For the kinds whose state is too long for registers. Only an ARG_MIN has a `candidate`. */
+template <typename Operand, typename Groups, typename List>
+DEVICE void accumulate_by_row(const Scan &scan, Tile &tile, unsigned kind,
+                              const Accumulator &accumulator, const Operand &operand,
+                              const Groups &groups, List candidate)
 {
-    const Accumulator &accumulator = instruction.accumulator;
-    OperandList candidate = list_of(scan, instruction);
+    RowMask rows = present_rows(tile, tile.live, states_of(tile, operand));
 
     FOR_EACH_ROW(row, rows_without_faults(tile, rows, candidate))
     {
         int64_t *record =
-            record_to_update(scan.records, tile, (uint32_t)low_word(tile, instruction.b, row));
-        Value value = value_of(tile, instruction.a, 0, row);
+            record_to_update(scan.records, tile, (uint32_t)low_word(tile, groups, row));
+        Value value = value_of(tile, operand, 0, row);
 
-        if (accumulator.kind == ACCUMULATE_FLOAT_SUM)
+        if (kind == ACCUMULATE_FLOAT_SUM)
             add_float(tile, record, accumulator, value.low);
-        else if (accumulator.kind == ACCUMULATE_DECIMAL_SUM)
+        else if (kind == ACCUMULATE_DECIMAL_SUM)
             add_decimal(scan.records, tile, record, accumulator, decimal_from_value(value));
         else
             offer_arg_min(scan.records, record, accumulator,
-                          [&](int word) { return low_word(tile, candidate.operands[word], row); });
+                          [&](int word) { return listed_value(tile, candidate, word, row).low; });
     }
 }
 
-#define WORDS_CASE(name, ...)                                                                      \
-    case ACCUMULATE_##name:                                                                        \
-        return accumulate_words<ACCUMULATE_##name>(scan, tile, instruction, rows);
-
-DEVICE void accumulate(const Scan &scan, Tile &tile, const Instruction &instruction)
+DEVICE uint32_t local_word_count(const RecordView &records)
 {
-    RowMask rows = present_rows(tile, tile.live, states_of(tile, instruction.a));
-
-    switch (instruction.accumulator.kind) {
-        WORDS_CASE(COUNT, )
-        WORDS_CASE(SUM, )
-        WORD_ACCUMULATORS(WORDS_CASE)
-    default:
-        accumulate_by_row(scan, tile, instruction, rows);
-    }
+    return records.local_groups * records.local_copies * records.local_stride;
 }
 
 DEVICE void clear_local_records(const RecordView &records, const Tile &tile)
 {
-    uint32_t words = records.local_groups * records.local_copies * records.local_stride;
+    uint32_t words = local_word_count(records);
 
     for (uint32_t i = threadIdx.x; i < words; i += BLOCK_THREADS) {
         uint32_t word = i % records.local_stride;
@@ -260,24 +261,52 @@ DEVICE void fold_into_global(const RecordView &records, Tile &tile, uint32_t gro
     }
 }
 
-DEVICE void flush_local_records(const RecordView &records, Tile &tile)
+/* A bit for each AccumulatorKind. */
+using KindSet = unsigned;
+constexpr KindSet ALL_KINDS = ~0U;
+
+/* Calls use(accumulator) if its kind is among KINDS, so that there is no code for the others. */
+template <KindSet KINDS, uint8_t KIND = 0, typename Use>
+DEVICE void if_kind_among(Accumulator accumulator, Use use)
+{
+    if constexpr (KINDS == ALL_KINDS) {
+        use(accumulator);
+    } else if constexpr (KINDS >> KIND != 0) {
+        if ((KINDS >> KIND & 1) && accumulator.kind == KIND) {
+            accumulator.kind = KIND;
+            use(accumulator);
+        } else {
+            if_kind_among<KINDS, KIND + 1>(accumulator, use);
+        }
+    }
+}
+
+template <KindSet KINDS> DEVICE void flush_local_records(const RecordView &records, Tile &tile)
 {
     uint32_t cells = records.local_groups * records.accumulator_count;
 
     __syncthreads();
     for (uint32_t half = records.local_copies / 2; half > 0; half /= 2) {
         for (uint32_t i = threadIdx.x; i < cells * half; i += BLOCK_THREADS) {
-            const Accumulator &accumulator = records.accumulators[i / half / records.local_groups];
-            int64_t *into = local_record(records, tile, i / half % records.local_groups, i % half) +
-                            accumulator.offset;
+            int64_t *copy = local_record(records, tile, i / half % records.local_groups, i % half);
+            auto merge = [&](const Accumulator &accumulator) {
+                int64_t *into = copy + accumulator.offset;
 
-            tile.faults |= accumulator_fold(&accumulator, into, into + half * records.local_stride);
+                tile.faults |=
+                    accumulator_fold(&accumulator, into, into + half * records.local_stride);
+            };
+
+            if_kind_among<KINDS>(records.accumulators[i / half / records.local_groups], merge);
         }
         __syncthreads();
     }
-    for (uint32_t i = threadIdx.x; i < cells; i += BLOCK_THREADS)
-        fold_into_global(records, tile, i % records.local_groups,
-                         records.accumulators[i / records.local_groups]);
+    for (uint32_t i = threadIdx.x; i < cells; i += BLOCK_THREADS) {
+        auto flush = [&](const Accumulator &accumulator) {
+            fold_into_global(records, tile, i % records.local_groups, accumulator);
+        };
+
+        if_kind_among<KINDS>(records.accumulators[i / records.local_groups], flush);
+    }
 }
 
 #endif

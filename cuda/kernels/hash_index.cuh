@@ -79,19 +79,20 @@ DEVICE uint32_t number_string(const Scan &scan, Value text)
 }
 
 /* Returns false if any lane of the warp found the table full. */
-DEVICE bool intern_strings(const Scan &scan, const Tile &tile, const Instruction &instruction)
+template <typename Result, typename Text>
+DEVICE bool intern_strings(const Scan &scan, const Tile &tile, Result &result, const Text &text)
 {
-    States states = states_of(tile, instruction.a);
+    States states = states_of(tile, text);
     uint32_t number = 0;
 
     FOR_EACH_ROW(row, tile.live & ~rows_with(states))
     {
-        number = number_string(scan, value_of(tile, instruction.a, 0, row));
+        number = number_string(scan, value_of(tile, text, 0, row));
         if (number == NO_ROOM)
             break;
-        slot_word(tile, instruction.result.low_slot, row) = number;
+        set_low(tile, result, row, number);
     }
-    set_states(tile, instruction.result, states);
+    set_states(tile, result, states);
     return !warp_any(number == NO_ROOM);
 }
 
@@ -100,15 +101,45 @@ DEVICE int64_t *record_at(const RecordView &records, uint64_t number)
     return records.words + number * records.stride;
 }
 
-/* Puts each row's group number in the result. Returns false if any lane found the table full. */
-DEVICE bool find_groups(const Scan &scan, Tile &tile, const Instruction &instruction)
+/*
+ * Tries each row's first slot for a group of an earlier launch. It is unrolled and has no branch,
+ * so the cache misses of a thread's rows overlap. Returns the rows whose group it put in the
+ * result.
+ */
+template <typename Result, typename List>
+DEVICE RowMask find_stable_groups(const Scan &scan, const Tile &tile, Result &result, List keys)
+{
+    const HashIndex &index = scan.records.index;
+    RowMask found = 0;
+
+    if (index.stable_count == 0)
+        return 0;
+    FOR_ALL_ROWS(row)
+    {
+        uint32_t tag = tile.live >> row & 1 ? (uint32_t)(hash_keys(tile, keys, row) >> 32) : 0;
+        Counter seen = __ldca(index.slots + (tag & index.slot_mask));
+        uint32_t number = (uint32_t)seen - 1;
+
+        /* The keys decide, so a row that has no candidate may as well try group 0. */
+        number = seen >> 32 == tag && number < index.stable_count ? number : 0;
+        set_low(tile, result, row, number);
+        found |= (RowMask)keys_equal(tile, keys, row, record_at(scan.records, number)) << row;
+    }
+    return found;
+}
+
+/*
+ * Puts each row's group number in the result, unless it is `found` already. Returns false if any
+ * lane found the table full.
+ */
+template <typename Result, typename List>
+DEVICE bool find_groups(const Scan &scan, Tile &tile, Result &result, List keys, RowMask found)
 {
     const RecordView &records = scan.records;
-    OperandList keys = list_of(scan, instruction);
     uint32_t group = 0;
 
     tile.live = rows_without_faults(tile, tile.live, keys);
-    FOR_EACH_ROW(row, tile.live)
+    FOR_EACH_ROW(row, tile.live & ~found)
     {
         auto equals = [&](uint32_t number) {
             return keys_equal(tile, keys, row, record_at(records, number));
@@ -116,15 +147,15 @@ DEVICE bool find_groups(const Scan &scan, Tile &tile, const Instruction &instruc
         auto add = [&] {
             uint32_t number = take_number(records.index, &scan.status->records);
 
-            for (uint32_t i = 0; number != NO_ROOM && i < keys.count; i++)
-                record_at(records, number)[i] = low_word(tile, keys.operands[i], row);
+            if (number != NO_ROOM)
+                store_listed_words(tile, keys, row, record_at(records, number));
             return number;
         };
 
         group = find_or_add(records.index, hash_keys(tile, keys, row), equals, add);
         if (group == NO_ROOM)
             break;
-        slot_word(tile, instruction.result.low_slot, row) = group;
+        set_low(tile, result, row, group);
     }
     return !warp_any(group == NO_ROOM);
 }

@@ -8,31 +8,35 @@
  * Drops the rows whose key is past the top-k boundary. A row with a fault in its key stays, since
  * its key words mean nothing and the fault must be reported.
  */
-DEVICE void filter_by_boundary(const Scan &scan, Tile &tile, const Instruction &instruction)
+template <typename List> DEVICE void filter_by_boundary(const Scan &scan, Tile &tile, List keys)
 {
     const int64_t *boundary = scan.records.boundary;
-    OperandList keys = list_of(scan, instruction);
+    RowMask tied = boundary ? tile.live & ~rows_with(listed_states(tile, keys)) : 0;
 
-    if (!boundary)
-        return;
-    FOR_EACH_ROW(row, tile.live & ~rows_with(states_of(tile, keys)))
-    {
-        uint32_t i = 0;
+    keys([&](uint32_t i, const auto &key) {
+        if (!tied)
+            return;
 
-        while (i < keys.count && low_word(tile, keys.operands[i], row) == boundary[i])
-            i++;
-        if (i < keys.count && low_word(tile, keys.operands[i], row) > boundary[i])
-            tile.live &= ~(1U << row);
-    }
+        int64_t limit = boundary[i];
+        RowMask past = 0;
+        RowMask equal = 0;
+
+        FOR_ALL_ROWS(row)
+        {
+            past |= (RowMask)(low_word(tile, key, row) > limit) << row;
+            equal |= (RowMask)(low_word(tile, key, row) == limit) << row;
+        }
+        tile.live &= ~(tied & past);
+        tied &= equal;
+    });
 }
 
 /*
  * A prefix sum over the warp lets one atomic operation reserve all its records. Returns false if
  * they do not all fit.
  */
-DEVICE bool append_rows(const Scan &scan, Tile &tile, const Instruction &instruction)
+template <typename List> DEVICE bool append_rows(const Scan &scan, Tile &tile, List words)
 {
-    OperandList words = list_of(scan, instruction);
     RowMask rows = rows_without_faults(tile, tile.live, words);
     unsigned through_mine = __popc(rows);
     Counter start = 0;
@@ -57,8 +61,7 @@ DEVICE bool append_rows(const Scan &scan, Tile &tile, const Instruction &instruc
 
     FOR_EACH_ROW(row, rows)
     {
-        for (uint32_t i = 0; i < words.count; i++)
-            record[i] = low_word(tile, words.operands[i], row);
+        store_listed_words(tile, words, row, record);
         record += scan.records.stride;
     }
     return true;

@@ -1,38 +1,110 @@
 /*
  * The scan kernel: a bytecode interpreter for the whole pipeline, from columns to the sink. Each
- * warp runs the instructions (see code.h) over its own range of tiles.
- *
- * All lanes of a warp are at the same instruction. A warp that finds a table full, or has used its
- * share of work, saves its position and pauses; the service makes room and launches again.
+ * warp runs the instructions (see code.h) over its own range of tiles, with its values in slots.
  */
 #include "kernels/columns.cuh"
 #include "kernels/groups.cuh"
 #include "kernels/launch.h"
+#include "kernels/registers.cuh"
 #include "kernels/rows.cuh"
 #include "kernels/steps.cuh"
+#include "kernels/warp_loop.cuh"
 
-/* Only the end of the process stops a kernel, so none may run on without bound. */
-constexpr uint32_t MAX_ROUNDS_FOR_A_TILE = 1 << 17;
 /* This caps the registers of a thread at 128. */
 #define MIN_BLOCKS_PER_PROCESSOR 4
 
-extern __shared__ int64_t shared_words[];
+/* A copy stays in registers, while the instruction would be read again after each store. */
+DEVICE SlotOperand copy_of(const SlotOperand &operand)
+{
+    return operand;
+}
 
-/*
- * A round is one pass from the Checkpoint to the sink, with one join match for each row. A resumed
- * tile starts over, and skips the rounds that it had finished.
- */
-struct Rounds {
-    uint32_t begun;
-    uint32_t finished; /* by this launch or an earlier one */
-    uint32_t of_all_loops;
-};
+DEVICE SlotList list_of(const Scan &scan, const Instruction &instruction)
+{
+    return {scan.lists + instruction.list_start, instruction.list_count};
+}
 
-/*
- * Returns false to pause. A paused round is repeated, so whatever can pause comes before the
- * round's first effect that must not be repeated.
- */
-DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
+DEVICE Join join_of(const Instruction &instruction)
+{
+    return join_of(instruction, instruction.join_kind,
+                   ((const JoinTable *)instruction.table)->method);
+}
+
+/* The most common strict operations on single words, which are worth code of their own. */
+#define SHORT_OPERATIONS(X)                                                                        \
+    X(ADD)                                                                                         \
+    X(SUBTRACT) X(MULTIPLY) X(CHECK) X(EQUAL) X(LESS) X(BIT_XOR) X(FLOAT_ADD) X(FLOAT_MULTIPLY)
+
+#define SHORT_CASE(name)                                                                           \
+    case OP_##name:                                                                                \
+        return compute_all_rows<true>(tile, instruction.step, nullptr, word,                       \
+                                      copy_of(instruction.a), copy_of(instruction.b), Constant{},  \
+                                      [](Operands in) { return op_##name(in); });
+
+DEVICE void compute(const Tile &tile, const Instruction &instruction)
+{
+    const SlotOperand word = {instruction.result.low_slot};
+
+    if (!tile.live)
+        return;
+    switch (instruction.step.operation) {
+        SHORT_OPERATIONS(SHORT_CASE)
+    default:
+        compute_live_rows(tile, instruction.step, instruction.table, instruction.result,
+                          instruction.a, instruction.b, instruction.c,
+                          [](Operands in) { return apply_operation(in); });
+    }
+}
+
+DEVICE void load(const Tile &tile, const Instruction &instruction, uint64_t base)
+{
+    const Column *column = column_of(tile, instruction.column);
+    const SlotOperand result = instruction.result;
+
+    load_column<ANY_VALUE>(tile, column, column->shape, base, result);
+}
+
+/* Operand a has a word for each entry, in the slots of the lane that computed it. */
+DEVICE void leave_dictionary(const Tile &tile, const Instruction &instruction)
+{
+    const Column *column = column_of(tile, instruction.column);
+    const SlotOperand by_entry = instruction.a;
+    const SlotOperand result = instruction.result;
+
+    if (column->entries > TILE_ROWS)
+        return copy_words(tile, result, by_entry);
+    __syncwarp();
+    spread_entries<ANY_VALUE>(tile, column, result, [&](uint32_t entry) {
+        Tile holder = tile;
+
+        holder.slots += (int)(entry % WARP_LANES) - (int)lane();
+        return value_of(holder, by_entry, states_of(holder, by_entry), (int)(entry / WARP_LANES));
+    });
+    __syncwarp();
+}
+
+#define RUNS_CASE(name, ...)                                                                       \
+    case ACCUMULATE_##name:                                                                        \
+        return accumulate_runs<ACCUMULATE_##name>(scan, tile, accumulator, copy_of(instruction.a), \
+                                                  copy_of(instruction.b), rows);
+
+DEVICE void accumulate(const Scan &scan, Tile &tile, const Instruction &instruction)
+{
+    const Accumulator &accumulator = instruction.accumulator;
+    RowMask rows = present_rows(tile, tile.live, states_of(tile, instruction.a));
+
+    switch (accumulator.kind) {
+        RUNS_CASE(COUNT, )
+        RUNS_CASE(SUM, )
+        WORD_ACCUMULATORS(RUNS_CASE)
+    default:
+        accumulate_by_row(scan, tile, accumulator.kind, accumulator, instruction.a, instruction.b,
+                          list_of(scan, instruction));
+    }
+}
+
+/* Returns false to pause. */
+DEVICE bool interpret(const Scan &scan, Tile &tile, Rounds &rounds)
 {
     RowMask live_outside_dictionary = 0;
 
@@ -43,73 +115,70 @@ DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
         switch (instruction.code) {
         case Code::Column:
         case Code::Position:
-            load_column(tile, instruction,
-                        instruction.code == Code::Position ? tile.span->position_base : 0);
+            load(tile, instruction,
+                 instruction.code == Code::Position ? tile.span->position_base : 0);
             continue;
         case Code::RowNumber:
-            number_rows(scan, tile, instruction);
+            number_rows(scan, tile, instruction.result);
             continue;
         case Code::Compute:
             compute(tile, instruction);
             continue;
         case Code::Intern:
-            if (!intern_strings(scan, tile, instruction))
+            if (!intern_strings(scan, tile, instruction.result, instruction.a))
                 return false;
             continue;
         case Code::EnterDictionary:
-            live_outside_dictionary = enter_dictionary(tile, instruction);
+            live_outside_dictionary = enter_dictionary<ANY_VALUE>(
+                tile, column_of(tile, instruction.column), TILE_ROWS, instruction.result);
             continue;
         case Code::LeaveDictionary:
-            leave_dictionary(tile, instruction, live_outside_dictionary);
+            tile.live = live_outside_dictionary;
+            leave_dictionary(tile, instruction);
             continue;
         case Code::Filter:
-            keep_rows(tile, instruction.a, [](int64_t word) { return word != 0; });
+            keep_true(tile, copy_of(instruction.a));
             break;
         case Code::Range:
-            keep_rows(tile, instruction.a,
-                      [low = instruction.step.x, high = instruction.step.y](int64_t word) {
-                          return word >= low && word <= high;
-                      });
+            keep_range(tile, copy_of(instruction.a), instruction.step);
             break;
         case Code::ColumnRange:
-            keep_column_range(tile, instruction);
+            keep_column_range<ANY_VALUE>(tile, column_of(tile, instruction.column),
+                                         instruction.step);
             break;
         case Code::Lookup:
-            join_once(scan, tile, instruction);
+            join_once(tile, join_of(instruction), instruction.result, list_of(scan, instruction));
             break;
         case Code::Probe:
-            start_loop(scan, tile, instruction);
+            start_loop(tile, join_of(instruction), instruction.result, list_of(scan, instruction));
             continue;
         case Code::NextMatch:
-            if (!hash_join_tests_existence(instruction.join_kind) && rounds.begun > rounds.finished)
-                rounds.finished = rounds.begun;
-            if (++rounds.of_all_loops > MAX_ROUNDS_FOR_A_TILE) {
-                atomicOr(&scan.status->runaway, 1);
+            if (!count_round(scan, rounds, instruction.join_kind))
                 return false;
-            }
-            if (take_next_matches(tile, instruction))
+            if (take_next_matches(tile, join_of(instruction), instruction.result, instruction.a,
+                                  instruction.b))
                 continue;
             next = instruction.loop_exit;
             break;
         case Code::Accept:
-            accept_matches(tile, instruction);
+            accept_matches(tile, join_of(instruction), instruction.a, instruction.b);
             continue;
         case Code::Checkpoint:
-            if (++rounds.begun <= rounds.finished)
+            if (!begin_round(rounds))
                 next = instruction.when_empty;
             continue;
         case Code::FindGroups:
-            if (!find_groups(scan, tile, instruction))
+            if (!find_groups(scan, tile, instruction.result, list_of(scan, instruction), 0))
                 return false;
             continue;
         case Code::Accumulate:
             accumulate(scan, tile, instruction);
             continue;
         case Code::TopKFilter:
-            filter_by_boundary(scan, tile, instruction);
+            filter_by_boundary(scan, tile, list_of(scan, instruction));
             break;
         case Code::Append:
-            if (!append_rows(scan, tile, instruction))
+            if (!append_rows(scan, tile, list_of(scan, instruction)))
                 return false;
             continue;
         case Code::Continue:
@@ -122,69 +191,6 @@ DEVICE bool run_tile(const Scan &scan, Tile &tile, Rounds &rounds)
     return true;
 }
 
-DEVICE const DeviceSpan *find_span(const Scan &scan, uint32_t tile)
-{
-    uint32_t low = 0;
-
-    for (uint32_t high = scan.span_count - 1; low < high;) {
-        uint32_t middle = (low + high) / 2;
-
-        if (scan.spans[middle].stop_tile <= tile)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return scan.spans + low;
-}
-
-/* Those of the thread's rows that come before `row`. */
-DEVICE RowMask rows_before(const Tile &tile, uint32_t row)
-{
-    if (row <= tile.first_row)
-        return 0;
-    return row - tile.first_row >= THREAD_ROWS ? ALL_ROWS : (1U << (row - tile.first_row)) - 1;
-}
-
-DEVICE void move_to_tile(Tile &tile, uint32_t number)
-{
-    while (tile.span->stop_tile <= number)
-        tile.span++;
-    tile.number = number;
-    tile.first_row = first_tiled_row(tile.span->start) +
-                     (number - tile.span->first_tile) * TILE_ROWS + lane() * THREAD_ROWS;
-    tile.live = rows_before(tile, tile.span->stop) & ~rows_before(tile, tile.span->start);
-}
-
-DEVICE void run_warp(const Scan &scan, Tile &tile)
-{
-    uint64_t warp = blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP_LANES;
-    uint32_t warps = gridDim.x * BLOCK_WARPS;
-    uint32_t stop = (uint32_t)((warp + 1) * scan.tile_count / warps);
-    uint32_t work_limit = warp < scan.warp_limit ? scan.work_limit : 0;
-    WarpProgress progress = {(uint32_t)(warp * scan.tile_count / warps), 0};
-
-    if (scan.resuming)
-        progress = scan.progress[warp];
-    tile.span = find_span(scan, progress.tile);
-    for (uint32_t work = 0; progress.tile < stop && work < work_limit;) {
-        Rounds rounds = {0, progress.rounds, 0};
-
-        move_to_tile(tile, progress.tile);
-        if (!run_tile(scan, tile, rounds)) {
-            progress.rounds = rounds.finished;
-            break;
-        }
-        progress = {progress.tile + 1, 0};
-        work += 1 + rounds.of_all_loops;
-    }
-    __syncwarp();
-    if (lane() == 0) {
-        scan.progress[warp] = progress;
-        if (progress.tile < stop)
-            atomicOr(&scan.status->paused, 1);
-    }
-}
-
 static __global__ void __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS_PER_PROCESSOR)
     scan_tiles(const __grid_constant__ Scan scan)
 {
@@ -195,10 +201,9 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS_PER_PROCESSOR
                  threadIdx.x;
     tile.local_records = shared_words + (scan.global_slots ? 0 : slot_words);
     clear_local_records(scan.records, tile);
-    run_warp(scan, tile);
-    flush_local_records(scan.records, tile);
-    if (tile.faults)
-        atomicOr(&scan.status->faults, tile.faults);
+    run_warp(scan, tile, [&](Rounds &rounds) { return interpret(scan, tile, rounds); });
+    flush_local_records<ALL_KINDS>(scan.records, tile);
+    report_faults(scan, tile);
 }
 
 cudaError_t allow_scan_shared_bytes(int bytes)

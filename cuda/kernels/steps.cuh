@@ -1,90 +1,91 @@
-/* Expression evaluation and filters, on values in slots. A result may share an operand's slots. */
+/* Expression evaluation and filters. A result may share an operand's slots. */
 #ifndef KERNELS_STEPS_CUH
 #define KERNELS_STEPS_CUH
 
 #include "kernels/tile.cuh"
 #include "program/scalar.h"
 
-/*
- * Cheap strict operations on single words that are safe on any input. They run unrolled on all of a
- * thread's rows, live or not.
- */
-#define SHORT_OPERATIONS(X)                                                                        \
-    X(ADD)                                                                                         \
-    X(SUBTRACT) X(MULTIPLY) X(CHECK) X(EQUAL) X(LESS) X(BIT_XOR) X(FLOAT_ADD) X(FLOAT_MULTIPLY)
-
-template <typename Apply>
-DEVICE void compute_all_rows(const Tile &tile, const Instruction &instruction, Apply apply)
+/* For cheap operations that are safe on any input: unrolled on all rows, live or not. */
+template <bool STRICT, typename Result, typename A, typename B, typename C, typename Apply>
+DEVICE void compute_all_rows(const Tile &tile, const Step step, const void *table, Result &result,
+                             const A &a, const B &b, const C &c, Apply apply)
 {
-    const Step step = instruction.step;
-    const SlotOperand a = instruction.a, b = instruction.b, result = instruction.result;
-    States inherited = states_of(tile, a) | states_of(tile, b);
+    States of_a = states_of(tile, a);
+    States of_b = states_of(tile, b);
+    States of_c = states_of(tile, c);
     States raised = 0;
 
-#pragma unroll
-    for (int row = 0; row < THREAD_ROWS; row++) {
-        Value value = apply(Operands{&step, nullptr, value_word(low_word(tile, a, row)),
-                                     value_word(low_word(tile, b, row)), value_word(0)});
+    FOR_ALL_ROWS(row)
+    {
+        Value value = apply(Operands{&step, table, value_of(tile, a, STRICT ? 0 : of_a, row),
+                                     value_of(tile, b, STRICT ? 0 : of_b, row),
+                                     value_of(tile, c, STRICT ? 0 : of_c, row)});
 
-        slot_word(tile, result.low_slot, row) = value.low;
+        set_words(tile, result, row, value);
         raised |= (States)value.state << 8 * row;
     }
-    set_states(tile, result, inherited | (raised & ~(flag_states(inherited) * 0xFF)));
+    set_states(tile, result, inherit_states(STRICT ? of_a | of_b | of_c : 0, raised));
 }
 
-DEVICE void compute_live_rows(const Tile &tile, const Instruction &instruction)
+template <typename Result, typename A, typename B, typename C, typename Apply>
+DEVICE void compute_live_rows(const Tile &tile, const Step &step, const void *table, Result &result,
+                              const A &a, const B &b, const C &c, Apply apply)
 {
-    States a = states_of(tile, instruction.a);
-    States b = states_of(tile, instruction.b);
-    States c = states_of(tile, instruction.c);
+    States of_a = states_of(tile, a);
+    States of_b = states_of(tile, b);
+    States of_c = states_of(tile, c);
     States states = 0;
 
     FOR_EACH_ROW(row, tile.live)
     {
-        Value value = apply_operation(
-            Operands{&instruction.step, instruction.table, value_of(tile, instruction.a, a, row),
-                     value_of(tile, instruction.b, b, row), value_of(tile, instruction.c, c, row)});
+        Value value = apply(Operands{&step, table, value_of(tile, a, of_a, row),
+                                     value_of(tile, b, of_b, row), value_of(tile, c, of_c, row)});
 
-        set_words(tile, instruction.result, row, value);
+        set_words(tile, result, row, value);
         states |= (States)value.state << 8 * row;
     }
-    set_states(tile, instruction.result, states);
+    set_states(tile, result, states);
 }
 
-#define SHORT_CASE(name)                                                                           \
-    case OP_##name:                                                                                \
-        return compute_all_rows(tile, instruction, [](Operands in) { return op_##name(in); });
-
-DEVICE void compute(const Tile &tile, const Instruction &instruction)
+template <typename Result, typename Operand>
+DEVICE void copy_words(const Tile &tile, Result &result, const Operand &operand)
 {
-    if (!tile.live)
-        return;
-    switch (instruction.step.operation) {
-        SHORT_OPERATIONS(SHORT_CASE)
-    default:
-        compute_live_rows(tile, instruction);
-    }
+    FOR_ALL_ROWS(row)
+    set_low(tile, result, row, low_word(tile, operand, row));
+    set_states(tile, result, states_of(tile, operand));
 }
 
-template <typename Test> DEVICE void keep_rows(Tile &tile, const SlotOperand operand, Test test)
+template <typename Operand, typename Test>
+DEVICE void keep_rows(Tile &tile, const Operand &operand, Test test)
 {
     RowMask passing = 0;
 
-    if (!tile.live)
-        return;
-#pragma unroll
-    for (int row = 0; row < THREAD_ROWS; row++)
-        passing |= (RowMask)test(low_word(tile, operand, row)) << row;
+    FOR_ALL_ROWS(row)
+    passing |= (RowMask)test(low_word(tile, operand, row)) << row;
     tile.live = present_rows(tile, tile.live, states_of(tile, operand)) & passing;
 }
 
-DEVICE void number_rows(const Scan &scan, const Tile &tile, const Instruction &instruction)
+template <typename Operand> DEVICE void keep_true(Tile &tile, const Operand &operand)
+{
+    keep_rows(tile, operand, [](int64_t word) { return word != 0; });
+}
+
+template <typename Operand>
+DEVICE void keep_range(Tile &tile, const Operand &operand, const Step &range)
+{
+    keep_rows(tile, operand, [low = range.x, high = range.y](int64_t word) {
+        return word >= low && word <= high;
+    });
+}
+
+template <typename Result>
+DEVICE void number_rows(const Scan &scan, const Tile &tile, Result &result)
 {
     int64_t first = (scan.earlier_tiles + tile.number) * TILE_ROWS + lane() * THREAD_ROWS;
 
-    FOR_EACH_ROW(row, tile.live)
-    slot_word(tile, instruction.result.low_slot, row) = first + row;
-    set_states(tile, instruction.result, 0);
+    FOR_ALL_ROWS(row)
+    set_low(tile, result, row, first + row);
+    set_states(tile, result, 0);
 }
 
 #endif

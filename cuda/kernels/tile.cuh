@@ -1,4 +1,10 @@
-/* A thread's share of a tile: its rows, their selection mask (`live`), and its values' slots. */
+/*
+ * A thread's share of a tile: its rows, their selection mask (`live`), and its values.
+ *
+ * The interpreter and the generated kernels run the same functions, which are templates on where
+ * their operands lie: in the interpreter's slots (here), or in registers (registers.cuh). An
+ * operand is whatever has low_word, high_word and states_of; a result also has their setters.
+ */
 #ifndef KERNELS_TILE_CUH
 #define KERNELS_TILE_CUH
 
@@ -21,6 +27,19 @@ using States = uint64_t;
 
 #define FOR_EACH_ROW(row, mask)                                                                    \
     for (int rest = (int)(mask), row; row = __ffs(rest) - 1, rest; rest &= rest - 1)
+
+/* A row's number in an unrolled loop: a constant to the compiler, so that it can pick a register.
+ */
+struct UnrolledRow {
+    __device__ operator int() const
+    {
+        return number;
+    }
+    int number;
+};
+
+#define FOR_ALL_ROWS(row)                                                                          \
+    _Pragma("unroll") for (UnrolledRow row = {0}; row < THREAD_ROWS; row.number++)
 
 struct Tile {
     int64_t *slots; /* this thread's word of the first slot's first row */
@@ -60,10 +79,26 @@ DEVICE int64_t low_word(const Tile &tile, const SlotOperand &operand, int row)
     return operand.low_slot == NO_SLOT ? operand.low : slot_word(tile, operand.low_slot, row);
 }
 
+DEVICE int64_t high_word(const Tile &tile, const SlotOperand &operand, int row)
+{
+    return operand.high_slot == NO_SLOT ? operand.high : slot_word(tile, operand.high_slot, row);
+}
+
 DEVICE States states_of(const Tile &tile, const SlotOperand &operand)
 {
     return operand.low_slot == NO_SLOT ? operand.states
                                        : (States)slot_word(tile, operand.low_slot, THREAD_ROWS);
+}
+
+DEVICE void set_low(const Tile &tile, const SlotOperand &result, int row, int64_t word)
+{
+    slot_word(tile, result.low_slot, row) = word;
+}
+
+DEVICE void set_high(const Tile &tile, const SlotOperand &result, int row, int64_t word)
+{
+    if (result.high_slot != NO_SLOT)
+        slot_word(tile, result.high_slot, row) = word;
 }
 
 DEVICE void set_states(const Tile &tile, const SlotOperand &result, States states)
@@ -71,25 +106,30 @@ DEVICE void set_states(const Tile &tile, const SlotOperand &result, States state
     slot_word(tile, result.low_slot, THREAD_ROWS) = (int64_t)states;
 }
 
-DEVICE Value value_of(const Tile &tile, const SlotOperand &operand, States states, int row)
+template <typename Operand, typename Row>
+DEVICE Value value_of(const Tile &tile, const Operand &operand, States states, Row row)
 {
-    return value_make(low_word(tile, operand, row),
-                      operand.high_slot == NO_SLOT ? operand.high
-                                                   : slot_word(tile, operand.high_slot, row),
+    return value_make(low_word(tile, operand, row), high_word(tile, operand, row),
                       (uint8_t)(states >> 8 * row));
 }
 
-DEVICE void set_words(const Tile &tile, const SlotOperand &result, int row, Value value)
+template <typename Result, typename Row>
+DEVICE void set_words(const Tile &tile, Result &result, Row row, Value value)
 {
-    slot_word(tile, result.low_slot, row) = value.low;
-    if (result.high_slot != NO_SLOT)
-        slot_word(tile, result.high_slot, row) = value.high;
+    set_low(tile, result, row, value.low);
+    set_high(tile, result, row, value.high);
 }
 
 /* 1 in each byte that is not 0. */
 DEVICE States flag_states(States states)
 {
     return ((((states & EACH_BYTE * 0x7F) + EACH_BYTE * 0x7F) | states) >> 7) & EACH_BYTE;
+}
+
+/* A strict step's states: in each row the inherited one if there is any, else the raised one. */
+DEVICE States inherit_states(States inherited, States raised)
+{
+    return inherited | (raised & ~(flag_states(inherited) * 0xFF));
 }
 
 DEVICE RowMask rows_with(States states)
@@ -112,30 +152,56 @@ DEVICE RowMask present_rows(Tile &tile, RowMask rows, States states)
     return rows & ~rows_with(states);
 }
 
-/* An instruction's further operands. */
-struct OperandList {
+/*
+ * An instruction's further operands. A list is a function that calls visit(index, operand) for
+ * each; in a generated kernel it is a lambda.
+ */
+struct SlotList {
+    template <typename Visit> __device__ __forceinline__ void operator()(Visit visit) const
+    {
+        for (uint32_t i = 0; i < count; i++)
+            visit(i, operands[i]);
+    }
     const SlotOperand *operands;
     uint32_t count;
 };
 
-DEVICE OperandList list_of(const Scan &scan, const Instruction &instruction)
+/* Without its state. */
+template <typename List>
+DEVICE Value listed_value(const Tile &tile, List list, uint32_t index, int row)
 {
-    return {scan.lists + instruction.list_start, instruction.list_count};
+    Value value = {};
+
+    list([&](uint32_t i, const auto &operand) {
+        if (i == index)
+            value = value_of(tile, operand, 0, row);
+    });
+    return value;
 }
 
-DEVICE States states_of(const Tile &tile, OperandList list)
+DEVICE Value listed_value(const Tile &tile, SlotList list, uint32_t index, int row)
+{
+    return value_of(tile, list.operands[index], 0, row);
+}
+
+template <typename List> DEVICE States listed_states(const Tile &tile, List list)
 {
     States states = 0;
 
-    for (uint32_t i = 0; i < list.count; i++)
-        states |= states_of(tile, list.operands[i]);
+    list([&](uint32_t, const auto &operand) { states |= states_of(tile, operand); });
     return states;
 }
 
-/* Sink words are never NULL, so only their faults count. */
-DEVICE RowMask rows_without_faults(Tile &tile, RowMask rows, OperandList words)
+template <typename List>
+DEVICE void store_listed_words(const Tile &tile, List list, int row, int64_t *words)
 {
-    return present_rows(tile, rows, states_of(tile, words) & EACH_BYTE * FAULT_ANY);
+    list([&](uint32_t i, const auto &operand) { words[i] = low_word(tile, operand, row); });
+}
+
+/* Sink words are never NULL, so only their faults count. */
+template <typename List> DEVICE RowMask rows_without_faults(Tile &tile, RowMask rows, List words)
+{
+    return present_rows(tile, rows, listed_states(tile, words) & EACH_BYTE * FAULT_ANY);
 }
 
 #endif

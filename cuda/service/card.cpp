@@ -76,7 +76,8 @@ void open_card()
     find_card();
     check_cuda(cudaGetDeviceProperties(&properties, 0), "describing itself");
     card.name = properties.name;
-    if (properties.major * 10 + properties.minor < MIN_COMPUTE_CAPABILITY)
+    card.capability = properties.major * 10 + properties.minor;
+    if (card.capability < MIN_COMPUTE_CAPABILITY)
         throw CardError(card.name + " has compute capability " + std::to_string(properties.major) +
                         "." + std::to_string(properties.minor) +
                         ": choose a card of 7.5 or more with CUDA_VISIBLE_DEVICES");

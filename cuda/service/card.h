@@ -27,6 +27,7 @@ constexpr size_t aligned_size(size_t size)
 
 struct Card {
     std::string name;
+    int capability = 0; /* 90 for 9.0 */
     int processors = 0;
     size_t shared_bytes_per_block = 0;
     int64_t memory_total = 0;

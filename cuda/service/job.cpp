@@ -15,17 +15,15 @@
 /* A warp's tiles and join rounds per launch. A launch this long still ends in milliseconds. */
 constexpr uint32_t WORK_LIMIT = 1024;
 constexpr uint32_t WARP_LIMIT_GROWTH = 16;
-/* With fewer blocks than this on a processor, slots are better off in global memory. */
-constexpr int MIN_RESIDENT_BLOCKS = 2;
-/* Slots in global memory take at most the memory limit over this, unless one block needs more. */
-constexpr int64_t GLOBAL_SLOTS_IN_MEMORY_LIMIT = 16;
 
 Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
     : channel_(channel), staging_(staging), budget_(request.limit), rank_{scan_number, 0},
       received_(read_program({staging, request.offset}, card.memory_limit)),
       program_(*received_.program), column_shapes_(program_.column_count), streams_(*lease_),
-      records_(streams_, program_.sink, lowered_.layout),
-      strings_(streams_), launch_batches_{{streams_, 0}, {streams_, 1}}
+      records_(streams_, program_.sink, lowered_.layout), strings_(streams_),
+      kernel_(program_, lowered_, request.kernel_mode, streams_.compute), launch_batches_{
+                                                                              {streams_, 0},
+                                                                              {streams_, 1}}
 {
     for (int i = 0; i < program_.step_count; i++) {
         const Step &step = program_.steps[i];
@@ -36,7 +34,6 @@ Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
         column_shapes_[step.x] = step.shape;
     }
     place_program();
-    size_grid();
 }
 
 template <typename Item>
@@ -81,44 +78,11 @@ void Job::place_program()
     scan_.instructions = static_cast<const Instruction *>(placed(instructions));
     scan_.instruction_count = lowered_.instructions.size();
     scan_.lists = static_cast<const SlotOperand *>(placed(lists));
-    scan_.slot_count = lowered_.slot_count;
     scan_.status = static_cast<ScanStatus *>(placed(status));
     records_.create(static_cast<const int64_t *>(placed(empty_record)),
                     static_cast<const Accumulator *>(placed(accumulators)), status_);
     if (lowered_.interns)
         strings_.create();
-}
-
-static int blocks_per_processor(size_t shared_bytes)
-{
-    int blocks = 0;
-
-    if (shared_bytes <= card.shared_bytes_per_block)
-        check_cuda(count_scan_blocks_per_processor(&blocks, shared_bytes), "sizing a launch");
-    return blocks;
-}
-
-/* Puts the slots in shared memory if occupancy allows, else in global, and sizes the grid. */
-void Job::size_grid()
-{
-    size_t slot_bytes = (size_t)scan_.slot_count * SLOT_WORDS * sizeof(int64_t);
-    int blocks = blocks_per_processor(slot_bytes + records_.max_local_bytes());
-
-    if (blocks >= MIN_RESIDENT_BLOCKS || slot_bytes == 0) {
-        slot_bytes_ = slot_bytes;
-        max_blocks_ = blocks * card.processors;
-    } else {
-        size_t affordable = card.memory_limit / GLOBAL_SLOTS_IN_MEMORY_LIMIT / slot_bytes;
-        size_t resident =
-            (size_t)blocks_per_processor(records_.max_local_bytes()) * card.processors;
-
-        max_blocks_ = std::max<size_t>(1, std::min(affordable, resident));
-        global_slots_ = DeviceBuffer(max_blocks_ * slot_bytes, streams_.compute);
-        scan_.global_slots = global_slots_.as<int64_t>();
-    }
-    progress_ =
-        DeviceBuffer((size_t)max_blocks_ * BLOCK_WARPS * sizeof(WarpProgress), streams_.compute);
-    scan_.progress = progress_.as<WarpProgress>();
 }
 
 /* Zone map pruning: whether the leading range filters on columns exclude the whole segment. */
@@ -153,6 +117,7 @@ std::optional<size_t> Job::list_segment(const ReceivedBatch &batch, uint32_t seg
         require(header.rows == batch.segments[segment].rows &&
                     (!column_shapes_[i] || header.shape == column_shapes_[i]),
                 "segment");
+        kernel_.add_column(i, header);
     }
     return is_ruled_out(program_, headers_) ? std::nullopt : std::optional(first_column);
 }
@@ -202,9 +167,7 @@ void Job::launch(bool resuming)
     pinned.clear();
     pinned.append(&status_, sizeof status_);
     copy_to_device(scan_.status, pinned.at(0), sizeof status_, streams_.compute);
-    check_cuda(
-        launch_scan(scan_, blocks_, slot_bytes_ + records_.max_local_bytes(), streams_.compute),
-        "launching a kernel");
+    kernel_.launch(scan_, blocks_);
 }
 
 void Job::report_progress()
@@ -250,6 +213,7 @@ void Job::flush()
         running_ = std::exchange(filling_, launch_batches_ + (filling_ == launch_batches_));
         batches_in_running_ = batches_added_;
         running_->bind_to(scan_);
+        max_blocks_ = kernel_.choose(scan_, records_.max_local_bytes(), [&] { report_progress(); });
         blocks_ = std::min(max_blocks_, (scan_.tile_count + BLOCK_WARPS - 1) / BLOCK_WARPS);
         launch(false);
     } else {
@@ -288,5 +252,6 @@ ResultSummary Job::finish(uint64_t result_offset)
         if (hash_join_marks_matches(program_.joins[i].kind))
             output.write(streams_.download(matched_[i].as(), rows), rows);
     }
+    summary.kernel_uses = kernel_.uses();
     return summary;
 }

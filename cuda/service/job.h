@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "service/launch_batch.h"
+#include "service/scan_kernel.h"
 #include "service/tables.h"
 
 /*
@@ -34,7 +35,6 @@ class Job
 
   private:
     void place_program();
-    void size_grid();
     std::optional<size_t> list_segment(const ReceivedBatch &batch, uint32_t segment);
     void flush();
     void launch(bool resuming);
@@ -52,14 +52,14 @@ class Job
 
     StreamSetLease lease_;
     StreamSet &streams_;
-    DeviceBuffer tables_, code_, progress_, global_slots_;
+    DeviceBuffer tables_, code_;
     DeviceBuffer matched_[MAX_JOINS];
     Lowered lowered_;
     RecordStore records_;
     StringStore strings_;
+    ScanKernel kernel_;
     Scan scan_ = {};
     ScanStatus status_ = {};
-    size_t slot_bytes_ = 0; /* of shared memory */
     unsigned max_blocks_ = 0;
     unsigned blocks_ = 0;
 

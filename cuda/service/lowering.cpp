@@ -1,5 +1,5 @@
 /*
- * Code generation for the scan kernel. A step is emitted where its value is first needed, so that
+ * Emits the scan kernel's bytecode. A step is emitted where its value is first needed, so that
  * it runs only on rows that passed the earlier filters, and its live range is short. The code is in
  * SSA form until assign_slots: operands name values, each written only once.
  */
@@ -230,6 +230,7 @@ void Lowerer::lower_join(int number)
     const HashJoinSpec &join = program_.joins[number];
     std::vector<SlotOperand> keys = values_of(join.keys, join.key_count);
     auto of_join = [&](Instruction &instruction) -> Instruction & {
+        instruction.join = number;
         instruction.join_kind = join.kind;
         instruction.table = placement_.tables[join.table];
         instruction.matched = placement_.matched[number];

@@ -6,12 +6,14 @@
  */
 #include <chrono>
 #include <cstdio>
+#include <string_view>
 #include <system_error>
 #include <thread>
 
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "service/compiler.h"
 #include "service/connection.h"
 #include "service/residency.h"
 
@@ -73,8 +75,10 @@ static void serve(const Packet &start)
     _exit(EXIT_SUCCESS);
 }
 
-int main()
+int main(int count, char **arguments)
 {
+    if (count == 3 && std::string_view(arguments[1]) == "--compile")
+        return compile_standard_input(arguments[2]);
     try {
         if (std::optional<Packet> start = receive_packet(STDIN_FILENO))
             serve(*start);

@@ -63,7 +63,7 @@ ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList reco
 
     write_records(streams, sink, records, used, output);
     if (used.old_numbers.empty())
-        return {0, records.count, 0, 0};
+        return {0, records.count, 0, 0, 0};
 
     const StringPlace *places = streams.download(strings.places, status.strings);
     std::vector<WireString> wire;
@@ -81,5 +81,5 @@ ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList reco
     }
     output.write(wire.data(), wire.size() * sizeof(WireString));
     output.write(kept.data(), kept.size());
-    return {0, records.count, wire.size(), kept.size()};
+    return {0, records.count, wire.size(), kept.size(), 0};
 }

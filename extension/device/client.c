@@ -82,8 +82,10 @@ static bool awaits_reply(const DeviceJob *job)
 
 static void send_request(DeviceJob *job, RequestKind kind, uint64_t offset)
 {
-    Request request = {
-        .kind = kind, .offset = offset, .limit = job->budget > INT64_MAX ? INT64_MAX : job->budget};
+    Request request = {.kind = kind,
+                       .offset = offset,
+                       .limit = job->budget > INT64_MAX ? INT64_MAX : job->budget,
+                       .kernel_mode = job->address.kernel_mode};
 
     if (job->state != DEVICE_RUNNING)
         return;
@@ -313,6 +315,11 @@ int device_job_socket(const DeviceJob *job)
 unsigned device_job_failure(const DeviceJob *job)
 {
     return (unsigned)job->summary.failure;
+}
+
+unsigned device_job_kernel_uses(const DeviceJob *job)
+{
+    return (unsigned)job->summary.kernel_uses;
 }
 
 const char *device_job_error(const DeviceJob *job)

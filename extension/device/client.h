@@ -12,6 +12,7 @@ typedef struct ServiceAddress {
     const char *socket_path;
     const char *cache_base;
     int timeout_ms;
+    int kernel_mode; /* a KernelMode */
 } ServiceAddress;
 
 /* Returns NULL for want of memory. */

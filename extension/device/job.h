@@ -83,7 +83,8 @@ DeviceJobState device_job_poll(DeviceJob *job);
 int device_job_socket(const DeviceJob *job); /* readable when a reply waits; -1 once it has ended */
 const char *device_job_error(const DeviceJob *job); /* why it is DEVICE_BROKEN */
 
-unsigned device_job_failure(const DeviceJob *job); /* the result's; 0 until it has finished */
+unsigned device_job_failure(const DeviceJob *job);     /* the result's; 0 until it has finished */
+unsigned device_job_kernel_uses(const DeviceJob *job); /* likewise: a bit for each KernelUse */
 
 /* Copies a finished job's result into `memory`; its strings last until the job is closed. */
 DeviceResult device_job_result(DeviceJob *job, Memory *memory);

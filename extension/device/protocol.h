@@ -9,10 +9,11 @@
 #ifndef DEVICE_PROTOCOL_H
 #define DEVICE_PROTOCOL_H
 
+#include "device/kernel_choice.h"
 #include "program/program.h"
 
 /* Raise this when a message, a table's layout or an operation's meaning changes. */
-#define PROTOCOL_REVISION 4
+#define PROTOCOL_REVISION 5
 #define PROTOCOL_VERSION                                                                           \
     ((uint64_t)PROTOCOL_REVISION << 48 | (uint64_t)OPERATION_COUNT << 32 | sizeof(Program))
 
@@ -40,6 +41,7 @@ typedef struct Request {
     uint64_t offset; /* in the staging memfd */
     /* Bytes: the result's budget or, from the supervisor, the device memory to use (-1: choose). */
     int64_t limit;
+    uint64_t kernel_mode; /* a KernelMode, for a program */
 } Request;
 
 /* Followed by its segments, then each segment's columns, then its spans. */
@@ -80,6 +82,7 @@ typedef struct ResultSummary {
     uint64_t record_count;
     uint64_t string_count;
     uint64_t string_bytes;
+    uint64_t kernel_uses; /* a bit for each KernelUse */
 } ResultSummary;
 
 typedef struct ServiceReport {

@@ -112,7 +112,8 @@ bool device_available(bool wait, const char **description)
 
 DeviceJob *device_job_open(const Program *program, size_t budget)
 {
-    ServiceAddress address = {SERVICE_SOCKET_PATH, cache_base(), split_settings.device_timeout};
+    ServiceAddress address = {SERVICE_SOCKET_PATH, cache_base(), split_settings.device_timeout,
+                              split_settings.device_kernel};
     DeviceJob *job = device_job_connect(address, program, budget, check_for_interrupts);
 
     if (!job)

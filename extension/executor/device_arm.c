@@ -178,8 +178,10 @@ static ArmProgress take_results(DeviceArm *device)
     const Execution *execution = pass->execution;
     unsigned failure = 0;
 
-    for (int i = 0; i < execution->device_job_count; i++)
+    for (int i = 0; i < execution->device_job_count; i++) {
         failure |= device_job_failure(execution->device_jobs[i]);
+        pass->pipeline->report->kernel_uses |= device_job_kernel_uses(execution->device_jobs[i]);
+    }
     if (failure == FAILURE_MEMORY) {
         pass->pipeline->overflows_device = true;
         return ARM_BROKEN;

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "compat.h"
+#include "device/kernel_choice.h"
 #include "executor/explanation.h"
 
 static const char *name_pipeline(const ShownTree *tree, const void *pipeline)
@@ -28,6 +29,26 @@ static void show_steps(const Explanation *explanation, const char *label, const 
         ExplainPropertyList(label, texts, explanation->state);
 }
 
+/* A pipeline has several if its kernel became ready on the way, or if it has several sinks. */
+static void show_kernels(const Explanation *explanation, unsigned uses)
+{
+    static char *const names[KERNEL_USE_COUNT] = {
+        [RAN_GENERATED] = "generated",
+        [INTERPRETED_ON_REQUEST] = "interpreted",
+        [INTERPRETED_FEW_ROWS] = "interpreted (too few rows to compile for)",
+        [INTERPRETED_WHILE_COMPILING] = "interpreted (still compiling)",
+        [INTERPRETED_WITHOUT_NVRTC] = "interpreted (NVRTC is not installed)",
+        [INTERPRETED_AFTER_FAILURE] = "interpreted (compiling failed: see the server log)"};
+    List *texts = NIL;
+
+    for (int use = 0; use < KERNEL_USE_COUNT; use++) {
+        if (uses >> use & 1)
+            texts = lappend(texts, names[use]);
+    }
+    if (texts)
+        ExplainPropertyList("Device Kernel", texts, explanation->state);
+}
+
 static void show_pipeline(Explanation *explanation, const PipelineReport *pipeline,
                           const QueryBlock *block)
 {
@@ -40,6 +61,7 @@ static void show_pipeline(Explanation *explanation, const PipelineReport *pipeli
     show_steps(explanation, "Runtime Filters", pipeline->runtime_filters, "of");
     show_steps(explanation, "Steps", pipeline->steps, "with");
     ExplainPropertyList("Sinks", pipeline->sinks, explanation->state);
+    show_kernels(explanation, pipeline->kernel_uses);
     show_count(explanation, "Rows In", pipeline->device_rows + pipeline->host_rows);
     show_count(explanation, "Rows on Device", pipeline->device_rows);
     show_count(explanation, "Rows Out", pipeline->result_rows);

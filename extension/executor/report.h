@@ -36,6 +36,7 @@ typedef struct PipelineReport {
     double seconds, device_seconds, host_seconds;
     size_t peak_bytes;
     int64 spilled_bytes;
+    unsigned kernel_uses; /* a bit for each KernelUse */
 } PipelineReport;
 
 typedef struct Report {

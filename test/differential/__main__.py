@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from differential import operations, planted, queries, smith
+from differential import kernels, operations, planted, queries, smith
 from differential.surroundings import command as surroundings
 from differential.trees import command as trees
 from harness import db
@@ -37,6 +37,12 @@ def main() -> int:
     command.add_argument("--thorough", action="store_true")
     command.add_argument("--matching", default="", metavar="TEXT", help="only templates with it")
     command.set_defaults(run=operations.run)
+
+    command = commands.add_parser("kernels", help=kernels.__doc__)
+    command.add_argument("--seed", type=int, default=1, help="the first seed")
+    command.add_argument("--generated", type=int, default=12, help="how many queries on kernels")
+    command.add_argument("--per-seed", type=int, default=10, help="queries on each schema")
+    command.set_defaults(run=kernels.run, shares=(1, 1, 0.5))
 
     command = commands.add_parser("sqlsmith", parents=[common], help=smith.__doc__)
     command.add_argument("--count", type=int, default=1000)

@@ -2,19 +2,26 @@
 
 comma := ,
 EMULATOR_SOURCES := $(KERNEL_SOURCES) $(SERVICE_SOURCES) \
-	$(addprefix test/emulator/,faults.cpp runtime.cpp threads.cpp)
+	$(addprefix test/emulator/,faults.cpp nvrtc.cpp runtime.cpp threads.cpp)
 EMULATOR_FLAGS = $(DEVICE_FLAGS) -Itest/emulator/include -ffp-contract=off -pthread \
 	-Wno-unknown-pragmas
-EMULATOR_LINK = -pthread -Wl,--wrap=send
+# Generated kernels are shared objects that call into the executable.
+EMULATOR_LINK = -pthread -rdynamic -Wl,--wrap=send,--wrap=dlopen
+
+build/embedded/emulator_headers.inc: test/emulator/include/device_functions.h
+	$(embed)
+EMBEDDED := build/embedded/kernel_headers.inc build/embedded/emulator_headers.inc
 
 # $(call emulator_rules,DIR,COMPILER AND FLAGS) builds DIR/split_exec_emulator.
 define emulator_rules
 $(1)/flags: FORCE
 	$$(call record,$(2) $$(EMULATOR_FLAGS))
-$(patsubst %,$(1)/%.o,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp): $(1)/%.o: % $(1)/flags
+$(patsubst %,$(1)/%.o,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp): $(1)/%.o: % $(1)/flags \
+		| $(EMBEDDED)
 	@mkdir -p $$(@D)
-	$(2) $$(EMULATOR_FLAGS) $$(DEVICE_WARNINGS) $$(UNINSTRUMENTED) -MMD -MP -x c++ -c $$< -o $$@
-$(1)/test/emulator/threads.cpp.o: UNINSTRUMENTED = -fno-sanitize=all
+	$(2) $$(EMULATOR_FLAGS) $$(DEVICE_WARNINGS) $$(OWN_FLAGS) -MMD -MP -x c++ -c $$< -o $$@
+$(1)/test/emulator/threads.cpp.o: OWN_FLAGS = -fno-sanitize=all
+$(1)/test/emulator/nvrtc.cpp.o: OWN_FLAGS = -DHOST_COMPILER='"$(2)"'
 $(1)/split_exec_emulator: $(EMULATOR_SOURCES:%=$(1)/%.o)
 	$(2) $$(EMULATOR_LINK) $$^ -o $$@
 -include $(shell find $(1) -name '*.d' 2>/dev/null)
@@ -48,8 +55,8 @@ test-device: $(DEVICE_TESTS) build/device_fuzzer emulator \
 	test/emulator/run-tests
 
 DEVICE_TIDY := $(addprefix tidy/,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp)
-$(DEVICE_TIDY): tidy/%:
-	clang-tidy --quiet $* -- -x c++ $(EMULATOR_FLAGS) -fno-caret-diagnostics
+$(DEVICE_TIDY): tidy/%: | $(EMBEDDED)
+	clang-tidy --quiet $* -- -x c++ $(EMULATOR_FLAGS) -DHOST_COMPILER='""' -fno-caret-diagnostics
 lint-device: $(DEVICE_TIDY)
 
 .PHONY: emulator test-device lint-device $(DEVICE_TIDY)

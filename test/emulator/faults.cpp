@@ -1,6 +1,6 @@
 /*
  * Fault injection: a test names a fault in a file while the emulator runs. The names are the
- * arguments of has_fault, here and in runtime.cpp.
+ * arguments of has_fault, here, in runtime.cpp and in nvrtc.cpp.
  */
 #include <cstring>
 

@@ -121,11 +121,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     size_t program = add_program(image, *job.program);
     size_t batch = add_batch(image, job.spans[0], job.program->column_count);
-    Request requests[] = {{PROTOCOL_VERSION, REQUEST_OPEN, 0, 0},
-                          {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0},
-                          {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT},
-                          {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0},
-                          {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), 0}};
+    Request requests[] = {{PROTOCOL_VERSION, REQUEST_OPEN, 0, 0, KERNEL_AUTO},
+                          {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0, KERNEL_AUTO},
+                          {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT, KERNEL_AUTO},
+                          {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0, KERNEL_AUTO},
+                          {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), 0, KERNEL_AUTO}};
     size_t first_request = image.add(requests, sizeof requests);
 
     while (input.remaining_bytes()) {

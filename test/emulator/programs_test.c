@@ -1,4 +1,7 @@
-/* programs_test SERVICE COUNT [FIRST_SEED]: random programs, against the reference. */
+/*
+ * programs_test SERVICE COUNT [FIRST_SEED [GENERATED]]: random programs, against the reference. The
+ * first GENERATED of them run on generated kernels, and the others on the interpreter.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,11 +15,11 @@
 #define SMALL_MEMORY ((int64_t)6 << 20)
 #define JOBS_FOR_A_SERVICE 100
 
-static uint64_t first_seed, seed, job_count;
+static uint64_t first_seed, seed, job_count, generated_count;
 
 static void random_programs_match_the_reference(void **state)
 {
-    uint64_t with_records = 0, out_of_memory = 0;
+    uint64_t with_records = 0, out_of_memory = 0, generated = 0;
 
     for (seed = first_seed; seed < first_seed + job_count;) {
         Served served = served_start(DEFAULT_MEMORY);
@@ -26,6 +29,8 @@ static void random_programs_match_the_reference(void **state)
             RandomJob job = random_job(seed, memory);
 
             served.memory_limit = seed % 3 ? DEFAULT_MEMORY : SMALL_MEMORY;
+            served.kernel_mode =
+                seed - first_seed < generated_count ? KERNEL_GENERATED : KERNEL_INTERPRETED;
             served_report(&served);
             for (int segment = 0; segment < job.segment_count; segment++) {
                 if ((seed >> segment) % 2)
@@ -33,7 +38,13 @@ static void random_programs_match_the_reference(void **state)
             }
 
             DeviceJob *device = served_run(&served, job, SIZE_MAX);
+            unsigned uses = device_job_kernel_uses(device);
+            KernelUse asked =
+                served.kernel_mode == KERNEL_GENERATED ? RAN_GENERATED : INTERPRETED_ON_REQUEST;
 
+            /* A job without rows launches nothing. */
+            assert_int_equal(uses & ~(1U << asked), 0);
+            generated += uses >> RAN_GENERATED & 1;
             if (served.memory_limit == SMALL_MEMORY &&
                 strstr(device_job_error(device), "out of memory")) {
                 out_of_memory++;
@@ -47,6 +58,7 @@ static void random_programs_match_the_reference(void **state)
     }
     assert_true(with_records >= job_count * 3 / 4);
     assert_true(out_of_memory <= job_count / 20);
+    assert_true(generated >= generated_count / 2);
 }
 
 int main(int count, char **arguments)
@@ -56,6 +68,7 @@ int main(int count, char **arguments)
     served_set_up(arguments[1]);
     job_count = count > 2 ? strtoull(arguments[2], NULL, 0) : 1;
     first_seed = count > 3 ? strtoull(arguments[3], NULL, 0) : 0;
+    generated_count = count > 4 ? strtoull(arguments[4], NULL, 0) : 0;
 
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
 

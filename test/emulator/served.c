@@ -113,7 +113,7 @@ void served_cache(Served *served, Segment *segment, int column_count)
 
 DeviceJob *served_open(Served *served, const Program *program, size_t budget)
 {
-    ServiceAddress address = {SOCKET_PATH, served->cache, PATIENCE_MS};
+    ServiceAddress address = {SOCKET_PATH, served->cache, PATIENCE_MS, served->kernel_mode};
 
     return device_job_connect(address, program, budget, NULL);
 }

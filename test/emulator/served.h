@@ -16,6 +16,7 @@ typedef struct Served {
     char *cache;
     size_t cache_used;
     uint64_t generations;
+    KernelMode kernel_mode; /* for the jobs that open next */
 } Served;
 
 /* Moves into a new folder, where the service's socket and fault file will lie. */

@@ -48,6 +48,10 @@ def pipelines(*plans: Node) -> list[Node]:
     return [pipeline for node in split_nodes(*plans) for pipeline in node.get("Pipelines", ())]
 
 
+def device_kernels(*plans: Node) -> set[str]:
+    return {kernel for each in pipelines(*plans) for kernel in each.get("Device Kernel", ())}
+
+
 def spilled_kilobytes(*plans: Node) -> int:
     return sum(pipeline["Spilled"] for pipeline in pipelines(*plans))
 
@@ -59,6 +63,8 @@ def coverage(*plans: Node) -> Counter[str]:
         "split": bool(nodes),
         "rerun": bool(reruns(*plans)),
         "device": any(node.get("Device Rows") for node in nodes),
+        "generated": "generated" in device_kernels(*plans),
+        "interpreted": bool(device_kernels(*plans) - {"generated"}),
         "cached": any(node.get("Cached Pages") for node in nodes),
         **{node["Terminal"]: True for node in nodes},
     }

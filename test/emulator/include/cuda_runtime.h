@@ -46,6 +46,12 @@ constexpr unsigned cudaEventDisableTiming = 2;
 using cudaStream_t = struct EmulatedStream *;
 using cudaEvent_t = struct EmulatedEvent *;
 using cudaMemPool_t = struct EmulatedPool *;
+using cudaLibrary_t = struct EmulatedLibrary *;
+using cudaKernel_t = struct EmulatedKernel *;
+
+struct cudaFuncAttributes {
+    size_t localSizeBytes;
+};
 
 struct cudaDeviceProp {
     const char *name;
@@ -86,6 +92,17 @@ cudaError_t cudaFreeHost(void *data);
 cudaError_t cudaMemsetAsync(void *data, int byte, size_t size, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void *into, const void *from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream);
+
+/* For generated kernels. */
+cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *image, void *jit_options,
+                                void **jit_values, unsigned jit_count, void *options, void **values,
+                                unsigned count);
+cudaError_t cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t library, const char *name);
+cudaError_t cudaLibraryUnload(cudaLibrary_t library);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *kernel);
+cudaError_t cudaFuncSetAttribute(const void *kernel, cudaFuncAttribute attribute, int bytes);
+cudaError_t cudaLaunchKernel(const void *function, dim3 blocks, dim3 threads, void **arguments,
+                             size_t shared_bytes, cudaStream_t stream);
 
 namespace emulator
 {

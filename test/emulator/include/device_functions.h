@@ -2,7 +2,7 @@
 #ifndef EMULATOR_DEVICE_FUNCTIONS_H
 #define EMULATOR_DEVICE_FUNCTIONS_H
 
-#include <cstdint>
+#include <stdint.h>
 
 #define __global__
 #define __device__

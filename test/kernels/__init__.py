@@ -1,0 +1,1 @@
+"""Checks the kernels that are generated for the benchmark's queries."""
