@@ -367,7 +367,7 @@ void block_end_rerun(QueryBlock *block)
     block->times_rerun = false;
 }
 
-bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
+static bool answer_or_decline(QueryBlock *block, size_t bytes_elsewhere)
 {
     start_scan(block);
     if (split_settings.suspended) {
@@ -426,4 +426,18 @@ bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
     finish_scan(block, !attempt.retry.stock);
     MemoryContextSwitchTo(caller);
     return !attempt.retry.stock;
+}
+
+bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
+{
+    const Instrumentation *instrument = block->owner->instrument;
+    bool was_on = phase_clock_switch(instrument && instrument->need_timer);
+    Phase outer = phase_enter(PHASE_SETUP);
+    PhaseTimes before = phase_times();
+    bool is_answered = answer_or_decline(block, bytes_elsewhere);
+
+    block->report.cpu = phase_times_since(before);
+    phase_enter(outer);
+    phase_clock_switch(was_on);
+    return is_answered;
 }

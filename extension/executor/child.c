@@ -230,8 +230,12 @@ void child_run(Child *child, size_t bytes_elsewhere)
     child->result = child->branches ? run_branches(child, bytes_elsewhere)
                     : child->nodes  ? run_absorbed(child, bytes_elsewhere)
                                     : NULL;
-    if (!child->result)
+    if (!child->result) {
+        Phase outer = phase_enter(PHASE_CHILD_PLANS);
+
         kept_rows_fill(child->rows);
+        phase_enter(outer);
+    }
     child->has_run = true;
     MemoryContextSwitchTo(caller);
 }

@@ -240,7 +240,10 @@ static unsigned work(Execution *execution)
     start_memory(execution);
     execution->report->threads = team_size(execution->team);
 
+    Phase outer = phase_enter(PHASE_BUILDING);
     unsigned failure = prepare_tables(execution);
+
+    phase_enter(PHASE_FINISHING);
 
     execution->prepared = true;
     execution->report->materialize_seconds += clock_seconds() - started;
@@ -250,6 +253,7 @@ static unsigned work(Execution *execution)
                       : answer_rows(execution);
     if (!failure)
         failure = keep_only_result(execution);
+    phase_enter(outer);
     if (failure & FAILURE_MEMORY)
         raise_lack_of_memory(execution);
     temp_file_account(&execution->temp_file, true);

@@ -340,6 +340,21 @@ void close_item(Explanation *explanation, const char *label)
     ExplainCloseGroup(label, NULL, true, explanation->state);
 }
 
+static void show_cpu_times(Explanation *explanation, PhaseTimes times)
+{
+    static const char *const labels[] = {
+        [PHASE_SETUP] = "Setup CPU",         [PHASE_CHILD_PLANS] = "Child Plans CPU",
+        [PHASE_SCANNING] = "Scanning CPU",   [PHASE_EXPRESSIONS] = "Expressions CPU",
+        [PHASE_BUILDING] = "Building CPU",   [PHASE_MERGING] = "Merging CPU",
+        [PHASE_FINISHING] = "Finishing CPU", [PHASE_PARALLEL] = "Parallel CPU"};
+
+    for (size_t phase = 0; phase < lengthof(labels); phase++) {
+        show_time(explanation, labels[phase], times.seconds[phase]);
+        if (phase == PHASE_EXPRESSIONS || phase == PHASE_PARALLEL)
+            end_line(explanation);
+    }
+}
+
 static void show_report(Explanation *explanation, const Report *report)
 {
     show_expressions(explanation, "Backend Columns", report->backend_columns);
@@ -363,6 +378,8 @@ static void show_report(Explanation *explanation, const Report *report)
     show_time(explanation, "Materialize Time", report->materialize_seconds);
     show_time(explanation, "Merge Time", report->merge_seconds);
     end_line(explanation);
+    if (explanation->state->verbose)
+        show_cpu_times(explanation, report->cpu);
 }
 
 /* PostgreSQL shows an initplan with the node that has it, so that node must be shown too. */

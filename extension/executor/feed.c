@@ -120,7 +120,10 @@ bool feed_resume(Feed *feed)
             break;
         if (task->with_team || task->decoded)
             continue;
+        Phase outer = phase_enter(PHASE_EXPRESSIONS);
+
         source->ops->decode_rest(source, task->morsel);
+        phase_enter(outer);
         task->decoded = true;
         if (feed->jobs)
             submit(task);

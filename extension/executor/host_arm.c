@@ -70,10 +70,13 @@ static void finish_jobs(HostArm *host)
     List *jobs = host->feed.jobs;
     ListCell *job;
 
+    Phase outer = phase_enter(PHASE_MERGING);
+
     host->feed.jobs = NIL;
     foreach (job, jobs)
         add_to_fork(host->feed.pass, &host->partial, foreach_current_index(job),
                     host_job_finish(lfirst(job)));
+    phase_enter(outer);
 }
 
 static ArmProgress advance(SplitArm *arm)

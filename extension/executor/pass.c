@@ -92,6 +92,7 @@ static void free_forks(ArmPartial *arm)
 static void *combine_arms(void *context, void **partials, int count)
 {
     ArmPartial *leading = partials[0];
+    Phase outer = phase_enter(PHASE_MERGING);
     ListCell *cell;
 
     for (int i = 1; i < count; i++)
@@ -100,6 +101,7 @@ static void *combine_arms(void *context, void **partials, int count)
         sink_merge(lfirst(cell));
         leading->failure |= ((SinkState *)lfirst(cell))->failure;
     }
+    phase_enter(outer);
     return leading;
 }
 
@@ -136,12 +138,14 @@ static void *materialize_tables(void *context)
     PassContext *pass = context;
     ArmPartial *failed = palloc0(sizeof *failed);
 
+    Phase outer = phase_enter(PHASE_BUILDING);
+
     if (pass->partition)
         failed->failure = load_partition(pass->execution, pass->partition);
-    if (failed->failure)
-        return failed;
-    load_tables(pass->execution, &pass->pass);
-    return NULL;
+    if (!failed->failure)
+        load_tables(pass->execution, &pass->pass);
+    phase_enter(outer);
+    return failed->failure ? failed : NULL;
 }
 
 /* Unless its share is set, the device works only on cached segments, which it can keep. */
@@ -355,6 +359,7 @@ unsigned run_pass(Pipeline *pipeline, Source *source, const BuildPartition *part
         AllocSetContextCreate(CurrentMemoryContext, "split_exec pass", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(context);
     PassContext *pass = palloc(sizeof *pass);
+    Phase outer = phase_enter(PHASE_SCANNING);
 
     *pass =
         (PassContext){execution, pipeline, source, builder_finish(pipeline->builder), partition};
@@ -366,6 +371,7 @@ unsigned run_pass(Pipeline *pipeline, Source *source, const BuildPartition *part
     execution->open_source = NULL;
     if (!failure)
         failure = finish_joins(pass, is_last);
+    phase_enter(outer);
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(context);
     return failure;

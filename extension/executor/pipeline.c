@@ -104,6 +104,7 @@ typedef struct PipelineInput {
 static unsigned finalize_sinks(const Pipeline *pipeline)
 {
     Report *report = pipeline->execution->report;
+    Phase outer = phase_enter(PHASE_MERGING);
     unsigned failure = 0;
     ListCell *cell;
 
@@ -116,6 +117,7 @@ static unsigned finalize_sinks(const Pipeline *pipeline)
         pipeline->report->result_rows += failure ? 0 : (int64)sink_rows(sink);
         report->spilled |= sink_is_stored(sink) && !sink->ops->always_stores;
     }
+    phase_enter(outer);
     return failure;
 }
 

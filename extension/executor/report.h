@@ -3,6 +3,7 @@
 #define EXECUTOR_REPORT_H
 
 #include "planner/split_plan.h"
+#include "split/phase_clock.h"
 
 typedef enum RerunCause {
     RERUN_ERROR,
@@ -52,6 +53,7 @@ typedef struct Report {
     int passes;
     double device_seconds, host_seconds, wall_seconds, overlap_seconds;
     double materialize_seconds, merge_seconds;
+    PhaseTimes cpu; /* only under EXPLAIN ANALYZE */
     size_t peak_bytes;
     bool spilled;
     List *pipelines;       /* in the order in which they ran */

@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #include "split/memory.h"
+#include "split/phase_clock.h"
 
 #define MAX_POOL_THREADS 1024
 #define THREAD_STACK_BYTES ((size_t)2 << 20)
@@ -179,10 +180,14 @@ static void take_work(Team *team, int thread)
     team->running++;
     publish_work(team);
     unlock();
+
+    double began = parallel_work_begin();
+
     if (task)
         task->run(task, thread);
     else
         run_items(team, thread);
+    parallel_work_end(began);
     lock();
     if (task)
         queue_push(&team->finished, task);
@@ -400,7 +405,10 @@ bool team_run_queued_task(Team *team)
 
     if (!task)
         return false;
+    Phase outer = phase_enter(PHASE_PARALLEL);
+
     task->run(task, 0);
+    phase_enter(outer);
     lock();
     queue_push(&team->finished, task);
     unlock();
@@ -412,7 +420,11 @@ static int prepare_wait(Team *team, bool (*ready)(const Team *team))
 {
     eventfd_t wakeups;
 
-    if (team->extra_threads && spin_until(ready, team))
+    Phase outer = phase_enter(PHASE_WAITING);
+    bool is_ready = team->extra_threads && spin_until(ready, team);
+
+    phase_enter(outer);
+    if (is_ready)
         return -1;
     lock();
     if (team->is_woken)
@@ -459,7 +471,10 @@ void team_for_each(Team *team, size_t count, void (*item)(void *context, size_t 
     loop->next = 0;
     loop->free_slots = count > (size_t)team->extra_threads ? team->extra_threads : (int)count - 1;
     publish_and_unlock(team, loop->free_slots);
+    Phase outer = phase_enter(PHASE_PARALLEL);
+
     run_items(team, 0);
+    phase_enter(outer);
     lock();
     loop->free_slots = 0;
     publish_and_unlock(team, 0);

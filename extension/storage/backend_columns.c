@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include <assert.h>
-#include <time.h>
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
@@ -17,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "split/phase_clock.h"
 #include "storage/backend_columns.h"
 #include "storage/fill_credit.h"
 
@@ -336,21 +336,13 @@ static FillPlan plan_column_fill(const PendingColumn *pending, const CacheFill *
     return (FillPlan){limit, (double)bytes.spare / (double)(bytes.needed + bytes.spare)};
 }
 
-static double thread_seconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 /* Stops at an error, at the limit on text, or when the time is spent. Returns the rows made. */
 static uint32 fill_while_time_lasts(PendingColumn *pending, CacheFill *fill, FillPlan plan)
 {
     BackendColumns *backend = pending->backend;
     uint32 rows = pending->draft->segment.rows;
     double charged_share = plan.spare_share - EARNED_SHARE * (1 - plan.spare_share);
-    double started = thread_seconds();
+    double started = thread_cpu_seconds();
     double charge = 0;
     uint32 made = 0;
 
@@ -359,7 +351,7 @@ static uint32 fill_while_time_lasts(PendingColumn *pending, CacheFill *fill, Fil
 
         pending->window = (RowWindow){made, stop, NULL, plan.text_limit};
         fill->addable = fill_window(pending, true);
-        charge = charged_share * (thread_seconds() - started);
+        charge = charged_share * (thread_cpu_seconds() - started);
         made = pending->window.stop;
         if (!fill->addable || is_full(pending))
             break;
@@ -427,10 +419,10 @@ static unsigned fill_and_pack(PendingColumn *pending, CacheFill *fill)
     if (!column_builder_start(&pending->builder, rows))
         return FAILURE_MEMORY;
 
-    double started = thread_seconds();
+    double started = thread_cpu_seconds();
 
     fill_window(pending, false);
-    pending->backend->filling_seconds += EARNED_SHARE * (thread_seconds() - started);
+    pending->backend->filling_seconds += EARNED_SHARE * (thread_cpu_seconds() - started);
     return pack_column(pending, false);
 }
 

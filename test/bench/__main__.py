@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import chart, live, never_slower, probes, random_queries, report
+from bench import chart, live, never_slower, probes, random_queries, report, serial
 from bench.datasets import Dataset
 from bench.measure import MODES, Trial
 from harness import db
@@ -36,10 +36,19 @@ class Suite:
 
 STAR_SCHEMAS = ("generated", "tpchgen", "nulls")
 DEFAULT_WORK_MEM: db.Settings = {"work_mem": "4MB"}
+MANY_THREADS: db.Settings = {"split_exec.max_threads": serial.MANY_THREADS}
 SUITES = {
     "workload": Suite(("stock", "heap", "first", "warm", "duckdb")),
     "updates": Suite(("heap", "warm", "updated")),
-    "threads": Suite(("heap", "heap1", "warm", "warm1"), then=probes.serial_share),
+    "threads": Suite(("heap", "heap1", "warm", "warm1")),
+    "serial": Suite((), server_settings=MANY_THREADS, then=serial.serial_shares),
+    "serial_phases": Suite(
+        (),
+        "serial_queries.sql",
+        data=["serial"],
+        server_settings=MANY_THREADS,
+        then=serial.serial_shares,
+    ),
     "data": Suite(("heap", "warm"), data=STAR_SCHEMAS),
     "scale": Suite(("warm",), scales=(1, 10), then=probes.peak_memory),
     "tpch": Suite(

@@ -27,6 +27,7 @@ DSDGEN = "duckdb-extension-tpcds==2.0.0"
 SCRIPTS = {
     "generated": ["data.sql"],
     "nulls": ["data.sql", "nulls.sql"],
+    "serial": ["data.sql", "serial_data.sql"],
     "tpchgen": ["tpch_tables.sql", TPCHGEN],
     "tpch": ["tpch_tables.sql", TPCHGEN, "tpch_indexes.sql"],
     "tpcds": [DSDGEN],

@@ -67,27 +67,6 @@ def spills(trials: Sequence[Trial]) -> None:
     print_table(f"Spills on {trials[0].dataset}", ["query", "spilled"], rows)
 
 
-def serial_share(trials: Sequence[Trial]) -> None:
-    """Amdahl's law, solved for the serial share, beside the phases that EXPLAIN times."""
-    rows = []
-    for trial in trials:
-        for mode in ("heap", "warm"):
-            if CORES == 1 or not {mode, f"{mode}1"} <= trial.times.keys():
-                continue
-            serial = (CORES * trial.times[mode] / trial.times[f"{mode}1"] - 1) / (CORES - 1)
-            plan = trial.plans[mode]
-            nodes = plans.split_nodes(plan)
-            before, merge, wall = (
-                sum(node.get(f"{phase} Time", 0) for node in nodes)
-                for phase in ("Materialize", "Merge", "Wall")
-            )
-            total = plan["Actual Total Time"]
-            shares = (serial, before / total, merge / total, 1 - wall / total)
-            rows.append([trial.name, mode, *(f"{share:.1%}" for share in shares)])
-    header = ["query", "mode", "serial share", "materialize", "merge", "outside the arms"]
-    print_table(f"Shares of the time on {CORES} threads", header, rows)
-
-
 def cancel_latency(trials: Sequence[Trial]) -> None:
     def slowest(trial: Trial, mode: str) -> float:
         delays = (trial.times[mode] / 1000 * (index + 0.5) / CANCELS for index in range(CANCELS))
