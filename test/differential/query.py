@@ -153,15 +153,18 @@ class Query:
 
     def _source(self, lazy: bool, deciding_keys: int = 0) -> str:
         conditions = [str(condition) for condition in self.filters]
+        infallible = [str(join) for join in self.joins if join.is_filter]
+        infallible += [f"{FACT}.id % 3 <> n"] if self.is_rescanned else []
         if lazy and conditions:
             rows = ", ".join(f"{table}::text" for table in self.tables)
-            tests = " OR ".join(
+            tests = [f"({condition}) IS NOT TRUE" for condition in infallible] + [
                 f"rules_out({quote(condition)}, ARRAY{self.tables}, ARRAY[{rows}])"
                 for condition in conditions
-            )
-            conditions = [f"CASE WHEN {tests} THEN false ELSE {' AND '.join(conditions)} END"]
-        conditions += [str(join) for join in self.joins if join.is_filter]
-        conditions += [f"{FACT}.id % 3 <> n"] if self.is_rescanned else []
+            ]
+            conditions = [
+                f"CASE WHEN {' OR '.join(tests)} THEN false ELSE {' AND '.join(conditions)} END"
+            ]
+        conditions += infallible
         conditions += [self._among_contenders(deciding_keys)] if deciding_keys else []
         joins = "".join(f" {join}" for join in self.joins if not join.is_filter)
         return f"FROM {FACT}{joins}" + clause("WHERE", conditions, " AND ")

@@ -41,7 +41,7 @@ KINDS = {
         Kind(cursors.cursor, 60, "rerun"),
         Kind(cursors.definer_cursor, 15),
         Kind(routines.routine, 20),
-        Kind(routines.parallel_mode, 3, "gather"),
+        Kind(routines.parallel_mode, 8, "gather"),
         Kind(writes.write, 30),
         Kind(writes.own_writes, 6),
         Kind(evaluation.policy, 70, "seen"),

@@ -43,6 +43,7 @@ def parallel_mode(maker: SelectMaker) -> Trial:
     maker.expressions.parameters = ("$1",)
     create = f"""CREATE OR REPLACE FUNCTION digest(int) RETURNS int STABLE LANGUAGE plpgsql
     PARALLEL {maker.pick("SAFE", "RESTRICTED")} AS $body$ BEGIN RETURN {maker.scalar()}; END $body$"""
-    call = "SELECT id, digest(k) FROM fact WHERE id + 0 <= 3"
+    # Without the OFFSET this would be split itself, and have no Gather.
+    call = "SELECT id, digest(k) FROM fact WHERE id + 0 <= 3 OFFSET 0"
     steps = [Step(create), Step(f"EXPLAIN {call}", compared=False), Step(call)]
     return Trial(steps, PARALLEL)
