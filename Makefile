@@ -2,13 +2,15 @@
 # test/harness/harness.mk adds the tests, the linters, the benchmark and the demo.
 #
 #   PG_CONFIG=PATH   the PostgreSQL to build against
+#   CC=COMPILER      GCC 11 or later, or Clang 14 or later
+#   OPTIMIZE=FLAG    -O3 by default, which vectorizes the hot loops
 #   WERROR=1         warnings are errors
 #   ASSERTS=1        checks invariants with assert(), at some cost in speed
 #   SANITIZE=LIST    for test-unit: address,undefined or thread
 
 PG_CONFIG ?= pg_config
 # These goals work on a new machine, so their packages must be there before PGXS is read.
-ifneq ($(filter demo test soak bench gpu-check bundle,$(MAKECMDGOALS)),)
+ifneq ($(filter demo test soak test-platforms bench gpu-check bundle,$(MAKECMDGOALS)),)
 $(shell PG_CONFIG='$(PG_CONFIG)' test/harness/install-packages >&2)
 endif
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/PostgreSQL ([0-9]+).*/\1/')
@@ -31,8 +33,9 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec)))
 ISOLATION_OPTS = $(REGRESS_OPTS) --inputdir=test/isolation
 
 PG_CPPFLAGS = -Iextension -idirafter build/include $(if $(ASSERTS),,-DNDEBUG)
+OPTIMIZE ?= -O3
 # Fused multiply-add would round floats differently from PostgreSQL.
-PG_CFLAGS = -std=gnu11 -O3 -ffp-contract=off -pthread -fno-semantic-interposition \
+PG_CFLAGS = -std=gnu11 $(OPTIMIZE) -ffp-contract=off -pthread -fno-semantic-interposition \
 	-Wno-declaration-after-statement $(if $(WERROR),-Werror)
 # PGXS hides our symbols from 16 on. On 15, -Bsymbolic keeps the server's from replacing them.
 SHLIB_LINK = -pthread -lm -Wl,-Bsymbolic
@@ -47,6 +50,10 @@ include $(PGXS)
 ifneq ($(findstring conda,$(CC)),)
 CC = gcc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+endif
+# PGXS has the flags of the compiler that built the server, which is seldom Clang.
+ifneq ($(findstring clang,$(CC)),)
+override CFLAGS += -Wno-unknown-warning-option -Wno-ignored-optimization-argument
 endif
 build/include/xlocale.h:
 	@mkdir -p $(@D)

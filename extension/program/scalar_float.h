@@ -61,11 +61,12 @@ BOTH_ARMS Value op_FLOAT_ADD(Operands in)
                         float_is_infinite(in.a.low) || float_is_infinite(in.b.low), true);
 }
 
+/* With || between the tests, GCC cannot vectorize this for arm64. */
 BOTH_ARMS Value op_FLOAT_MULTIPLY(Operands in)
 {
     return float_result(float_of(in.a.low) * float_of(in.b.low), in.step->mode,
-                        float_is_infinite(in.a.low) || float_is_infinite(in.b.low),
-                        float_is_zero(in.a.low) || float_is_zero(in.b.low));
+                        (int)float_is_infinite(in.a.low) | (int)float_is_infinite(in.b.low),
+                        (int)float_is_zero(in.a.low) | (int)float_is_zero(in.b.low));
 }
 
 BOTH_ARMS Value op_FLOAT_DIVIDE(Operands in)

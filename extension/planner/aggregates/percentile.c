@@ -101,11 +101,29 @@ void percentile_ranks(const PercentileSet *set, int64 rows,
     }
 }
 
+/* PostgreSQL lets its compiler fuse these into one rounding, wherever its target CPU can. */
+static double multiply_add(double left, double right, double addend)
+{
+#if defined(__aarch64__) || defined(__FP_FAST_FMA)
+    return fma(left, right, addend);
+#else
+    return left * right + addend;
+#endif
+}
+
+/* For an array of fractions, PostgreSQL's product has other uses, and so is rounded by itself. */
+static double share_past_row(const Fractions *fractions, int64 rows, double place)
+{
+    if (fractions->array)
+        return place - floor(place);
+    return multiply_add(DatumGetFloat8(fractions->values[0]), (double)(rows - 1), -floor(place));
+}
+
 static Datum interpolate(TypeClass class, Datum low, Datum high, double share)
 {
     if (class == CLASS_FLOAT)
-        return Float8GetDatum(DatumGetFloat8(low) +
-                              share * (DatumGetFloat8(high) - DatumGetFloat8(low)));
+        return Float8GetDatum(
+            multiply_add(share, DatumGetFloat8(high) - DatumGetFloat8(low), DatumGetFloat8(low)));
 
     Datum distance = DirectFunctionCall2(interval_mi, high, low);
 
@@ -129,7 +147,8 @@ NullableDatum percentile_result(const Aggregate *aggregate, int64 rows,
         results[i] = value_at((int64)floor(place), context);
         if (place > floor(place))
             results[i] = interpolate(aggregate->inputs[0].class, results[i],
-                                     value_at((int64)ceil(place), context), place - floor(place));
+                                     value_at((int64)ceil(place), context),
+                                     share_past_row(fractions, rows, place));
     }
     if (!fractions->array)
         return (NullableDatum){results[0], fractions->nulls[0]};
