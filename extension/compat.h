@@ -134,6 +134,7 @@ static inline BlockNumber bitmap_pages_next(BitmapPages *pages)
 #define may_execute_function(function)                                                             \
     (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #else
+#define check_can_set_role(member, role) check_is_member_of_role(member, role)
 #define forget_presorted_input(call) ((void)0)
 #define needed_group_clauses(root) ((root)->parse->groupClause)
 #define needed_distinct_clauses(root) ((root)->parse->distinctClause)
@@ -242,8 +243,11 @@ static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 #if PG_VERSION_NUM >= 170000
 #define is_sql_json_query_node(node) (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
 #define is_toast_id_function(function) ((function) == F_PG_COLUMN_TOAST_CHUNK_ID)
+#define json_table_path(node)                                                                      \
+    (IsA(node, JsonTablePathSpec) ? ((JsonTablePathSpec *)(node))->string : NULL)
 #else
 #define is_toast_id_function(function) false
+#define json_table_path(node) ((Node *)NULL)
 #define is_sql_json_query_node(node) false
 #endif
 

@@ -16,3 +16,10 @@ COMMENT ON VIEW statements IS 'totals for each statement that was split; times a
 GRANT SELECT ON statements TO PUBLIC;
 
 COMMENT ON FUNCTION reset_stats IS 'clears the counters of the statistics views';
+
+-- Planning
+
+CREATE FUNCTION would_split(
+    query text, as_role regrole DEFAULT NULL, OUT split boolean, OUT reason text)
+AS 'MODULE_PATHNAME', 'split_exec_would_split' LANGUAGE C;
+COMMENT ON FUNCTION would_split IS 'sums up check_split in one row, and returns an error as its reason';

@@ -39,13 +39,21 @@ typedef struct FinalInput {
     RelOptInfo *input, *output;
 } FinalInput;
 
+/* A UNION ALL whose branches cannot be blocks. */
+typedef struct RefusedUnion {
+    const RelOptInfo *rel;
+    const char *obstacle;
+} RefusedUnion;
+
 typedef struct RowEstimates RowEstimates;
 
 /* What the hooks have seen of the stock planner's work on one statement. */
 typedef struct Observations {
+    bool runs_to_end; /* the plan is not for a cursor */
     List *edges;
     List *absorbed_paths; /* copies of the paths by which a subquery or a CTE would be absorbed */
     List *final_inputs;   /* of FinalInput */
+    List *refused_unions; /* of RefusedUnion */
     List *hinted_rels;    /* those for which enable_seqscan was off when an index scan was priced */
     HTAB *index_scans;    /* see index_search.h; NULL for none */
     RowEstimates *estimates;
@@ -91,7 +99,10 @@ bool refuse_candidate(Candidate *candidate, const char *reason);
 
 /* shape.c. recognize_shape returns false, with no refusal, where there is nothing to split. */
 bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping);
-void read_block(Candidate *candidate, Path *block); /* makes it the input */
+bool has_known_input(const Candidate *candidate);
+bool is_plain_subquery(const Candidate *candidate);    /* not a CTE or a branch of a UNION ALL */
+const char *rows_obstacle(const Candidate *candidate); /* to splitting plain rows; or NULL */
+void read_block(Candidate *candidate, Path *block);    /* makes it the input */
 bool is_column_of_input_block(const Candidate *candidate, const Node *expression);
 void recognize_sub_join(Candidate *candidate, PathTarget *target);
 KeyList keys_of(const Candidate *candidate, List *clauses);
@@ -113,7 +124,8 @@ Path *stack_windows(const Candidate *candidate, const List *windows, Path *rows)
 void name_window_outputs(CustomScan *scan); /* once the plan's references are set */
 
 /* union_all.c. NULL unless the relation is a UNION ALL whose branches can all be blocks. */
-Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel);
+Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel,
+                            const char **obstacle);
 
 /*
  * set_operation.c. If the query is an input of a set operation that ignores its duplicates: a
@@ -154,6 +166,7 @@ bool statement_reads_stored_form(const Candidate *candidate);
 /* flatten.c */
 SplitPlan *flatten_plan(Candidate *candidate); /* NULL for a refusal */
 bool arms_may_evaluate(Node *expression);
+const char *expression_obstacle(Node *expression); /* why not; or NULL */
 bool arms_may_evaluate_columns(const Candidate *candidate, const RelOptInfo *rel);
 
 /* cost.c */

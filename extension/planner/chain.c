@@ -23,6 +23,7 @@
 
 #include "planner/estimates.h"
 #include "planner/index_search.h"
+#include "planner/obstacles.h"
 #include "planner/pruning_steps.h"
 #include "planner/range_join.h"
 #include "planner/unnest.h"
@@ -484,16 +485,13 @@ static Path *find_stock_join(const Candidate *candidate)
 
 static const char *why_no_chain(const Candidate *candidate)
 {
-    if (!split_settings.force && cheapest_chain(candidate, false))
-        return "a hint or an enable_ setting rules out its sequential scan or its joins; remove "
-               "that, or set split_exec.force";
-    if (IS_JOIN_REL(candidate->input))
-        return "no order of its joins starts from a heap table or a grouped subquery and needs "
-               "only "
-               "hash joins; move lateral references and the like into a subquery";
-    if (heap_leaves(candidate->root, candidate->input))
-        return "another extension supplies its table's scan; read plain tables";
-    return "its table is sampled, or not all in local heaps; read plain tables";
+    if (split_settings.force || !cheapest_chain(candidate, false))
+        return why_no_probe_side(candidate);
+    /* Under a sort that is ruled out, the scan looks as if it were. */
+    if (candidate->pathkeys && !enable_sort)
+        return SORT_OBSTACLE;
+    return "a hint or an enable_ setting rules out its sequential scan or its joins; remove "
+           "that, or set split_exec.force";
 }
 
 bool choose_sides(Candidate *candidate)
@@ -511,8 +509,8 @@ bool choose_sides(Candidate *candidate)
     }
 
     if (joins && root->hasPseudoConstantQuals)
-        return refuse_candidate(candidate, "a condition of its join reads no column; test that "
-                                           "condition outside the query");
+        return refuse_candidate(candidate, "a condition of its join reads no column; compute that "
+                                           "first, and write its value in its place");
     if (joins && IS_PARTITIONED_REL(candidate->input))
         return refuse_candidate(candidate, "it is joined partition by partition; turn "
                                            "enable_partitionwise_join off");

@@ -1,52 +1,81 @@
 /*
- * The SQL function split_exec.check_split: plans a query without running it, and reports whether
- * each of its levels can be split.
+ * The SQL functions split_exec.check_split and split_exec.would_split. Both plan a query without
+ * running it. The first reports on each of its operations. The second sums that up, and reports an
+ * error as its result, so that it can be called for a whole list of statements.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "executor/executor.h"
 #include "funcapi.h"
-#include "tcop/tcopprot.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "planner/eligibility.h"
+#include "compat.h"
+#include "identity.h"
+#include "planner/hooks.h"
 #include "planner/split_plan.h"
+#include "planner/statement_text.h"
+#include "planner/trial.h"
 
-static Query *analyze_one_query(const char *source)
+/* Starting the executor may evaluate parameters, to prune partitions. */
+static ParamListInfo null_parameters(const Oid *types, int count)
 {
-    List *statements = pg_parse_query(source);
-    List *queries =
-        list_length(statements) == 1
-            ? pg_analyze_and_rewrite_fixedparams(linitial(statements), source, NULL, 0, NULL)
-            : NIL;
+    ParamListInfo parameters = makeParamList(count);
 
-    if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
-        ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                        errmsg("cannot check anything but a single query"),
-                        errhint("Pass one SELECT, INSERT, UPDATE, DELETE or MERGE statement.")));
-    return linitial(queries);
+    for (int i = 0; i < count; i++)
+        parameters->params[i] = (ParamExternData){.isnull = true, .ptype = types[i]};
+    return parameters;
 }
 
 /* As EXPLAIN does, so that nobody learns of a table that they may not read. */
-static void check_privileges(PlannedStmt *statement, const char *source)
+static void check_privileges(PlannedStmt *statement, const char *source, ParamListInfo parameters)
 {
     QueryDesc *query = CreateQueryDesc(statement, source, GetActiveSnapshot(), InvalidSnapshot,
-                                       None_Receiver, NULL, NULL, 0);
+                                       None_Receiver, parameters, NULL, 0);
 
     ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
     ExecutorEnd(query);
     FreeQueryDesc(query);
 }
 
-/* Why a query that can be split is not. */
-static const char *remark_on(const Eligibility *eligibility)
+/* An error's position is in the argument, not in the statement that called us. */
+static void point_into_text(void *text)
 {
-    if (eligibility->refusal || eligibility->scans)
-        return NULL;
-    return psprintf("lost on cost (%.0f against the stock plan's %.0f); set split_exec.force "
-                    "to split it anyway",
-                    eligibility->split_cost, eligibility->stock_cost);
+    int position = geterrposition();
+
+    if (position > 0) {
+        errposition(0);
+        internalerrposition(position);
+        internalerrquery(text);
+    }
+}
+
+static Diagnosis diagnose_text(char *text)
+{
+    ErrorContextCallback callback = {error_context_stack, point_into_text, text};
+    Findings findings;
+    Oid *types;
+
+    error_context_stack = &callback;
+
+    StatementText statement = parse_statement_text(text);
+    List *queries = analyze_statement_text(&statement, &types);
+
+    if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
+        ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                        errmsg("cannot check a statement that a rule turns into several or none")));
+
+    /* Otherwise pg_stat_statements could count the check as a call. */
+    linitial_node(Query, queries)->queryId = 0;
+
+    PlannedStmt *plan =
+        plan_for_check(linitial(queries), statement.text, statement.cursor_options, &findings);
+
+    check_privileges(plan, statement.text, null_parameters(types, statement.parameters));
+    error_context_stack = callback.previous;
+    return diagnose_plan(plan, &findings, true);
 }
 
 static void put_row(const ReturnSetInfo *result, AggregateEligibility about, const char *terminal,
@@ -69,8 +98,8 @@ static void put_row(const ReturnSetInfo *result, AggregateEligibility about, con
 
 static void put_eligibility(const ReturnSetInfo *result, const Eligibility *eligibility)
 {
-    const char *terminal = terminal_name(eligibility->terminal);
-    const char *remark = remark_on(eligibility);
+    const char *terminal = eligibility->root ? terminal_name(eligibility->terminal) : NULL;
+    const char *remark = eligibility->refusal ? NULL : reason_for(eligibility, true);
     ListCell *cell;
 
     if (eligibility->aggregates == NIL)
@@ -78,7 +107,7 @@ static void put_eligibility(const ReturnSetInfo *result, const Eligibility *elig
     foreach (cell, eligibility->aggregates) {
         AggregateEligibility aggregate = *(AggregateEligibility *)lfirst(cell);
 
-        if (eligibility->refuses_clause && !aggregate.refusal)
+        if (eligibility->clause_refusal && !aggregate.refusal)
             aggregate.refusal = eligibility->refusal;
         put_row(result, aggregate, terminal, remark);
     }
@@ -87,21 +116,66 @@ static void put_eligibility(const ReturnSetInfo *result, const Eligibility *elig
 PG_FUNCTION_INFO_V1(split_exec_check_split);
 Datum split_exec_check_split(PG_FUNCTION_ARGS)
 {
-    const char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
-    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
-    List *eligibilities;
+    Diagnosis diagnosis = diagnose_text(text_to_cstring(PG_GETARG_TEXT_PP(0)));
     ListCell *cell;
 
-    check_privileges(plan_with_eligibilities(analyze_one_query(source), source, &eligibilities),
-                     source);
     InitMaterializedSRF(fcinfo, 0);
-    if (eligibilities == NIL)
-        put_row(result,
-                (AggregateEligibility){.refusal =
-                                           "it has no aggregate, GROUP BY, DISTINCT or ORDER BY "
-                                           "directly over a table's rows"},
-                NULL, NULL);
-    foreach (cell, eligibilities)
-        put_eligibility(result, lfirst(cell));
+    foreach (cell, diagnosis.eligibilities)
+        put_eligibility((ReturnSetInfo *)fcinfo->resultinfo, lfirst(cell));
     return (Datum)0;
+}
+
+typedef struct Summary {
+    char *text;
+    Oid role; /* or InvalidOid for the current one */
+    bool is_split;
+    StringInfoData reasons;
+} Summary;
+
+/*
+ * Planning may run functions that the statement's author wrote, so it gets the author's rights and
+ * no way back to the caller's. The rollback restores the role and the settings.
+ */
+static void summarize(void *argument)
+{
+    Summary *summary = argument;
+    ListCell *cell;
+
+    if (OidIsValid(summary->role)) {
+        check_can_set_role(GetUserId(), summary->role);
+        switch_identity((Identity){summary->role, current_identity().security_context |
+                                                      SECURITY_RESTRICTED_OPERATION});
+    }
+
+    Diagnosis diagnosis = diagnose_text(summary->text);
+
+    summary->is_split = diagnosis.is_split;
+    foreach (cell, diagnosis.unsplit) {
+        const char *reason = reason_for(lfirst(cell), true);
+
+        if (!strstr(summary->reasons.data, reason))
+            appendStringInfo(&summary->reasons, "%s%s", summary->reasons.len ? "\n" : "", reason);
+    }
+}
+
+PG_FUNCTION_INFO_V1(split_exec_would_split);
+Datum split_exec_would_split(PG_FUNCTION_ARGS)
+{
+    TupleDesc columns;
+
+    if (PG_ARGISNULL(0))
+        PG_RETURN_NULL();
+    get_call_result_type(fcinfo, NULL, &columns);
+
+    Summary summary = {text_to_cstring(PG_GETARG_TEXT_PP(0)),
+                       PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1)};
+
+    initStringInfo(&summary.reasons);
+
+    const ErrorData *error = try_and_roll_back(summarize, &summary);
+    const char *reason = error ? psprintf("not checked: %s", error->message) : summary.reasons.data;
+    Datum values[] = {BoolGetDatum(summary.is_split), CStringGetTextDatum(reason)};
+    bool nulls[] = {error != NULL, !*reason};
+
+    return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }

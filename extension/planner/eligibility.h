@@ -1,12 +1,8 @@
-/*
- * Eligibility: whether one query level can be split and if not, why. It is what
- * split_exec.check_split, split_exec.on_refusal and the view split_exec.refusals report.
- */
+/* Eligibility: whether one operation of a query can be split and if not, why. */
 #ifndef PLANNER_ELIGIBILITY_H
 #define PLANNER_ELIGIBILITY_H
 
-#include "nodes/params.h"
-#include "nodes/plannodes.h"
+#include "nodes/pathnodes.h"
 
 #include "program/program.h"
 
@@ -17,15 +13,15 @@ typedef struct AggregateEligibility {
 } AggregateEligibility;
 
 typedef struct Eligibility {
+    const PlannerInfo *root; /* NULL if it stands for a query with no operation to split */
     Terminal terminal;
     List *aggregates;
     const char *refusal; /* the first, whether an aggregate's or a clause's */
-    bool refuses_clause; /* the refusal is of the whole query, so it applies to every aggregate */
+    /* If the refusal is a clause's, and so applies to every aggregate: its cause and remedy. */
+    const char *clause_refusal;
     Cost split_cost, stock_cost;
+    bool loses_to_indexes;
     List *scans; /* the custom scans that were made of it, if it was chosen */
 } Eligibility;
-
-/* Plans the query as if splitting were enabled, and gives an Eligibility for each level. */
-PlannedStmt *plan_with_eligibilities(Query *query, const char *text, List **eligibilities);
 
 #endif

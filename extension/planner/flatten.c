@@ -11,41 +11,51 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
-#include "planner/candidate.h"
 #include "planner/node_kinds.h"
+#include "planner/obstacles.h"
 #include "planner/toast.h"
 #include "planner/unnest.h"
 
-static const char *const placeholder_refusal = "an outer join must fill one of its expressions "
-                                               "with NULL; select plain columns in the subquery";
+static const char *const placeholder_refusal =
+    "an outer join must fill one of its expressions "
+    "with NULL; make the subquery that has it a MATERIALIZED CTE";
 
 static const char *refusal_of(const Node *node)
 {
     if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
-        return "a subquery is run for each of its rows; write it as a join";
+        return "a subquery is run for each of its rows; unless split_exec.force makes it a join, "
+               "write one that gives each row the same value";
     if (IsA(node, Var) && ((Var *)node)->varattno <= 0)
-        return "it reads a system column or a whole row; name ordinary columns";
+        return "it reads a system column or a whole row; name ordinary columns, if they will do";
     if (IsA(node, PlaceHolderVar))
         return placeholder_refusal;
     if (IsA(node, CurrentOfExpr))
-        return "it uses CURRENT OF; leave that out";
+        return "it uses CURRENT OF, which reads one row; nothing needs to change";
     if (!is_known_node(node))
-        return "it has a kind of expression that only a stock plan can evaluate; move that into an "
-               "outer query";
+        return "it has a kind of expression that only a stock plan can evaluate; store its results "
+               "in a temporary table first, and query that";
     if (checks_volatile_domain(node))
-        return "a domain's constraint calls a volatile function; cast to the domain in an outer "
-               "query";
+        return "a domain's constraint calls a volatile function; declare that IMMUTABLE or STABLE, "
+               "if it is";
     return NULL;
 }
 
-static bool has_refusal(Node *node, void *context)
+static bool find_refusal(Node *node, const char **refusal)
 {
-    return node && (refusal_of(node) || expression_tree_walker(node, has_refusal, context));
+    return node &&
+           ((*refusal = refusal_of(node)) || expression_tree_walker(node, find_refusal, refusal));
+}
+
+const char *expression_obstacle(Node *expression)
+{
+    const char *refusal;
+
+    return find_refusal(expression, &refusal) ? refusal : volatile_obstacle(expression);
 }
 
 bool arms_may_evaluate(Node *expression)
 {
-    return !has_refusal(expression, NULL) && !contain_volatile_functions(expression);
+    return !expression_obstacle(expression);
 }
 
 /*
@@ -179,7 +189,7 @@ SplitPlan *flatten_plan(Candidate *candidate)
     plan->inputs = candidate->draft->inputs;
     plan->input_sources = candidate->draft->input_sources;
     if (list_length(plan->inputs) + list_length(plan->outputs) > MaxTupleAttributeNumber)
-        refuse_candidate(candidate, "it has too many columns; select fewer");
+        refuse_candidate(candidate, "it has too many columns; ask for them in several queries");
     if (candidate->eligibility->refusal)
         return NULL;
     plan->toast_percents = sample_toast(candidate);

@@ -132,13 +132,13 @@ const char *grouping_sets_refusal(const Candidate *candidate)
     ListCell *keys;
 
     if (list_length(draft->keys.clauses) > MAX_GROUPING_KEYS)
-        return "its grouping sets have too many keys; group by fewer";
+        return "its grouping sets have too many keys; write a query for each set";
     if (!cheapest_stock_path(candidate))
-        return "its grouping sets need no scan";
+        return "its grouping sets need no scan; nothing needs to change";
     /* The projection could not tell such a key, which may be NULL, from the constant itself. */
     foreach (cell, draft->keys.expressions) {
         if (!contain_var_clause(lfirst(cell)))
-            return "a grouping set has a constant; leave it out";
+            return "a grouping set has a constant; write a query for each set";
     }
     if (sorts_skip_a_key(candidate))
         return "it sorts grouping sets with a key that a condition fixes; sort in an outer query";

@@ -16,6 +16,7 @@
 #include "planner/estimates.h"
 #include "planner/hooks.h"
 #include "planner/index_search.h"
+#include "planner/obstacles.h"
 #include "planner/range_parameters.h"
 #include "planner/refusals.h"
 #include "planner/subqueries/rewrite.h"
@@ -32,12 +33,11 @@ typedef struct IndexEstimator {
 typedef struct Planning {
     MemoryContext context;
     bool is_check;
-    bool runs_to_end; /* the plan is not for a cursor */
     bool is_costly;
     int joins_tried;
     Observations seen;
     List *estimators; /* of IndexEstimator */
-    List *eligibilities;
+    Findings findings;
     Rewriting rewriting;
 } Planning;
 
@@ -49,7 +49,7 @@ static create_upper_paths_hook_type next_upper_hook;
 
 static Planning *planning; /* NULL outside the planner */
 static const Query *query_to_check;
-static List *checked_eligibilities;
+static Findings *checked_findings;
 
 /* Asked afresh each time: a hint may change the setting after our planner hook has been called. */
 static bool may_split(void)
@@ -135,6 +135,21 @@ static Path *copy_absorbed_path(PlannerInfo *root, const Path *path)
     return copy;
 }
 
+static Path *union_all_path(PlannerInfo *root, RelOptInfo *rel)
+{
+    RefusedUnion *refused = palloc(sizeof *refused);
+
+    *refused = (RefusedUnion){rel, FEW_ROWS_OBSTACLE};
+
+    Path *path = worth_considering(rel)
+                     ? create_union_all_path(root, &planning->seen, rel, &refused->obstacle)
+                     : NULL;
+
+    if (!path)
+        planning->seen.refused_unions = lappend(planning->seen.refused_unions, refused);
+    return path;
+}
+
 static void note_scan(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
     if (next_scan_hook)
@@ -143,9 +158,9 @@ static void note_scan(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblE
         return;
     note_index_scan(&planning->seen, rel);
 
-    Path *path = !entry->inh              ? copy_absorbed_path(root, linitial(rel->pathlist))
-                 : worth_considering(rel) ? create_union_all_path(root, &planning->seen, rel)
-                                          : NULL;
+    Path *path = entry->inh && entry->rtekind == RTE_SUBQUERY
+                     ? union_all_path(root, rel)
+                     : copy_absorbed_path(root, linitial(rel->pathlist));
 
     if (path)
         planning->seen.absorbed_paths = lappend(planning->seen.absorbed_paths, path);
@@ -189,6 +204,22 @@ static void note_final_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *o
     planning->seen.final_inputs = lappend(planning->seen.final_inputs, final);
 }
 
+/* NULL unless this is the level's first operation. The calls for one level follow each other. */
+static QueryLevel *note_level(PlannerInfo *root, const RelOptInfo *input)
+{
+    List **levels = &planning->findings.levels;
+
+    if (IS_OTHER_REL(input) || CurrentMemoryContext != planning->context ||
+        (*levels && ((QueryLevel *)llast(*levels))->root == root))
+        return NULL;
+
+    QueryLevel *level = palloc(sizeof *level);
+
+    *level = (QueryLevel){root, .obstacle = FEW_ROWS_OBSTACLE};
+    *levels = lappend(*levels, level);
+    return level;
+}
+
 static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
                         RelOptInfo *output, void *extra)
 {
@@ -202,8 +233,12 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     if (!may_split() ||
         (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT && stage != UPPERREL_ORDERED &&
          stage != UPPERREL_WINDOW && stage != UPPERREL_FINAL) ||
-        output->pathlist == NIL ||
-        (!worth_considering(output) && !has_guessed_range(root, stage, input)))
+        output->pathlist == NIL)
+        return;
+
+    QueryLevel *level = note_level(root, input);
+
+    if (!worth_considering(output) && !has_guessed_range(root, stage, input))
         return;
 
     Candidate candidate = {
@@ -214,9 +249,11 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
         candidate.stage = UPPERREL_DISTINCT;
     Candidate only_sort = candidate;
 
-    if ((candidate.stage == UPPERREL_FINAL && !planning->runs_to_end) ||
-        !recognize_shape(&candidate, extra))
+    if (!recognize_shape(&candidate, extra)) {
+        if (level)
+            level->obstacle = why_no_shape(&candidate);
         return;
+    }
     consider_split(&candidate);
     only_sort.only_sorts = true;
     if (candidate.draft->windows && candidate.eligibility->refusal &&
@@ -226,24 +263,11 @@ static void offer_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
     }
     if (!split_settings.force && has_guessed_range(root, stage, input))
         consider_range_test(&candidate, extra);
+    if (level)
+        level->eligibility = candidate.eligibility;
     if (!candidate.is_optional || !candidate.eligibility->refusal)
-        planning->eligibilities = lappend(planning->eligibilities, candidate.eligibility);
-}
-
-static void report_refusals(const List *eligibilities, uint64 query_id)
-{
-    ListCell *cell;
-
-    foreach (cell, eligibilities) {
-        const Eligibility *eligibility = lfirst(cell);
-
-        if (!eligibility->refusal)
-            continue;
-        refusals_record(query_id, eligibility->refusal);
-        if (split_settings.on_refusal != ON_REFUSAL_FALLBACK)
-            ereport(split_settings.on_refusal == ON_REFUSAL_ERROR ? ERROR : NOTICE,
-                    (errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", eligibility->refusal)));
-    }
+        planning->findings.eligibilities =
+            lappend(planning->findings.eligibilities, candidate.eligibility);
 }
 
 static void finish_scans(const List *eligibilities)
@@ -275,8 +299,14 @@ static PlannedStmt *run_planner(Planning *this, Query *query, const char *text, 
         planning = outer;
     }
     PG_END_TRY();
-    finish_scans(this->eligibilities);
+    finish_scans(this->findings.eligibilities);
     return statement;
+}
+
+/* A rewrite has queries of its own planned, with an empty text, only to learn their sizes. */
+static bool is_row_estimate(const char *text)
+{
+    return text && !*text;
 }
 
 static PlannedStmt *plan_query(Query *query, const char *text, int options,
@@ -284,7 +314,7 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
 {
     Planning this = {.context = CurrentMemoryContext,
                      .is_check = query == query_to_check,
-                     .runs_to_end =
+                     .seen.runs_to_end =
                          (options & CURSOR_OPT_PARALLEL_OK) && !(options & CURSOR_OPT_FAST_PLAN)};
     const Planning fresh = this;
 
@@ -294,37 +324,53 @@ static PlannedStmt *plan_query(Query *query, const char *text, int options,
 
     PlannedStmt *statement = run_planner(&this, query, text, options, parameters);
 
-    Query *other = is_worth_rewriting(statement, options, this.joins_tried)
-                       ? rewrite_statement(&this.rewriting, this.runs_to_end)
+    Query *other = this.rewriting.query &&
+                           is_worth_rewriting(statement, options, this.joins_tried) &&
+                           !plan_is_replaced(statement, &this.findings)
+                       ? rewrite_statement(&this.rewriting, this.seen.runs_to_end)
                        : NULL;
 
     while (other) {
         Planning again = fresh;
         PlannedStmt *rewritten = run_planner(&again, other, text, options, parameters);
 
-        if (prefers_rewritten(statement, this.eligibilities, rewritten, again.eligibilities)) {
+        if (prefers_rewritten(statement, this.findings.eligibilities, rewritten,
+                              again.findings.eligibilities)) {
             statement = rewritten;
-            this.eligibilities = again.eligibilities;
+            this.findings = again.findings;
             break;
         }
         /* With few keys, an index may have left nothing to split. */
-        other = this.rewriting.has_restricted ? rewrite_statement(&this.rewriting, this.runs_to_end)
-                                              : NULL;
+        other = this.rewriting.has_restricted
+                    ? rewrite_statement(&this.rewriting, this.seen.runs_to_end)
+                    : NULL;
     }
     if (this.is_check)
-        checked_eligibilities = this.eligibilities;
-    else
-        report_refusals(this.eligibilities, query->queryId);
+        *checked_findings = this.findings;
+    else if (this.findings.levels && !is_row_estimate(text))
+        report_reasons(statement, &this.findings, query->queryId);
     return statement;
 }
 
-PlannedStmt *plan_with_eligibilities(Query *query, const char *text, List **eligibilities)
+/* The findings stay empty if another hook plans the query without calling ours. */
+PlannedStmt *plan_for_check(Query *query, const char *text, int cursor_options, Findings *findings)
 {
+    Findings *outer = checked_findings;
+    PlannedStmt *statement;
+
+    *findings = (Findings){0};
     query_to_check = query;
-
-    PlannedStmt *statement = pg_plan_query(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
-
-    *eligibilities = checked_eligibilities;
+    checked_findings = findings;
+    PG_TRY();
+    {
+        statement = pg_plan_query(query, text, cursor_options, NULL);
+    }
+    PG_FINALLY();
+    {
+        query_to_check = NULL;
+        checked_findings = outer;
+    }
+    PG_END_TRY();
     return statement;
 }
 

@@ -4,6 +4,11 @@
 
 #include "nodes/extensible.h"
 
+#include "planner/diagnosis.h"
+
 void planner_install(const CustomScanMethods *split_scan, const CustomScanMethods *kept_scan);
+
+/* Plans the query as if splitting were enabled, without values for its parameters. */
+PlannedStmt *plan_for_check(Query *query, const char *text, int cursor_options, Findings *findings);
 
 #endif

@@ -222,7 +222,8 @@ static void avoid_copying_toast(Candidate *candidate, const SplitPlan *plan)
 
         if (IsA(column, Var) && !list_member_int(plan->fetched, column->varattno) &&
             may_be_toasted(plan, column))
-            refuse_candidate(candidate, "it would copy TOASTed values for every row of the result");
+            refuse_candidate(candidate, "it would copy TOASTed values for every row of the result, "
+                                        "which is slower; set split_exec.force to compare");
     }
 }
 
@@ -239,7 +240,8 @@ static void avoid_reading_toast(Candidate *candidate, const SplitPlan *plan)
         if (IsA(column, Var) && !list_member(plan->keys.expressions, column) &&
             (candidate->root->parent_root || !is_fetchable(plan, (const Expr *)column)) &&
             may_be_toasted(plan, column))
-            refuse_candidate(candidate, "it would copy TOASTed values for every row that it reads");
+            refuse_candidate(candidate, "it would copy TOASTed values for every row that it reads, "
+                                        "which is slower; set split_exec.force to compare");
     }
 }
 
@@ -391,6 +393,7 @@ void consider_split(Candidate *candidate)
         path->total_cost < candidate->eligibility->stock_cost * COST_FUZZ &&
         loses_to_indexes(candidate, stock)) {
         candidate->eligibility->split_cost = candidate->eligibility->stock_cost * COST_FUZZ;
+        candidate->eligibility->loses_to_indexes = true;
         return;
     }
 

@@ -218,7 +218,8 @@ static void compile_group_keys(SplitQuery *query)
     }
     /* The set's word must be the last. */
     if (plan->grouping_sets && key.count > key_words)
-        refuse(main, "the arms cannot return one of its grouping sets' keys; cast it");
+        refuse(main, "a key of its grouping sets cannot be returned as it is stored; write a query "
+                     "for each set");
     start_sink(main, plan->terminal, &key, key.count);
 
     int offset =

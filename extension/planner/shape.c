@@ -17,7 +17,7 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
-#include "planner/candidate.h"
+#include "planner/obstacles.h"
 #include "planner/tree.h"
 #include "planner/unnest.h"
 #include "settings.h"
@@ -31,7 +31,7 @@ bool refuse_candidate(Candidate *candidate, const char *reason)
     if (!candidate->eligibility->refusal) {
         candidate->eligibility->refusal = psprintf(
             "cannot split %s: %s", terminal_name(candidate->eligibility->terminal), reason);
-        candidate->eligibility->refuses_clause = true;
+        candidate->eligibility->clause_refusal = reason;
     }
     return false;
 }
@@ -146,23 +146,54 @@ static bool is_cte(const PlannerInfo *root)
     return parent && list_length(parent->cte_plan_ids) < list_length(parent->parse->cteList);
 }
 
+bool is_plain_subquery(const Candidate *candidate)
+{
+    return candidate->root->parent_root && !is_cte(candidate->root) && !candidate->is_branch;
+}
+
+/* What a client's rows must have for a block to be worth its while. */
+static const char *result_obstacle(const Candidate *candidate)
+{
+    RelOptInfo *input = candidate->input;
+
+    if (!IS_JOIN_REL(input) && !reads_user_table(candidate->root, input))
+        return "it only passes on the rows of a subquery or a UNION ALL, which are split only "
+               "below a join, a grouping or a sort";
+    if (!IS_JOIN_REL(input) && !input->baserestrictinfo)
+        return "it returns every row of its table, which leaves no work to share; nothing needs to "
+               "change";
+    if (temp_file_limit >= 0 && !split_settings.force)
+        return "it would hold all its rows, which temp_file_limit might not allow; lift that, or "
+               "set split_exec.force";
+    return NULL;
+}
+
 /*
  * The node blocks, so plain rows are split only if all are wanted: by the client, and then only if
  * some work goes into them, or by a block that absorbs their CTE. Rows that a stock plan would
  * stream to the client must not fail for the limit on temporary files.
  */
-static bool may_split_rows(const Candidate *candidate)
+const char *rows_obstacle(const Candidate *candidate)
 {
     PlannerInfo *root = candidate->root;
     const Query *query = root->parse;
-    bool has_work = IS_JOIN_REL(candidate->input) || (candidate->input->baserestrictinfo &&
-                                                      reads_user_table(root, candidate->input));
-    bool may_hold_rows = temp_file_limit < 0 || split_settings.force;
 
-    return query->commandType == CMD_SELECT && root->tuple_fraction == 0 && !query->limitCount &&
-           !query->limitOffset && !query->sortClause &&
-           (root->parent_root ? is_cte(root) || candidate->is_branch : has_work && may_hold_rows) &&
-           arms_may_evaluate((Node *)root->upper_targets[UPPERREL_FINAL]->exprs);
+    if (query->commandType != CMD_SELECT)
+        return "it writes rows as it reads them; only a subquery of it that groups or sorts can be "
+               "split";
+    if (query->limitCount)
+        return "it stops at a LIMIT, as only a stock scan can; nothing needs to change";
+    if (query->limitOffset || query->sortClause)
+        return "it has an OFFSET or an ORDER BY, which needs the stock plan's order of rows; leave "
+               "that out if it does nothing";
+    if (root->tuple_fraction != 0 || (!candidate->seen->runs_to_end && !candidate->is_branch))
+        return "it is read through a cursor, which may want only its first rows; run it as a plain "
+               "statement";
+
+    const char *obstacle = root->parent_root ? NULL : result_obstacle(candidate);
+
+    return obstacle ? obstacle
+                    : expression_obstacle((Node *)root->upper_targets[UPPERREL_FINAL]->exprs);
 }
 
 static void start_draft(Candidate *candidate, Terminal terminal)
@@ -170,6 +201,7 @@ static void start_draft(Candidate *candidate, Terminal terminal)
     candidate->draft->terminal = terminal;
     find_outputs((Node *)list_concat_copy(candidate->target->exprs, candidate->having), candidate);
     candidate->eligibility = palloc0(sizeof *candidate->eligibility);
+    candidate->eligibility->root = candidate->root;
     candidate->eligibility->terminal = terminal;
 }
 
@@ -238,7 +270,7 @@ static void find_input_block(Candidate *candidate)
         read_block(candidate, cheapest);
 }
 
-static bool has_known_input(const Candidate *candidate)
+bool has_known_input(const Candidate *candidate)
 {
     RelOptInfo *input = candidate->input;
 
@@ -266,7 +298,7 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
     bool gives_rows = candidate->stage == UPPERREL_FINAL;
 
     if ((!candidate->input_block && !has_known_input(candidate)) ||
-        (gives_rows && !may_split_rows(candidate)) ||
+        (gives_rows && (is_plain_subquery(candidate) || rows_obstacle(candidate))) ||
         (candidate->stage == UPPERREL_ORDERED &&
          (!root->sort_pathkeys || reads_sorted_block(candidate))))
         return false;
@@ -302,16 +334,11 @@ bool recognize_shape(Candidate *candidate, const GroupPathExtraData *grouping)
 
 static const char *clause_refusal(const Candidate *candidate)
 {
-    const Query *query = candidate->root->parse;
+    const char *obstacle =
+        clause_obstacle(candidate->root->parse, candidate->selected_unnest != NULL);
 
-    if (query->hasTargetSRFs && !candidate->selected_unnest)
-        return "it selects a set-returning function; call that in an outer query";
-    if (query->rowMarks || candidate->root->rowMarks)
-        return "it locks its rows; leave out FOR UPDATE and FOR SHARE";
-    /* The arms and the rerun would call it more or less often than a stock plan. */
-    if (contain_volatile_functions((Node *)query))
-        return "it calls a volatile function; call that in an outer query";
-    return candidate->draft->grouping_sets ? grouping_sets_refusal(candidate) : NULL;
+    return !obstacle && candidate->draft->grouping_sets ? grouping_sets_refusal(candidate)
+                                                        : obstacle;
 }
 
 static void check_aggregate(const Candidate *candidate, const Aggref *call, const char *output)
@@ -466,8 +493,7 @@ bool refine_shape(Candidate *candidate)
         return refuse_candidate(candidate,
                                 "enable_hashagg is off; turn it on, or set split_exec.force");
     if (candidate->pathkeys && !enable_sort)
-        return refuse_candidate(candidate,
-                                "enable_sort is off; turn it on, or set split_exec.force");
+        return refuse_candidate(candidate, SORT_OBSTACLE);
     if (drops_too_few_rows(candidate))
         return refuse_candidate(candidate,
                                 "it would drop too few rows to be quicker; set split_exec.force");

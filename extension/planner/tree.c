@@ -14,6 +14,22 @@ static bool is_absorbed(const SplitPlan *plan)
            (plan->terminal == TERMINAL_SORTED_RUNS && plan->windows);
 }
 
+List *child_plans(const Plan *plan)
+{
+    check_stack_depth();
+    if (IsA(plan, Append))
+        return ((const Append *)plan)->appendplans;
+    if (IsA(plan, MergeAppend))
+        return ((const MergeAppend *)plan)->mergeplans;
+    if (IsA(plan, CustomScan))
+        return ((const CustomScan *)plan)->custom_plans;
+    if (IsA(plan, SubqueryScan))
+        return list_make1(((const SubqueryScan *)plan)->subplan);
+    return plan->righttree  ? list_make2(plan->lefttree, plan->righttree)
+           : plan->lefttree ? list_make1(plan->lefttree)
+                            : NIL;
+}
+
 /* NULL unless the node only filters and projects another's rows. */
 static const Plan *plan_below(const Plan *plan, const List *subplans)
 {

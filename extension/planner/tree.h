@@ -12,6 +12,9 @@
 #include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
+/* A node's inputs, without its subplans and bitmap index scans. */
+List *child_plans(const Plan *plan);
+
 /* The block that a child plan would be absorbed as, or NULL. `subplans` are the statement's. */
 const CustomScan *absorbed_block(const Plan *plan, const List *subplans);
 

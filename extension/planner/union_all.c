@@ -11,10 +11,9 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
-#include "parser/parsetree.h"
 #include "utils/guc.h"
 
-#include "planner/candidate.h"
+#include "planner/obstacles.h"
 #include "settings.h"
 
 static List *null_for_each(const List *columns)
@@ -101,7 +100,7 @@ static Path *create_subquery_branch(const Observations *seen, RelOptInfo *branch
 
 /* A block over the branch's heaps, its own block or its stock plan. */
 static Path *create_branch(PlannerInfo *root, const Observations *seen, RelOptInfo *branch,
-                           List *types)
+                           List *types, const char **obstacle)
 {
     Candidate candidate = {.root = root,
                            .seen = seen,
@@ -114,17 +113,24 @@ static Path *create_branch(PlannerInfo *root, const Observations *seen, RelOptIn
 
     /* PostgreSQL would put a node of its own above the block, to test such a condition. */
     foreach (cell, branch->baserestrictinfo) {
-        if (lfirst_node(RestrictInfo, cell)->pseudoconstant)
+        if (lfirst_node(RestrictInfo, cell)->pseudoconstant) {
+            *obstacle =
+                "a condition reads no column; compute that first, and write its value in its place";
             return NULL;
+        }
     }
-    if (!arms_may_evaluate((Node *)branch->reltarget->exprs) ||
-        contain_volatile_functions((Node *)ordered_clauses(branch->baserestrictinfo)))
+    if ((*obstacle = expression_obstacle((Node *)branch->reltarget->exprs)) ||
+        (*obstacle = volatile_obstacle((Node *)ordered_clauses(branch->baserestrictinfo))))
         return NULL;
     recognize_sub_join(&candidate, copy_pathtarget(branch->reltarget));
     candidate.draft->outputs = list_copy(branch->reltarget->exprs);
     candidate.draft->union_columns = types;
     choose_only_side(&candidate);
-    return create_priced_path(&candidate);
+
+    Path *block = create_priced_path(&candidate);
+
+    *obstacle = candidate.eligibility->clause_refusal;
+    return block;
 }
 
 static bool only_copies_stock_rows(const Observations *seen, const Path *branch)
@@ -137,16 +143,22 @@ static bool only_copies_stock_rows(const Observations *seen, const Path *branch)
 
 /* The branches' rows are held, where a stock plan streams them past any limit on temporary files.
  */
-Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel)
+Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptInfo *rel,
+                            const char **obstacle)
 {
-    const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
+    const char *const is_lateral =
+        "a branch is run for each row of another table; join by a condition outside the UNION ALL";
     Cost cost = 0;
     List *branches = NIL;
     bool gains = false;
     ListCell *cell;
 
-    if (entry->rtekind != RTE_SUBQUERY || !entry->inh || rel->lateral_relids ||
-        (temp_file_limit >= 0 && !split_settings.force))
+    *obstacle = rel->lateral_relids ? is_lateral
+                : temp_file_limit >= 0 && !split_settings.force
+                    ? "all rows would be held, which temp_file_limit might not allow; lift that, "
+                      "or set split_exec.force"
+                    : NULL;
+    if (*obstacle)
         return NULL;
 
     List *types = null_for_each(rel->reltarget->exprs);
@@ -157,20 +169,24 @@ Path *create_union_all_path(PlannerInfo *root, const Observations *seen, RelOptI
 
         if (link->parent_relid != rel->relid || !branch || IS_DUMMY_REL(branch))
             continue;
-        if (branch->cheapest_total_path->param_info)
+        if (branch->cheapest_total_path->param_info) {
+            *obstacle = is_lateral;
             return NULL;
+        }
 
         Path *path = create_subquery_branch(seen, branch, types);
 
-        path = path ? path : create_branch(root, seen, branch, types);
+        path = path ? path : create_branch(root, seen, branch, types, obstacle);
         if (!path)
             return NULL;
         gains |= !only_copies_stock_rows(seen, path);
         cost += path->startup_cost + sub_join_cost(branch, branch->rows);
         branches = lappend(branches, path);
     }
-    if (!gains)
+    if (!gains) {
+        *obstacle = "every branch keeps its stock plan; check each as a query of its own";
         return NULL;
+    }
 
     Path *all = (Path *)create_append_path(root, rel, branches, NIL, NIL, NULL, 0, false, -1);
 

@@ -11,10 +11,13 @@ PAGE = manual.page("what-is-split")
 SHAPES, REFUSED = (
     [
         (query.replace(r"\|", "|"), note)
-        for query, note in re.findall(r"^\| `(SELECT .+?)` \| (.+?) \|", part, re.MULTILINE)
+        for query, note in re.findall(
+            r"^\| `((?:SELECT|WITH|UPDATE) .+?)` \| (.+?) \|", part, re.MULTILINE
+        )
     ]
     for part in PAGE.split("## What is refused")
 )
+CONDITIONS = re.findall(r"\| `([^`]+)` \|$", PAGE.split("**Correlated")[1].split("##")[0], re.M)
 REFERENCE = manual.page("settings-and-views")
 
 
@@ -52,8 +55,21 @@ def test_a_shape_is_split_as_listed(sales, query, terminal):
     assert Counter(db.ask(sales, query).rows) == Counter(stock.rows)
 
 
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_correlated_subquery_becomes_a_join(sales, condition):
+    query = f"SELECT count(*) FROM sales WHERE receipt < 2 AND ({condition})"
+    db.configure(sales, db.STOCK)
+    stock = db.ask(sales, query)
+    db.configure(sales, db.FORCED)
+    plan = plans.explain(sales, query)
+    assert plans.split_nodes(plan) and not plans.subplans(plan)
+    assert db.ask(sales, query) == stock
+
+
 @pytest.mark.parametrize(("query", "fragment"), REFUSED)
 def test_a_refusal_gives_the_listed_reason(sales, query, fragment):
+    db.configure(sales, db.FORCED)
+    assert not plans.split_nodes(plans.explain(sales, query, "COSTS"))
     reasons = "SELECT string_agg(reason, ' ') FROM split_exec.check_split(%s) WHERE NOT splittable"
     assert fragment in db.scalar(sales, reasons, query)
 

@@ -1,6 +1,7 @@
 """Beside another extension that hooks the planner, in both orders of loading.
 
-test/neighbour/ stands in for TimescaleDB's compressed chunks and for pg_hint_plan.
+test/neighbour/ stands in for TimescaleDB's compressed chunks, for pg_hint_plan and for a Citus
+coordinator.
 """
 
 import pytest
@@ -33,6 +34,10 @@ CREATE TABLE child () INHERITS (inherited);
 CREATE TABLE child_archive AS TABLE partly_archive;
 CREATE TABLE regions AS SELECT * FROM d WHERE k < 10;
 CREATE TABLE regions_archive AS SELECT * FROM d WHERE k >= 10;
+
+CREATE TABLE distributed (LIKE t);
+CREATE TABLE routed (LIKE t);
+CREATE FUNCTION from_workers(OUT n bigint) LANGUAGE plpgsql AS 'BEGIN n := count(*) FROM t; END';
 """
 # Each has the rows of t, but not all in its heap.
 ARCHIVED = ["emptied", "partly", "partitioned", "inherited"]
@@ -178,3 +183,34 @@ def test_a_disabled_method_is_respected_unless_splitting_is_forced(cluster, sett
     assert plans.split_nodes(plan_of(cluster, query, ENABLED))
     assert not plans.split_nodes(plan_of(cluster, query, {**ENABLED, setting: "off"}))
     assert plans.split_nodes(plan_of(cluster, query, {**db.FORCED, setting: "off"}))
+
+
+def reasons_for(connection, query):
+    check = "SELECT splittable, reason FROM split_exec.check_split(%s)"
+    return connection.execute(check, [query]).fetchall()
+
+
+def test_anothers_scan_is_named_as_the_reason(cluster):
+    with cluster.connect() as connection:
+        for shape in ("totals", "join"):
+            [*_, (splittable, reason)] = reasons_for(connection, SHAPES[shape].format("partly"))
+            assert splittable or 'another extension supplies the scan of table "partly"' in reason
+            assert splittable == (shape == "join")
+
+
+@pytest.mark.parametrize("table", ["distributed", "routed"])
+@pytest.mark.parametrize("argument", ["*", "ctid"], ids=["splittable", "refused"])
+@pytest.mark.parametrize("settings", [ENABLED, db.FORCED], ids=["enabled", "forced"])
+def test_a_plan_that_a_coordinator_discards_is_not_judged(cluster, table, argument, settings):
+    query = f"SELECT count({argument}) FROM {table}"
+    with cluster.connect(settings) as connection:
+        [(splittable, reason)] = reasons_for(connection, query)
+        assert not splittable and "another extension has replaced its plan" in reason
+
+        # Citus insists on this order. In the other, our hook is over before the plan is discarded.
+        if db.scalar(connection, "SHOW shared_preload_libraries") == "neighbour,split_exec":
+            connection.execute("SELECT split_exec.reset_stats()")
+            db.configure(connection, {"split_exec.on_refusal": "error"})
+            assert db.ask(connection, query).rows == (("60000",),)
+            assert db.ask(connection, "TABLE split_exec.refusals").rows == ()
+            assert db.ask(connection, "SELECT count(ctid) FROM t").sqlstate == "0A000"

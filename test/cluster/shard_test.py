@@ -1,4 +1,4 @@
-"""The recipe of docs/shards.md, and each query of its tables, on a coordinator and two shards."""
+"""The postgres_fdw recipe of docs/shards.md and its queries, on a coordinator and two shards."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def shards():
 
 @pytest.fixture(scope="module")
 def coordinator(shards):
-    on_shard, on_coordinator = manual.sql_blocks("shards")
+    _, on_shard, on_coordinator = manual.sql_blocks("shards")
     variables = {"password": "unused", "dbname": "postgres"}
     for number, shard in enumerate(shards, 1):
         variables |= {f"host{number}": os.environ["PGHOST"], f"port{number}": shard.port}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from differential.compare import Comparison
 from differential.query import RULES_OUT, Query
+from differential.reasons import missing_reason
 from differential.schema import DIMENSIONS, FACT, Schema
 from differential.signatures import Kind
 from differential.values import PRELUDE, quote
@@ -109,7 +110,7 @@ class Judge:
         if ours.sqlstate:
             reached = Counter(error=1, split=self._is_planned_split(query))
         elif not reached["split"]:
-            return Verdict(reached)
+            return Verdict(reached, missing_reason(self.split, query.sql()))
 
         expected = db.ask(self.stock, query.sql(oracle=True))
         reached["with rows"] = bool(ours.rows)

@@ -1,4 +1,4 @@
-"""sqlsmith's queries with splitting forced, for crashes and internal errors.
+"""sqlsmith's queries with splitting forced, for crashes, internal errors and missing reasons.
 
 sqlsmith calls any function that it finds, so its queries run as a plain user who may only read.
 It seldom aggregates, so most of them run beneath an aggregate, a join or a top-k.
@@ -13,6 +13,7 @@ from random import Random
 import psycopg
 
 from differential.judge import Judge, open_judge
+from differential.reasons import missing_reason
 from differential.schema import SchemaMaker
 from harness import db, plans
 
@@ -38,6 +39,13 @@ def generated(database: str, seed: int, count: int) -> Iterator[str]:
     return (query for query in output.split(";\n") if query.lower().startswith(("select", "with")))
 
 
+def check_reason(split: db.Connection, query: str, totals: Counter[str]) -> None:
+    problem = missing_reason(split, query)
+    totals["unexplained" if problem else "explained"] += 1
+    if problem:
+        print(f"==== {problem}\n{query}\n")
+
+
 def run_seed(judge: Judge, seed: int, options: Namespace, totals: Counter[str]) -> None:
     rng = Random(seed)
     schema = SchemaMaker(rng).schema()
@@ -59,6 +67,8 @@ def run_seed(judge: Judge, seed: int, options: Namespace, totals: Counter[str]) 
             if (answer.sqlstate or "").startswith("XX") and db.ask(stock, query) != answer:
                 totals["internal errors"] += 1
                 print(f"==== Seed {seed}\n{query}\n{answer}\n")
+            if not answer.sqlstate and not plans.split_nodes(*executed):
+                check_reason(split, query, totals)
 
 
 def run(options: Namespace) -> bool:
@@ -69,4 +79,4 @@ def run(options: Namespace) -> bool:
         for start in range(0, options.count, QUERIES_PER_SCHEMA):
             run_seed(judge, options.seed + start // QUERIES_PER_SCHEMA, options, totals)
     print(", ".join(f"{count} {name}" for name, count in totals.most_common()))
-    return totals["split"] > 0 and not totals["internal errors"]
+    return totals["split"] > 0 and not totals["internal errors"] and not totals["unexplained"]

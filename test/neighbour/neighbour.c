@@ -12,6 +12,7 @@ void _PG_init(void);
 
 void _PG_init(void)
 {
+    neighbour_install_coordinator();
     neighbour_install_hints();
     neighbour_install_archives();
 }

@@ -3,6 +3,7 @@
 #define NEIGHBOUR_H
 
 void neighbour_install_archives(void);
+void neighbour_install_coordinator(void);
 void neighbour_install_hints(void);
 
 #endif

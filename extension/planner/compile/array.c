@@ -33,7 +33,7 @@ int add_unnest_join(Builder *builder, int side)
 
     get_typlenbyvalalign(element_type(builder, side), &length, &by_value, &alignment);
     if (!ARMS_READ_ARRAYS || length < -1)
-        refuse(builder, "the arms cannot read the elements of its array");
+        refuse(builder, "only a stock plan can read the elements of its array");
     table->header.method = JOIN_BY_ARRAY;
     table->header.rows = INT32_MAX;
     table->header.key_count = 1;
@@ -96,7 +96,8 @@ Operand compile_element(Builder *builder, Var *element)
     StepId value = emit_encoded(builder, side, operand.encoding, get_typlen(operand.type));
 
     if (value == NO_STEP) {
-        refuse(builder, "the arms cannot unnest an array of %s", format_type_be(operand.type));
+        refuse(builder, "only a stock plan can unnest an array of %s",
+               format_type_be(operand.type));
         return operand_absent(builder, operand, STATE_NULL);
     }
 

@@ -353,7 +353,8 @@ StepId emit_column(Builder *builder, ColumnRequest request, unsigned states)
            !column_serves(builder, list_nth(builder->columns, (int)step.x), &request))
         step.x++;
     if (step.x == MAX_COLUMNS) {
-        refuse(builder, "it reads more than %d columns; select fewer", MAX_COLUMNS);
+        refuse(builder, "it reads more than %d columns; ask for them in several queries",
+               MAX_COLUMNS);
         return NULL_STEP;
     }
     if (step.x == list_length(builder->columns))
@@ -371,7 +372,8 @@ int add_table(Builder *builder, TableSource source)
     Compilation *compilation = builder->compilation;
 
     if (list_length(compilation->tables) == MAX_TABLES) {
-        refuse(builder, "it has more than %d text constants, lists and joined columns", MAX_TABLES);
+        refuse(builder, "it has more than %d text constants, lists and joined columns; simplify it",
+               MAX_TABLES);
         return 0;
     }
     compilation->tables =

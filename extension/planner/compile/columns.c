@@ -131,17 +131,18 @@ static void check_computable(Builder *builder, Expr *expression, unsigned sides)
 
     if (builder->side == RECORD_SIDE || pg_popcount32(sides) != 1)
         refuse(builder,
-               "the arms lack %s for these types, and it reads more than one table; "
-               "apply it to one table's columns",
+               "%s can be computed for these types only within one table, and it reads more than "
+               "one table; join them in a MATERIALIZED CTE, and apply it to that",
                describe(expression));
     else if (side_is_unnest(builder->compilation->plan, pg_rightmost_one_pos32(sides)))
         refuse(builder,
-               "the arms lack %s, and it reads an array's elements; apply it after grouping them",
+               "%s can be computed only for a table's columns, and it reads an array's elements; "
+               "group by them in a subquery, and apply it to that",
                describe(expression));
     else if ((builder->nullable_sides & sides) && !is_null_for_null_columns(expression))
         refuse(builder,
-               "the arms lack %s, and it reads the nullable side of an outer join; "
-               "move it into a subquery",
+               "%s can be computed only before a join, and it reads the nullable side of an outer "
+               "join; join the tables in a MATERIALIZED CTE, and apply it to that",
                describe(expression));
     else if (find_unsafe_function((Node *)expression, &function))
         refuse(builder, "function \"%s\" is not immutable; mark it IMMUTABLE if it is",

@@ -353,7 +353,7 @@ int emit_ordered(Builder *builder, Operand operand, Ordering ordering, StepId *s
     if (needs_rank(builder, operand, ordering)) {
         steps[0] = emit_rank(builder, operand, ordering);
     } else {
-        refuse(builder, "the arms cannot compare values of type %s in this way; cast them",
+        refuse(builder, "only a stock plan can compare values of type %s in this way",
                format_type_be(operand.type));
         steps[0] = emit_word(builder, 0);
     }

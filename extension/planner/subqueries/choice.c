@@ -1,13 +1,13 @@
 /* Chooses between a statement's plan as it was written and its plan once it is rewritten. */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 
 #include "compat.h"
 #include "planner/candidate.h"
 #include "planner/subqueries/rewrite.h"
+#include "planner/tree.h"
 #include "settings.h"
 
 /*
@@ -47,27 +47,11 @@ static bool is_split(const List *eligibilities)
     return false;
 }
 
-static List *children_of(const Plan *plan)
-{
-    check_stack_depth();
-    if (IsA(plan, Append))
-        return ((const Append *)plan)->appendplans;
-    if (IsA(plan, MergeAppend))
-        return ((const MergeAppend *)plan)->mergeplans;
-    if (IsA(plan, CustomScan))
-        return ((const CustomScan *)plan)->custom_plans;
-    if (IsA(plan, SubqueryScan))
-        return list_make1(((const SubqueryScan *)plan)->subplan);
-    return plan->righttree  ? list_make2(plan->lefttree, plan->righttree)
-           : plan->lefttree ? list_make1(plan->lefttree)
-                            : NIL;
-}
-
 static bool uses_index(const Plan *plan)
 {
     ListCell *cell;
 
-    foreach (cell, children_of(plan)) {
+    foreach (cell, child_plans(plan)) {
         if (uses_index(lfirst(cell)))
             return true;
     }
@@ -100,7 +84,7 @@ static bool runs_lookup(const Plan *plan, List *subplans)
 /* The cost of the branches and CTEs that run no lookup. It is a lower bound on the whole's. */
 static Cost cost_without_lookups(const Plan *plan, List *subplans, bool *has_lookups)
 {
-    List *children = list_copy(children_of(plan));
+    List *children = list_copy(child_plans(plan));
     Cost cost = 0;
     ListCell *cell;
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from differential.judge import SPLIT, Verdict
+from differential.reasons import missing_reason
 from differential.trees.compare import difference
 from differential.trees.query import Query
 from differential.trees.schema import PRELUDE, Table
@@ -26,9 +27,7 @@ STOCK: db.Settings = {
     "statement_timeout": "60s",
 }
 # Expressions that an outer join must fill with NULL can leave no side that the arms may scan.
-KNOWN_LIMITS = re.compile(
-    "nullable side of an outer join|no order of its joins starts|must fill one of"
-)
+KNOWN_LIMITS = re.compile("nullable side of an outer join|joins must start from|must fill one of")
 PIPELINE_BREAKERS = ("Hash Join", "Merge Join", "Nested Loop", "Aggregate", "Group", "Unique")
 
 
@@ -124,6 +123,8 @@ class Judge:
         reached["with rows"] = bool(ours.rows)
         if files := self.stock.execute("SELECT name FROM pg_ls_tmpdir()").fetchall():
             return Verdict(reached, f"temporary files remain: {files}")
+        if not reached["split"] and not ours.sqlstate and (why := missing_reason(self.split, sql)):
+            return Verdict(reached, why)
         expected = self._ask_stock(sql)
         problem = difference(case.query.select, expected, ours)
         return Verdict(reached, problem and f"{problem}\nstock: {expected}\nsplit: {ours}")
