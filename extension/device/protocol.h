@@ -10,6 +10,7 @@
 #define DEVICE_PROTOCOL_H
 
 #include "device/kernel_choice.h"
+#include "program/manifest.h"
 #include "program/program.h"
 
 /* Raise this when a message, a table's layout or an operation's meaning changes. */
@@ -50,23 +51,6 @@ typedef struct WireBatch {
     uint32_t column_count;
     uint32_t span_count;
 } WireBatch;
-
-typedef struct WireSegment {
-    int64_t position_base;
-    uint64_t rows;
-} WireSegment;
-
-typedef struct WireColumn {
-    uint64_t generation; /* 0 if `offset` is in the staging memfd rather than the cache */
-    uint64_t offset;
-    uint64_t size;
-} WireColumn;
-
-typedef struct WireSpan {
-    uint32_t segment;
-    uint32_t start;
-    uint32_t stop;
-} WireSpan;
 
 typedef struct WireString {
     uint64_t start;

@@ -45,7 +45,7 @@ typedef struct Feed {
     dlist_head spare;
     int morsel_count;
     bool dropped;
-    int64 rows, pages, cached_pages;
+    int64 rows, pages, cached_pages, listed_pages;
 } Feed;
 
 void feed_start(Feed *feed, PassContext *pass, List *jobs);

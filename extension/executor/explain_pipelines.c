@@ -69,6 +69,8 @@ static void show_pipeline(Explanation *explanation, const PipelineReport *pipeli
     show_kilobytes(explanation, "Spilled", (double)pipeline->spilled_bytes);
     if (pipeline->skipped_pages)
         show_count(explanation, "Skipped Pages", pipeline->skipped_pages);
+    if (pipeline->listed_pages)
+        show_count(explanation, "Manifest Pages", pipeline->listed_pages);
     if (pipeline->partitions)
         show_count(explanation, "Batches", pipeline->partitions);
     end_line(explanation);

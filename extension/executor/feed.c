@@ -51,6 +51,7 @@ static void release(MorselTask *task)
     feed->rows += task->morsel->rows;
     feed->pages += task->morsel->stop_page - task->morsel->first_page;
     feed->cached_pages += task->morsel->cached_pages;
+    feed->listed_pages += task->morsel->listed.manifest ? task->morsel->cached_pages : 0;
     feed->morsel_count--;
     dlist_delete(&task->link);
     dlist_push_head(&feed->spare, &task->link);

@@ -8,6 +8,10 @@
 
 #include "executor/arms.h"
 
+/* Claims of cached segments start large, to save the backend work, and shrink to end together. */
+#define MAX_SEGMENTS_IN_CLAIM 8
+#define MIN_CLAIMS_PER_THREAD 8
+
 static void launch(SplitArm *arm, const ArmInput *input)
 {
     HostArm *host = (HostArm *)arm;
@@ -29,20 +33,37 @@ static void launch(SplitArm *arm, const ArmInput *input)
     feed_start(&host->feed, pass, jobs);
 }
 
+static RowSource next_claim(const HostArm *host)
+{
+    Source *source = host->feed.pass->source;
+    const Claims *claims = host->input.claims;
+    bool from_front = host->input.end == CLAIM_FRONT;
+    int64 offset = from_front ? claims->front : claims->back - 1;
+    int64 most = Min((int64)MAX_SEGMENTS_IN_CLAIM * SEGMENT_PAGES,
+                     1 + (claims->back - claims->front - 1) / MIN_CLAIMS_PER_THREAD /
+                             team_size(host->feed.pass->execution->team));
+    RowSource within = from_front ? row_range(offset, offset + most)
+                                  : row_range(claims->back - most, claims->back);
+    ListedRun run =
+        source->ops->run_at ? source->ops->run_at(source, offset, within) : (ListedRun){0};
+
+    return run.range.manifest ? run.pages : source->ops->claim_at(source, offset);
+}
+
 static bool has_rows(HostArm *host)
 {
-    const Source *source = host->feed.pass->source;
     Claims *claims = host->input.claims;
 
     if (row_source_len(host->feed.unread) > 0)
         return true;
     if (claims->front == claims->back || host->feed.dropped)
         return false;
-    host->feed.unread =
-        claims_take(claims, host->input.end,
-                    host->input.end == CLAIM_FRONT
-                        ? source->ops->claim_at(source, claims->front).stop - claims->front
-                        : claims->back - source->ops->claim_at(source, claims->back - 1).start);
+
+    RowSource next = next_claim(host);
+
+    host->feed.unread = claims_take(claims, host->input.end,
+                                    host->input.end == CLAIM_FRONT ? next.stop - claims->front
+                                                                   : claims->back - next.start);
     return true;
 }
 

@@ -187,6 +187,7 @@ static void report_pass(const PassContext *pass, const SplitExecution *split,
 
     pipeline->device_rows += split->takeover ? 0 : leading->rows;
     pipeline->host_rows += host->feed.rows + (split->takeover ? leading->rows : 0);
+    pipeline->listed_pages += host->feed.listed_pages + leading->listed_pages;
     pipeline->device_seconds += split->device_seconds;
     pipeline->host_seconds += split->host_seconds;
     if (!execution->prepared || pass->pipeline->builder->side != PROBE_SIDE)

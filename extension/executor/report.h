@@ -32,7 +32,7 @@ typedef struct PipelineReport {
     List *runtime_filters;
     List *sinks;
     int64 device_rows, host_rows, result_rows;
-    int64 skipped_pages;
+    int64 skipped_pages, listed_pages;
     int partitions; /* scans, if it begins with a partitioned join */
     double seconds, device_seconds, host_seconds;
     size_t peak_bytes;

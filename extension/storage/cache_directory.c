@@ -20,6 +20,7 @@
 /* The cap on usage counts: an unused item survives at most this many revolutions of the clock. */
 #define MAX_USAGE 2
 #define FIRST_HELD_CAPACITY 256
+#define MAX_MANIFESTS_OF_TABLE 32
 
 /* A segment shares its bucket with its patches. */
 static ItemNumber *bucket_for(const SegmentKey *key)
@@ -135,11 +136,37 @@ uint32 cache_count_heap_reads(ItemNumber segment, int pages)
     return pg_atomic_add_fetch_u32(&cache_item(segment)->heap_reads, pages);
 }
 
+static const ItemNumber *members_of(const Manifest *manifest)
+{
+    return (const ItemNumber *)((const char *)manifest + manifest->size) - manifest->member_count;
+}
+
+static void free_if_abandoned(ItemNumber number)
+{
+    const CacheItem *item = cache_item(number);
+
+    if (item->kind == ITEM_FREE || item->listed || is_held(number))
+        return;
+    if (item->kind == ITEM_MANIFEST) {
+        const Manifest *manifest = cache_contents(number);
+
+        for (uint32 i = 0; i < manifest->member_count; i++) {
+            CacheItem *member = cache_item(members_of(manifest)[i]);
+
+            /* The clock has passed over it since the manifest was made. */
+            member->usage = Min(member->usage, 1);
+            pg_atomic_sub_fetch_u32(&member->references, 1);
+            free_if_abandoned(members_of(manifest)[i]);
+        }
+    }
+    cache_free(number);
+}
+
 /* Takes an item, and a segment's columns, out of the directory. Returns their bytes. */
 static int64 unlist(ItemNumber number)
 {
     CacheItem *item = cache_item(number);
-    bool is_segment = item->kind == ITEM_SEGMENT;
+    bool is_segment = item->kind != ITEM_COLUMN;
     ItemNumber *link =
         is_segment ? bucket_for(&item->segment_key) : &cache_item(item->segment)->first_column;
     int64 bytes = (int64)item->pages * FPM_PAGE_SIZE;
@@ -151,23 +178,27 @@ static int64 unlist(ItemNumber number)
         link = &cache_item(*link)->next;
     *link = item->next;
     item->listed = false;
-    if (!is_held(number))
-        cache_free(number);
+    free_if_abandoned(number);
     return bytes;
 }
 
-static void free_if_abandoned(ItemNumber number)
+/*
+ * The clock cannot evict a manifest's members. So each scan that needs room first removes the
+ * manifests that were not used since the last such scan.
+ */
+static void free_all_abandoned(CacheUser *user)
 {
-    const CacheItem *item = cache_item(number);
+    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++) {
+        CacheItem *item = cache_item(number);
 
-    if (item->kind != ITEM_FREE && !item->listed && !is_held(number))
-        cache_free(number);
-}
-
-static void free_all_abandoned(void)
-{
-    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++)
-        free_if_abandoned(number);
+        if (item->kind != ITEM_MANIFEST || !item->listed || user->has_aged_manifests)
+            free_if_abandoned(number);
+        else if (item->usage == 0 || user->evicts_freely)
+            unlist(number);
+        else
+            item->usage = 0;
+    }
+    user->has_aged_manifests = true;
 }
 
 /* The clock sweep. False if this user has moved the hand as far as it may, and found no victim. */
@@ -182,7 +213,7 @@ static bool evict_one(CacheUser *user)
         CacheItem *item = cache_item(number);
 
         user->clock_steps++;
-        if (!item->listed || is_held(number))
+        if (!item->listed || is_held(number) || item->kind == ITEM_MANIFEST)
             continue;
         if (item->usage == 0) {
             unlist(number);
@@ -198,7 +229,7 @@ static bool allocate_and_hold(CacheUser *user, ItemKind kind, size_t bytes)
     ItemNumber number = cache_allocate(kind, bytes);
 
     if (number == NO_ITEM && user->clock_steps == 0) {
-        free_all_abandoned();
+        free_all_abandoned(user);
         number = cache_allocate(kind, bytes);
     }
     while (number == NO_ITEM && evict_one(user))
@@ -353,6 +384,72 @@ bool cache_add_columns(CacheUser *user, ItemNumber segment, PageSet pages, const
     return true;
 }
 
+ItemNumber cache_find_manifest(CacheUser *user, const SegmentKey *key)
+{
+    prepare_to_hold(user, 1);
+    LWLockAcquire(cache_memory.lock, LW_SHARED);
+
+    ItemNumber manifest = find_segment(key);
+
+    if (manifest != NO_ITEM)
+        hold(user, manifest);
+    LWLockRelease(cache_memory.lock);
+    return manifest;
+}
+
+/* Removes the manifest with this key, and the table's oldest beyond the limit. */
+static void make_way_for_manifest(const SegmentKey *key)
+{
+    int kept = 0;
+
+    for (ItemNumber number = *bucket_for(key), next; number != NO_ITEM; number = next) {
+        const SegmentKey *other = &cache_item(number)->segment_key;
+
+        next = cache_item(number)->next;
+        if (memcmp(other, key, offsetof(SegmentKey, patch)) == 0 &&
+            (other->patch == key->patch || ++kept >= MAX_MANIFESTS_OF_TABLE))
+            unlist(number);
+    }
+}
+
+/* Until it holds its members, the new item is freed as a column would be. */
+void cache_add_manifest(CacheUser *user, const SegmentKey *key, Manifest *manifest)
+{
+    const ItemNumber *members = members_of(manifest);
+    int first = user->held_count;
+
+    prepare_to_hold(user, 1);
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    bool stored = allocate_and_hold(user, ITEM_COLUMN, manifest->size);
+
+    manifest->generation = cache_memory.header->next_generation++;
+    LWLockRelease(cache_memory.lock);
+    stored = stored && cache_write(user->held[first], manifest, manifest->size);
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    for (uint32 i = 0; i < manifest->member_count && stored; i++)
+        stored = cache_item(members[i])->listed;
+    if (stored) {
+        CacheItem *item = cache_item(user->held[first]);
+
+        for (uint32 i = 0; i < manifest->member_count; i++)
+            pg_atomic_fetch_add_u32(&cache_item(members[i])->references, 1);
+        make_way_for_manifest(key);
+        item->kind = ITEM_MANIFEST;
+        item->segment_key = *key;
+        pg_atomic_init_u32(&item->heap_reads, 0);
+        list_in(bucket_for(key), user->held[first]);
+    }
+    LWLockRelease(cache_memory.lock);
+    cache_release(user, first);
+}
+
+void cache_remove_manifests(const SegmentKey *key)
+{
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    remove_patches(key);
+    LWLockRelease(cache_memory.lock);
+}
+
 void cache_release(CacheUser *user, int keep)
 {
     bool locked = false;
@@ -390,6 +487,9 @@ int64 cache_remove(bool (*matches)(const SegmentKey *key, const void *context), 
 
         if (item->listed && item->kind == ITEM_SEGMENT && matches(&item->segment_key, context))
             bytes += unlist(number);
+        else if (item->listed && item->kind == ITEM_MANIFEST &&
+                 matches(&item->segment_key, context))
+            unlist(number);
         else
             free_if_abandoned(number);
     }

@@ -5,11 +5,13 @@
  *
  * A patch is a small segment for the pages that have changed since their segment was filled, with
  * the columns of one scan. It is an item like any segment.
+ *
+ * A manifest holds the items that it lists, its members, so a scan need hold only the manifest.
  */
 #ifndef STORAGE_CACHE_DIRECTORY_H
 #define STORAGE_CACHE_DIRECTORY_H
 
-#include "program/segment.h"
+#include "program/manifest.h"
 #include "storage/cache_memory.h"
 #include "storage/heap_reader.h"
 #include "storage/settled.h"
@@ -43,6 +45,7 @@ typedef struct CacheUser {
     int held_count;
     int held_capacity;
     uint64 clock_steps;
+    bool has_aged_manifests;
 } CacheUser;
 
 typedef struct NewColumn {
@@ -72,6 +75,14 @@ bool cache_add_segment(CacheUser *user, const SegmentKey *key, const PageMap *ma
 /* The columns have a place for each of the segment's rows, but correct values only for `pages`. */
 bool cache_add_columns(CacheUser *user, ItemNumber segment, PageSet pages, const NewColumn *columns,
                        int count);
+
+/* In a manifest's key. Its `patch` is a hash of its columns' keys. */
+#define MANIFEST_SEGMENT PG_UINT32_MAX
+
+ItemNumber cache_find_manifest(CacheUser *user, const SegmentKey *key); /* and holds it */
+/* The user must hold the members. Does nothing if there is no room, or if one has been removed. */
+void cache_add_manifest(CacheUser *user, const SegmentKey *key, Manifest *manifest);
+void cache_remove_manifests(const SegmentKey *key); /* all of its table's */
 
 /* Releases all but the first `keep` items that the user holds. */
 void cache_release(CacheUser *user, int keep);

@@ -120,8 +120,8 @@ void cache_free(ItemNumber number)
     assert(pg_atomic_read_u32(&item->references) == 0);
 
     /* As with a seqlock, the GPU service copies unlocked and then checks the generation. */
-    if (item->kind == ITEM_COLUMN) {
-        ((volatile Column *)cache_contents(number))->generation = 0;
+    if (item->kind != ITEM_SEGMENT) {
+        *(volatile uint64 *)cache_contents(number) = 0;
         pg_write_barrier();
     }
     FreePageManagerPut(&header->free_pages, item->first_page, item->pages);

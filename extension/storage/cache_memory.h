@@ -22,7 +22,8 @@ typedef uint32 ItemNumber;
 typedef enum ItemKind {
     ITEM_FREE,
     ITEM_SEGMENT, /* its pages hold a PageMap */
-    ITEM_COLUMN   /* its pages hold a Column */
+    ITEM_COLUMN,  /* its pages hold a Column */
+    ITEM_MANIFEST /* its pages hold a Manifest, and it is listed like a segment */
 } ItemKind;
 
 typedef struct CacheItem {

@@ -33,8 +33,6 @@
 #define MIN_GUESSED_USAGE 2
 
 #define BLOCKS_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)
-#define BLOCKS_PER_MAP_PAGE                                                                        \
-    ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * (BITS_PER_BYTE / BITS_PER_HEAPBLOCK))
 
 StaticAssertDecl(BLOCKS_PER_MAP_PAGE % BLOCKS_PER_MAP_WORD == 0, "map words must not straddle");
 StaticAssertDecl(VISIBILITYMAP_ALL_VISIBLE == 1 && BITS_PER_HEAPBLOCK == 2, "the map has changed");
@@ -205,6 +203,52 @@ MapReading heap_read_map(HeapReader *reader, HeapSegment segment)
         reading.vm_lsns[1] = read_map_page(reader, segment, on_first, pages, &reading.all_visible);
     reading.all_visible = page_set_common(reading.all_visible, page_set_below(pages));
     return reading;
+}
+
+/* Whether a map's words have the all-visible bits of their first `blocks` blocks. */
+static bool are_all_visible(const uint8 *words, BlockNumber blocks)
+{
+    const uint8 *rest = words + blocks / BLOCKS_PER_MAP_WORD * sizeof(uint64);
+    uint64 wanted = ((uint64)1 << blocks % BLOCKS_PER_MAP_WORD) - 1;
+    uint64 common = PG_UINT64_MAX;
+
+    for (uint64 word; words < rest; words += sizeof word) {
+        memcpy(&word, words, sizeof word);
+        common &= word;
+    }
+    return (~common & 0x5555555555555555) == 0 &&
+           (!wanted || (all_visible_bits(rest) & wanted) == wanted);
+}
+
+TableMap heap_read_table_map(HeapReader *reader, HeapSegment first)
+{
+    uint64 pages = first.table_pages;
+    size_t segments = (pages + SEGMENT_PAGES - 1) / SEGMENT_PAGES;
+    TableMap map = {memset(palloc(segments), true, segments),
+                    palloc0((map_page_of(first.table_pages) + 1) * sizeof(XLogRecPtr))};
+
+    for (uint64 start = 0; start < pages; start += BLOCKS_PER_MAP_PAGE) {
+        uint64 stop = Min(start + BLOCKS_PER_MAP_PAGE, pages);
+        XLogRecPtr *lsn = &map.lsns[map_page_of((BlockNumber)start)];
+        const uint8 *words = NULL;
+
+        is_mapped_visible(reader, first.relation, (BlockNumber)start);
+        if (BufferIsValid(reader->map_buffer)) {
+            LockBuffer(reader->map_buffer, BUFFER_LOCK_SHARE);
+            *lsn = PageGetLSN(BufferGetPage(reader->map_buffer));
+            words = (const uint8 *)PageGetContents(BufferGetPage(reader->map_buffer));
+        }
+        for (uint64 block = start, next; block < stop; block = next) {
+            next = Min(block - block % SEGMENT_PAGES + SEGMENT_PAGES, stop);
+            map.is_all_visible[block / SEGMENT_PAGES] &=
+                words && *lsn != InvalidXLogRecPtr &&
+                are_all_visible(words + (block - start) / BLOCKS_PER_MAP_WORD * sizeof(uint64),
+                                (BlockNumber)(next - block));
+        }
+        if (words)
+            LockBuffer(reader->map_buffer, BUFFER_LOCK_UNLOCK);
+    }
+    return map;
 }
 
 /*

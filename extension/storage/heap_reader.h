@@ -5,6 +5,7 @@
 #ifndef STORAGE_HEAP_READER_H
 #define STORAGE_HEAP_READER_H
 
+#include "access/visibilitymapdefs.h"
 #include "storage/bufmgr.h"
 #include "storage/itemid.h"
 #include "utils/rel.h"
@@ -15,6 +16,13 @@
 
 /* A segment's pages may be covered by two pages of the visibility map. */
 #define VM_PAGES_PER_SEGMENT 2
+#define BLOCKS_PER_MAP_PAGE                                                                        \
+    ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * (BITS_PER_BYTE / BITS_PER_HEAPBLOCK))
+
+static inline uint32 map_page_of(BlockNumber block)
+{
+    return block / BLOCKS_PER_MAP_PAGE;
+}
 
 /* It starts out zeroed but for the first two fields. */
 typedef struct HeapReader {
@@ -74,6 +82,14 @@ PageSet heap_unchanged_pages(HeapReader *reader, HeapSegment segment, PageSet pa
                              const PageVersion *versions, PageSet *flagged);
 
 MapReading heap_read_map(HeapReader *reader, HeapSegment segment);
+
+/* The same for all the segments of a table. */
+typedef struct TableMap {
+    bool *is_all_visible; /* for each segment: whether all its pages are */
+    XLogRecPtr *lsns;     /* for each page of the map */
+} TableMap;
+
+TableMap heap_read_table_map(HeapReader *reader, HeapSegment first);
 
 void heap_reader_end(HeapReader *reader);
 

@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 #include "utils/snapshot.h"
 
-#include "program/segment.h"
+#include "program/manifest.h"
 #include "split/memory.h"
 #include "storage/backend_columns.h"
 #include "storage/page_set.h"
@@ -53,7 +53,8 @@ typedef struct Morsel {
     bool has_more; /* rows that follow these spans wait for morsel_decode_rest */
     int64 rows;    /* in the whole morsel, even if `has_more` */
     int cached_pages;
-    unsigned failure; /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
+    unsigned failure;     /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
+    ManifestRange listed; /* set if a manifest serves it: see manifest_scan.h */
 } Morsel;
 
 /* Filling a segment takes all its pages, so a scan does that only if it wants half of them. */

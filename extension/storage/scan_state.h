@@ -13,7 +13,9 @@ typedef struct CachedPages {
     const PageMap *map; /* the item's */
     PageSet served;     /* pages whose cached rows are those that the snapshot sees */
     PageSet refused;    /* as in RecordedValidity */
-    bool is_too_new;    /* it has current pages that are not settled for the snapshot */
+    PageSet marked;  /* pages that the visibility map vouches for, at the LSNs that the scan read */
+    int first_held;  /* where the scan's held items have this one, and then its columns */
+    bool is_too_new; /* it has current pages that are not settled for the snapshot */
     int absent_columns; /* how many of the segment's columns are NULL */
     Segment segment;
 } CachedPages;
@@ -135,6 +137,9 @@ static inline PageSet picked_pages(const ScanTable *table, HeapSegment segment)
 /* segment_validity.c: looks up and holds a segment or a patch. */
 CachedPages find_cached_pages(PageScan *scan, const ScanTable *table, HeapSegment segment,
                               const MapReading *reading, uint32 patch_key);
+/* Whether the WAL summary reaches from `since` to the scan's start, given so many pages in doubt.
+ */
+bool is_summarized_since(PageScan *scan, XLogRecPtr since, int64 pages);
 
 /* cache_fill.c */
 SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segment);

@@ -24,7 +24,7 @@
  * What catching up may cost goes by the doubtful pages that the whole scan is likely to have. After
  * a refusal it asks again once it has met twice as many.
  */
-static bool is_summarized_since(PageScan *scan, XLogRecPtr since, int pages)
+bool is_summarized_since(PageScan *scan, XLogRecPtr since, int64 pages)
 {
     const ScanTable *last = &scan->tables[scan->request.member_count - 1];
     WalUse *wal = &scan->wal;
@@ -93,7 +93,7 @@ CachedPages find_cached_pages(PageScan *scan, const ScanTable *table, HeapSegmen
     const Column **columns = palloc0(column_count * sizeof(Column *));
     SegmentKey key = segment_key(segment.relation, segment.first_block / SEGMENT_PAGES);
     RecordedValidity validity;
-    CachedPages found = {0};
+    CachedPages found = {.first_held = scan->cache.held_count};
 
     key.patch = patch_key;
     found.item = cache_find(&scan->cache, &key, table->keys, column_count, columns, &validity);
@@ -105,6 +105,8 @@ CachedPages find_cached_pages(PageScan *scan, const ScanTable *table, HeapSegmen
                        !horizon_is_passed(&found.map->horizon, scan->request.snapshot);
     found.served = found.is_too_new ? validity.all_visible : validity.valid;
     found.refused = validity.refused;
+    if (memcmp(validity.vm_lsns, reading->vm_lsns, sizeof reading->vm_lsns) == 0)
+        found.marked = validity.all_visible;
     found.segment =
         (Segment){columns, found.map->row_starts[SEGMENT_PAGES], position_base_of(table, segment)};
     for (int i = 0; i < column_count; i++)

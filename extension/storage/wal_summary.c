@@ -27,6 +27,7 @@
 #include "storage/wal_summary.h"
 
 #define SLOTS (256 * 1024)
+#define SEGMENT_SLOTS (32 * 1024)
 /* Reading this much WAL takes as long as comparing one page's LSN. */
 #define WAL_BYTES_PER_PAGE 512
 /* Only flushed WAL can be read, and a flush may take as long as comparing this many LSNs. */
@@ -51,6 +52,7 @@ typedef struct WalSummary {
     WalRange covered;
     pg_atomic_uint64 last_used; /* in seconds since 1970 */
     pg_atomic_uint64 touched_at[SLOTS];
+    pg_atomic_uint64 segment_touched_at[SEGMENT_SLOTS];
 } WalSummary;
 
 PGDLLEXPORT void split_exec_follow_wal(Datum argument);
@@ -63,6 +65,8 @@ static void initialize_summary(void *address)
     pg_atomic_init_u64(&summary->last_used, 0);
     for (int i = 0; i < SLOTS; i++)
         pg_atomic_init_u64(&summary->touched_at[i], InvalidXLogRecPtr);
+    for (int i = 0; i < SEGMENT_SLOTS; i++)
+        pg_atomic_init_u64(&summary->segment_touched_at[i], InvalidXLogRecPtr);
 }
 
 static SharedState state = {"split_exec WAL summary", sizeof(WalSummary), initialize_summary};
@@ -106,6 +110,20 @@ static pg_atomic_uint64 *slot_at(uint32 slot)
     return &((WalSummary *)state.address)->touched_at[slot % SLOTS];
 }
 
+static pg_atomic_uint64 *segment_slot(RelationFile file, uint32 segment)
+{
+    return &((WalSummary *)state.address)
+                ->segment_touched_at[(first_slot(file) + segment) % SEGMENT_SLOTS];
+}
+
+static void raise_slot(pg_atomic_uint64 *slot, XLogRecPtr position)
+{
+    uint64 present = pg_atomic_read_u64(slot);
+
+    while (present < position && !pg_atomic_compare_exchange_u64(slot, &present, position))
+        continue;
+}
+
 static void mark_blocks(XLogReaderState *record)
 {
     for (int id = 0; id <= XLogRecMaxBlockId(record); id++) {
@@ -117,12 +135,8 @@ static void mark_blocks(XLogReaderState *record)
             fork != MAIN_FORKNUM)
             continue;
 
-        pg_atomic_uint64 *slot = slot_at(first_slot(file) + block);
-        uint64 present = pg_atomic_read_u64(slot);
-
-        while (present < record->EndRecPtr &&
-               !pg_atomic_compare_exchange_u64(slot, &present, record->EndRecPtr))
-            continue;
+        raise_slot(slot_at(first_slot(file) + block), record->EndRecPtr);
+        raise_slot(segment_slot(file, block / SEGMENT_PAGES), record->EndRecPtr);
     }
 }
 
@@ -200,6 +214,11 @@ PageSet wal_untouched_pages(Relation relation, BlockNumber first_block, PageSet 
             page_set_add(&touched, page);
     }
     return page_set_less(pages, touched);
+}
+
+bool wal_segment_is_untouched(Relation relation, uint32 segment, XLogRecPtr since)
+{
+    return pg_atomic_read_u64(segment_slot(relation_file(relation), segment)) <= since;
 }
 
 void split_exec_follow_wal(Datum argument)

@@ -32,4 +32,7 @@ XLogRecPtr wal_summary_catch_up(XLogRecPtr position, int64 pages);
 PageSet wal_untouched_pages(Relation relation, BlockNumber first_block, PageSet pages,
                             XLogRecPtr since);
 
+/* Whether no such record has touched any page of the segment. It reads a summary of its own. */
+bool wal_segment_is_untouched(Relation relation, uint32 segment, XLogRecPtr since);
+
 #endif

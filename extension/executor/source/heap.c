@@ -10,6 +10,7 @@ typedef struct HeapSource {
     SideRows *rows;
     Snapshot snapshot;
     PageScan *scan;
+    ManifestScan *manifests;
 } HeapSource;
 
 static PageScan *scan_of(const Source *source)
@@ -29,14 +30,17 @@ static void open_heap(Source *source, const SourceRequest *request)
                                        .use_cache = split_settings.use_cache,
                                        .in_page_order = request->in_order,
                                        .threads = team_size(request->columns.resources.team)});
+    heap->manifests = manifest_scan_begin(heap->scan);
 }
 
 static void close_heap(Source *source, bool is_complete)
 {
     HeapSource *heap = (HeapSource *)source;
 
-    if (is_complete)
+    if (is_complete) {
         side_count_rows(heap->rows, heap->scan);
+        manifest_scan_finish(heap->manifests);
+    }
     page_scan_end(heap->scan);
 }
 
@@ -56,14 +60,24 @@ static const Segment *cached_at(Source *source, int64 page)
     return page_scan_cached_segment(scan_of(source), page);
 }
 
+static ListedRun run_at(Source *source, int64 page, RowSource within)
+{
+    return manifest_scan_run(((HeapSource *)source)->manifests, page, within);
+}
+
 static Morsel *read_pages(Source *source, RowSource pages)
 {
-    return page_scan_read(scan_of(source), pages.start, pages.stop);
+    Morsel *listed = manifest_scan_read(((HeapSource *)source)->manifests, pages);
+
+    return listed ? listed : page_scan_read(scan_of(source), pages.start, pages.stop);
 }
 
 static bool decode(Source *source, Morsel *morsel, int thread)
 {
-    return morsel_decode(morsel, thread);
+    if (!morsel->listed.manifest)
+        return morsel_decode(morsel, thread);
+    listed_morsel_decode(morsel);
+    return true;
 }
 
 static void decode_rest(Source *source, Morsel *morsel)
@@ -78,12 +92,15 @@ static bool has_room(const Source *source)
 
 static void release(Source *source, Morsel *morsel)
 {
-    morsel_release(morsel);
+    if (morsel->listed.manifest)
+        listed_morsel_release(morsel);
+    else
+        morsel_release(morsel);
 }
 
-static const SourceOps heap_ops = {open_heap,         close_heap, abort_heap,  claim_at, cached_at,
-                                   read_pages,        decode,     decode_rest, has_room, release,
-                                   DEVICE_GRANULARITY};
+static const SourceOps heap_ops = {open_heap,          close_heap, abort_heap,  claim_at, cached_at,
+                                   read_pages,         decode,     decode_rest, has_room, release,
+                                   DEVICE_GRANULARITY, run_at};
 
 Source *heap_source(SideRows *rows, Snapshot snapshot)
 {

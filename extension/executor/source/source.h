@@ -15,6 +15,7 @@
 #include "executor/sides.h"
 #include "host/sink/record_set.h"
 #include "planner/query.h"
+#include "storage/manifest_scan.h"
 
 typedef struct Source Source;
 
@@ -43,6 +44,8 @@ typedef struct SourceOps {
     void (*release)(Source *source, Morsel *morsel);
 
     int device_granularity; /* 0 if it can be read only from start to end, by one arm */
+    /* Optional: the claims around this offset that one morsel may take together. */
+    ListedRun (*run_at)(Source *source, int64 offset, RowSource within);
 } SourceOps;
 
 struct Source {
