@@ -116,7 +116,8 @@ DEVICE RowMask find_stable_groups(const Scan &scan, const Tile &tile, Result &re
         return 0;
     FOR_ALL_ROWS(row)
     {
-        uint32_t tag = tile.live >> row & 1 ? (uint32_t)(hash_keys(tile, keys, row) >> 32) : 0;
+        /* Dead rows all read slot 0, which stays in the cache. */
+        uint32_t tag = (uint32_t)(hash_keys(tile, keys, row) >> 32) * (tile.live >> row & 1);
         Counter seen = __ldca(index.slots + (tag & index.slot_mask));
         uint32_t number = (uint32_t)seen - 1;
 

@@ -17,6 +17,7 @@
 /* Adds the runs of a warp's lanes to a state in global memory. */
 template <AccumulatorKind KIND> DEVICE void publish_runs(Run run, int64_t *words)
 {
+#pragma unroll 1
     for (int distance = 1; distance < WARP_LANES; distance *= 2) {
         if (KIND == ACCUMULATE_SUM)
             run.words[1] += __shfl_xor_sync(ALL_LANES, run.words[1], distance);
@@ -39,74 +40,104 @@ DEVICE void accumulate_total(Tile &tile, Run &total, const Operand &value)
                                             rows >> row & 1 ? low_word(tile, value, row) : neutral);
 }
 
-/* One accumulator's cells, for the first private_groups groups. */
+/* A block's cells follow its local records, by group, then by accumulator, then by thread. */
 struct Cells {
     int64_t *words;
-    uint32_t group_stride;
+    uint32_t per_group; /* of one thread */
 };
 
-DEVICE int64_t &cell_of(Cells cells, uint32_t group, uint32_t thread)
+DEVICE Cells cells_of_block(const RecordView &records, const Tile &tile, uint32_t per_group)
 {
-    return cells.words[group * cells.group_stride + thread];
+    return {tile.local_records + local_word_count(records), per_group};
 }
 
-/* Of `count` accumulators that have cells, clears those of one. They follow the local records. */
+/* Of the thread's first cell for the group. */
+DEVICE uint32_t cell_index(Cells cells, uint32_t group, uint32_t thread)
+{
+    return group * cells.per_group * BLOCK_THREADS + thread;
+}
+
+DEVICE int64_t &cell_at(Cells cells, uint32_t index, uint32_t number)
+{
+    return (cells.words + index)[number * BLOCK_THREADS];
+}
+
 template <AccumulatorKind KIND>
-DEVICE Cells take_cells(const RecordView &records, const Tile &tile, uint32_t number,
-                        uint32_t count)
+DEVICE void clear_cells(const RecordView &records, Cells cells, uint32_t number)
 {
-    Cells cells = {tile.local_records + local_word_count(records) + number * BLOCK_THREADS,
-                   count * BLOCK_THREADS};
-
+#pragma unroll 1
     for (uint32_t group = 0; group < records.private_groups; group++)
-        cell_of(cells, group, threadIdx.x) = empty_run<KIND>().words[0];
-    return cells;
+        cell_at(cells, cell_index(cells, group, threadIdx.x), number) = empty_run<KIND>().words[0];
 }
 
-/* A cell has only the low word of a sum. Its rare carries go straight to global memory. */
-template <AccumulatorKind KIND, Form FORM, typename Operand, typename Groups>
-DEVICE void accumulate_in_cells(const Scan &scan, Tile &tile, Cells cells,
-                                const Accumulator &accumulator, const Operand &value,
-                                const Groups &groups)
+/* Where each row's cells are. All the accumulators share this. */
+struct RowCells {
+    Cells cells;
+    uint32_t indexes[THREAD_ROWS]; /* group 0's, for a row whose group has none */
+    RowMask rows;                  /* those whose group has cells */
+};
+
+template <typename Groups>
+DEVICE RowCells find_cells(const RecordView &records, const Tile &tile, Cells cells,
+                           const Groups &groups)
 {
-    const RecordView &records = scan.records;
+    RowCells found = {cells, {}, 0};
+
+    FOR_ALL_ROWS(row)
+    {
+        uint32_t group = (uint32_t)low_word(tile, groups, row);
+        bool has_cells = group < records.private_groups;
+
+        found.indexes[row] = cell_index(cells, has_cells ? group : 0, threadIdx.x);
+        found.rows |= (RowMask)has_cells << row;
+    }
+    return found;
+}
+
+/*
+ * Rows that do not count fold a neutral word, which is cheaper than a branch. A cell has only the
+ * low word of a sum: its rare carries go straight to global memory.
+ */
+template <AccumulatorKind KIND, Form FORM, typename Operand, typename Groups>
+DEVICE void accumulate_in_cells(const Scan &scan, Tile &tile, const RowCells &found,
+                                uint32_t number, const Accumulator &accumulator,
+                                const Operand &value, const Groups &groups)
+{
     RowMask rows = present_rows(tile, tile.live, states_of(tile, value));
+    RowMask in_cells = rows & found.rows;
+    int64_t neutral = empty_run<KIND>().words[0];
 
-    if (records.private_groups) {
-        RowMask in_cells = 0;
-
-        FOR_ALL_ROWS(row)
-        in_cells |= (RowMask)((uint32_t)low_word(tile, groups, row) < records.private_groups)
-                    << row;
+    if (in_cells) {
         FOR_ALL_ROWS(row)
         {
-            if (!((rows & in_cells) >> row & 1))
-                continue;
-
-            uint32_t group = (uint32_t)low_word(tile, groups, row);
-            int64_t &cell = cell_of(cells, group, threadIdx.x);
+            int64_t &cell = cell_at(found.cells, found.indexes[row], number);
+            int64_t word = word_to_fold<KIND>(tile, value, row);
             Run run = {{cell, 0}};
 
-            extend_run<KIND, (FORM & CHECKED) != 0>(run, word_to_fold<KIND>(tile, value, row));
+            extend_run<KIND, (FORM & CHECKED) != 0>(run, in_cells >> row & 1 ? word : neutral);
             cell = run.words[0];
             if (run.words[1])
-                add_word(record_at(records, group) + accumulator.offset + 1, run.words[1]);
+                add_word(record_at(scan.records, low_word(tile, groups, row)) + accumulator.offset +
+                             1,
+                         run.words[1]);
         }
-        rows &= ~in_cells;
     }
-    accumulate_runs<KIND>(scan, tile, accumulator, value, groups, rows);
+    accumulate_runs<KIND>(scan, tile, accumulator, value, groups, rows & ~in_cells);
 }
 
 /* A barrier must come first. Each warp takes some of the groups. */
 template <AccumulatorKind KIND>
-DEVICE void publish_cells(const RecordView &records, Cells cells, const Accumulator &accumulator)
+DEVICE void publish_cells(const RecordView &records, Cells cells, uint32_t number,
+                          const Accumulator &accumulator)
 {
+#pragma unroll 1
     for (uint32_t group = threadIdx.x / WARP_LANES; group < records.private_groups;
          group += BLOCK_WARPS) {
         Run run = empty_run<KIND>();
 
+#pragma unroll 1
         for (uint32_t thread = lane(); thread < BLOCK_THREADS; thread += WARP_LANES)
-            extend_run<KIND>(run, cell_of(cells, group, thread));
+            extend_run<KIND>(run, cell_at(cells, cell_index(cells, group, thread), number));
         publish_runs<KIND>(run, record_at(records, group) + accumulator.offset);
     }
 }

@@ -250,11 +250,14 @@ void Generator::write_accumulate(const Instruction &instruction)
         return;
     }
     local_kinds_ |= 1 << kind;
-    write(states_, "Cells cells@ = take_cells<$>(scan.records, tile, $, CELLS);",
-          {name, source_.cells++});
-    write("accumulate_in_cells<$, F@>(scan, tile, cells@, code[@].accumulator, $, $);",
-          {name, a_, b_});
-    write(ending_, "publish_cells<$>(scan.records, cells@, code[@].accumulator);", {name});
+    uint32_t cell = source_.cells++;
+
+    if (cell == 0)
+        write("RowCells row_cells = find_cells(scan.records, tile, cells, $);", {b_});
+    write(states_, "clear_cells<$>(scan.records, cells, $);", {name, cell});
+    write("accumulate_in_cells<$, F@>(scan, tile, row_cells, $, code[@].accumulator, $, $);",
+          {name, cell, a_, b_});
+    write(ending_, "publish_cells<$>(scan.records, cells, $, code[@].accumulator);", {name, cell});
 }
 
 void Generator::write_instruction(const Instruction &instruction)
@@ -337,7 +340,6 @@ std::string Generator::assemble()
 {
     Section kernel = {"", 0};
 
-    write(kernel, "constexpr uint32_t CELLS = $;", {source_.cells});
     /* Unless told that one block is enough, ptxas spills to make room for more. */
     write(kernel, "extern \"C\" __global__ void __launch_bounds__(BLOCK_THREADS, 1)");
     write(kernel, "$(const __grid_constant__ Scan scan) {", {KERNEL_NAME});
@@ -347,6 +349,8 @@ std::string Generator::assemble()
     write(kernel, "Tile tile = {nullptr, shared};");
     if (local_kinds_)
         write(kernel, "clear_local_records(scan.records, tile);");
+    if (source_.cells)
+        write(kernel, "Cells cells = cells_of_block(scan.records, tile, $);", {source_.cells});
     kernel.text += states_.text;
     write(kernel, "run_warp(scan, tile, [&](Rounds &rounds) {");
     kernel.text += tile_.text;

@@ -52,4 +52,4 @@ def run(options: Namespace) -> bool:
                 break
     counts = ", ".join(f"{n} {k}" for k, n in totals.most_common())
     print(f"Seeds {options.seed} to {seed}: {counts}")
-    return enough
+    return bool(enough)

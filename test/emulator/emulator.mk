@@ -3,6 +3,7 @@
 comma := ,
 EMULATOR_SOURCES := $(KERNEL_SOURCES) $(SERVICE_SOURCES) \
 	$(addprefix test/emulator/,faults.cpp nvrtc.cpp runtime.cpp threads.cpp)
+CXX_TEST_SOURCES := test/emulator/bounds_test.cpp test/emulator/fuzzer.cpp
 EMULATOR_FLAGS = $(DEVICE_FLAGS) -Itest/emulator/include -ffp-contract=off -pthread \
 	-Wno-unknown-pragmas
 # Generated kernels are shared objects that call into the executable.
@@ -16,7 +17,7 @@ EMBEDDED := build/embedded/kernel_headers.inc build/embedded/emulator_headers.in
 define emulator_rules
 $(1)/flags: FORCE
 	$$(call record,$(2) $$(EMULATOR_FLAGS))
-$(patsubst %,$(1)/%.o,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp): $(1)/%.o: % $(1)/flags \
+$(patsubst %,$(1)/%.o,$(EMULATOR_SOURCES) $(CXX_TEST_SOURCES)): $(1)/%.o: % $(1)/flags \
 		| $(EMBEDDED)
 	@mkdir -p $$(@D)
 	$(2) $$(EMULATOR_FLAGS) $$(DEVICE_WARNINGS) $$(OWN_FLAGS) -MMD -MP -x c++ -c $$< -o $$@
@@ -45,16 +46,20 @@ build/device_fuzzer: $(OBJ_DIR)/libunit.a $(patsubst %,build/emulator-address/%.
 	$(ADDRESS_CXX) -fsanitize=fuzzer $(EMULATOR_LINK) $(filter %.o,$^) $< -o $@
 
 # These take the service as their argument. The first serves for a real card too.
-DEVICE_TESTS := build/device_programs_test build/device_service_test
+DEVICE_TESTS := build/device_programs_test build/device_kernel_test build/device_service_test
 $(DEVICE_TESTS): build/device_%: $(addprefix $(OBJ_DIR)/,test/emulator/%.o test/emulator/served.o \
 		extension/device/client.o extension/device/channel.o libunit.a)
 	$(CC) $^ -lcmocka -lm -pthread -o $@
 
-test-device: $(DEVICE_TESTS) build/device_fuzzer emulator \
+build/device_bounds_test: $(addprefix build/emulator/,test/emulator/bounds_test.cpp.o \
+		cuda/service/value_bounds.cpp.o)
+	g++ $^ -lcmocka -o $@
+
+test-device: $(DEVICE_TESTS) build/device_bounds_test build/device_fuzzer emulator \
 		build/emulator-address/split_exec_emulator build/emulator-thread/split_exec_emulator
 	test/emulator/run-tests
 
-DEVICE_TIDY := $(addprefix tidy/,$(EMULATOR_SOURCES) test/emulator/fuzzer.cpp)
+DEVICE_TIDY := $(addprefix tidy/,$(EMULATOR_SOURCES) $(CXX_TEST_SOURCES))
 $(DEVICE_TIDY): tidy/%: | $(EMBEDDED)
 	clang-tidy --quiet $* -- -x c++ $(EMULATOR_FLAGS) -DHOST_COMPILER='""' -fno-caret-diagnostics
 lint-device: $(DEVICE_TIDY)

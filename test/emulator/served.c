@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -32,6 +33,14 @@ void served_tear_down(void)
 {
     unlink(SOCKET_PATH);
     rmdir(folder);
+}
+
+void inject(const char *fault)
+{
+    FILE *file = fopen(FAULT_FILE, "w");
+
+    fputs(fault, file);
+    fclose(file);
 }
 
 static void wait_for_news(int channel, int milliseconds)

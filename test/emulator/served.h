@@ -8,6 +8,11 @@
 
 #define DEFAULT_MEMORY (-1)
 #define PATIENCE_MS 120000
+#define FAULT_FILE "split_exec_emulator.fault"
+
+#define eventually(condition)                                                                      \
+    for (int64_t deadline = channel_clock_ms() + PATIENCE_MS; !(condition); usleep(1000))          \
+    assert_true(channel_clock_ms() < deadline)
 
 typedef struct Served {
     pid_t pid;
@@ -22,6 +27,7 @@ typedef struct Served {
 /* Moves into a new folder, where the service's socket and fault file will lie. */
 void served_set_up(const char *executable);
 void served_tear_down(void);
+void inject(const char *fault); /* until FAULT_FILE is removed */
 
 Served served_start(int64_t memory_limit);
 /* Asserts that the service is still well, and that it ends cleanly. */

@@ -16,7 +16,6 @@
 #include "host/string_table.h"
 #include "program/column_pack.h"
 
-#define FAULT_FILE "split_exec_emulator.fault"
 #define SEGMENTS 40
 #define ROWS 8192
 /* Room for a job, and for about half of a table's columns. */
@@ -24,18 +23,6 @@
 
 static Memory *memory;
 static Served served;
-
-#define eventually(condition)                                                                      \
-    for (int64_t deadline = channel_clock_ms() + PATIENCE_MS; !(condition); usleep(1000))          \
-    assert_true(channel_clock_ms() < deadline)
-
-static void inject(const char *fault)
-{
-    FILE *file = fopen(FAULT_FILE, "w");
-
-    fputs(fault, file);
-    fclose(file);
-}
 
 static int set_up(void **state)
 {

@@ -19,6 +19,10 @@ from harness.against_stock import checked_plan
 from harness.generated import GENERATED, KeptSources
 
 SCALE = 0.005
+# The queries use few of the operations, and NVRTC has a library of its own for the others.
+EVERY_OPERATION = """#include "kernels/generated.cuh"
+__global__ void apply(Value *result, Operands in) { *result = apply_operation(in); }
+"""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ def main() -> int:
             check_query(database, name, query, kept, options.cards)
             for name, query in read_queries("queries.sql").items()
         ]
+    for card in options.cards:
+        compile_for(card, EVERY_OPERATION)
     print(f"kernels: {sum(outcomes)} passed, {outcomes.count(False)} failed")
     return 0 if all(outcomes) else 1
 

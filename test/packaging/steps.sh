@@ -37,6 +37,9 @@ check_installation() {
     [ -z "$1" ] || reason='no NVIDIA driver'
     sql -f /srv/split-query.sql
     sql -c 'SELECT reason FROM split_exec.devices' | grep "$reason"
+    # The service compiles with the NVRTC that was installed beside it.
+    [ -z "$1" ] || "$(find /usr/lib/postgresql -name split_exec_device)" --compile 90 \
+        <<<'__global__ void nothing() {}' | grep registers
 }
 
 check_removal() {
