@@ -16,7 +16,10 @@ static RecordSet records_of(const Execution *execution, const SinkState *sink)
 
 Source *sink_source(Execution *execution, const SinkState *sink)
 {
-    return record_source(records_of(execution, sink), sink->origin);
+    Source *source = record_source(records_of(execution, sink), sink->origin);
+
+    source->rows = (double)sink_rows(sink);
+    return source;
 }
 
 static Source *child_source(Execution *execution, const Child *child)
@@ -45,11 +48,9 @@ Source *side_source(Execution *execution, int side)
                                  : heap_source(rows, execution->sides->snapshot);
 
     source->side = plan_side(execution->query->compilation.plan, side);
-    if (execution->has_no_rows) {
-        source->length = 0;
-        return source;
-    }
     source->skipped = skipped_pages(rows);
+    if (execution->has_no_rows && source->skipped < source->length)
+        source->length = source->skipped = 0;
     source->rows =
         side_row_count(rows) * (1 - (double)source->skipped / (double)Max(source->length, 1));
     return source;

@@ -24,10 +24,12 @@
 struct HostJob {
     JobState shared;
     DenseGroups dense;
+ CollectorPool pool;
+ atomic_bool has_run; /* some morsel, which has shown how large the tables are */
     int64_t *initial;
     RecordRun *dense_runs; /* one for each range of slots, while dense tables are merged */
     size_t collector_count;
-    Collector *collectors[]; /* by thread, until the job finishes */
+    Collector *collectors[]; /* by their number in the pool, until the job finishes */
 };
 
 static bool has_dense_groups(const Sink *sink)
@@ -58,7 +60,8 @@ static void free_job(HostJob *job)
     }
     for (int join = 0; join < MAX_JOINS; join++)
         memory_free(resources.budget, job->shared.matched[join]);
-    memory_free(resources.scratch, job->initial);
+    collector_pool_end(&job->pool);
+ memory_free(resources.scratch, job->initial);
     memory_free(resources.scratch, job);
 }
 
@@ -66,7 +69,7 @@ HostJob *host_job_create(const Program *program, JobResources resources)
 {
     size_t threads = team_size(resources.team);
     HostJob *job =
-        memory_alloc_zero(resources.scratch, sizeof *job + threads * sizeof(Collector *));
+        memory_alloc_zero(resources.scratch, sizeof *job + threads * (sizeof(Collector *) + sizeof(atomic_bool)));
 
     if (!job)
         return NULL;
@@ -75,13 +78,17 @@ HostJob *host_job_create(const Program *program, JobResources resources)
                              .batch_rows = choose_batch_rows(program, resources.batch_rows),
                              .boundary = INT64_MAX};
     job->collector_count = threads;
+
+    bool may_lend = program->sink.terminal == TERMINAL_KEYED_GROUPS && resources.source_rows > 0 && threads > MIN_COLLECTORS;
+
+    collector_pool_start(&job->pool, (int)threads, may_lend ? (atomic_bool *)(job->collectors + threads) : NULL);
     job->initial = make_initial_record(&program->sink, resources.scratch);
     if (!job->initial) {
         free_job(job);
         return NULL;
     }
     if (has_dense_groups(&program->sink))
-        dense_groups_start(&job->dense, &job->shared, job->initial);
+        dense_groups_start(&job->dense, &job->shared, job->initial, &job->pool);
     for (int join = 0; join < program->join_count; join++) {
         if (!hash_join_marks_matches(program->joins[join].kind))
             continue;
@@ -136,16 +143,17 @@ static Collector *create_collector(HostJob *job, int thread)
     return collector;
 }
 
-/* The thread's executor, created on first use. NULL if the job has failed. */
-static ExpressionExecutor *begin_run(HostJob *job, int thread, int64_t order)
+/* The collector's executor, created on first use. NULL if the job has failed. */
+static ExpressionExecutor *begin_run(HostJob *job, int number, int thread, int64_t order)
 {
-    assert(thread >= 0 && (size_t)thread < job->collector_count);
-    if (!job->collectors[thread] && !job->shared.failure)
-        job->collectors[thread] = create_collector(job, thread);
+    assert(number >= 0 && (size_t)number < job->collector_count);
+    if (!job->collectors[number] && !job->shared.failure)
+        job->collectors[number] = create_collector(job, thread);
     if (job->shared.failure)
         return NULL;
-    job->collectors[thread]->order = order;
-    return job->collectors[thread]->executor;
+    job->collectors[number]->order = order;
+    job->collectors[number]->executor->thread = thread;
+    return job->collectors[number]->executor;
 }
 
 /* Sinks that depend on the order of their rows make a partial of each morsel. */
@@ -171,26 +179,30 @@ static void end_run(ExpressionExecutor *executor)
 
 void host_job_run_spans(HostJob *job, int thread, const Span *spans, int count, int64_t order)
 {
-    ExpressionExecutor *executor = begin_run(job, thread, order);
+    int number = collector_pool_take(&job->pool, thread);
+    ExpressionExecutor *executor = begin_run(job, number, thread, order);
 
-    if (!executor)
-        return;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; executor && i < count; i++) {
         if (i == 0 || spans[i].segment != spans[i - 1].segment)
             executor_start_segment(executor, spans[i].segment);
         run_rows(executor, spans[i].start, spans[i].stop);
     }
-    end_run(executor);
+    if (executor)
+        end_run(executor);
+    if (job->pool.is_lent && !atomic_exchange(&job->has_run, true))
+        dense_groups_admit_threads(&job->dense, job->shared.resources.source_rows);
+    collector_pool_return(&job->pool, number);
 }
 
 void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *matched)
 {
     const Program *program = job->shared.program;
-    ExpressionExecutor *executor = begin_run(job, thread, INT64_MAX - MAX_JOINS + join);
+    ExpressionExecutor *executor = begin_run(job, thread, thread, INT64_MAX - MAX_JOINS + join);
     size_t rows = join_table_of(program, join)->rows;
     int stage = 0;
 
-    assert(join < program->join_count && hash_join_marks_matches(program->joins[join].kind));
+    assert(thread == 0 || !job->pool.is_lent);
+assert(join < program->join_count && hash_join_marks_matches(program->joins[join].kind));
     if (!executor)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)
@@ -364,7 +376,7 @@ static void gather_collectors(HostJob *job)
     size_t count = 0;
 
     if (job->shared.program->sink.terminal == TERMINAL_TOTALS && !job->dense.domain.slots &&
-        !is_spilling(job) && begin_run(job, 0, 0))
+        !is_spilling(job) && begin_run(job, 0, 0, 0))
         dense_table_cover(job->collectors[0], NULL);
     for (size_t thread = 0; thread < job->collector_count; thread++) {
         if (job->collectors[thread])

@@ -15,19 +15,18 @@
 #define MAX_EXTRAPOLATION 64
 #define ARRAY_BYTES_PER_ROW 64
 #define ARRAY_SLOTS_PER_ROW 8
+/* Clearing and merging so much takes about a third of the time that a row does. */
+#define ALL_ARRAYS_BYTES_PER_ROW 8
 #define MAX_ARRAY_BYTES ((size_t)64 << 20)
 /* Shorter key ranges get no slack, since the sizes of several ranges multiply. */
 #define MIN_KEY_RANGE_WITH_SLACK 64
 
-void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial)
+void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial, CollectorPool *collectors)
 {
     const Sink *sink = &shared->program->sink;
     size_t words = sink->record_words - sink->key_words;
-    size_t share =
-        memory_available(shared->resources.budget) / 3 / team_size(shared->resources.team);
-
     *groups =
-        (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .count_word = words};
+        (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .count_word = words, .max_bytes = memory_available(shared->resources.budget) / 3, .collectors = collectors};
     for (int i = sink->accumulator_count; i-- > 0;) {
         const Accumulator *accumulator = &sink->accumulators[i];
 
@@ -39,8 +38,19 @@ void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64
      * empty. */
     groups->slots_per_row =
         sink->key_words == 1 && sink->interned[0] && words ? 1 : ARRAY_SLOTS_PER_ROW;
-    groups->max_bytes = share < MAX_ARRAY_BYTES ? share : MAX_ARRAY_BYTES;
+    
     pthread_mutex_init(&groups->lock, NULL);
+}
+
+void dense_groups_admit_threads(DenseGroups *groups, double source_rows)
+{
+    pthread_mutex_lock(&groups->lock);
+
+    double bytes = fmin(source_rows * ALL_ARRAYS_BYTES_PER_ROW, (double)groups->max_bytes);
+    double arrays = groups->slots ? bytes / (double)(groups->slots * groups->slot_bytes) : INFINITY;
+
+    collector_pool_grow(groups->collectors, (int)fmin(arrays, groups->collectors->threads));
+    pthread_mutex_unlock(&groups->lock);
 }
 
 DenseTable *dense_table_create(DenseGroups *groups, Memory *scratch)
@@ -277,12 +287,22 @@ static bool rebuild_table(Collector *collector, const KeyDomain *domain)
 static size_t expected_rows(const Collector *collector)
 {
     const ExpressionExecutor *executor = collector->executor;
-    const JobResources *resources = &executor->shared->resources;
-    double factor =
-        resources->source_rows / team_size(resources->team) / (double)(executor->rows_given + 1);
+    double factor = executor->shared->resources.source_rows / collector->dense->groups->collectors->size / (double)(executor->rows_given + 1);
 
     return (size_t)((double)collector->dense->rows_seen *
                     fmin(fmax(factor / 2, 1), MAX_EXTRAPOLATION));
+}
+
+/* A domain that another thread's rows have justified is worth joining. */
+static size_t slot_limit(const Collector *collector)
+{
+    const DenseGroups *groups = collector->dense->groups;
+    size_t row_bytes = groups->slot_bytes * groups->slots_per_row;
+    double justified = (double)expected_rows(collector) * fmin((double)row_bytes, ARRAY_BYTES_PER_ROW);
+    double share = fmin((double)groups->max_bytes / groups->collectors->size, MAX_ARRAY_BYTES);
+    size_t slots = (size_t)fmax(fmin(justified, share), SMALL_ARRAY_BYTES) / groups->slot_bytes;
+
+    return slots > groups->slots ? slots : groups->slots;
 }
 
 bool dense_table_cover(Collector *collector, const ZoneMap *keys)
@@ -290,25 +310,21 @@ bool dense_table_cover(Collector *collector, const ZoneMap *keys)
     DenseTable *table = collector->dense;
     DenseGroups *groups = table->groups;
     int key_words = groups->sink->key_words;
-    size_t row_bytes = groups->slot_bytes * groups->slots_per_row;
-    size_t justified = expected_rows(collector) *
-                       (row_bytes < ARRAY_BYTES_PER_ROW ? row_bytes : ARRAY_BYTES_PER_ROW);
-    size_t bytes = justified < groups->max_bytes ? justified : groups->max_bytes;
-    size_t max_slots = (bytes > SMALL_ARRAY_BYTES ? bytes : SMALL_ARRAY_BYTES) / groups->slot_bytes;
     KeyDomain domain = table->domain;
 
     assert(key_words <= MAX_KEY_RANGES);
     /* Keys that never fit would otherwise take the lock for every batch. */
-    if (!grow_domain(&domain, keys, key_words, max_slots, false))
+    if (!grow_domain(&domain, keys, key_words, slot_limit(collector), false))
         return false;
     pthread_mutex_lock(&groups->lock);
 
     /* Always with slack, or a domain near its limit could force a rebuild for every batch. */
     bool covers = domain_covers(&groups->domain, keys, key_words) ||
-                  grow_domain(&groups->domain, keys, key_words, max_slots, true);
+                  grow_domain(&groups->domain, keys, key_words, slot_limit(collector), true);
 
     domain = groups->domain;
-    pthread_mutex_unlock(&groups->lock);
+ groups->slots = domain.slots;
+ pthread_mutex_unlock(&groups->lock);
     return covers && rebuild_table(collector, &domain);
 }
 
