@@ -21,6 +21,12 @@
 #define MIN_RATIO_WITH_FILTERS 16
 #define MIN_ROWS_TO_SWAP 10000
 
+#define SCANS_BEFORE_REUSE_PAYS 2
+/* Finding out that an index wins costs several of its quickest scans, so a long streak skips that.
+ */
+#define DECLINES_PER_SKIP 4
+#define MAX_SKIPS 64
+
 #define FAILURE_FEW_ROWS (FAILURE_FEW_MATCHES << 1)
 
 typedef struct Attempt {
@@ -72,16 +78,28 @@ size_t block_bytes(const QueryBlock *block)
     return (budget ? memory_used(budget) : 0) + children_bytes(block);
 }
 
-/* Its rerun then starts with the same index searches, and takes time in step with their rows. */
-static bool only_searches_a_table(const SplitPlan *plan)
+/*
+ * A stock join that is rescanned keeps its hash tables, unless their rows have changed, where the
+ * arms build theirs again. So it too then takes time in step with the rows that the search finds.
+ */
+static bool may_leave_to_index(const QueryBlock *block, const SplitPlan *bound)
 {
-    return list_length(plan->sides) == 1 && plan_side(plan, PROBE_SIDE)->searches;
+    if (split_settings.force || !plan_side(bound, PROBE_SIDE)->searches)
+        return false;
+    for (int side = PROBE_SIDE + 1; side < list_length(bound->sides); side++) {
+        if (block->scans <= SCANS_BEFORE_REUSE_PAYS || block->children ||
+            !bound->rerun_starts_with_probe ||
+            !equal(plan_side(bound, side)->filters, plan_side(block->plan, side)->filters))
+            return false;
+    }
+    return true;
 }
 
-/* In a join, a stock plan might never start that search, nor raise its constants' errors. */
+/* A stock plan that starts with another table might never search, nor raise its constants' errors.
+ */
 static SplitPlan *bind_for_searches(QueryBlock *block, SplitPlan *bound, List **pending)
 {
-    List *needed = *pending && only_searches_a_table(bound)
+    List *needed = *pending && (list_length(bound->sides) == 1 || bound->rerun_starts_with_probe)
                        ? constants_for_searches(block->sides, bound)
                        : NIL;
     ListCell *cell;
@@ -104,7 +122,7 @@ static bool run_children(QueryBlock *block, const SplitPlan *bound, size_t bytes
     for (int side = 0; side < count; side++) {
         const SideRows *rows = block->sides->rows[side];
 
-        has_rows &= rows->child || rows->pages > 0 || !needs_rows_of(bound, side);
+        has_rows &= rows->child || rows->pages > skipped_pages(rows) || !needs_rows_of(bound, side);
     }
     for (int side = 0; side < count && has_rows; side++) {
         Child *child = block->sides->rows[side]->child;
@@ -187,7 +205,7 @@ static unsigned try_arms(QueryBlock *block, Attempt *attempt)
         attempt->awaited = 0;
     if (attempt->retry.keyed && bound->terminal == TERMINAL_ORDERED_GROUPS)
         bound->terminal = TERMINAL_KEYED_GROUPS;
-    if (!pick_pages(block->sides, bound, only_searches_a_table(bound) && !split_settings.force))
+    if (!pick_pages(block->sides, bound, may_leave_to_index(block, bound)))
         return FAILURE_FEW_ROWS;
     execution->has_no_rows = !run_children(block, bound, attempt->bytes_elsewhere);
     execution->bytes_elsewhere = attempt->bytes_elsewhere + children_bytes(block);
@@ -268,6 +286,7 @@ static void start_scan(QueryBlock *block)
     block->constants = constants_begin(block->owner->ps_ExprContext, block->starter);
     block->limit = constants_limit(block->constants, block->plan);
     block->stamp = recurrence_new_stamp();
+    block->scans++;
     block->report = (Report){.device_granularity = 1};
     block->report.has_device = device_available(split_settings.device_share > 0, &device);
     strlcpy(block->report.device, device, sizeof block->report.device);
@@ -406,11 +425,14 @@ static bool answer_or_decline(QueryBlock *block, size_t bytes_elsewhere)
             leave_to_stock_plan(block, failure == FAILURE_FEW_ROWS
                                            ? "an index finds few rows"
                                            : "the join's ranges select few rows");
+            if (!block->children && !block->scrolls)
+                block->skips = (int)Min(++block->declines / DECLINES_PER_SKIP, MAX_SKIPS);
             MemoryContextSwitchTo(caller);
             return false;
         }
         choose_retry(block, &attempt, failure);
     }
+    block->declines = 0;
     if (!recalled)
         history_note(key, attempt.retry);
     if (is_timed(block) && !attempt.retry.stock)
@@ -430,6 +452,12 @@ static bool answer_or_decline(QueryBlock *block, size_t bytes_elsewhere)
 
 bool block_answer(QueryBlock *block, size_t bytes_elsewhere)
 {
+    /* The block is still as its last decline left it. */
+    if (block->skips > 0 && block->execution) {
+        block->skips--;
+        return false;
+    }
+
     const Instrumentation *instrument = block->owner->instrument;
     bool was_on = phase_clock_switch(instrument && instrument->need_timer);
     Phase outer = phase_enter(PHASE_SETUP);

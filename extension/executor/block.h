@@ -22,6 +22,10 @@ struct QueryBlock {
     bool is_subquery;   /* another block reads its result */
     bool is_projection; /* it has no node of its own, and so no rerun */
 
+    int64 scans;
+    int64 declines; /* the latest rescans in a row that found an index quicker */
+    int skips;      /* rescans to leave to it without finding out */
+
     MemoryContext scan_context; /* for one scan, from its start to the next */
     Constants *constants;
     int64 limit;

@@ -10,6 +10,7 @@
 
 /* To compile a block and start its pipeline. */
 #define STARTUP_NANOSECONDS 150000.0
+#define BUILD_ROW_NANOSECONDS 10.0
 /* Scattered pages of a cached segment make short vectors. */
 #define SHORT_VECTOR_NANOSECONDS 250.0
 /* A run of this many pages is part of a range, whose segment is worth caching. */
@@ -148,9 +149,13 @@ bool pick_pages(Sides *sides, const SplitPlan *bound, bool may_decline)
                              page_shape(RelationGetRelid(member->relation),
                                         member_rows_per_page(member), columns)};
 
-            if (member->pages > 0)
-                all = add_times(all, pick_member_pages(&scan, lfirst(cell), context));
+            Times times =
+                member->pages > 0 ? pick_member_pages(&scan, lfirst(cell), context) : (Times){0};
+
+            all = number == PROBE_SIDE ? add_times(all, times) : all;
         }
+        if (number != PROBE_SIDE && !sides->rows[number]->child)
+            all.arms += side_row_count(sides->rows[number]) * BUILD_ROW_NANOSECONDS;
     }
 
     /* Later runs would read the pages again for an expression, which few rows do not get cached. */

@@ -151,6 +151,7 @@ List *ordered_clauses(List *conditions); /* in stock's evaluation order, without
 
 /* stock_time.c: whether a stock plan over indexes is quicker in memory than the block's scans. */
 bool loses_to_indexes(const Candidate *candidate, const Path *stock);
+const RelOptInfo *first_scanned(const Path *path);                 /* NULL if that is not known */
 Cost trusted_rerun_cost(const SplitPlan *plan, const Path *rerun); /* in memory; or else 0 */
 
 /* stock_scans.c */

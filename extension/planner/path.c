@@ -331,7 +331,11 @@ Path *create_priced_path(Candidate *candidate)
 
     cost_split_path(candidate, query, path);
     plan->computes_columns = has_computed_column(query->main);
-    plan->rerun_cost = trusted_rerun_cost(plan, linitial(((CustomPath *)path)->custom_paths));
+    const Path *rerun = linitial(((CustomPath *)path)->custom_paths);
+
+    plan->rerun_cost = trusted_rerun_cost(plan, rerun);
+    plan->rerun_starts_with_probe =
+        first_scanned(rerun) == list_nth(candidate->side_rels, PROBE_SIDE);
     return path;
 }
 

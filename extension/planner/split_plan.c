@@ -124,7 +124,8 @@ List *split_plan_pack(const SplitPlan *plan)
         list_concat(packed, list_make5(makeBoolean(plan->picks_rows), makeBoolean(plan->is_branch),
                                        plan->windows, makeFloat(psprintf("%e", plan->rerun_cost)),
                                        plan->toast_percents));
-    packed = lappend(packed, makeBoolean(plan->computes_columns));
+    packed = list_concat(packed, list_make2(makeBoolean(plan->computes_columns),
+                                            makeBoolean(plan->rerun_starts_with_probe)));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -161,6 +162,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->rerun_cost = floatVal(list_nth(packed, next++));
     plan->toast_percents = list_nth(packed, next++);
     plan->computes_columns = boolVal(list_nth(packed, next++));
+    plan->rerun_starts_with_probe = boolVal(list_nth(packed, next++));
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);

@@ -86,9 +86,10 @@ typedef struct SplitPlan {
     List *having;
     KeyList group_order;
     List *limit; /* expressions for LIMIT and OFFSET, to be added; NIL if every row is wanted */
-    double rerun_cost;     /* with its pages in memory; 0 if it may be far off */
-    bool computes_columns; /* the backend evaluates some expression for the probe side */
-    bool rerun_is_ordered; /* the rerun follows group_order, so it can stop at the limit */
+    double rerun_cost;            /* with its pages in memory; 0 if it may be far off */
+    bool computes_columns;        /* the backend evaluates some expression for the probe side */
+    bool rerun_starts_with_probe; /* it scans the probe side before it reads any other */
+    bool rerun_is_ordered;        /* the rerun follows group_order, so it can stop at the limit */
 } SplitPlan;
 
 static inline Side *plan_side(const SplitPlan *plan, int side)

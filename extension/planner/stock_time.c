@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 
 #include "planner/estimates.h"
@@ -163,4 +164,25 @@ Cost trusted_rerun_cost(const SplitPlan *plan, const Path *rerun)
     if (!is_predictable(rerun) || searches_for_unknown_values(plan))
         return 0;
     return Max(rerun->total_cost - excess_cost(rerun), 0);
+}
+
+/* A hash join tries for an outer row before it builds, under the conditions of ExecHashJoinImpl. */
+const RelOptInfo *first_scanned(const Path *path)
+{
+    const JoinPath *join = (const JoinPath *)path;
+
+    check_stack_depth();
+    if (only_input(path))
+        return first_scanned(only_input(path));
+    if (!IsA(path, HashPath) && !IsA(path, MergePath) && !IsA(path, NestPath))
+        return path->parent;
+
+    bool keeps_outer = join->jointype == JOIN_LEFT || join->jointype == JOIN_ANTI;
+    bool may_try_outer = (join->jointype == JOIN_INNER || join->jointype == JOIN_SEMI) &&
+                         join->outerjoinpath->startup_cost < join->innerjoinpath->total_cost;
+
+    if (extract_actual_clauses(join->joinrestrictinfo, true) ||
+        (IsA(path, HashPath) && !keeps_outer && !may_try_outer))
+        return NULL;
+    return first_scanned(join->outerjoinpath);
 }

@@ -30,8 +30,6 @@
 #define SPARE_TOAST_DIVISOR 4
 /* The time spent on rows that the query needs adds this share of itself to the time for filling. */
 #define EARNED_SHARE 0.5
-/* A fill looks at the clock after this many rows, and then after ever more. */
-#define FIRST_TIMED_ROWS 16
 
 struct BackendColumns {
     const ColumnSet *set;
@@ -347,7 +345,8 @@ static uint32 fill_while_time_lasts(PendingColumn *pending, CacheFill *fill, Fil
     uint32 made = 0;
 
     while (made < rows && (charge <= 0 || charge <= backend->filling_seconds)) {
-        uint32 stop = Min(made + Min(made + FIRST_TIMED_ROWS, ROWS_DECODED_AT_ONCE), rows);
+        /* The steps double, since any row may be costly. */
+        uint32 stop = Min(made + Min(made + 1, ROWS_DECODED_AT_ONCE), rows);
 
         pending->window = (RowWindow){made, stop, NULL, plan.text_limit};
         fill->addable = fill_window(pending, true);

@@ -140,6 +140,36 @@ def test_rescans_may_alternate_between_the_plans(tables):
     assert plans.reruns(plan) == [FEW_ROWS] and plans.pipelines(plan)
 
 
+def test_a_long_streak_of_small_rescans_does_not_keep_a_large_one_from_the_arms(tables):
+    query = """SELECT sum((SELECT sum(at) FROM t WHERE id < CASE WHEN n < 40 THEN n ELSE 150000 END))
+        FROM generate_series(1, 50) n"""
+    plan = checked_plan(tables, query, {**CHOOSING, **UNCACHED})
+    [index] = [node for node in plans.walk(plan) if node.get("Index Name") == "t_id"]
+    assert 39 < index["Actual Loops"] < 45 and plans.pipelines(plan)
+
+
+@pytest.fixture(scope="module")
+def joined(tables):
+    db.psql(
+        tables,
+        """CREATE TABLE other AS SELECT i AS k, i % 100 AS w FROM generate_series(1, 30000) i;
+        VACUUM ANALYZE other;""",
+    )
+    return "SELECT sum(w) FROM t JOIN other ON k = scattered"
+
+
+def test_a_rescanned_join_of_few_rows_keeps_the_stock_plans_hash_table(tables, joined):
+    query = f"SELECT n, ({joined} WHERE id < n) FROM generate_series(1, 30) n"
+    plan = checked_plan(tables, query, CHOOSING)
+    loops = {node["Node Type"]: node["Actual Loops"] for node in plans.walk(plan)}
+    assert plans.reruns(plan) == [FEW_ROWS] and (loops["Hash Join"], loops["Hash"]) == (28, 1)
+
+
+def test_a_join_reads_no_other_side_once_the_search_has_found_nothing(tables, joined):
+    node = checked_node(tables, f"{joined} WHERE id > (SELECT 900000)")
+    assert node["Passes"] == 1 and not any(each["Rows In"] for each in node["Pipelines"])
+
+
 def test_no_loss_is_accepted_to_cache_pages_that_an_expression_would_read_again(tables):
     db.psql(
         tables,
