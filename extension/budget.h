@@ -15,6 +15,12 @@ static inline int max_query_threads(void)
     return split_settings.threads ? split_settings.threads : usable_cores();
 }
 
+/* Beside the backends' own. */
+static inline int max_cluster_threads(void)
+{
+    return split_settings.max_threads ? split_settings.max_threads : usable_cores();
+}
+
 /*
  * Each thread that a query may have, whether or not it gets it, adds work_mem times
  * hash_mem_multiplier, less what is set aside.

@@ -12,6 +12,8 @@
 #include "executor/pipeline.h"
 #include "split/execute.h"
 
+typedef struct ScanLeader ScanLeader; /* see parallel/leader.h */
+
 /* What the arms of one pass share. */
 typedef struct PassContext {
     Execution *execution;
@@ -19,7 +21,8 @@ typedef struct PassContext {
     Source *source;
     Pass pass; /* with a program for each of the pipeline's sinks */
     const BuildPartition *partition;
-    int tasks; /* submitted to the team of threads and not yet retired */
+    int tasks;          /* submitted to the team of threads and not yet retired */
+    ScanLeader *leader; /* the running host arm's, or NULL */
 } PassContext;
 
 /* An arm's partial: a fork of each of the pipeline's sinks. */
@@ -31,6 +34,15 @@ typedef struct ArmPartial {
 /* pass.c */
 ArmPartial fork_sinks(const PassContext *pass);
 void add_to_fork(PassContext *pass, ArmPartial *arm, int sink, Partial partial);
+
+/* Elapsed seconds, summed over the released morsels that the cache did not serve alone. */
+typedef struct FeedTimes {
+    int64 pages;
+    double backend;
+    double late; /* the part of `backend` in feed_resume */
+    double decoding;
+    double running;
+} FeedTimes;
 
 /*
  * An arm's queue of morsels: the backend reads claimed pages and the team decodes them. Other
@@ -46,12 +58,23 @@ typedef struct Feed {
     int morsel_count;
     bool dropped;
     int64 rows, pages, cached_pages, listed_pages;
+    FeedTimes times;
 } Feed;
 
 void feed_start(Feed *feed, PassContext *pass, List *jobs);
 bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
 void feed_read(Feed *feed); /* reads the next morsel of `unread` and submits it to the team */
+
+/* Submits a morsel that a parallel worker has decoded. The feed releases it by that function. */
+void feed_adopt(Feed *feed, Morsel *morsel, int installment,
+                void (*release_morsel)(Morsel *morsel));
+
+/*
+ * Whether enough morsels are on their way to feed_resume to keep the backend busy. It then reads no
+ * more pages that a parallel worker could take. Before any is timed, it goes by `expects_late`.
+ */
+bool feed_has_backlog(const Feed *feed, int threads, bool expects_late);
 
 /* Decodes the columns that need the backend, for one waiting morsel. False if none may go on. */
 bool feed_resume(Feed *feed);
@@ -68,6 +91,7 @@ typedef struct HostArm {
     ArmInput input;
     Feed feed;
     ArmPartial partial;
+    ScanLeader *leader; /* NULL if it can have no parallel workers */
 } HostArm;
 
 typedef struct DeviceArm {
@@ -83,7 +107,8 @@ typedef struct DeviceArm {
 } DeviceArm;
 
 HostArm *host_arm_create(PassContext *pass);
-void host_arm_end(HostArm *host); /* call only once its tasks have retired */
+RowSource host_arm_claim(HostArm *host); /* empty if nothing is left */
+void host_arm_end(HostArm *host);        /* call only once its tasks have retired */
 DeviceArm *device_arm_create(PassContext *pass);
 
 #endif

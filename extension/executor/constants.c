@@ -77,7 +77,14 @@ static const Const *deferred_value(const Constants *constants, int number)
 static ParamExternData *fetch_parameter(ParamListInfo parameters, int number, bool speculative,
                                         ParamExternData *fetched)
 {
-    const Const *value = deferred_value(parameters->paramFetchArg, number);
+    const Constants *constants = parameters->paramFetchArg;
+
+    if (speculative && !((Deferred *)list_nth(constants->deferred, number - 1))->value) {
+        *fetched = (ParamExternData){.isnull = true, .ptype = InvalidOid};
+        return fetched;
+    }
+
+    const Const *value = deferred_value(constants, number);
 
     *fetched = (ParamExternData){value->constvalue, value->constisnull, 0, value->consttype};
     return fetched;

@@ -19,6 +19,7 @@
 #include "executor/pipeline.h"
 #include "executor/threads.h"
 #include "settings.h"
+#include "storage/worker_limit.h"
 
 /* A further thread must have this much to do, or waking it costs more than it gives. */
 #define MIN_PAGES_PER_THREAD 16
@@ -181,6 +182,9 @@ static int threads_wanted(const Sides *sides)
 
         most = Max(most, rows->child ? side_row_count(rows) / MIN_ROWS_PER_THREAD
                                      : (double)rows->pages / MIN_PAGES_PER_THREAD);
+        /* Parallel workers take the place of threads, and a table's setting may ask for them. */
+        if (sides->plan->may_use_workers)
+            most = Max(most, scan_worker_limit(rows->members, rows->member_count, INT_MAX));
     }
     return (int)Min(max_query_threads(), 1 + most);
 }

@@ -74,6 +74,12 @@ static void show_pipeline(Explanation *explanation, const PipelineReport *pipeli
     if (pipeline->partitions)
         show_count(explanation, "Batches", pipeline->partitions);
     end_line(explanation);
+    if (pipeline->planned_workers) {
+        show_count(explanation, "Workers Planned", pipeline->planned_workers);
+        show_count(explanation, "Workers Launched", pipeline->launched_workers);
+        show_count(explanation, "Worker Pages", pipeline->worker_pages);
+        end_line(explanation);
+    }
     show_time(explanation, "Elapsed", pipeline->seconds);
     show_time(explanation, "Elapsed on Device", pipeline->device_seconds);
     show_time(explanation, "Elapsed on Host", pipeline->host_seconds);

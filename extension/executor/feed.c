@@ -14,6 +14,9 @@
 #define SPARE_MORSELS 4
 /* The low bits of `order`, which number a morsel's installments: at worst one for each row. */
 #define INSTALLMENT_BITS 20
+/* Decoding that takes less than this share of the backend's time is not worth overlapping with it.
+ */
+#define MIN_OVERLAPPED_SHARE 0.1
 
 typedef struct MorselTask {
     Task task;
@@ -23,7 +26,19 @@ typedef struct MorselTask {
     int64 order;  /* of the morsel's present spans, among all rows of the scan */
     bool decoded; /* if not, and not with the team, it waits for feed_resume */
     bool with_team;
+    bool is_backlog; /* it was read from the heap, and has not yet been through feed_resume */
+    void (*release)(Morsel *morsel); /* if it is not the source's */
+    FeedTimes times;
 } MorselTask;
+
+/* Returns the seconds since `*start`, and moves that to now. */
+static double lap(double *start)
+{
+    double before = *start;
+
+    *start = clock_seconds();
+    return *start - before;
+}
 
 void feed_start(Feed *feed, PassContext *pass, List *jobs)
 {
@@ -43,9 +58,21 @@ bool feed_is_empty(const Feed *feed)
     return feed->morsel_count == 0 && feed->unread.start == feed->unread.stop;
 }
 
+static void add_times(FeedTimes *sum, FeedTimes times)
+{
+    if (times.pages == 0)
+        return;
+    sum->pages += times.pages;
+    sum->backend += times.backend + times.late;
+    sum->late += times.late;
+    sum->decoding += times.decoding;
+    sum->running += times.running;
+}
+
 static void release(MorselTask *task)
 {
     Feed *feed = task->feed;
+    double start = clock_seconds();
 
     assert(!task->with_team);
     feed->rows += task->morsel->rows;
@@ -55,7 +82,11 @@ static void release(MorselTask *task)
     feed->morsel_count--;
     dlist_delete(&task->link);
     dlist_push_head(&feed->spare, &task->link);
+    if (task->release)
+        return task->release(task->morsel);
     feed->pass->source->ops->release(feed->pass->source, task->morsel);
+    task->times.backend += lap(&start);
+    add_times(&feed->times, task->times);
 }
 
 static void run_morsel(Task *running, int thread)
@@ -63,15 +94,18 @@ static void run_morsel(Task *running, int thread)
     MorselTask *task = (MorselTask *)running;
     Source *source = task->feed->pass->source;
     const Morsel *morsel = task->morsel;
+    double start = clock_seconds();
     ListCell *job;
 
     task->decoded = task->decoded || source->ops->decode(source, task->morsel, thread);
+    task->times.decoding += lap(&start);
     foreach (job, task->decoded ? task->feed->jobs : NIL) {
         if (morsel->failure)
             host_job_fail(lfirst(job), morsel->failure);
         else
             host_job_run_spans(lfirst(job), thread, morsel->spans, morsel->span_count, task->order);
     }
+    task->times.running += lap(&start);
 }
 
 static void submit(MorselTask *task)
@@ -96,6 +130,7 @@ static void retire_morsel(Task *finished)
     Feed *feed = task->feed;
 
     task->with_team = false;
+    task->is_backlog &= !task->decoded;
     feed->pass->tasks--;
     if (feed->dropped)
         release(task);
@@ -121,10 +156,14 @@ bool feed_resume(Feed *feed)
             break;
         if (task->with_team || task->decoded)
             continue;
+
         Phase outer = phase_enter(PHASE_EXPRESSIONS);
+        double start = clock_seconds();
 
         source->ops->decode_rest(source, task->morsel);
+        task->times.late += lap(&start);
         phase_enter(outer);
+        task->is_backlog = task->morsel->has_more;
         task->decoded = true;
         if (feed->jobs)
             submit(task);
@@ -133,20 +172,62 @@ bool feed_resume(Feed *feed)
     return false;
 }
 
-void feed_read(Feed *feed)
+static MorselTask *add_task(Feed *feed, Morsel *morsel)
 {
     MorselTask *task = dlist_is_empty(&feed->spare)
                            ? palloc(sizeof *task)
                            : dlist_container(MorselTask, link, dlist_pop_head_node(&feed->spare));
 
-    assert(!feed->dropped && row_source_len(feed->unread) > 0);
-    *task = (MorselTask){.task = {run_morsel, retire_morsel}, .feed = feed};
-    task->morsel = feed->pass->source->ops->read(feed->pass->source, feed->unread);
-    task->order = task->morsel->first_page << INSTALLMENT_BITS;
-    feed->unread.start = task->morsel->stop_page;
+    assert(!feed->dropped);
+    *task = (MorselTask){.task = {run_morsel, retire_morsel},
+                         .feed = feed,
+                         .morsel = morsel,
+                         .order = morsel->first_page << INSTALLMENT_BITS};
     feed->morsel_count++;
     dlist_push_tail(&feed->morsels, &task->link);
+    return task;
+}
+
+void feed_read(Feed *feed)
+{
+    assert(row_source_len(feed->unread) > 0);
+
+    double start = clock_seconds();
+    Morsel *morsel = feed->pass->source->ops->read(feed->pass->source, feed->unread);
+    MorselTask *task = add_task(feed, morsel);
+    int64 pages = morsel->stop_page - morsel->first_page;
+
+    task->is_backlog = morsel->cached_pages < pages;
+    task->times = (FeedTimes){task->is_backlog ? pages : 0, lap(&start)};
+    feed->unread.start = morsel->stop_page;
     submit(task);
+}
+
+void feed_adopt(Feed *feed, Morsel *morsel, int installment, void (*release_morsel)(Morsel *morsel))
+{
+    MorselTask *task = add_task(feed, morsel);
+
+    task->order += installment;
+    task->decoded = true;
+    task->release = release_morsel;
+    submit(task);
+}
+
+/* By Little's law, with a margin: twice as many as are decoded while the backend finishes one. */
+bool feed_has_backlog(const Feed *feed, int threads, bool expects_late)
+{
+    const FeedTimes *times = &feed->times;
+    double others = 0;
+    int backlog = 0;
+    dlist_iter each;
+
+    if (times->pages > 0 ? times->late == 0 : !expects_late)
+        return false;
+    if (times->pages > 0)
+        others = 2 * Min(times->decoding / times->late - MIN_OVERLAPPED_SHARE, threads - 1);
+    dlist_foreach (each, (dlist_head *)&feed->morsels)
+        backlog += dlist_container(MorselTask, link, each.cur)->is_backlog;
+    return backlog >= 1 + Max(others, 0);
 }
 
 const Morsel *feed_peek(const Feed *feed)

@@ -7,6 +7,7 @@
 #include <assert.h>
 
 #include "executor/arms.h"
+#include "executor/parallel/leader.h"
 
 /* Claims of cached segments start large, to save the backend work, and shrink to end together. */
 #define MAX_SEGMENTS_IN_CLAIM 8
@@ -31,6 +32,7 @@ static void launch(SplitArm *arm, const ArmInput *input)
             raise_lack_of_memory(pass->execution);
     }
     feed_start(&host->feed, pass, jobs);
+    pass->leader = host->leader = leader_begin(host);
 }
 
 static RowSource next_claim(const HostArm *host)
@@ -50,21 +52,27 @@ static RowSource next_claim(const HostArm *host)
     return run.range.manifest ? run.pages : source->ops->claim_at(source, offset);
 }
 
-static bool has_rows(HostArm *host)
+RowSource host_arm_claim(HostArm *host)
 {
     Claims *claims = host->input.claims;
 
-    if (row_source_len(host->feed.unread) > 0)
-        return true;
-    if (claims->front == claims->back || host->feed.dropped)
-        return false;
+    if (claims->front == claims->back)
+        return row_range(0, 0);
 
     RowSource next = next_claim(host);
 
-    host->feed.unread = claims_take(claims, host->input.end,
-                                    host->input.end == CLAIM_FRONT ? next.stop - claims->front
-                                                                   : claims->back - next.start);
-    return true;
+    return claims_take(claims, host->input.end,
+                       host->input.end == CLAIM_FRONT ? next.stop - claims->front
+                                                      : claims->back - next.start);
+}
+
+static bool has_rows(HostArm *host)
+{
+    Feed *feed = &host->feed;
+
+    if (row_source_len(feed->unread) == 0 && !feed->dropped)
+        feed->unread = host->leader ? leader_next_range(host->leader) : host_arm_claim(host);
+    return row_source_len(feed->unread) > 0;
 }
 
 static unsigned jobs_failure(const Feed *feed)
@@ -77,13 +85,14 @@ static unsigned jobs_failure(const Feed *feed)
     return failure;
 }
 
-static void stop_jobs(Feed *feed, unsigned failure)
+static void stop_jobs(HostArm *host, unsigned failure)
 {
     ListCell *job;
 
-    foreach (job, feed->jobs)
+    foreach (job, host->feed.jobs)
         host_job_fail(lfirst(job), failure);
-    feed_drop(feed);
+    feed_drop(&host->feed);
+    leader_cancel(host->leader);
 }
 
 static void finish_jobs(HostArm *host)
@@ -112,10 +121,14 @@ static ArmProgress advance(SplitArm *arm)
     unsigned failure = jobs_failure(feed);
 
     if (failure)
-        stop_jobs(feed, failure);
-    while (feed_has_room(feed) && has_rows(host))
+        stop_jobs(host, failure);
+    busy |= leader_exchange(host->leader);
+    while (feed_has_room(feed) && has_rows(host)) {
         feed_read(feed);
-    if (!feed_is_empty(feed))
+        if (leader_has_delivery(host->leader))
+            return ARM_BUSY;
+    }
+    if (!feed_is_empty(feed) || leader_awaits_workers(host->leader))
         return feed_resume(feed) || team_run_queued_task(team) || busy ? ARM_BUSY : ARM_WAITING;
     finish_jobs(host);
     return ARM_DONE;
@@ -123,7 +136,7 @@ static ArmProgress advance(SplitArm *arm)
 
 static void abandon(SplitArm *arm)
 {
-    stop_jobs(&((HostArm *)arm)->feed, FAULT_UNFIT);
+    stop_jobs((HostArm *)arm, FAULT_UNFIT);
 }
 
 HostArm *host_arm_create(PassContext *pass)
@@ -137,5 +150,6 @@ HostArm *host_arm_create(PassContext *pass)
 void host_arm_end(HostArm *host)
 {
     assert(host->feed.pass->tasks == 0);
+    leader_end(host->leader);
     finish_jobs(host);
 }

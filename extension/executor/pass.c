@@ -12,6 +12,7 @@
 
 #include "budget.h"
 #include "executor/arms.h"
+#include "executor/parallel/leader.h"
 #include "scan_times.h"
 #include "settings.h"
 
@@ -120,7 +121,11 @@ static void wait_for_progress(void *context, double seconds)
     const PassContext *pass = context;
     int threads = pass->tasks ? team_prepare_wait(pass->execution->team) : -1;
 
-    if (!pass->tasks || threads >= 0)
+    if (pass->tasks && threads < 0)
+        return;
+    if (leader_awaits_workers(pass->leader))
+        leader_wait(pass->leader, threads);
+    else
         wait_for_arms(pass->execution, threads, seconds);
 }
 

@@ -33,6 +33,8 @@ typedef struct PipelineReport {
     List *sinks;
     int64 device_rows, host_rows, result_rows;
     int64 skipped_pages, listed_pages;
+    int planned_workers, launched_workers;
+    int64 worker_pages;
     int partitions; /* scans, if it begins with a partitioned join */
     double seconds, device_seconds, host_seconds;
     size_t peak_bytes;

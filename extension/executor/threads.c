@@ -7,10 +7,9 @@
 
 #include "storage/ipc.h"
 
+#include "budget.h"
 #include "executor/threads.h"
-#include "host/cores.h"
 #include "host/thread_pool.h"
-#include "settings.h"
 #include "shared_state.h"
 
 /* C11 atomics rather than PostgreSQL's, because exiting threads decrement `alive` themselves. */
@@ -34,11 +33,6 @@ void threads_install(void)
     shared_state_request(&shared);
 }
 
-static int cluster_thread_limit(void)
-{
-    return split_settings.max_threads ? split_settings.max_threads : usable_cores();
-}
-
 static void unregister_thread_count(int code, Datum argument)
 {
     thread_pool_set_counter(NULL);
@@ -58,7 +52,7 @@ static void register_thread_count(ThreadCounts *counts)
 int threads_reserve(int wanted)
 {
     ThreadCounts *counts = shared.address;
-    int max = cluster_thread_limit();
+    int max = max_cluster_threads();
     int used = counts->reserved;
     int granted;
 
@@ -81,6 +75,6 @@ void threads_limit_idle(void)
 {
     ThreadCounts *counts = shared.address;
 
-    if (counts->alive > cluster_thread_limit())
+    if (counts->alive > max_cluster_threads())
         thread_pool_dismiss();
 }

@@ -50,6 +50,7 @@ typedef struct ParallelLoop {
 struct Team {
     TeamLeader leader;
     int extra_threads;
+    int lent_threads;
     atomic_bool stopping;
     TaskQueue queued;
     TaskQueue finished;
@@ -129,8 +130,11 @@ static bool spin_until(bool (*ready)(const Team *team), const Team *team)
 
 static void publish_work(const Team *team)
 {
-    if (team == pool.team)
-        pool.pending_work = team->queued.length + team->loop.free_slots;
+    int work = team->queued.length + team->loop.free_slots;
+    int allowed = team->lent_threads ? team_threads_left(team) - 1 - team->running : work;
+
+    if (team == pool.team && !team->stopping)
+        pool.pending_work = work < allowed ? work : allowed > 0 ? allowed : 0;
 }
 
 /*
@@ -195,6 +199,8 @@ static void take_work(Team *team, int thread)
         wake_leader(team);
     if (--team->running == 0 && team->stopping)
         pthread_cond_broadcast(&pool.stopped);
+    if (team->lent_threads)
+        publish_work(team);
 }
 
 /* Takes the lock if there is work. Threads that lose the race spin on, and do not queue for it. */
@@ -341,6 +347,21 @@ Team *team_create(int extra_threads, TeamLeader leader)
 int team_size(const Team *team)
 {
     return team->extra_threads + 1;
+}
+
+void team_lend_threads(Team *team, int count)
+{
+    assert(count >= 0 && count <= team->extra_threads);
+    lock();
+    int returned = team->lent_threads - count;
+
+    team->lent_threads = count;
+    publish_and_unlock(team, returned);
+}
+
+int team_threads_left(const Team *team)
+{
+    return team_size(team) - team->lent_threads;
 }
 
 void team_destroy(Team *team)

@@ -40,6 +40,11 @@ typedef struct TeamLeader {
 Team *team_create(int extra_threads, TeamLeader leader);
 int team_size(const Team *team); /* the leader included */
 
+/* From now on, so many of the team's workers stay idle, because other processes have their cores.
+ */
+void team_lend_threads(Team *team, int count);
+int team_threads_left(const Team *team); /* the leader included */
+
 /* Drops queued tasks, waits for running ones and retires none. Safe during error cleanup. */
 void team_destroy(Team *team);
 

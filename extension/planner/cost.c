@@ -23,6 +23,7 @@
 #include "planner/toast.h"
 #include "planner/warmth.h"
 #include "planner/window_functions.h"
+#include "planner/worker_cost.h"
 
 #define PAGE_COST (0.15 * seq_page_cost)
 #define ROW_COST (0.05 * cpu_tuple_cost)
@@ -55,6 +56,9 @@
 #define BUILD_ROWS_PER_KEY 4
 #define PERCENTILE_PASSES 2
 #define SUB_JOIN_STARTUP_COST 20.0
+/* The backend pins pages as fast as this many threads decode them, and as this many workers do. */
+#define THREADS_FED_BY_BACKEND 4
+#define WORKERS_PER_BACKEND 2
 
 /* Other queries may have some of the pool. */
 static bool fits_in_memory(double bytes)
@@ -90,6 +94,7 @@ static double heap_rows(PlannerInfo *root, RelOptInfo *rel)
 /* The scan of one heap: of all its pages, or of those that its index picks if that costs less. */
 typedef struct HeapScan {
     Cost cost;
+    Cost pinning;          /* the part of that which workers can share */
     double rows_to_decode; /* as many as it would take that long to decode */
 } HeapScan;
 
@@ -97,10 +102,11 @@ static HeapScan heap_scan(const Candidate *candidate, const RelOptInfo *heap)
 {
     double uncached = uncached_share(candidate->root, heap);
     HeapScan whole = {(heap->tuples * ROW_COST + heap->pages * PAGE_COST) * uncached,
-                      heap->tuples * uncached};
+                      heap->pages * PAGE_COST * uncached, heap->tuples * uncached};
     IndexReads reads = picked_reads(candidate, heap);
     double share = heap->pages > 0 ? reads.pages / heap->pages : 1;
-    HeapScan picked = {reads.search + share * whole.cost, share * whole.rows_to_decode};
+    HeapScan picked = {reads.search + share * whole.cost, share * whole.pinning,
+                       share * whole.rows_to_decode};
 
     /* A range test weighs the index against a whole scan. */
     return picked.cost < whole.cost && !candidate->has_range_test ? picked : whole;
@@ -108,12 +114,23 @@ static HeapScan heap_scan(const Candidate *candidate, const RelOptInfo *heap)
 
 Cost heap_scan_cost(const Candidate *candidate, RelOptInfo *rel)
 {
+    int spare_threads = max_query_threads() - THREADS_FED_BY_BACKEND;
     Cost cost = 0;
+    Cost pinning = 0;
     ListCell *cell;
 
-    foreach (cell, heap_leaves(candidate->root, rel))
-        cost += heap_scan(candidate, lfirst(cell)).cost;
-    return cost;
+    foreach (cell, heap_leaves(candidate->root, rel)) {
+        HeapScan scan = heap_scan(candidate, lfirst(cell));
+
+        cost += scan.cost;
+        pinning += scan.pinning;
+    }
+    if (spare_threads <= 0 || pinning <= parallel_setup_cost)
+        return cost;
+
+    int workers = Min(table_workers(candidate->root, rel), spare_threads);
+
+    return cost - pinning + cost_with_workers(pinning, workers / WORKERS_PER_BACKEND);
 }
 
 static double rows_to_decode(const Candidate *candidate, int side)
@@ -193,7 +210,7 @@ Cost unnest_cost(double arrays, double elements)
     return (arrays + 2 * elements) * PROBE_COST;
 }
 
-/* The cost of decoding the columns, and of computing some on the backend's one thread. */
+/* The cost of decoding the columns, and of computing some in the backend and its workers. */
 static Cost columns_cost(const Candidate *candidate, const Builder *builder)
 {
     Cost decoding = 0;
@@ -209,8 +226,10 @@ static Cost columns_cost(const Candidate *candidate, const Builder *builder)
         decoding += is_text ? TEXT_DECODING_COST : DECODING_COST;
         evaluating += computing.per_tuple;
     }
-    return decoding * rows_to_decode(candidate, builder->side) +
-           evaluating * side_rows(candidate, builder->side);
+    evaluating *= side_rows(candidate, builder->side);
+    if (evaluating > parallel_setup_cost)
+        evaluating = cost_with_workers(evaluating, builder_workers(candidate, builder));
+    return decoding * rows_to_decode(candidate, builder->side) + evaluating;
 }
 
 static double distinct_values(const Candidate *candidate, List *expressions)

@@ -313,6 +313,7 @@ Path *create_priced_path(Candidate *candidate)
     if (may_fetch(candidate))
         choose_fetched(candidate, plan);
     plan->is_branch = candidate->is_branch;
+    plan->may_use_workers = candidate->root->glob->parallelModeOK;
     plan->sorts_many_texts = candidate->pathkeys && sorts_many_texts(candidate);
     if (plan->grouping_sets && has_repeated_key(plan))
         refuse_candidate(candidate, "its grouping sets have one key under two names; use one name");

@@ -126,6 +126,7 @@ List *split_plan_pack(const SplitPlan *plan)
                                        plan->toast_percents));
     packed = list_concat(packed, list_make2(makeBoolean(plan->computes_columns),
                                             makeBoolean(plan->rerun_starts_with_probe)));
+    packed = lappend(packed, makeBoolean(plan->may_use_workers));
     return list_concat(packed, list_make5(plan->having, plan->group_order.expressions,
                                           plan->group_order.clauses, plan->limit,
                                           makeBoolean(plan->rerun_is_ordered)));
@@ -163,6 +164,7 @@ SplitPlan *split_plan_unpack(const List *packed)
     plan->toast_percents = list_nth(packed, next++);
     plan->computes_columns = boolVal(list_nth(packed, next++));
     plan->rerun_starts_with_probe = boolVal(list_nth(packed, next++));
+    plan->may_use_workers = boolVal(list_nth(packed, next++));
     plan->having = list_nth(packed, next++);
     plan->group_order.expressions = list_nth(packed, next++);
     plan->group_order.clauses = list_nth(packed, next++);

@@ -81,6 +81,7 @@ typedef struct SplitPlan {
     List *fetched;         /* top-k and sorts: inputs that are fetched late, by row position */
     bool is_branch;        /* of a UNION ALL that another block reads (union_all.c) */
     bool sorts_many_texts; /* a sort key that needs ranks is expected to have many values */
+    bool may_use_workers;  /* PostgreSQL would allow the statement a parallel plan */
     /* These let the node drop groups, or rows by their rank, early. The nodes above still apply
      * them. */
     List *having;

@@ -1,6 +1,7 @@
 /*
  * Prices detoasting. PostgreSQL charges nothing for it, so a split plan is charged only for what it
- * does beyond a stock plan: copying whole values, and working alone where workers would share.
+ * does beyond a stock plan: copying whole values, and working alone where only the stock plan's
+ * workers would share.
  */
 #include "postgres.h"
 
@@ -9,6 +10,7 @@
 #include "optimizer/paths.h"
 
 #include "planner/toast.h"
+#include "planner/worker_cost.h"
 #include "storage/computed.h"
 
 /* For a page's worth of detoasted bytes. */
@@ -64,6 +66,8 @@ static Cost side_cost(const Candidate *candidate, const Builder *builder)
         return 0;
 
     Pass pass = builder_finish(builder);
+    double unshared =
+        builder_workers(candidate, builder) > 0 ? 0 : workers_share(candidate, builder->side);
 
     for (int i = 0; i < pass.program->column_count; i++) {
         const ColumnRequest *column = &pass.columns[i];
@@ -72,8 +76,7 @@ static Cost side_cost(const Candidate *candidate, const Builder *builder)
             reads_part_of_value(column->expression))
             continue;
         cost += detoasted_pages(candidate, builder, column->expression) *
-                (workers_share(candidate, builder->side) * DETOASTING_COST +
-                 (column_is_computed(column) ? 0 : COPYING_COST));
+                (unshared * DETOASTING_COST + (column_is_computed(column) ? 0 : COPYING_COST));
     }
     return cost;
 }

@@ -82,5 +82,10 @@ double parallel_work_begin(void)
 void parallel_work_end(double began)
 {
     if (began > 0)
-        profile.workers_nanoseconds += (int64_t)((thread_cpu_seconds() - began) * NANOSECONDS);
+        parallel_work_add(thread_cpu_seconds() - began);
+}
+
+void parallel_work_add(double seconds)
+{
+    profile.workers_nanoseconds += (int64_t)(seconds * NANOSECONDS);
 }

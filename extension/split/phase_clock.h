@@ -42,5 +42,6 @@ PhaseTimes phase_times_since(PhaseTimes earlier);
 /* For the other threads, around a piece of work. */
 double parallel_work_begin(void);
 void parallel_work_end(double began);
+void parallel_work_add(double seconds); /* that another process has spent */
 
 #endif

@@ -201,18 +201,25 @@ static void free_all_abandoned(CacheUser *user)
     user->has_aged_manifests = true;
 }
 
+/* Needs the lock. */
+static uint64 *clock_steps_of(CacheUser *user)
+{
+    return user->shared_clock_steps ? user->shared_clock_steps : &user->clock_steps;
+}
+
 /* The clock sweep. False if this user has moved the hand as far as it may, and found no victim. */
 static bool evict_one(CacheUser *user)
 {
     CacheHeader *header = cache_memory.header;
     uint64 items = header->items_used - 1;
-    uint64 limit = user->evicts_freely ? user->clock_steps + items * (MAX_USAGE + 1) : items;
+    uint64 *steps = clock_steps_of(user);
+    uint64 limit = user->evicts_freely ? *steps + items * (MAX_USAGE + 1) : items;
 
-    while (user->clock_steps < limit) {
+    while (*steps < limit) {
         ItemNumber number = header->clock_hand = header->clock_hand % items + 1;
         CacheItem *item = cache_item(number);
 
-        user->clock_steps++;
+        ++*steps;
         if (!item->listed || is_held(number) || item->kind == ITEM_MANIFEST)
             continue;
         if (item->usage == 0) {
@@ -228,7 +235,7 @@ static bool allocate_and_hold(CacheUser *user, ItemKind kind, size_t bytes)
 {
     ItemNumber number = cache_allocate(kind, bytes);
 
-    if (number == NO_ITEM && user->clock_steps == 0) {
+    if (number == NO_ITEM && *clock_steps_of(user) == 0) {
         free_all_abandoned(user);
         number = cache_allocate(kind, bytes);
     }

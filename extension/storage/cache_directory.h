@@ -45,6 +45,7 @@ typedef struct CacheUser {
     int held_count;
     int held_capacity;
     uint64 clock_steps;
+    uint64 *shared_clock_steps; /* if set, it counts instead, for a scan's processes together */
     bool has_aged_manifests;
 } CacheUser;
 

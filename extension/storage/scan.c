@@ -18,6 +18,8 @@
 
 /* Few enough that a morsel's vectors stay in a core's cache, and that small tables use threads. */
 #define UNCACHED_MORSEL_PAGES 64
+/* Reading this fraction of a segment's pages costs less than a copy of its cached columns. */
+#define FEW_PAGES_FRACTION 4
 
 void page_scan_abort(PageScan *scan)
 {
@@ -82,6 +84,27 @@ void page_scan_end(PageScan *scan)
     MemoryContextDelete(scan->context);
 }
 
+const ScanRequest *page_scan_request(const PageScan *scan)
+{
+    return &scan->request;
+}
+
+int page_scan_member_at(const PageScan *scan, int64 page)
+{
+    return (int)(scan_table_at(scan, page) - scan->tables);
+}
+
+void page_scan_share_clock(PageScan *scan, uint64 *steps)
+{
+    CacheUser *user = &scan->cache;
+
+    if (user->shared_clock_steps)
+        user->clock_steps = *user->shared_clock_steps;
+    if (steps && !scan->request.leader_fills)
+        *steps = user->clock_steps;
+    user->shared_clock_steps = steps;
+}
+
 static HeapSegment segment_at(const ScanTable *table, int64 page)
 {
     BlockNumber block = (BlockNumber)(page - table->first_page);
@@ -122,6 +145,53 @@ const SegmentValidity *page_scan_validity(PageScan *scan, int64 page)
 
     MemoryContextSwitchTo(caller);
     return validity;
+}
+
+const CacheFill *page_scan_fills(PageScan *scan, int member)
+{
+    if (scan->request.members[member].pages == 0)
+        return NULL;
+
+    MemoryContext caller = MemoryContextSwitchTo(scan->context);
+    const ScanTable *table = open_table_at(scan, scan->tables[member].first_page);
+
+    MemoryContextSwitchTo(caller);
+    return table->validities ? table->fills : NULL;
+}
+
+/* Whether a column that the cached segment lacks may be made for rows that were not requested. */
+static bool may_make_whole_column(const PageScan *scan, const ScanTable *table,
+                                  const CachedPages *base)
+{
+    for (int i = 0; i < scan->request.columns.count; i++) {
+        if (!base->segment.columns[i] && (!column_is_computed(&scan->request.columns.requests[i]) ||
+                                          (table->fills[i].addable && !table->fills[i].is_new)))
+            return true;
+    }
+    return false;
+}
+
+PageWork page_scan_work(PageScan *scan, int64 page)
+{
+    const ScanTable *table = scan_table_at(scan, page);
+    PageSet unserved = picked_pages(table, segment_at(table, page));
+
+    if (page_set_is_empty(unserved))
+        return PAGES_CACHED;
+
+    const SegmentValidity *validity = page_scan_validity(scan, page);
+
+    if (!validity || validity->base.item == NO_ITEM)
+        return validity && validity->fill == FILL_SEGMENT && !scan->cache_is_full ? PAGES_WHOLE
+                                                                                  : PAGES_DIVISIBLE;
+    if (validity->base.absent_columns > 0)
+        return may_make_whole_column(scan, table, &validity->base) ? PAGES_WHOLE : PAGES_DIVISIBLE;
+    unserved =
+        page_set_less(unserved, page_set_union(validity->base.served, validity->patch.served));
+    return validity->fill == FILL_PATCH || page_set_count(unserved) * FEW_PAGES_FRACTION <=
+                                               page_set_count(validity->base.served)
+               ? PAGES_CACHED
+               : PAGES_DIVISIBLE;
 }
 
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page)
@@ -226,10 +296,12 @@ static PageSet pages_for_absent_columns(ScanMorsel *morsel)
     RowGuard guard = guard_of_absent_columns(morsel);
     MorselPart *part = &morsel->cacheable;
 
-    if (!guard_excludes_rows(guard))
-        return part->pages;
-
     PageSet requested = page_set_common(part->pages, morsel->requested);
+
+    if (!guard_excludes_rows(guard))
+        return may_make_whole_column(morsel->scan, morsel->table, &morsel->validity->base)
+                   ? part->pages
+                   : requested;
     PageSet needed = {0};
     uint32 rows = part->draft.segment.rows;
     uint8 *flags = palloc0(rows);
@@ -298,7 +370,7 @@ static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *va
     PageSet served = page_set_union(base->served, validity->patch.served);
     int useful_pages = page_set_count(page_set_common(served, morsel->requested));
 
-    if (base->absent_columns == 0)
+    if (base->absent_columns == 0 || !may_make_whole_column(morsel->scan, morsel->table, base))
         return useful_pages > 0;
     /* Some column has to be decoded from all the segment's pages, however few were requested. */
     return validity->fill == FILL_NOTHING && useful_pages * 2 > page_set_count(served);
@@ -352,6 +424,11 @@ Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page)
 int64 page_scan_rows(const PageScan *scan, int member)
 {
     return scan->tables[member].rows;
+}
+
+void page_scan_count_rows(PageScan *scan, const Morsel *morsel)
+{
+    scan_table_at(scan, morsel->first_page)->rows += morsel->rows;
 }
 
 bool page_scan_has_room(const PageScan *scan)

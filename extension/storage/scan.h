@@ -42,6 +42,9 @@ typedef struct ScanRequest {
     bool in_page_order; /* a morsel's spans must follow the heap, even if that takes more of them */
     bool prewarming;    /* it may evict anything that is not in use */
     int threads;        /* morsel_decode's `thread` is below this */
+    /* In a parallel worker, in place of `use_cache`: the leader's page_scan_fills for each member.
+     */
+    const CacheFill *const *leader_fills;
 } ScanRequest;
 
 typedef struct Morsel {
@@ -70,6 +73,19 @@ void page_scan_end(PageScan *scan); /* once the threads are idle; releases remai
 /* For error cleanup, once the threads have stopped: takes no lock and raises nothing. */
 void page_scan_abort(PageScan *scan);
 
+const ScanRequest *page_scan_request(const PageScan *scan);
+int page_scan_member_at(const PageScan *scan, int64 page);
+
+/* What the scan may add to the cache of each of a member's columns. NULL if it bypasses the cache.
+ */
+const CacheFill *page_scan_fills(PageScan *scan, int member);
+
+/*
+ * The processes of a parallel scan may together evict only what one could, so they count the turns
+ * of the cache's clock in shared memory. Call it with NULL once the others have ended.
+ */
+void page_scan_share_clock(PageScan *scan, uint64 *steps);
+
 /* The first page of the cache segment that holds `page`, and the first page after it. */
 int64 page_scan_segment_start(const PageScan *scan, int64 page);
 int64 page_scan_segment_stop(const PageScan *scan, int64 page);
@@ -80,11 +96,21 @@ int64 page_scan_segment_stop(const PageScan *scan, int64 page);
  */
 const Segment *page_scan_cached_segment(PageScan *scan, int64 page);
 
+/* What a segment's pages take of the backend. */
+typedef enum PageWork {
+    PAGES_CACHED,    /* little or nothing */
+    PAGES_DIVISIBLE, /* work in step with the pages that a morsel has */
+    PAGES_WHOLE      /* the same for any morsel, since it makes columns for the whole segment */
+} PageWork;
+
+PageWork page_scan_work(PageScan *scan, int64 page);
+
 /* Reads one morsel from `first_page` on. It ends at `stop_page` or earlier. */
 Morsel *page_scan_read(PageScan *scan, int64 first_page, int64 stop_page);
 
 /* How many visible rows of a member the released morsels had. */
 int64 page_scan_rows(const PageScan *scan, int member);
+void page_scan_count_rows(PageScan *scan, const Morsel *morsel); /* of another process's morsel */
 
 /*
  * Backpressure: false while morsels hold so much backend-made text that only the earliest of them

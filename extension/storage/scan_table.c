@@ -158,7 +158,11 @@ static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int col
     return (CacheFill){true, recurs && has_credit, account, !recurs};
 }
 
-static void prepare_for_cache(const PageScan *scan, ScanTable *table)
+/*
+ * A parallel worker takes the leader's `fills`, but makes its own keys: it may have loaded other
+ * rules for a time zone.
+ */
+static void prepare_for_cache(const PageScan *scan, ScanTable *table, const CacheFill *fills)
 {
     const ColumnSet *set = &scan->request.columns;
     const ScanMember *member = table->member;
@@ -168,7 +172,7 @@ static void prepare_for_cache(const PageScan *scan, ScanTable *table)
     table->fills = palloc(set->count * sizeof *table->fills);
     for (int i = 0; i < set->count; i++) {
         table->keys[i] = column_key(member->relation, member->attributes, &set->requests[i]);
-        table->fills[i] = plan_fill(scan, table, i);
+        table->fills[i] = fills && table->keys[i] ? fills[i] : plan_fill(scan, table, i);
         is_of_use |= table->keys[i] != NULL;
         if (table->keys[i])
             table->patch_key += hash_bytes((const uint8 *)table->keys[i], sizeof(ColumnKey));
@@ -183,10 +187,13 @@ void scan_table_open(PageScan *scan, ScanTable *table)
 {
     const ScanRequest *request = &scan->request;
     Relation relation = table->member->relation;
+    /* Only the leader can tell whether the table is new in the transaction. */
+    const CacheFill *fills =
+        request->leader_fills ? request->leader_fills[table - scan->tables] : NULL;
 
     table->opened = true;
     table->layout = lay_out_table(&request->columns, table->member);
-    if (request->use_cache && request->snapshot->snapshot_type == SNAPSHOT_MVCC &&
-        !cache_refusal(relation))
-        prepare_for_cache(scan, table);
+    if (fills || (request->use_cache && request->snapshot->snapshot_type == SNAPSHOT_MVCC &&
+                  !cache_refusal(relation)))
+        prepare_for_cache(scan, table, fills);
 }

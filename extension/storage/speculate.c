@@ -126,22 +126,34 @@ static bool is_about_a_plan(int sqlstate)
     return is_about_a_value(sqlstate) || sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
 }
 
+/*
+ * Any check for interrupts may raise a parallel worker's error, which must not be caught. Such an
+ * error bypasses the context callbacks that were added after the worker's launch.
+ */
+static void note_own_error(void *sqlstate)
+{
+    *(volatile int *)sqlstate = geterrcode();
+}
+
 static bool try_work(void (*work)(void *context), void *context, bool (*is_caught)(int sqlstate))
 {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner outer = CurrentResourceOwner;
     ResourceOwner own = ResourceOwnerCreate(outer, "split_exec speculation");
     volatile bool succeeded = true;
+    volatile int own_error = ERRCODE_SUCCESSFUL_COMPLETION;
+    ErrorContextCallback on_error = {error_context_stack, note_own_error, (void *)&own_error};
 
     CurrentResourceOwner = own;
     PG_TRY();
     {
+        error_context_stack = &on_error;
         work(context);
     }
     PG_CATCH();
     {
         CurrentResourceOwner = outer;
-        if (!is_caught(geterrcode()))
+        if (geterrcode() != own_error || !is_caught(own_error))
             PG_RE_THROW();
         MemoryContextSwitchTo(memory);
         FlushErrorState();

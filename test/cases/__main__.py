@@ -46,6 +46,7 @@ def variants(shares: list[float]) -> Iterator[tuple[db.Settings, bool]]:
             for sizes in ({}, db.TINY):
                 settings = {"split_exec.device_share": share, "split_exec.use_cache": cache}
                 yield {**settings, **sizes}, cache == "on"
+    yield {**db.WORKERS, "split_exec.device_share": 0, "split_exec.use_cache": "off"}, False
 
 
 def run_statement(observer: plans.Observer, statement: str) -> Outcome:
@@ -131,6 +132,7 @@ def main() -> int:
     if not options.names:
         checks.append(files["split"] >= LEAST_SPLIT_FRACTION * len(paths))
         checks.append(files["cached"] > 0)
+        checks.append(files["workers"] > 0 or db.CORES == 1)
         checks.append(files["device"] > 0 or not any(options.shares))
     print(f"cases: {checks.count(True)} passed, {checks.count(False)} failed")
     return 0 if all(checks) else 1

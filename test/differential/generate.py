@@ -186,7 +186,8 @@ def random_settings(rng: Random, shares: Sequence[float]) -> db.Settings:
         "split_exec.batch_rows": rng.choice((0, 0, 0, 1, 7, 64)),
         "split_exec.threads": rng.choice((0, 0, 1, 3)),
         "work_mem": rng.choice(("4MB", "4MB", "64kB")),
-        # So that a join's other side and the rerun are sometimes parallel plans.
+        # So that a scan sometimes has workers, or a join's other side a parallel plan.
+        "parallel_leader_participation": "off",
         "max_parallel_workers_per_gather": rng.choice((0, 0, 0, 0, 1)),
         "min_parallel_table_scan_size": 0,
         "parallel_setup_cost": 0,

@@ -21,6 +21,14 @@ Row = tuple[str | None, ...]
 STOCK: Settings = {"split_exec.enabled": "off", "max_parallel_workers_per_gather": 0, "jit": "off"}
 FORCED: Settings = {**STOCK, "split_exec.enabled": "on", "split_exec.force": "on"}
 TINY: Settings = {"split_exec.batch_rows": 7, "work_mem": "64kB"}
+# Every scan of the heap gets parallel workers, and the leader leaves all its pages to them.
+WORKERS: Settings = {
+    "max_parallel_workers_per_gather": 2,
+    "min_parallel_table_scan_size": 0,
+    "parallel_setup_cost": 0,
+    "parallel_leader_participation": "off",
+    "parallel_tuple_cost": 1e6,  # so that there is no Gather
+}
 CORES = len(os.sched_getaffinity(0))
 SHARES = (0, 0.13, 0.5, 0.87, 1)
 

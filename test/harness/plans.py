@@ -56,6 +56,10 @@ def spilled_kilobytes(*plans: Node) -> int:
     return sum(pipeline["Spilled"] for pipeline in pipelines(*plans))
 
 
+def worker_pages(*plans: Node) -> int:
+    return sum(pipeline.get("Worker Pages", 0) for pipeline in pipelines(*plans))
+
+
 def coverage(*plans: Node) -> Counter[str]:
     """Counts 1 for each part of the extension that the plans reached."""
     nodes = split_nodes(*plans)
@@ -66,6 +70,7 @@ def coverage(*plans: Node) -> Counter[str]:
         "generated": "generated" in device_kernels(*plans),
         "interpreted": bool(device_kernels(*plans) - {"generated"}),
         "cached": any(node.get("Cached Pages") for node in nodes),
+        "workers": worker_pages(*plans) > 0,
         **{node["Terminal"]: True for node in nodes},
     }
     return Counter(name for name, hit in reached.items() if hit)

@@ -111,6 +111,30 @@ static void all_threads_work_at_once_and_only_the_leader_takes_signals(void **st
         assert_int_equal(runs[thread], 1);
 }
 
+static void count_those_at_work(void *most, size_t index, int thread)
+{
+    wrongs += ++arrived > *(const int *)most;
+    sched_yield();
+    runs[index]++;
+    arrived--;
+}
+
+static void lent_threads_stay_idle_until_they_are_returned(void **state)
+{
+    static int most;
+
+    team = team_create(THREADS - 1, patient_leader());
+    for (int lent = 1; lent < THREADS; lent++) {
+        team_lend_threads(team, lent);
+        most = THREADS - lent;
+        assert_int_equal(team_threads_left(team), most);
+        team_for_each(team, TASKS, count_those_at_work, &most);
+        assert_each_ran(lent);
+    }
+    team_lend_threads(team, 0);
+    team_for_each(team, THREADS, meet_the_others, NULL);
+}
+
 static void teams_of_changing_sizes_run_each_item_once(void **state)
 {
     for (int round = 1; round <= 200; round++) {
@@ -315,6 +339,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(no_team_is_made_without_a_descriptor, begin, end),
         cmocka_unit_test_setup_teardown(all_threads_work_at_once_and_only_the_leader_takes_signals,
                                         begin, end),
+        cmocka_unit_test_setup_teardown(lent_threads_stay_idle_until_they_are_returned, begin, end),
         cmocka_unit_test_setup_teardown(teams_of_changing_sizes_run_each_item_once, begin, end),
         cmocka_unit_test_setup_teardown(a_dismissed_pool_ends_and_serves_the_next_team, begin, end),
         cmocka_unit_test_setup_teardown(a_second_team_works_alone, begin, end),

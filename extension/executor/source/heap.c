@@ -10,7 +10,7 @@ typedef struct HeapSource {
     SideRows *rows;
     Snapshot snapshot;
     PageScan *scan;
-    ManifestScan *manifests;
+    ManifestScan *manifests; /* NULL in a parallel worker, which gets only pages that they lack */
 } HeapSource;
 
 static PageScan *scan_of(const Source *source)
@@ -67,7 +67,8 @@ static ListedRun run_at(Source *source, int64 page, RowSource within)
 
 static Morsel *read_pages(Source *source, RowSource pages)
 {
-    Morsel *listed = manifest_scan_read(((HeapSource *)source)->manifests, pages);
+    ManifestScan *manifests = ((HeapSource *)source)->manifests;
+    Morsel *listed = manifests ? manifest_scan_read(manifests, pages) : NULL;
 
     return listed ? listed : page_scan_read(scan_of(source), pages.start, pages.stop);
 }
@@ -108,4 +109,24 @@ Source *heap_source(SideRows *rows, Snapshot snapshot)
 
     *heap = (HeapSource){{&heap_ops, rows->pages}, rows, snapshot};
     return &heap->base;
+}
+
+Source *page_scan_source(PageScan *scan)
+{
+    HeapSource *heap = palloc(sizeof *heap);
+
+    *heap = (HeapSource){{&heap_ops}, .scan = scan};
+    return &heap->base;
+}
+
+PageScan *source_page_scan(const Source *source)
+{
+    return source->ops == &heap_ops ? scan_of(source) : NULL;
+}
+
+PageWork source_page_work(Source *heap, int64 page)
+{
+    return run_at(heap, page, claim_at(heap, page)).range.manifest
+               ? PAGES_CACHED
+               : page_scan_work(scan_of(heap), page);
 }

@@ -58,6 +58,9 @@ struct Source {
 };
 
 Source *heap_source(SideRows *rows, Snapshot snapshot);
+Source *page_scan_source(PageScan *scan);         /* only for reading a scan that is open already */
+PageScan *source_page_scan(const Source *source); /* of an open source; NULL unless it is a heap */
+PageWork source_page_work(Source *heap, int64 page);
 Source *record_source(RecordSet records, const void *origin); /* takes over the set */
 void record_source_append(Source *base, RecordSet records);   /* likewise; of the same layout */
 Source *tuple_source(KeptRows *rows, const SplitPlan *plan);

@@ -18,6 +18,7 @@ from harness import db
 
 # The emulator is slow, and what surrounds the node is the same for both arms.
 DEVICE_CHANCE = 0.05
+WORKERS_CHANCE = 0.15
 PLANNER_SWITCHES = ("hashjoin", "mergejoin", "nestloop", "hashagg", "material", "memoize", "sort")
 
 
@@ -52,6 +53,8 @@ def random_settings(rng: Random, shares: Sequence[float]) -> db.Settings:
     }
     if rng.random() < 0.3:
         settings |= {f"enable_{name}": "off" for name in rng.sample(PLANNER_SWITCHES, 2)}
+    if rng.random() < WORKERS_CHANCE:
+        settings |= db.WORKERS
     return settings
 
 

@@ -19,6 +19,8 @@ from harness import db
 
 # The emulator is slow on tables of this size, so the host alone gets most queries.
 SHARES = (-1, 0.3, 0.3, 1, *(0,) * 28)
+# Launching parallel workers takes longer than most of the queries.
+WORKERS_CHANCE = 0.15
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -41,6 +43,9 @@ def random_settings(rng: Random, shares: Sequence[float]) -> db.Settings:
         # At 1, PostgreSQL keeps the joins as they are written, bushy or not.
         "join_collapse_limit": rng.choice((8, 8, 8, 1, 20)),
         "split_exec.device_share": rng.choice(shares),
+        **db.WORKERS,
+        "max_parallel_workers_per_gather": 2 * (rng.random() < WORKERS_CHANCE),
+        "parallel_leader_participation": rng.choice(("off", "off", "on")),
     }
 
 

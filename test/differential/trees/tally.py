@@ -14,11 +14,13 @@ COLUMNS = (
     "rerun",
     "for memory",
     "device",
+    "workers",
     "with rows",
     "failed",
 )
 # With fewer queries than these, that none spilled may be chance.
 MIN_QUERIES_FOR_A_SPILL = 8
+MIN_QUERIES_FOR_WORKERS = 100
 
 
 class Tally:
@@ -43,6 +45,8 @@ class Tally:
             is_due = SHAPES[shape].should_spill and counts["queries"] >= MIN_QUERIES_FOR_A_SPILL
             if self.each_shape_spills and is_due and not counts["spilled"]:
                 gaps.append(f"{shape}: none spilled")
+        if self.total["queries"] >= MIN_QUERIES_FOR_WORKERS and not self.total["workers"]:
+            gaps.append("no query had parallel workers")
         if self.total["rerun"] > MOST_RERUN_FRACTION * self.total["split"]:
             gaps.append("too few queries were answered by the arms")
         return gaps
