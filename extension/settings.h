@@ -21,6 +21,7 @@ typedef struct Settings {
     int extra_memory; /* kB, or -1 */
     bool use_cache;
     int cache_size; /* kB, or -1 */
+    bool autoprewarm;
     char *device_service;
     int device_memory;  /* kB, or -1 */
     int device_timeout; /* ms of silence after which the service counts as hung */

@@ -14,6 +14,7 @@
 #include "executor/node.h"
 #include "planner/hooks.h"
 #include "settings.h"
+#include "storage/autoprewarm.h"
 #include "storage/cache.h"
 #include "storage/fill_credit.h"
 #include "storage/pin_budget.h"
@@ -131,6 +132,10 @@ static void define_server_settings(void)
     DefineCustomIntVariable("split_exec.cache_size", "The size of the column cache.",
                             "-1 is the size of shared_buffers, 0 is none.", &settings->cache_size,
                             -1, -1, INT_MAX, at_start, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomBoolVariable(
+        "split_exec.autoprewarm",
+        "Remembers what the column cache holds, and refills it after a restart.", NULL,
+        &settings->autoprewarm, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
     DefineCustomStringVariable("split_exec.device_service", "The GPU service's executable.",
                                "Empty for none.", &settings->device_service,
                                device_default_service(), at_start, GUC_SUPERUSER_ONLY, NULL, NULL,
@@ -168,8 +173,10 @@ void _PG_init(void)
         fill_credit_install();
         recurrence_install();
         device_install();
-        /* If worker slots run out, this is the worker that can be spared. */
-        if (split_settings.cache_size != 0)
+        /* If worker slots run out, these are the workers that can be spared. */
+        if (split_settings.cache_size != 0) {
             wal_summary_install();
+            autoprewarm_install();
+        }
     }
 }

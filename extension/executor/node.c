@@ -327,6 +327,13 @@ static Node *create_state(CustomScan *plan)
 
 static const CustomScanMethods scan_methods = {"SplitExec", create_state};
 
+SplitScan *as_split_scan(PlanState *node)
+{
+    return IsA(node, CustomScanState) && ((CustomScanState *)node)->methods == &exec_methods
+               ? (SplitScan *)node
+               : NULL;
+}
+
 static ExecutorRun_hook_type next_run_hook;
 
 /*
@@ -335,9 +342,9 @@ static ExecutorRun_hook_type next_run_hook;
  */
 static void run_executor(RUN_PARAMETERS)
 {
-    SplitScan *top = (SplitScan *)query->planstate;
+    SplitScan *top = as_split_scan(query->planstate);
 
-    if (count > 0 && IsA(top, CustomScanState) && top->base.methods == &exec_methods)
+    if (count > 0 && top)
         top->may_stop_early = gives_plain_rows(top);
     (next_run_hook ? next_run_hook : standard_ExecutorRun)(RUN_ARGUMENTS);
 }

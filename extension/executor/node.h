@@ -22,6 +22,7 @@ struct SplitScan {
 };
 
 const CustomScanMethods *executor_install(void);
+SplitScan *as_split_scan(PlanState *node); /* NULL for any other node */
 
 /* Runs the node's block unless it has run. NULL if its rows are the stock plan's. */
 const Execution *split_scan_result(SplitScan *scan, size_t bytes_elsewhere);

@@ -59,7 +59,7 @@ Sides *sides_open(const SplitPlan *plan, List *children, Snapshot snapshot)
 
         rows->child = side->child ? list_nth(children, side->child - RERUN_CHILD - 1) : NULL;
         rows->members = palloc(list_length(side->relations) * sizeof(ScanMember));
-        rows->counts = palloc(list_length(side->relations) * sizeof(MemberCount));
+        rows->counts = palloc0(list_length(side->relations) * sizeof(MemberCount));
         foreach (cell, side->relations)
             rows->members[rows->member_count++] = open_member(sides, lfirst_oid(cell), number);
     }

@@ -8,6 +8,7 @@
 #include "executor/statements.h"
 #include "planner/refusals.h"
 #include "shared_state.h"
+#include "storage/cache_directory.h"
 
 /* In the order of the view's columns. */
 typedef enum Counter {
@@ -105,5 +106,6 @@ Datum split_exec_reset_stats(PG_FUNCTION_ARGS)
         pg_atomic_write_u64(counter_at(i), i == RESET_TIME ? GetCurrentTimestamp() : 0);
     refusals_reset();
     statements_reset();
+    cache_reset_counters();
     PG_RETURN_VOID();
 }

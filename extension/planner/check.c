@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "identity.h"
+#include "planner/check.h"
 #include "planner/hooks.h"
 #include "planner/split_plan.h"
 #include "planner/statement_text.h"
@@ -29,17 +30,6 @@ static ParamListInfo null_parameters(const Oid *types, int count)
     return parameters;
 }
 
-/* As EXPLAIN does, so that nobody learns of a table that they may not read. */
-static void check_privileges(PlannedStmt *statement, const char *source, ParamListInfo parameters)
-{
-    QueryDesc *query = CreateQueryDesc(statement, source, GetActiveSnapshot(), InvalidSnapshot,
-                                       None_Receiver, parameters, NULL, 0);
-
-    ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
-    ExecutorEnd(query);
-    FreeQueryDesc(query);
-}
-
 /* An error's position is in the argument, not in the statement that called us. */
 static void point_into_text(void *text)
 {
@@ -52,10 +42,9 @@ static void point_into_text(void *text)
     }
 }
 
-static Diagnosis diagnose_text(char *text)
+QueryDesc *start_for_check(char *text, Findings *findings)
 {
     ErrorContextCallback callback = {error_context_stack, point_into_text, text};
-    Findings findings;
     Oid *types;
 
     error_context_stack = &callback;
@@ -71,10 +60,29 @@ static Diagnosis diagnose_text(char *text)
     linitial_node(Query, queries)->queryId = 0;
 
     PlannedStmt *plan =
-        plan_for_check(linitial(queries), statement.text, statement.cursor_options, &findings);
+        plan_for_check(linitial(queries), statement.text, statement.cursor_options, findings);
+    QueryDesc *query =
+        CreateQueryDesc(plan, statement.text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+                        null_parameters(types, statement.parameters), NULL, 0);
 
-    check_privileges(plan, statement.text, null_parameters(types, statement.parameters));
+    ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
     error_context_stack = callback.previous;
+    return query;
+}
+
+void end_check(QueryDesc *query)
+{
+    ExecutorEnd(query);
+    FreeQueryDesc(query);
+}
+
+static Diagnosis diagnose_text(char *text)
+{
+    Findings findings;
+    QueryDesc *query = start_for_check(text, &findings);
+    PlannedStmt *plan = query->plannedstmt;
+
+    end_check(query);
     return diagnose_plan(plan, &findings, true);
 }
 

@@ -82,6 +82,41 @@ static void hold(CacheUser *user, ItemNumber number)
         item->usage++;
 }
 
+CacheUsage cache_usage(void)
+{
+    CacheHeader *header = cache_memory.header;
+
+    if (!header)
+        return (CacheUsage){0};
+    LWLockAcquire(cache_memory.lock, LW_SHARED);
+
+    CacheUsage usage = {(int64)cache_memory.size, header->used_bytes, header->evictions,
+                        header->evicted_bytes};
+
+    LWLockRelease(cache_memory.lock);
+    return usage;
+}
+
+void cache_reset_counters(void)
+{
+    CacheHeader *header = cache_memory.header;
+
+    if (!header)
+        return;
+    LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
+    header->evictions = header->evicted_bytes = 0;
+    LWLockRelease(cache_memory.lock);
+}
+
+const PackedDefinition *cache_definition(ItemNumber column)
+{
+    const char *contents = cache_contents(column);
+
+    return cache_item(column)->has_definition
+               ? (const PackedDefinition *)(contents + INTALIGN(((const Column *)contents)->size))
+               : NULL;
+}
+
 ItemNumber cache_find(CacheUser *user, const SegmentKey *key, const ColumnKey *const *column_keys,
                       int column_count, const Column **columns, RecordedValidity *validity)
 {
@@ -207,6 +242,18 @@ static uint64 *clock_steps_of(CacheUser *user)
     return user->shared_clock_steps ? user->shared_clock_steps : &user->clock_steps;
 }
 
+static void evict(ItemNumber number)
+{
+    CacheHeader *header = cache_memory.header;
+    const CacheItem *item = cache_item(number);
+    ItemNumber column = item->kind == ITEM_SEGMENT ? item->first_column : NO_ITEM;
+
+    header->evictions += item->kind == ITEM_COLUMN;
+    for (; column != NO_ITEM; column = cache_item(column)->next)
+        header->evictions++;
+    header->evicted_bytes += unlist(number);
+}
+
 /* The clock sweep. False if this user has moved the hand as far as it may, and found no victim. */
 static bool evict_one(CacheUser *user)
 {
@@ -223,7 +270,7 @@ static bool evict_one(CacheUser *user)
         if (!item->listed || is_held(number) || item->kind == ITEM_MANIFEST)
             continue;
         if (item->usage == 0) {
-            unlist(number);
+            evict(number);
             return true;
         }
         item->usage--;
@@ -246,6 +293,27 @@ static bool allocate_and_hold(CacheUser *user, ItemKind kind, size_t bytes)
     return number != NO_ITEM;
 }
 
+static size_t stored_size(const NewColumn *column)
+{
+    size_t size = column->column->size;
+
+    return column->definition ? INTALIGN(size) + column->definition->size : size;
+}
+
+static bool write_column(ItemNumber number, const NewColumn *new, uint64 generation)
+{
+    Column *column = new->column;
+    const PackedDefinition *definition = new->definition;
+
+    column->generation = generation;
+
+    bool written = cache_write(number, 0, column, column->size);
+
+    column->generation = 0;
+    return written && (!definition ||
+                       cache_write(number, INTALIGN(column->size), definition, definition->size));
+}
+
 /*
  * Copies the columns, then the map if there is one, into new unlisted items, which are appended to
  * the user's `held` in that order. False if there is no room.
@@ -258,7 +326,7 @@ static bool store(CacheUser *user, const PageMap *map, const NewColumn *columns,
     prepare_to_hold(user, count + 1);
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
     for (int i = 0; i < count && stored; i++)
-        stored = allocate_and_hold(user, ITEM_COLUMN, columns[i].column->size);
+        stored = allocate_and_hold(user, ITEM_COLUMN, stored_size(&columns[i]));
     stored = stored && (!map || allocate_and_hold(user, ITEM_SEGMENT, sizeof *map));
 
     uint64 generation = cache_memory.header->next_generation;
@@ -266,14 +334,9 @@ static bool store(CacheUser *user, const PageMap *map, const NewColumn *columns,
     cache_memory.header->next_generation += count;
     LWLockRelease(cache_memory.lock);
 
-    for (int i = 0; i < count && stored; i++) {
-        Column *column = columns[i].column;
-
-        column->generation = generation + i;
-        stored = cache_write(user->held[first + i], column, column->size);
-        column->generation = 0;
-    }
-    stored = stored && (!map || cache_write(user->held[first + count], map, sizeof *map));
+    for (int i = 0; i < count && stored; i++)
+        stored = write_column(user->held[first + i], &columns[i], generation + i);
+    stored = stored && (!map || cache_write(user->held[first + count], 0, map, sizeof *map));
     if (!stored)
         cache_release(user, first);
     return stored;
@@ -296,6 +359,7 @@ static void list_columns(ItemNumber segment, const ItemNumber *items, const NewC
         if (find_column(segment, columns[i].key) != NO_ITEM)
             continue;
         cache_item(items[i])->column_key = *columns[i].key;
+        cache_item(items[i])->has_definition = columns[i].definition != NULL;
         cache_item(items[i])->segment = segment;
         list_in(&cache_item(segment)->first_column, items[i]);
     }
@@ -431,7 +495,7 @@ void cache_add_manifest(CacheUser *user, const SegmentKey *key, Manifest *manife
 
     manifest->generation = cache_memory.header->next_generation++;
     LWLockRelease(cache_memory.lock);
-    stored = stored && cache_write(user->held[first], manifest, manifest->size);
+    stored = stored && cache_write(user->held[first], 0, manifest, manifest->size);
     LWLockAcquire(cache_memory.lock, LW_EXCLUSIVE);
     for (uint32 i = 0; i < manifest->member_count && stored; i++)
         stored = cache_item(members[i])->listed;

@@ -13,6 +13,7 @@
 
 #include "program/manifest.h"
 #include "storage/cache_memory.h"
+#include "storage/column_definition.h"
 #include "storage/heap_reader.h"
 #include "storage/settled.h"
 
@@ -52,7 +53,21 @@ typedef struct CacheUser {
 typedef struct NewColumn {
     const ColumnKey *key;
     Column *column;
+    const PackedDefinition *definition; /* or NULL */
 } NewColumn;
+
+/* An eviction is of one column of one segment. */
+typedef struct CacheUsage {
+    int64 size, used_bytes;
+    int64 evictions, evicted_bytes;
+} CacheUsage;
+
+/* These two also work without a cache. */
+CacheUsage cache_usage(void);
+void cache_reset_counters(void);
+
+/* A column item's, or NULL. It needs the lock. */
+const PackedDefinition *cache_definition(ItemNumber column);
 
 /*
  * Looks up and holds the segment, and those of its columns that match `column_keys`, whose elements

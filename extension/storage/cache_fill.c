@@ -123,6 +123,19 @@ SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segm
     return *validity;
 }
 
+static void define_columns(const PageScan *scan, ScanTable *table)
+{
+    const ColumnSet *set = &scan->request.columns;
+    MemoryContext caller = MemoryContextSwitchTo(scan->context);
+
+    table->definitions = palloc0(set->count * sizeof *table->definitions);
+    for (int i = 0; i < set->count; i++) {
+        if (table->fills[i].addable && column_is_computed(&set->requests[i]))
+            table->definitions[i] = pack_definition(&set->requests[i], table->member->attributes);
+    }
+    MemoryContextSwitchTo(caller);
+}
+
 static int list_new_columns(const ScanMorsel *morsel, const SegmentDraft *draft, NewColumn *columns)
 {
     int count = 0;
@@ -131,7 +144,8 @@ static int list_new_columns(const ScanMorsel *morsel, const SegmentDraft *draft,
         Column *column = draft->owned[i];
 
         if (column && draft->made_until[i] == WHOLE_COLUMN && morsel->table->fills[i].addable)
-            columns[count++] = (NewColumn){morsel->table->keys[i], column};
+            columns[count++] =
+                (NewColumn){morsel->table->keys[i], column, morsel->table->definitions[i]};
     }
     return count;
 }
@@ -191,6 +205,9 @@ void offer_to_cache(ScanMorsel *morsel)
         return;
 
     NewColumn *columns = palloc(scan->request.columns.count * sizeof *columns);
+
+    if (!morsel->table->definitions)
+        define_columns(scan, morsel->table);
 
     scan->cache_is_full = !add_to_cache(morsel, columns);
     morsel->validity->is_outdated = true;

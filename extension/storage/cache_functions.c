@@ -1,4 +1,4 @@
-/* The column cache's SQL functions: prewarm and evict. */
+/* Checks the arguments and privileges of prewarm and evict, and finds a table's descendants. */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -13,21 +13,12 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "storage/cache.h"
-#include "storage/scan_state.h"
-
-#define PROGRESS_INTERVAL_MS 2000
-
-typedef struct Prewarming {
-    ScanMember *members;
-    int member_count;
-    int64 pages;
-    ColumnRequest *columns;
-    int column_count;
-} Prewarming;
+#include "storage/cache_directory.h"
+#include "storage/cache_functions.h"
+#include "storage/prewarm.h"
 
 static void deny(AclResult result, Oid table)
 {
@@ -116,134 +107,57 @@ static void request_columns(Prewarming *prewarming, Relation relation, const Lis
     }
 }
 
-static void add_member(Prewarming *prewarming, Relation parent, Relation relation)
+static ScanMember member_of(Relation parent, Relation relation)
 {
     AttrNumber *attributes = palloc0(RelationGetNumberOfAttributes(parent) * sizeof *attributes);
-    BlockNumber pages = RelationGetNumberOfBlocks(relation);
 
     for (int i = 0; i < RelationGetNumberOfAttributes(parent); i++)
         attributes[i] = get_attnum(RelationGetRelid(relation),
                                    NameStr(TupleDescAttr(RelationGetDescr(parent), i)->attname));
-    prewarming->members[prewarming->member_count++] = (ScanMember){relation, pages, attributes};
-    prewarming->pages += pages;
+    return (ScanMember){relation, cache_refusal(relation) ? 0 : RelationGetNumberOfBlocks(relation),
+                        attributes};
 }
 
 /* A descendant that cannot be cached is skipped; for the named table itself, that is an error. */
-static void open_members(Prewarming *prewarming, Relation parent)
+static int64 prewarm(Relation parent, const List *numbers)
 {
     List *tables = find_all_inheritors(RelationGetRelid(parent), AccessShareLock, NULL);
+    Prewarming prewarming = {RelationGetDescr(parent),
+                             palloc(list_length(tables) * sizeof(ScanMember))};
+    List *opened = NIL;
     ListCell *cell;
 
-    prewarming->members = palloc(list_length(tables) * sizeof(ScanMember));
+    if (parent->rd_rel->relkind != RELKIND_PARTITIONED_TABLE && cache_refusal(parent))
+        refuse(parent, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, cache_refusal(parent));
+    request_columns(&prewarming, parent, numbers);
     foreach (cell, tables) {
         Relation relation = table_open(lfirst_oid(cell), NoLock);
-        const char *refusal = cache_refusal(relation);
 
-        if (!refusal) {
-            add_member(prewarming, parent, relation);
-            continue;
-        }
-        if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
-            if (relation == parent)
-                refuse(relation, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, refusal);
-            ereport(NOTICE, errmsg("skipping relation \"%s\": %s",
-                                   RelationGetRelationName(relation), refusal));
-        }
-        table_close(relation, NoLock);
+        opened = lappend(opened, relation);
+        if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+            prewarm_add_member(&prewarming, member_of(parent, relation));
     }
-}
 
-/* Returns how many of the segment's pages the cache then serves. */
-static int prewarm_segment(PageScan *scan, int64 page)
-{
-    const SegmentValidity *validity = page_scan_validity(scan, page);
+    int64 cached = prewarm_members(&prewarming, RelationGetRelationName(parent));
 
-    if (validity && validity->fill != FILL_NOTHING) {
-        Morsel *morsel = page_scan_read(scan, page, page_scan_segment_stop(scan, page));
-
-        if (morsel->stop_page == page_scan_segment_stop(scan, page) && !morsel_decode(morsel, 0))
-            morsel_decode_rest(morsel);
-        if (morsel->failure == FAILURE_MEMORY)
-            ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-        morsel_release(morsel);
-        validity = page_scan_validity(scan, page);
-    }
-    if (!validity || validity->base.absent_columns > 0)
-        return 0;
-    return page_set_count(page_set_union(validity->base.served, validity->patch.served));
-}
-
-static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
-{
-    TimestampTz reported = GetCurrentTimestamp();
-    int64 cached = 0;
-
-    for (int64 page = 0; page < pages && !scan->cache_is_full;
-         page = page_scan_segment_stop(scan, page)) {
-        CHECK_FOR_INTERRUPTS();
-        if (TimestampDifferenceExceeds(reported, GetCurrentTimestamp(), PROGRESS_INTERVAL_MS)) {
-            ereport(NOTICE, errmsg("prewarming \"%s\": %lld of %lld pages read", name,
-                                   (long long)page, (long long)pages));
-            reported = GetCurrentTimestamp();
-        }
-        cached += prewarm_segment(scan, page);
-    }
-    if (cached < pages)
-        ereport(
-            NOTICE,
-            errmsg("cached %lld of the %lld pages of \"%s\"", (long long)cached, (long long)pages,
-                   name),
-            scan->cache_is_full
-                ? errhint("The cache is full. Name fewer columns, or raise "
-                          "\"split_exec.cache_size\".")
-                : errhint("A page is left out if its values are very large, or if a transaction "
-                          "that this one takes to be running has written to it."));
+    foreach (cell, opened)
+        table_close(lfirst(cell), NoLock);
     return cached;
 }
 
-static void destroy_memory(void *memory)
+int64 prewarm_table(Oid table, ArrayType *columns)
 {
-    memory_destroy(memory);
-}
+    require_cache();
+    check_may_read_some(table);
 
-/* It lasts as long as the current memory context. */
-static Memory *create_memory(size_t limit)
-{
-    MemoryContextCallback *callback = palloc(sizeof *callback);
-    Memory *memory = memory_create(limit);
+    Relation relation = table_open(table, AccessShareLock);
+    List *numbers = columns ? named_attributes(relation, columns) : all_attributes(relation);
 
-    if (!memory)
-        ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-    *callback = (MemoryContextCallback){.func = destroy_memory, .arg = memory};
-    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
-    return memory;
-}
+    check_may_read(relation, numbers);
 
-static int64 prewarm(Relation relation, const List *numbers)
-{
-    Prewarming prewarming = {0};
+    int64 cached = prewarm(relation, numbers);
 
-    request_columns(&prewarming, relation, numbers);
-    open_members(&prewarming, relation);
-
-    size_t budget = (size_t)maintenance_work_mem * 1024;
-    ScanRequest request = {.members = prewarming.members,
-                           .member_count = prewarming.member_count,
-                           .columns = {.input = RelationGetDescr(relation),
-                                       .requests = prewarming.columns,
-                                       .count = prewarming.column_count,
-                                       .resources = {.budget = create_memory(budget),
-                                                     .scratch = create_memory(SIZE_MAX / 2)}},
-                           .snapshot = GetActiveSnapshot(),
-                           .use_cache = true,
-                           .prewarming = true,
-                           .threads = 1};
-    PageScan *scan = page_scan_begin(&request);
-    int64 cached = prewarm_pages(scan, RelationGetRelationName(relation), prewarming.pages);
-
-    page_scan_end(scan);
-    for (int i = 0; i < prewarming.member_count; i++)
-        table_close(prewarming.members[i].relation, NoLock);
+    table_close(relation, NoLock);
     return cached;
 }
 
@@ -253,23 +167,8 @@ Datum split_exec_prewarm(PG_FUNCTION_ARGS)
     if (PG_ARGISNULL(0))
         ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
                 errmsg("the relation must not be null"));
-    if (!cache_base())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the server has no column cache"),
-                errhint("Put split_exec in \"shared_preload_libraries\", with a "
-                        "\"split_exec.cache_size\" other than 0."));
-    check_may_read_some(PG_GETARG_OID(0));
-
-    Relation relation = table_open(PG_GETARG_OID(0), AccessShareLock);
-    List *numbers = PG_ARGISNULL(1) ? all_attributes(relation)
-                                    : named_attributes(relation, PG_GETARG_ARRAYTYPE_P(1));
-
-    check_may_read(relation, numbers);
-
-    int64 cached = prewarm(relation, numbers);
-
-    table_close(relation, NoLock);
-    PG_RETURN_INT64(cached);
+    PG_RETURN_INT64(
+        prewarm_table(PG_GETARG_OID(0), PG_ARGISNULL(1) ? NULL : PG_GETARG_ARRAYTYPE_P(1)));
 }
 
 static bool is_any(const SegmentKey *key, const void *unused)

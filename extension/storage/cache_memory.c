@@ -104,6 +104,7 @@ ItemNumber cache_allocate(ItemKind kind, size_t bytes)
     ItemNumber number = header->free_items != NO_ITEM ? header->free_items : header->items_used++;
     CacheItem *item = cache_item(number);
 
+    header->used_bytes += (int64)pages * FPM_PAGE_SIZE;
     header->free_items = item->next;
     *item = (CacheItem){.kind = kind, .first_page = first_page, .pages = pages};
     pg_atomic_init_u32(&item->references, 1);
@@ -125,17 +126,18 @@ void cache_free(ItemNumber number)
         pg_write_barrier();
     }
     FreePageManagerPut(&header->free_pages, item->first_page, item->pages);
+    header->used_bytes -= (int64)item->pages * FPM_PAGE_SIZE;
     item->kind = ITEM_FREE;
     item->next = header->free_items;
     header->free_items = number;
 }
 
 /* pwrite beats faulting the pages in, and lack of memory is then an error, not a signal. */
-bool cache_write(ItemNumber number, const void *bytes, size_t size)
+bool cache_write(ItemNumber number, size_t offset, const void *bytes, size_t size)
 {
-    off_t offset = (off_t)cache_item(number)->first_page * FPM_PAGE_SIZE;
+    size_t start = (size_t)cache_item(number)->first_page * FPM_PAGE_SIZE;
 
     assert(!cache_item(number)->listed &&
-           size <= (size_t)cache_item(number)->pages * FPM_PAGE_SIZE);
-    return pwrite(cache_memory.descriptor, bytes, size, offset) == (ssize_t)size;
+           offset + size <= (size_t)cache_item(number)->pages * FPM_PAGE_SIZE);
+    return pwrite(cache_memory.descriptor, bytes, size, (off_t)(start + offset)) == (ssize_t)size;
 }

@@ -30,8 +30,9 @@ typedef struct CacheItem {
     /* Raised under the lock, lowered without it. A referenced item's pages are never freed. */
     pg_atomic_uint32 references;
     uint8 kind;
-    bool listed; /* whether a look-up finds it */
-    uint8 usage; /* the clock's count; racy under the shared lock, which does no harm */
+    bool listed;         /* whether a look-up finds it */
+    uint8 usage;         /* the clock's count; racy under the shared lock, which does no harm */
+    bool has_definition; /* a PackedDefinition follows its Column */
     uint32 first_page;
     uint32 pages;
     ItemNumber next; /* in its bucket, among its segment's columns, or among the free */
@@ -53,6 +54,9 @@ typedef struct CacheHeader {
     ItemNumber items_used; /* items from here on have never been allocated */
     ItemNumber free_items;
     ItemNumber clock_hand;
+    bool is_refilled; /* autoprewarm has finished; only its leader writes this */
+    int64 used_bytes;
+    int64 evictions, evicted_bytes;
     FreePageManager free_pages;
 } CacheHeader;
 
@@ -79,7 +83,7 @@ ItemNumber cache_allocate(ItemKind kind, size_t bytes); /* NO_ITEM if there is n
 void cache_free(ItemNumber number);
 
 /* Writes to an item that is not listed yet. False if the system has no memory for it. */
-bool cache_write(ItemNumber number, const void *bytes, size_t size);
+bool cache_write(ItemNumber number, size_t offset, const void *bytes, size_t size);
 
 static inline CacheItem *cache_item(ItemNumber number)
 {

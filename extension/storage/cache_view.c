@@ -1,99 +1,25 @@
-/* The view cached_columns: the cache's items, summed by table and column. */
+/* The views cached_columns and cache, and who may see what in them. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/sysattr.h"
+#include "access/relation.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
-#include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "storage/cache_directory.h"
+#include "storage/cache_inventory.h"
 
-/* The attribute number of the row for segments that have no columns, only row counts. */
-#define NO_ATTRIBUTE PG_INT16_MIN
 #define COMPUTED_COLUMN_NAME "(computed)"
-#define EXPECTED_ROWS 64
 
-typedef struct ViewRowKey {
-    Oid relation;
-    Oid file;
-    ColumnKey column;
-} ViewRowKey;
-
-typedef struct ViewRow {
-    ViewRowKey key;
-    int64 segments;
-    int64 pages;
-    int64 rows;
-    int64 bytes;
-} ViewRow;
-
-static void add_to_row(HTAB *view_rows, ViewRow share)
-{
-    bool found;
-    ViewRow *row = hash_search(view_rows, &share.key, HASH_ENTER, &found);
-
-    if (!found) {
-        *row = share;
-        return;
-    }
-    row->segments += share.segments;
-    row->pages += share.pages;
-    row->rows += share.rows;
-    row->bytes += share.bytes;
-}
-
-/* The first of a segment's columns is charged for its page map too. A patch adds only bytes. */
-static void add_segment(HTAB *view_rows, ItemNumber number)
-{
-    const CacheItem *segment = cache_item(number);
-    const PageMap *map = cache_contents(number);
-    bool is_patch = segment->segment_key.patch != 0;
-    PageSet pages = is_patch ? (PageSet){0} : map->validity.valid;
-    ViewRow share = {
-        .key = {segment->segment_key.relation, segment->segment_key.file, {NO_ATTRIBUTE}},
-        .segments = !is_patch,
-        .pages = page_set_count(pages),
-        .bytes = (int64)segment->pages * FPM_PAGE_SIZE};
-
-    for_each_page (page, &pages)
-        share.rows += map->row_starts[page + 1] - map->row_starts[page];
-    if (segment->first_column == NO_ITEM)
-        add_to_row(view_rows, share);
-    for (number = segment->first_column; number != NO_ITEM; number = cache_item(number)->next) {
-        share.key.column = cache_item(number)->column_key;
-        share.bytes += (int64)cache_item(number)->pages * FPM_PAGE_SIZE;
-        add_to_row(view_rows, share);
-        share.bytes = 0;
-    }
-}
-
-static HTAB *collect_rows(void)
-{
-    HASHCTL options = {
-        .keysize = sizeof(ViewRowKey), .entrysize = sizeof(ViewRow), .hcxt = CurrentMemoryContext};
-    HTAB *view_rows = hash_create("split_exec cached columns", EXPECTED_ROWS, &options,
-                                  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-
-    LWLockAcquire(cache_memory.lock, LW_SHARED);
-    for (ItemNumber number = NO_ITEM + 1; number < cache_memory.header->items_used; number++) {
-        const CacheItem *item = cache_item(number);
-
-        if (item->listed && item->kind == ITEM_SEGMENT &&
-            item->segment_key.database == MyDatabaseId)
-            add_segment(view_rows, number);
-    }
-    LWLockRelease(cache_memory.lock);
-    return view_rows;
-}
-
-static bool is_current_file(const ViewRowKey *key)
+static bool is_current_file(const TableColumnKey *key)
 {
     HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key->relation));
 
@@ -106,20 +32,62 @@ static bool is_current_file(const ViewRowKey *key)
     return is_current;
 }
 
-/* As pg_stats does, it shows nothing of a table whose row security applies to the user. */
-static bool may_see(const ViewRowKey *key)
+/* As in pg_stats, that excludes a table whose row security applies to the user. */
+static bool may_read(Oid table, const List *attributes)
 {
+    bool has_all = attributes != NIL;
     bool is_missing = false;
+    ListCell *cell;
 
-    if (!is_current_file(key) || check_enable_rls(key->relation, InvalidOid, true) == RLS_ENABLED)
-        return false;
-    return pg_class_aclcheck(key->relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-           (key->column.attribute > 0 &&
-            pg_attribute_aclcheck_ext(key->relation, key->column.attribute, GetUserId(), ACL_SELECT,
-                                      &is_missing) == ACLCHECK_OK);
+    foreach (cell, attributes)
+        has_all &= lfirst_int(cell) > 0 &&
+                   pg_attribute_aclcheck_ext(table, (AttrNumber)lfirst_int(cell), GetUserId(),
+                                             ACL_SELECT, &is_missing) == ACLCHECK_OK;
+    return (has_all ||
+            pg_class_aclcheck_ext(table, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK) &&
+           check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
 }
 
-static const char *column_name(const ViewRowKey *key)
+static bool reads_all_statistics(void)
+{
+    return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+static List *attributes_of(const CachedColumn *column, const Definition *definition)
+{
+    List *attributes = NIL;
+    ListCell *cell;
+
+    if (!definition->expression)
+        return list_make1_int(column->key.column.attribute);
+    foreach (cell, pull_var_clause((Node *)definition->expression, 0))
+        attributes = lappend_int(attributes, lfirst_node(Var, cell)->varattno);
+    return attributes;
+}
+
+/*
+ * Its constants come from someone's query, so they are for those whom pg_stat_statements shows that
+ * query's text. The view never waits for a table's lock.
+ */
+static const char *expression_text(const Definition *definition, Oid table)
+{
+    if (!definition->expression || !ConditionalLockRelationOid(table, AccessShareLock))
+        return NULL;
+
+    Relation relation = try_relation_open(table, NoLock);
+    bool hides_constants =
+        !has_privs_of_role(GetUserId(), definition->author) && !reads_all_statistics();
+    const char *text = relation && definition_fits(definition, relation)
+                           ? definition_text(definition, relation, hides_constants)
+                           : NULL;
+
+    if (relation)
+        relation_close(relation, NoLock);
+    UnlockRelationOid(table, AccessShareLock);
+    return text;
+}
+
+static const char *column_name(const TableColumnKey *key)
 {
     if (key->column.attribute == NO_ATTRIBUTE)
         return NULL;
@@ -131,17 +99,31 @@ static const char *column_name(const ViewRowKey *key)
     return tuple ? NameStr(((Form_pg_attribute)GETSTRUCT(tuple))->attname) : NULL;
 }
 
-static void put_row(const ReturnSetInfo *result, const ViewRow *row)
+static void put_row(const ReturnSetInfo *result, const CachedColumn *column)
 {
-    const char *name = column_name(&row->key);
+    Oid table = column->key.relation;
+    Definition definition =
+        column->definition ? unpack_definition(column->definition) : (Definition){0};
+    bool is_readable = may_read(table, attributes_of(column, &definition));
+
+    if (!is_readable && !reads_all_statistics())
+        return;
+
+    const char *name = column_name(&column->key);
+    const char *expression = is_readable ? expression_text(&definition, table) : NULL;
     NameData padded;
 
     namestrcpy(&padded, name ? name : "");
 
-    Datum values[] = {
-        ObjectIdGetDatum(row->key.relation), NameGetDatum(&padded),    Int64GetDatum(row->segments),
-        Int64GetDatum(row->pages),           Int64GetDatum(row->rows), Int64GetDatum(row->bytes)};
-    bool nulls[lengthof(values)] = {false, !name};
+    /* The function that version 0.1.0 declares lacks the last column, which is then ignored. */
+    Datum values[] = {ObjectIdGetDatum(table),
+                      NameGetDatum(&padded),
+                      Int64GetDatum(column->segments),
+                      Int64GetDatum(column->pages),
+                      Int64GetDatum(column->rows),
+                      Int64GetDatum(column->bytes),
+                      expression ? CStringGetTextDatum(expression) : 0};
+    bool nulls[lengthof(values)] = {false, !name, [lengthof(values) - 1] = !expression};
 
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
@@ -149,15 +131,30 @@ static void put_row(const ReturnSetInfo *result, const ViewRow *row)
 PG_FUNCTION_INFO_V1(split_exec_cached_columns);
 Datum split_exec_cached_columns(PG_FUNCTION_ARGS)
 {
-    HASH_SEQ_STATUS view_rows;
+    ListCell *cell;
 
     InitMaterializedSRF(fcinfo, 0);
-    if (!cache_memory.base)
-        PG_RETURN_VOID();
-    hash_seq_init(&view_rows, collect_rows());
-    for (const ViewRow *row; (row = hash_seq_search(&view_rows));) {
-        if (may_see(&row->key))
-            put_row((ReturnSetInfo *)fcinfo->resultinfo, row);
+    foreach (cell, cache_memory.base ? cache_inventory(MyDatabaseId) : NIL) {
+        const CachedColumn *column = lfirst(cell);
+
+        if (is_current_file(&column->key))
+            put_row((ReturnSetInfo *)fcinfo->resultinfo, column);
     }
+    PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(split_exec_cache);
+Datum split_exec_cache(PG_FUNCTION_ARGS)
+{
+    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    CacheUsage usage = cache_usage();
+    Datum values[] = {Int64GetDatum(usage.size), Int64GetDatum(usage.used_bytes),
+
+                      Int64GetDatum(usage.evictions), Int64GetDatum(usage.evicted_bytes),
+                      BoolGetDatum(cache_memory.base && cache_memory.header->is_refilled)};
+    bool nulls[lengthof(values)] = {0};
+
+    InitMaterializedSRF(fcinfo, 0);
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
     PG_RETURN_VOID();
 }

@@ -45,9 +45,10 @@ typedef struct ScanTable {
     /* The rest is set when the table is first read. */
     bool opened;
     TableLayout layout;
-    const ColumnKey **keys;       /* for each column; NULL for one that cannot be cached */
-    CacheFill *fills;             /* for each column */
-    uint32 patch_key;             /* a hash of `keys` */
+    const ColumnKey **keys;               /* for each column; NULL for one that cannot be cached */
+    CacheFill *fills;                     /* for each column */
+    const PackedDefinition **definitions; /* for each column, from the first fill on */
+    uint32 patch_key;                     /* a hash of `keys` */
     SegmentValidity **validities; /* for each segment, made when needed; NULL without the cache */
 } ScanTable;
 
@@ -115,6 +116,7 @@ const SegmentValidity *page_scan_validity(PageScan *scan, int64 page); /* NULL w
 /* scan_table.c */
 ScanTable *scan_table_at(const PageScan *scan, int64 page);
 void scan_table_open(PageScan *scan, ScanTable *table);
+bool may_hide_rows(Relation relation);
 
 static inline int64 position_base_of(const ScanTable *table, HeapSegment segment)
 {

@@ -107,7 +107,7 @@ static bool has_row_security(Oid table)
  * Whether a guard may come from a row security policy. Hidden rows must then not be evaluated: even
  * an error that is caught would leak something about them, by keeping the column out of the cache.
  */
-static bool may_hide_rows(Relation relation)
+bool may_hide_rows(Relation relation)
 {
     Oid table = RelationGetRelid(relation);
     ListCell *cell;
@@ -151,6 +151,9 @@ static CacheFill plan_fill(const PageScan *scan, const ScanTable *table, int col
         (guard_excludes_rows(request->guard) && may_hide_rows(member->relation)) ||
         (key_may_follow_settings(request) && runs_user_code(scan)))
         return (CacheFill){.addable = false};
+
+    if (scan->request.prewarming)
+        return (CacheFill){true, true, account};
 
     bool recurs =
         expression_recurs(member->relation, table->keys[column], scan->request.columns.stamp);

@@ -16,12 +16,15 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
 #include "storage/latch.h"
 #include "storage/spin.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
+#include "settings.h"
 #include "shared_state.h"
 #include "storage/wal_reader.h"
 #include "storage/wal_summary.h"
@@ -225,11 +228,13 @@ void split_exec_follow_wal(Datum argument)
 {
     WalSummary *summary = state.address;
 
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnection(NULL, NULL, 0); /* to be listed in pg_stat_activity */
     for (;;) {
-        bool is_in_use = pg_atomic_read_u64(&summary->last_used) + FOLLOWING_SECONDS > time(NULL);
+        bool is_in_use = !split_settings.suspended &&
+                         pg_atomic_read_u64(&summary->last_used) + FOLLOWING_SECONDS > time(NULL);
 
         if (is_in_use)
             publish(extend(covered_range(), wal_position()));
@@ -237,5 +242,9 @@ void split_exec_follow_wal(Datum argument)
                   is_in_use ? FOLLOWING_INTERVAL_MS : IDLE_INTERVAL_MS, PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
         CHECK_FOR_INTERRUPTS();
+        if (ConfigReloadPending) {
+            ConfigReloadPending = false;
+            ProcessConfigFile(PGC_SIGHUP);
+        }
     }
 }

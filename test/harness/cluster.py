@@ -26,6 +26,13 @@ def as_owner(*command: object, input: str = "") -> None:
     subprocess.run(arguments, input=input, text=True, stdout=subprocess.DEVNULL, check=True)
 
 
+def log_from_here() -> Callable[[], str]:
+    """A function that gives what the servers have logged since this call."""
+    log = Path(os.environ["CLUSTER_LOG"])
+    start = log.stat().st_size
+    return lambda: log.read_bytes()[start:].decode(errors="replace")
+
+
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():

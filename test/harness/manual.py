@@ -12,3 +12,12 @@ def page(name: str) -> str:
 
 def sql_blocks(name: str) -> list[str]:
     return re.findall(r"^```sql\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
+
+
+def examples(name: str) -> list[list[tuple[str, str]]]:
+    """The statements that begin table rows, with their next cell: those split, and those refused."""
+    row = r"^\| `((?:SELECT|WITH|UPDATE) .+?)` \| (.+?) \|"
+    return [
+        [(query.replace(r"\|", "|"), note) for query, note in re.findall(row, part, re.MULTILINE)]
+        for part in page(name).split("## What is refused")
+    ]
