@@ -9,23 +9,13 @@ from pathlib import Path
 import pytest
 
 from harness import db, manual, plans
-from harness.cluster import another_cluster, wait_until
+from harness.cluster import another_cluster, log_from_here, wait_until
+from harness.installation import MEMBERS, VERSION, in_a_checkout
 from harness.manual import TOP
 
 SPLIT_QUERY = TOP / "test/packaging/split-query.sql"
-VERSION = re.findall(r"default_version = '(.*)'", (TOP / "split_exec.control").read_text())[0]
 TABLE = "CREATE TABLE t AS SELECT i % 5 AS k, i AS v FROM generate_series(1, 5000) i"
 QUERY = "SELECT k, sum(v) FROM t GROUP BY k ORDER BY k"
-MEMBERS = """
-SELECT pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::name),
-    pg_get_viewdef(c.oid), c.relacl, p.proacl, CASE WHEN p.prokind = 'f' THEN pg_get_functiondef(p.oid) END
-FROM pg_depend
-LEFT JOIN pg_class c ON classid = c.tableoid AND objid = c.oid
-LEFT JOIN pg_proc p ON classid = p.tableoid AND objid = p.oid
-WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'split_exec')
-ORDER BY 1"""
-
-in_a_checkout = pytest.mark.skipif(not (TOP / ".git").exists(), reason="this is not a git checkout")
 
 
 def run(*command, **options):
@@ -68,8 +58,8 @@ def test_every_version_updates_to_a_fresh_installation(connection):
 
 
 def test_the_manuals_steps_leave_nothing_behind(database, connection):
-    create, update, remove = manual.sql_blocks("installation")
-    db.psql(database, remove + create + update + remove)
+    check, update, remove = manual.sql_blocks("installation")
+    db.psql(database, remove + "CREATE EXTENSION split_exec;" + check + update + remove)
     assert db.scalar(connection, "SELECT to_regnamespace('split_exec')") is None
     connection.execute(TABLE)
     assert_split_like_stock(connection)
@@ -126,13 +116,12 @@ def test_without_the_preload_it_says_so_and_the_host_works_alone():
             [node] = plans.split_nodes(plans.explain(connection, QUERY))
             assert "shared_preload_libraries" in node["Device"]
             assert db.ask(connection, "SELECT split_exec.prewarm('t')").sqlstate == "55000"
-            for view in ("devices", "cached_columns", "stats", "refusals"):
+            for view in ("devices", "cached_columns", "cache", "stats", "statements", "refusals"):
                 assert db.ask(connection, f"TABLE split_exec.{view}").sqlstate in (None, "55000")
 
 
 def test_wrong_settings_are_logged_and_the_server_starts():
-    log = Path(os.environ["CLUSTER_LOG"])
-    start = log.stat().st_size
+    log = log_from_here()
     wrong = {
         "split_exec.device_share": -0.5,
         "split_exec.threads": -3,
@@ -141,7 +130,7 @@ def test_wrong_settings_are_logged_and_the_server_starts():
         "split_exec.enable": "on",
     }
     with another_cluster(wrong) as cluster, cluster.connect() as connection:
-        warnings = re.findall(r"WARNING: .*", log.read_bytes()[start:].decode(errors="replace"))
+        warnings = re.findall(r"WARNING: .*", log())
         for name, value in wrong.items():
             assert any(f'"{name}"' in warning for warning in warnings)
             assert db.ask(connection, f"SET {name} = '{value}'").sqlstate
