@@ -1,16 +1,14 @@
 """split_exec.verify_sample finds a planted fault, and is silent about what may differ."""
 
-import os
 import re
 import struct
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from harness import db, plans
-from harness.cluster import another_cluster
+from harness import db, manual, plans
+from harness.cluster import another_cluster, log_from_here
 
 VERIFYING: db.Settings = {
     **db.FORCED,
@@ -101,7 +99,9 @@ def overwrite_in_cache(connection, replacements):
 
 @pytest.fixture(scope="module")
 def faulty():
-    with another_cluster({"split_exec.cache_size": "4MB"}) as cluster:
+    with another_cluster(
+        {"split_exec.cache_size": "4MB", "split_exec.device_service": ""}
+    ) as cluster:
         with cluster.connect() as connection:
             for statement in PLANTED.split(";"):
                 connection.execute(statement)
@@ -137,8 +137,7 @@ def outcome(connection, query):
 
 @pytest.mark.parametrize("query", WRONG_IF_UNVERIFIED)
 def test_a_mismatch_gives_stocks_answer_and_is_counted_and_logged(faulty, query):
-    log = Path(os.environ["CLUSTER_LOG"])
-    start = log.stat().st_size
+    log = log_from_here()
     with faulty.connect(db.STOCK) as connection:
         expected = Counter(db.ask(connection, query).rows)
         db.configure(connection, {**VERIFYING, "split_exec.verify_sample": 0})
@@ -147,7 +146,8 @@ def test_a_mismatch_gives_stocks_answer_and_is_counted_and_logged(faulty, query)
         db.configure(connection, VERIFYING)
         assert Counter(db.ask(connection, query).rows) == expected
         assert counts(connection) == (1, 0, 1)
-    logged = log.read_bytes()[start:].decode()
+        assert "differed" in db.scalar(connection, manual.sql_blocks("rolling-out")[2])
+    logged = log()
     assert "split_exec found a mismatch" in logged and query in logged
     assert not re.search(f"{SECRET}|1234.56|confidential", logged, re.IGNORECASE)
 

@@ -31,6 +31,13 @@ sql() {
     (cd / && sudo -u postgres psql -XAt "$@")
 }
 
+# The server already preloads another library, which the manual's commands must keep.
+turn_on() {
+    sudo pg_ctlcluster "$(ls /usr/lib/postgresql)" main start
+    follow README.md 'Install it' 2
+    [ "$(sql -c 'SHOW shared_preload_libraries')" = 'pg_stat_statements, split_exec' ]
+}
+
 # check_installation TOOLKIT. These roots have no driver: a service must run, and say so.
 check_installation() {
     local reason='not installed'
@@ -46,8 +53,8 @@ check_removal() {
     local major
     major=$(ls /usr/lib/postgresql)
     sql -c 'DROP EXTENSION split_exec' -c 'DROP SCHEMA split_exec'
-    sudo pg_conftool "$major" main remove shared_preload_libraries
-    sudo pg_ctlcluster "$major" main restart
+    follow docs/installation.md 'Removing it'
+    [ "$(sql -c 'SHOW shared_preload_libraries')" = pg_stat_statements ]
     sudo apt-get purge "postgresql-$major-split-exec*"
     [ -z "$(find /usr -name '*split?exec*')" ]
     sudo pg_ctlcluster "$major" main restart
