@@ -51,9 +51,11 @@ ifneq ($(findstring conda,$(CC)),)
 CC = gcc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
-# PGXS has the flags of the compiler that built the server, which is seldom Clang.
+# PGXS and the headers are set up for the compiler that built the server, which is seldom Clang.
+# Nor does Clang know "#pragma GCC ivdep", which is only a hint.
 ifneq ($(findstring clang,$(CC)),)
-override CFLAGS += -Wno-unknown-warning-option -Wno-ignored-optimization-argument
+override CFLAGS += -Wno-unknown-warning-option -Wno-ignored-optimization-argument \
+	-Wno-ignored-attributes -Wno-unknown-pragmas
 endif
 build/include/xlocale.h:
 	@mkdir -p $(@D)

@@ -56,7 +56,12 @@ soak:
 	SOAK=1 $(MAKE) test
 	$(WITH_CLUSTER) --emulator --valgrind -- sql-suites regress isolation
 	PG_CONFIG='$(PG_CONFIG)' $(RUN_PYTHON) -m differential planted
+	$(MAKE) test-platforms
 	$(MAKE) test-packages
+
+# PLATFORMS='clang arm64' picks among those of test/platforms/try-platforms.
+test-platforms:
+	MAKEFLAGS= test/platforms/try-platforms $(PLATFORMS)
 
 test-packages: dist
 	test/harness/install-packages debootstrap
@@ -100,5 +105,5 @@ lint-scripts:
 
 lint: lint-format lint-scripts lint-device $(TIDY)
 
-.PHONY: test-unit test-sanitized test-sql test soak test-packages demo bench gpu-check bundle \
-	stage-neighbour lint lint-format lint-scripts $(TIDY)
+.PHONY: test-unit test-sanitized test-sql test soak test-platforms test-packages demo bench \
+	gpu-check bundle stage-neighbour lint lint-format lint-scripts $(TIDY)
