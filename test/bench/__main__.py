@@ -45,7 +45,7 @@ SUITES = {
     "serial_phases": Suite(
         (),
         "serial_queries.sql",
-        data=["serial"],
+        data=["serial"], settings={"split_exec.force": "on"},
         server_settings=MANY_THREADS,
         then=serial.serial_shares,
     ),
