@@ -64,7 +64,13 @@ typedef struct Feed {
 void feed_start(Feed *feed, PassContext *pass, List *jobs);
 bool feed_has_room(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
-void feed_read(Feed *feed); /* reads the next morsel of `unread` and submits it to the team */
+/*
+ * Reads the next morsel of `unread` and submits it to the team. A longer run of cached segments
+ * than this is run at once, as a parallel loop, in which the threads take segments without the
+ * backend.
+ */
+#define MAX_TASK_PAGES ((int64)8 * SEGMENT_PAGES)
+void feed_read(Feed *feed);
 
 /* Submits a morsel that a parallel worker has decoded. The feed releases it by that function. */
 void feed_adopt(Feed *feed, Morsel *morsel, int installment,

@@ -89,23 +89,48 @@ static void release(MorselTask *task)
     add_times(&feed->times, task->times);
 }
 
+static void run_jobs(const Feed *feed, const Morsel *morsel, int64 order, int thread)
+{
+    ListCell *job;
+
+    foreach (job, feed->jobs) {
+        if (morsel->failure)
+            host_job_fail(lfirst(job), morsel->failure);
+        else
+            host_job_run_spans(lfirst(job), thread, morsel->spans, morsel->span_count, order);
+    }
+}
+
 static void run_morsel(Task *running, int thread)
 {
     MorselTask *task = (MorselTask *)running;
     Source *source = task->feed->pass->source;
-    const Morsel *morsel = task->morsel;
     double start = clock_seconds();
-    ListCell *job;
 
     task->decoded = task->decoded || source->ops->decode(source, task->morsel, thread);
     task->times.decoding += lap(&start);
-    foreach (job, task->decoded ? task->feed->jobs : NIL) {
-        if (morsel->failure)
-            host_job_fail(lfirst(job), morsel->failure);
-        else
-            host_job_run_spans(lfirst(job), thread, morsel->spans, morsel->span_count, task->order);
-    }
+    if (task->decoded)
+        run_jobs(task->feed, task->morsel, task->order, thread);
     task->times.running += lap(&start);
+}
+
+typedef struct FeedThread {
+    const Feed *feed;
+    int thread;
+} FeedThread;
+
+static void run_part(const Morsel *part, void *context)
+{
+    const FeedThread *runner = context;
+
+    run_jobs(runner->feed, part, part->first_page << INSTALLMENT_BITS, runner->thread);
+}
+
+static void run_segment(void *context, size_t index, int thread)
+{
+    const MorselTask *task = context;
+
+    listed_morsel_visit(task->morsel, (uint32)index, run_part, &(FeedThread){task->feed, thread});
 }
 
 static void submit(MorselTask *task)
@@ -200,7 +225,11 @@ void feed_read(Feed *feed)
     task->is_backlog = morsel->cached_pages < pages;
     task->times = (FeedTimes){task->is_backlog ? pages : 0, lap(&start)};
     feed->unread.start = morsel->stop_page;
-    submit(task);
+    if (!feed->jobs || !morsel->listed.manifest || pages <= MAX_TASK_PAGES)
+        return submit(task);
+    team_for_each(feed->pass->execution->team, morsel->listed.stop - morsel->listed.first,
+                  run_segment, task);
+    release(task);
 }
 
 void feed_adopt(Feed *feed, Morsel *morsel, int installment, void (*release_morsel)(Morsel *morsel))

@@ -10,8 +10,10 @@
 #include "executor/parallel/leader.h"
 
 /* Claims of cached segments start large, to save the backend work, and shrink to end together. */
-#define MAX_SEGMENTS_IN_CLAIM 8
+
 #define MIN_CLAIMS_PER_THREAD 8
+/* A loop's threads all wait for its last segment. */
+#define MIN_LOOP_SEGMENTS_PER_THREAD 4
 
 static void launch(SplitArm *arm, const ArmInput *input)
 {
@@ -35,15 +37,38 @@ static void launch(SplitArm *arm, const ArmInput *input)
     pass->leader = host->leader = leader_begin(host);
 }
 
+/* A long run of cached segments, unless the device needs the backend while the team runs it. */
+static RowSource claim_for_loop(const HostArm *host, int64 offset)
+{
+    const PassContext *pass = host->feed.pass;
+    const Claims *claims = host->input.claims;
+    int64 least =
+        (int64)MIN_LOOP_SEGMENTS_PER_THREAD * SEGMENT_PAGES * team_size(pass->execution->team);
+
+    if (!pass->source->ops->run_at || pass->execution->device_job_count > 0)
+        return row_range(0, 0);
+
+    RowSource run =
+        pass->source->ops->run_at(pass->source, offset, row_range(claims->front, claims->back))
+            .pages;
+
+    return row_source_len(run) >= least ? run : row_range(0, 0);
+}
+
 static RowSource next_claim(const HostArm *host)
 {
     Source *source = host->feed.pass->source;
     const Claims *claims = host->input.claims;
     bool from_front = host->input.end == CLAIM_FRONT;
     int64 offset = from_front ? claims->front : claims->back - 1;
-    int64 most = Min((int64)MAX_SEGMENTS_IN_CLAIM * SEGMENT_PAGES,
-                     1 + (claims->back - claims->front - 1) / MIN_CLAIMS_PER_THREAD /
-                             team_size(host->feed.pass->execution->team));
+    RowSource whole = claim_for_loop(host, offset);
+
+    if (row_source_len(whole) > 0)
+        return whole;
+
+    int64 most =
+        Min(MAX_TASK_PAGES, 1 + (claims->back - claims->front - 1) / MIN_CLAIMS_PER_THREAD /
+                                    team_size(host->feed.pass->execution->team));
     RowSource within = from_front ? row_range(offset, offset + most)
                                   : row_range(claims->back - most, claims->back);
     ListedRun run =

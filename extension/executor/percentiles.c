@@ -25,6 +25,7 @@
 
 #include "executor/pipeline.h"
 #include "host/combine.h"
+#include "split/sample_sort.h"
 
 #define BUCKET_BITS 12
 #define BUCKETS (1 << BUCKET_BITS)
@@ -105,9 +106,7 @@ static unsigned visit_records(Execution *execution, Records *records, CountedGro
     Memory *memory = execution->budget;
     Workers workers = team_workers(execution->team);
 
-    if (!records_flatten(records, &workers, memory) ||
-        !sort_records(records->runs[0], records->width, records->width - 1, execution->team, 0,
-                      memory))
+    if (!sample_sort(records, records->width - 1, &workers, memory))
         return FAILURE_MEMORY;
     group.width = records->width;
     group.records = records->runs[0].words;

@@ -330,6 +330,19 @@ void listed_morsel_decode(Morsel *morsel)
             list_spans(listed, entry, segments, first, spans + morsel->span_count);
 }
 
+void listed_morsel_visit(const Morsel *morsel, uint32 segment,
+                         void (*visit)(const Morsel *part, void *context), void *context)
+{
+    ListedMorsel part = *(const ListedMorsel *)morsel;
+
+    part.morsel.first_page += (int64)segment * SEGMENT_PAGES;
+    part.morsel.listed.first += segment;
+    part.morsel.listed.stop = part.morsel.listed.first + 1;
+    listed_morsel_decode(&part.morsel);
+    visit(&part.morsel, context);
+    memory_free(part.scan->request.columns.resources.scratch, part.block);
+}
+
 void listed_morsel_release(Morsel *morsel)
 {
     ListedMorsel *listed = (ListedMorsel *)morsel;

@@ -34,4 +34,8 @@ Morsel *manifest_scan_read(ManifestScan *scan, RowSource pages);
 void listed_morsel_decode(Morsel *morsel);
 void listed_morsel_release(Morsel *morsel);
 
+/* In place of decoding it whole: shows `visit` one of its segments as a morsel. Any thread may. */
+void listed_morsel_visit(const Morsel *morsel, uint32 segment,
+                         void (*visit)(const Morsel *part, void *context), void *context);
+
 #endif

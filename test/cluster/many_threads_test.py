@@ -23,6 +23,12 @@ def table(no_extra_memory):
             yield database
 
 
+@pytest.fixture(scope="module")
+def wide(table):
+    db.psql(table, "CREATE TABLE wide WITH (fillfactor = 10) AS SELECT * FROM t LIMIT 45000; VACUUM ANALYZE wide")
+    return table
+
+
 @pytest.mark.parametrize("memory", [{"work_mem": "256MB"}, SMALL], ids=["in memory", "spilled"])
 @pytest.mark.parametrize(
     "query",
@@ -33,6 +39,21 @@ def table(no_extra_memory):
 )
 def test_threads_share_fewer_tables_of_groups(table, query, memory):
     assert checked_node(table, query, {**MANY, **memory})["Host Threads"] == THREADS
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k % 5, sum(i) FROM wide GROUP BY 1",
+        "SELECT i / 3, sum(k) FROM wide GROUP BY 1",
+        "SELECT i, k FROM wide WHERE k < 9000 ORDER BY k, i",
+        "SELECT k, percentile_disc(0.5) WITHIN GROUP (ORDER BY i) FROM wide GROUP BY k",
+    ],
+)
+def test_threads_take_a_long_cached_run_by_themselves(wide, query):
+    for _ in range(3):
+        node = checked_node(wide, query)
+    assert sum(each.get("Manifest Pages", 0) for each in node["Pipelines"]) > 8 * 256
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
-/* The radix sort against a plain one. */
+/* The radix sort and the sample sort against a plain one. */
 #include "split_fixture.h"
 
 #include <stdlib.h>
 
+#include "host/combine.h"
 #include "split/record_sort.h"
+#include "split/sample_sort.h"
 
 #define SPREADS 8
 
@@ -29,6 +31,25 @@ static int64_t draw_word(int spread, size_t index)
     }
 }
 
+static void check_sample_sort(RecordRun all, int width, int key_words, const int64_t *expected,
+                              Memory *memory)
+{
+    Team *team = team_create((int)draw_below(5), patient_leader());
+    Workers workers = team_workers(team);
+    Records records = {width};
+
+    for (size_t start = 0, count; start < all.count; start += count) {
+        count = draw_below((int64_t)(all.count - start) + 1);
+        assert_true(records_append_run(&records, (RecordRun){run_record(all, start, width), count},
+                                       memory));
+    }
+    assert_true(sample_sort(&records, key_words, &workers, memory));
+    assert_int_equal(records.run_count, 1);
+    assert_memory_equal(records.runs[0].words, expected, all.count * width * sizeof(int64_t));
+    records_free(&records, memory);
+    team_destroy(team);
+}
+
 static void check_sort(size_t count, int width, int key_words)
 {
     Memory *memory = memory_create(AMPLE_MEMORY);
@@ -43,6 +64,8 @@ static void check_sort(size_t count, int width, int key_words)
             words[i * width + word] = draw_word(spread, i);
     }
     plain_sort(memcpy(expected, words, size), count, width, key_words);
+    if (count > 1000)
+        check_sample_sort((RecordRun){words, count}, width, key_words, expected, memory);
     assert_true(record_sort((RecordRun){words, count}, width, key_words, &(Workers){0}, 0, memory));
     assert_memory_equal(words, expected, size);
     free(expected);
