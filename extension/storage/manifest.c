@@ -181,7 +181,12 @@ void manifest_add(PageScan *scan, ScanTable *table)
     SegmentKey key = manifest_key(scan, table);
 
     for (uint32 entry = 0; entry < empty.entry_count; entry++) {
+        SegmentValidity *known = table->validities[entry];
+
         CHECK_FOR_INTERRUPTS();
+        /* A parallel worker may have filled it since. */
+        if (known && !is_wholly_served(known, table_segment(table, entry)))
+            known->is_outdated = true;
         page_scan_validity(scan, table->first_page + (int64)entry * SEGMENT_PAGES);
     }
     write_entries(&counter, table);
