@@ -58,7 +58,7 @@
 #define SUB_JOIN_STARTUP_COST 20.0
 /* The backend pins pages as fast as this many threads decode them, and as this many workers do. */
 #define THREADS_FED_BY_BACKEND 4
-#define WORKERS_PER_BACKEND 2
+#define WORKERS_PER_BACKEND 3
 
 /* Other queries may have some of the pool. */
 static bool fits_in_memory(double bytes)
@@ -130,7 +130,7 @@ Cost heap_scan_cost(const Candidate *candidate, RelOptInfo *rel)
 
     int workers = Min(table_workers(candidate->root, rel), spare_threads);
 
-    return cost - pinning + cost_with_workers(pinning, workers / WORKERS_PER_BACKEND);
+    return cost - pinning + cost_with_workers(pinning, (double)workers / WORKERS_PER_BACKEND);
 }
 
 static double rows_to_decode(const Candidate *candidate, int side)

@@ -48,9 +48,9 @@ int builder_workers(const Candidate *candidate, const Builder *builder)
     return table_workers(candidate->root, list_nth(candidate->side_rels, builder->side));
 }
 
-Cost cost_with_workers(Cost serial, int workers)
+Cost cost_with_workers(Cost serial, double workers)
 {
-    int processes = Max(workers + parallel_leader_participation, 1);
+    double processes = Max(workers + parallel_leader_participation, 1);
 
     return Min(serial, serial / processes + parallel_setup_cost);
 }

@@ -10,7 +10,7 @@ int table_workers(PlannerInfo *root, RelOptInfo *table);
 /* The same for the builder's scan, whose computed columns must be parallel safe. */
 int builder_workers(const Candidate *candidate, const Builder *builder);
 
-/* What `serial` comes to. Workers are launched only if they pay. */
-Cost cost_with_workers(Cost serial, int workers);
+/* What `serial` comes to beside workers that are as quick as so many backends, if they pay. */
+Cost cost_with_workers(Cost serial, double workers);
 
 #endif

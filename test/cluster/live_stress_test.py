@@ -22,6 +22,8 @@ from harness.cluster import another_cluster, wait_for_replay
 SEED = int(os.environ.get("SEED", 1))
 BATCH = 50
 PROMOTED_AT = 0.8
+# With more than one thread, parallel workers fill the cache.
+WORKERS_CHANCE = 0.1
 # Rows, at one for each page. Only for the large table does a scan flush the WAL.
 TABLES = {"small": 330, "large": 4200}
 QUERIES = (
@@ -32,6 +34,7 @@ QUERIES = (
 FOLLOWER = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'split_exec WAL follower'"
 SETTINGS = {
     **db.FORCED,
+    **db.WORKERS,
     "split_exec.device_share": 0,
     "split_exec.threads": 1,
     "deadlock_timeout": 20,
@@ -117,6 +120,8 @@ def compare(connection, chance):
     connection.execute("SELECT pg_sleep(%s)", (chance.random() * 0.2 * is_old,))
     if chance.random() < 0.1 and not db.scalar(connection, "SELECT pg_is_in_recovery()"):
         connection.execute(f"INSERT INTO {table} SELECT -1, 1, 'own'")
+    if table == "small" and chance.random() < WORKERS_CHANCE:
+        connection.execute("SET LOCAL split_exec.threads = 3; SELECT split_exec.evict('small')")
     connection.execute(
         f"""DO $$ DECLARE ours text; theirs text; BEGIN FOR i IN 1..{count} LOOP
             SELECT split_{name}(), stock_{name}() INTO ours, theirs;

@@ -6,7 +6,7 @@
 #define LAUNCH 0.004
 
 /* A million pages of narrow rows, and a costly expression over a few thousand. */
-static const ScanWork pinning = {0.4, 0.9, 0.1, 0.5, LAUNCH};
+static const ScanWork pinning = {0.4, 0.9, 0.1, 0.8, LAUNCH};
 static const ScanWork computing = {1, 0.01, 0.001, 0.002, LAUNCH};
 
 static void plans_keep_within_both_limits(void **state)
@@ -44,7 +44,7 @@ static void pinning_gets_workers_only_once_threads_would_idle(void **state)
 static void short_scans_and_slow_programs_get_none(void **state)
 {
     assert_int_equal(plan_workers((ScanWork){LAUNCH, 0, 0, 0, LAUNCH}, 16, 8).workers, 0);
-    assert_int_equal(plan_workers((ScanWork){0.4, 0.9, 10, 0.5, LAUNCH}, 16, 8).workers, 0);
+    assert_int_equal(plan_workers((ScanWork){0.4, 0.9, 10, 0.8, LAUNCH}, 16, 8).workers, 0);
 }
 
 int main(void)

@@ -28,7 +28,7 @@
 /* The default parallel_setup_cost stands for 4 ms. */
 #define SECONDS_PER_SETUP_COST 4e-6
 /* A worker faults in its own mapping of each shared buffer, and copies the columns. */
-#define WORKER_SECONDS_PER_PAGE 0.5e-6
+#define WORKER_SECONDS_PER_PAGE 0.8e-6
 #define SECONDS_PER_TABLE_BYTE 1e-9
 /* The first estimate waits until the backend has worked for this share of a launch. */
 #define FIRST_SAMPLE_SHARE 0.25
