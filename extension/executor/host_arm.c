@@ -37,7 +37,8 @@ static void launch(SplitArm *arm, const ArmInput *input)
     pass->leader = host->leader = leader_begin(host);
 }
 
-/* A long run of cached segments, unless the device needs the backend while the team runs it. */
+/* A long run of cached segments, unless the device or parallel workers need the backend meanwhile.
+ */
 static RowSource claim_for_loop(const HostArm *host, int64 offset)
 {
     const PassContext *pass = host->feed.pass;
@@ -45,7 +46,8 @@ static RowSource claim_for_loop(const HostArm *host, int64 offset)
     int64 least =
         (int64)MIN_LOOP_SEGMENTS_PER_THREAD * SEGMENT_PAGES * team_size(pass->execution->team);
 
-    if (!pass->source->ops->run_at || pass->execution->device_job_count > 0)
+    if (!pass->source->ops->run_at || pass->execution->device_job_count > 0 ||
+        leader_awaits_workers(host->leader))
         return row_range(0, 0);
 
     RowSource run =
