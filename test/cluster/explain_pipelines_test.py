@@ -18,7 +18,7 @@ QUERY = """SELECT n, count(*) FROM (SELECT g, id / 2, count(*) AS n FROM facts J
 COUNTS = {"Pipeline", "Rows In", "Rows on Device", "Rows Out", "Memory", "Spilled"}
 TIMES = {"Elapsed", "Elapsed on Device", "Elapsed on Host"}
 ALWAYS = {"Source", "Sinks", *COUNTS}
-SOMETIMES = {"Steps", "Runtime Filters", "Batches"}
+SOMETIMES = {"Device Kernel", "Steps", "Runtime Filters", "Batches"}
 # Times are rounded to the microsecond.
 ROUNDING = 0.01
 
