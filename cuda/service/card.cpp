@@ -115,11 +115,13 @@ cudaStream_t create_stream()
     return stream;
 }
 
-cudaEvent_t create_event()
+cudaEvent_t create_event(bool is_timed)
 {
     cudaEvent_t event = nullptr;
 
-    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+    check_cuda(
+        cudaEventCreateWithFlags(&event, is_timed ? cudaEventDefault : cudaEventDisableTiming),
+        "creating an event");
     return event;
 }
 

@@ -46,7 +46,7 @@ void set_memory_limit(int64_t bytes); /* negative for the default */
 
 /* A stream is never destroyed, since buffers are freed on the stream that allocated them. */
 cudaStream_t create_stream();
-cudaEvent_t create_event();
+cudaEvent_t create_event(bool is_timed = false);
 
 /* Usable on its stream at once. Work on other streams must have ended before it is destroyed. */
 class DeviceBuffer

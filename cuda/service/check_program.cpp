@@ -1,6 +1,4 @@
 /* The bytecode verifier: checks the types and bounds of a program's steps, stages and sink. */
-#include <set>
-#include <tuple>
 #include <vector>
 
 #include "program/scalar.h"
@@ -15,7 +13,8 @@ namespace
 class ProgramChecker
 {
   public:
-    explicit ProgramChecker(const Program &program) : program_(program)
+    ProgramChecker(const Program &program, const LookupTables &tables)
+        : program_(program), tables_(tables)
     {
     }
     void check();
@@ -28,10 +27,10 @@ class ProgramChecker
     void check_stage(const Stage &stage, int &joins) const;
     void check_accumulator(const Accumulator &accumulator) const;
     void check_sink() const;
-    ProgramTable table(uint16_t number) const;
+    LookupTable &table(uint16_t number) const;
 
     const Program &program_;
-    std::set<std::tuple<uint16_t, uint8_t, uint8_t>> checked_tables_;
+    const LookupTables &tables_;
 };
 } // namespace
 
@@ -58,10 +57,10 @@ void ProgramChecker::check_word(StepId step) const
     check_operand(step, program_.step_count, SHAPE_WORD);
 }
 
-ProgramTable ProgramChecker::table(uint16_t number) const
+LookupTable &ProgramChecker::table(uint16_t number) const
 {
     require(number < program_.table_count, "table number");
-    return program_.tables[number];
+    return *tables_.at(number);
 }
 
 void ProgramChecker::check_table_of(const Step &step)
@@ -73,22 +72,21 @@ void ProgramChecker::check_table_of(const Step &step)
     if (step.operation == OP_BLOOM_TEST)
         return require(step.x > 0 && (uint64_t)step.x <= table(step.table).size / sizeof(uint64_t),
                        "Bloom filter");
-    if (!checked_tables_.emplace(step.table, step.operation, step.shape).second)
-        return;
     switch (step.operation) {
-    case OP_BUILD_COLUMN: {
-        const Column *column = static_cast<const Column *>(table(step.table).data);
-
-        check_column(column, table(step.table).size);
-        return require(column->shape == step.shape, "build column");
-    }
+    case OP_BUILD_COLUMN:
+        table(step.table).check_once(step.operation, [](ProgramTable whole) {
+            check_column(static_cast<const Column *>(whole.data), whole.size);
+        });
+        return require(static_cast<const Column *>(program_.tables[step.table].data)->shape ==
+                           step.shape,
+                       "build column");
     case OP_MAP:
     case OP_UTC_TO_LOCAL:
     case OP_LOCAL_TO_UTC:
-        return check_word_map(table(step.table));
+        return check_word_map(table(step.table).contents());
     case OP_TEXT_AT:
     case OP_TEXT_FIND:
-        return check_string_table(table(step.table));
+        return table(step.table).check_once(OP_TEXT_AT, check_string_table);
     default:
         return;
     }
@@ -139,7 +137,9 @@ void ProgramChecker::check_stage(const Stage &stage, int &joins) const
     const HashJoinSpec &join = program_.joins[stage.join];
 
     require(join.kind <= HASH_JOIN_FULL && join.key_count <= MAX_JOIN_KEYS, "join");
-    check_join_table(table(join.table), join.key_count);
+    table(join.table).check_once(OPERATION_COUNT + join.key_count, [&](ProgramTable whole) {
+        check_join_table(whole, join.key_count);
+    });
 
     bool unnests = join_table_of(&program_, stage.join)->method == JOIN_BY_ARRAY;
 
@@ -182,7 +182,7 @@ void ProgramChecker::check_sink() const
                 sink.key_words <= sink.word_count && sink.key_words <= sink.record_words &&
                 sink.accumulator_count <= MAX_ACCUMULATORS &&
                 sink.record_words <= MAX_RECORD_WORDS &&
-                !*reinterpret_cast<const uint8_t *>(&sink.keep_ties),
+                *reinterpret_cast<const uint8_t *>(&sink.keep_ties) <= 1,
             "sink");
     require(sink.terminal != TERMINAL_TOTALS || sink.key_words == 0, "sink");
     require(sink.terminal != TERMINAL_TOP_K || sink.limit >= 1, "limit");
@@ -226,7 +226,7 @@ void ProgramChecker::check()
     check_sink();
 }
 
-void check_program(const Program &program)
+void check_program(const Program &program, const LookupTables &tables)
 {
-    ProgramChecker(program).check();
+    ProgramChecker(program, tables).check();
 }

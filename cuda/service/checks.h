@@ -7,8 +7,9 @@
 
 #include "program/program.h"
 #include "program/segment.h"
+#include "service/lookup_tables.h"
 
-void check_program(const Program &program); /* with its tables */
+void check_program(const Program &program, const LookupTables &tables);
 void check_column(const Column *column, uint64_t size);
 
 void check_word_map(ProgramTable table);

@@ -4,6 +4,7 @@
 
 #include "service/wire.h"
 
+bool release_some_memory(); /* for Card::release_memory */
 void serve_connection(int channel);
 void send_report(int channel);
 

@@ -12,18 +12,16 @@
 
 #include "program/tables.h"
 
-/* A warp's tiles and join rounds per launch. A launch this long still ends in milliseconds. */
-constexpr uint32_t WORK_LIMIT = 1024;
 constexpr uint32_t WARP_LIMIT_GROWTH = 16;
 
-Job::Job(int channel, int staging, const Request &request, uint64_t scan_number)
-    : channel_(channel), staging_(staging), budget_(request.limit), rank_{scan_number, 0},
-      received_(read_program({staging, request.offset}, card.memory_limit)),
+Job::Job(ReceivedProgram received, const JobSetting &setting)
+    : channel_(setting.channel), staging_(setting.staging),
+      budget_(setting.request.limit), rank_{setting.scan_number, 0}, received_(std::move(received)),
       program_(*received_.program), column_shapes_(program_.column_count), streams_(*lease_),
       records_(streams_, program_.sink, lowered_.layout), strings_(streams_),
-      kernel_(program_, lowered_, request.kernel_mode, streams_.compute), launch_batches_{
-                                                                              {streams_, 0},
-                                                                              {streams_, 1}}
+      kernel_(program_, lowered_, setting.request.kernel_mode, streams_.compute), launch_batches_{
+                                                                                      {streams_, 0},
+                                                                                      {streams_, 1}}
 {
     for (int i = 0; i < program_.step_count; i++) {
         const Step &step = program_.steps[i];
@@ -42,7 +40,7 @@ static size_t append_all(PinnedBuffer &pinned, const std::vector<Item> &items)
     return pinned.append(items.data(), items.size() * sizeof(Item));
 }
 
-/* One copy takes the tables, and one the instructions, which hold the tables' addresses. */
+/* One copy takes the small tables, and one the instructions, which hold the tables' addresses. */
 void Job::place_program()
 {
     cudaStream_t stream = streams_.compute;
@@ -50,14 +48,20 @@ void Job::place_program()
     std::vector<size_t> offsets(program_.table_count);
     Placement placement;
 
-    for (size_t i = 0; i < offsets.size(); i++)
-        offsets[i] = pinned.append(program_.tables[i].data, program_.tables[i].size);
+    for (size_t i = 0; i < offsets.size(); i++) {
+        if (!received_.tables[i]->is_kept)
+            offsets[i] = pinned.append(program_.tables[i].data, program_.tables[i].size);
+    }
 
     size_t table_bytes = pinned.size();
 
     tables_ = DeviceBuffer(table_bytes, stream);
-    for (size_t offset : offsets)
-        placement.tables.push_back(tables_.as() + offset);
+    for (size_t i = 0; i < offsets.size(); i++) {
+        LookupTable &table = *received_.tables[i];
+
+        placement.tables.push_back(table.is_kept ? table.on_card(streams_)
+                                                 : tables_.as() + offsets[i]);
+    }
     for (int i = 0; i < program_.join_count; i++) {
         if (hash_join_marks_matches(program_.joins[i].kind))
             matched_[i] = zeroed_buffer(join_table_of(&program_, i)->rows, stream);
@@ -100,6 +104,11 @@ static bool is_ruled_out(const Program &program, const std::vector<Column> &head
     return false;
 }
 
+void Job::check_shape(size_t column, uint32_t shape) const
+{
+    require(!column_shapes_[column] || shape == column_shapes_[column], "segment");
+}
+
 /*
  * Adds a segment's columns to the launch batch. Returns the first's index, or nullopt if the
  * segment is pruned.
@@ -114,20 +123,19 @@ std::optional<size_t> Job::list_segment(const ReceivedBatch &batch, uint32_t seg
         const Column &header =
             headers_.emplace_back(filling_->add_column(batch.column(segment, i), staging_, rank_));
 
-        require(header.rows == batch.segments[segment].rows &&
-                    (!column_shapes_[i] || header.shape == column_shapes_[i]),
-                "segment");
+        require(header.rows == batch.segments[segment].rows, "segment");
+        check_shape(i, header.shape);
         kernel_.add_column(i, header);
     }
     return is_ruled_out(program_, headers_) ? std::nullopt : std::optional(first_column);
 }
 
-void Job::add(const ReceivedBatch &batch)
+void Job::add_spans(const ReceivedBatch &batch, SpanRange range, int64_t position_base)
 {
     std::unordered_map<uint32_t, std::optional<size_t>> listed;
 
-    require(batch.column_count == program_.column_count, "batch");
-    for (const WireSpan &span : batch.spans) {
+    for (uint32_t i = range.first; i < range.stop; i++) {
+        const WireSpan &span = batch.spans[i];
         if (span.start == span.stop)
             continue;
         /* Keep a segment's spans in one launch if possible: a flush drops its listed columns. */
@@ -142,10 +150,68 @@ void Job::add(const ReceivedBatch &batch)
         if (is_new)
             first_column = list_segment(batch, span.segment);
         if (first_column)
-            filling_->add_span(*first_column, batch.segments[span.segment].position_base,
-                               span.start, span.stop);
+            filling_->add_span(
+                *first_column,
+                (int64_t)((uint64_t)position_base + batch.segments[span.segment].position_base),
+                span.start, span.stop);
     }
+}
+
+/* The resident entries cost nothing each. The others are uploaded as a batch's segments are. */
+void Job::add_range(const WireRange &range)
+{
+    auto [listing, resident] = residency.find_manifest(
+        range.manifest,
+        {rank_.scan, rank_.segment - std::min<uint64_t>(rank_.segment, range.first)});
+
+    require(range.stop <= listing->entry_count() &&
+                listing->batch.column_count == program_.column_count,
+            "range");
+
+    uint32_t boundary = std::clamp(resident->entry_count, range.first, range.stop);
+    SpanRange leading = {listing->first_spans[range.first], listing->first_spans[boundary]};
+
+    if (leading.first < leading.stop) {
+        if (filling_->is_full())
+            flush();
+        for (size_t i = 0; i < column_shapes_.size(); i++) {
+            check_shape(i, resident->columns[i].shape);
+            kernel_.add_column(i, resident->columns[i].profile);
+        }
+        for (SpanRange kept : resident->prune(program_, leading))
+            filling_->add_resident_spans(resident, kept, range.position_base);
+    }
+    rank_.segment += boundary - range.first;
+    add_spans(listing->batch, {leading.stop, listing->first_spans[range.stop]},
+              range.position_base);
+}
+
+void Job::add(const ReceivedBatch &batch)
+{
+    require(batch.column_count == program_.column_count, "batch");
+    for (const WireRange &range : batch.ranges)
+        add_range(range);
+    add_spans(batch, {0, (uint32_t)batch.spans.size()}, 0);
     batches_added_++;
+}
+
+void Job::add_segment(const std::vector<PlacedColumn> &columns, uint32_t rows)
+{
+    size_t first_column = filling_->listed_columns();
+
+    for (size_t i = 0; i < columns.size(); i++) {
+        check_shape(i, columns[i].header.shape);
+        kernel_.add_column(i, columns[i].header);
+        filling_->add_placed_column(columns[i].buffer.as<Column>());
+    }
+    if (rows > 0)
+        filling_->add_span(first_column, 0, 0, rows);
+}
+
+void Job::count_finished_batch()
+{
+    batches_done_ = ++batches_added_;
+    report_progress();
 }
 
 void Job::launch(bool resuming)
@@ -159,7 +225,8 @@ void Job::launch(bool resuming)
                            ? max_blocks_ * BLOCK_WARPS
                            : std::clamp(scan_.warp_limit * WARP_LIMIT_GROWTH, 1U * BLOCK_WARPS,
                                         max_blocks_ * BLOCK_WARPS);
-    scan_.work_limit = explores || scan_.warp_limit < blocks_ * BLOCK_WARPS ? 1 : WORK_LIMIT;
+    scan_.work_limit =
+        explores || scan_.warp_limit < blocks_ * BLOCK_WARPS ? 1 : turns_.work_limit();
     scan_.resuming = resuming;
     scan_.records = records_.view();
     scan_.strings = strings_.view();
@@ -167,7 +234,22 @@ void Job::launch(bool resuming)
     pinned.clear();
     pinned.append(&status_, sizeof status_);
     copy_to_device(scan_.status, pinned.at(0), sizeof status_, streams_.compute);
+    turns_.take();
+    check_cuda(cudaEventRecord(streams_.kernel_started, streams_.compute), "launching a kernel");
     kernel_.launch(scan_, blocks_);
+    check_cuda(cudaEventRecord(streams_.kernel_ended, streams_.compute), "launching a kernel");
+}
+
+void Job::await_launch()
+{
+    float milliseconds = 0;
+
+    status_ = *streams_.download(scan_.status, 1);
+    check_cuda(cudaEventElapsedTime(&milliseconds, streams_.kernel_started, streams_.kernel_ended),
+               "timing a kernel");
+    turns_.give_back(scan_.work_limit, status_.paused,
+                     std::chrono::duration_cast<std::chrono::nanoseconds>(
+                         std::chrono::duration<float, std::milli>(milliseconds)));
 }
 
 void Job::report_progress()
@@ -176,7 +258,11 @@ void Job::report_progress()
 
     if (peer_has_left(channel_))
         throw JobError("the backend has left");
-    reply.count = batches_done_;
+    /* A mere sign of life is not worth blocking for, with a turn that others wait for. */
+    if (batches_done_ == batches_reported_ && !peer_is_reading(channel_))
+        return;
+    reply.count = batches_reported_ = batches_done_;
+    reply.result.record_count = status_.records;
     send_reply(channel_, REPLY_PROGRESS, reply);
 }
 
@@ -186,7 +272,7 @@ void Job::finish_launch()
     if (!running_)
         return;
     for (;;) {
-        status_ = *streams_.download(scan_.status, 1);
+        await_launch();
         if (status_.faults)
             throw PartialFailed{(unsigned)status_.faults};
         if (status_.runaway)
@@ -233,25 +319,37 @@ void Job::drain()
     }
 }
 
-ResultSummary Job::finish(uint64_t result_offset)
+RecordList Job::unsorted_records()
 {
-    StagingCursor output = {staging_, result_offset};
-
     if (has_work())
         drain();
+    return records_.unsorted();
+}
 
-    ResultSummary summary =
-        write_result(streams_, program_.sink, records_.finish(), strings_.view(), status_, output);
+RecordList Job::sorted_records()
+{
+    if (has_work())
+        drain();
+    return records_.finish();
+}
 
-    if (summary.record_count * program_.sink.record_words * sizeof(int64_t) + summary.string_bytes >
-        budget_)
-        throw PartialFailed{FAILURE_MEMORY};
+void Job::add_usage(ResultSummary &summary) const
+{
+    summary.kernel_uses |= kernel_.uses();
+    summary.kernel_nanoseconds += turns_.attained().count();
+}
+
+ResultSummary Job::finish(StagingCursor output, uint64_t budget)
+{
+    ResultSummary summary = {};
+
+    write_records(sorted_records(), output, budget, summary);
     for (int i = 0; i < program_.join_count; i++) {
         size_t rows = join_table_of(&program_, i)->rows;
 
         if (hash_join_marks_matches(program_.joins[i].kind))
             output.write(streams_.download(matched_[i].as(), rows), rows);
     }
-    summary.kernel_uses = kernel_.uses();
+    add_usage(summary);
     return summary;
 }

@@ -7,6 +7,7 @@
 #include "service/launch_batch.h"
 #include "service/scan_kernel.h"
 #include "service/tables.h"
+#include "service/turns.h"
 
 /*
  * Thrown when a fault in the data, or the memory budget, fails the job's partial result. The
@@ -16,11 +17,23 @@ struct PartialFailed {
     unsigned failure;
 };
 
+struct JobSetting {
+    int channel; /* progress is reported here */
+    int staging;
+    Request request;
+    uint64_t scan_number;
+};
+
+/* A column that was made on the card. */
+struct PlacedColumn {
+    Column header;
+    DeviceBuffer buffer;
+};
+
 class Job
 {
   public:
-    /* Reads the program from `staging`. Progress is reported on `channel`. */
-    Job(int channel, int staging, const Request &request, uint64_t scan_number);
+    Job(ReceivedProgram received, const JobSetting &setting);
     Job(const Job &) = delete;
     Job &operator=(const Job &) = delete;
 
@@ -31,14 +44,49 @@ class Job
         return batches_done_ < batches_added_;
     }
     void drain();
-    ResultSummary finish(uint64_t result_offset);
+    ResultSummary finish(StagingCursor output, uint64_t budget);
+
+    /* The rest is for results that stay on the card: see held_groups.h. */
+    void add_segment(const std::vector<PlacedColumn> &columns, uint32_t rows);
+    void count_finished_batch();
+    RecordList unsorted_records();
+    RecordList sorted_records();
+    void free_records()
+    {
+        records_.free_memory();
+    }
+    /* Writes the records, and the strings that they refer to, renumbered from 0. */
+    void write_records(RecordList records, StagingCursor &output, uint64_t budget,
+                       ResultSummary &summary);
+    void add_usage(ResultSummary &summary) const;
+
+    const Sink &sink() const
+    {
+        return program_.sink;
+    }
+    StreamSet &streams()
+    {
+        return streams_;
+    }
+    StringStore &strings()
+    {
+        return strings_;
+    }
+    ScanStatus &status()
+    {
+        return status_;
+    }
 
   private:
     void place_program();
+    void check_shape(size_t column, uint32_t shape) const;
+    void add_spans(const ReceivedBatch &batch, SpanRange range, int64_t position_base);
+    void add_range(const WireRange &range);
     std::optional<size_t> list_segment(const ReceivedBatch &batch, uint32_t segment);
     void flush();
     void launch(bool resuming);
     void finish_launch();
+    void await_launch();
     void report_progress();
 
     int channel_;
@@ -58,6 +106,7 @@ class Job
     RecordStore records_;
     StringStore strings_;
     ScanKernel kernel_;
+    Turns turns_;
     Scan scan_ = {};
     ScanStatus status_ = {};
     unsigned max_blocks_ = 0;
@@ -69,11 +118,7 @@ class Job
     int64_t batches_added_ = 0;
     int64_t batches_in_running_ = 0;
     int64_t batches_done_ = 0;
+    int64_t batches_reported_ = 0;
 };
-
-/* Writes the records, and the strings that they refer to, renumbered from 0. */
-ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList records,
-                           const StringView &strings, const ScanStatus &status,
-                           StagingCursor &output);
 
 #endif

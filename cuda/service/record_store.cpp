@@ -7,6 +7,7 @@
  */
 #include <algorithm>
 
+#include "kernels/results.h"
 #include "service/tables.h"
 
 constexpr uint64_t FIRST_RECORD_BYTES = 64 << 10;
@@ -77,7 +78,9 @@ RecordView RecordStore::view() const
 
 uint64_t RecordStore::result_count() const
 {
-    return sink_.terminal == TERMINAL_TOP_K ? std::min<uint64_t>(count_, sink_.limit) : count_;
+    return sink_.terminal == TERMINAL_TOP_K
+               ? std::min(uint64_t{count_}, (uint64_t)sink_.limit + ties_)
+               : count_;
 }
 
 /*
@@ -130,11 +133,29 @@ DeviceBuffer RecordStore::sorted_order()
     return order;
 }
 
-/* Sorts, cuts to the limit, and keeps `stride` words of each record. */
+uint32_t RecordStore::count_ties(const DeviceBuffer &order)
+{
+    if (!sink_.keep_ties || sink_.terminal != TERMINAL_TOP_K || count_ <= sink_.limit)
+        return 0;
+    if (!order.size())
+        return count_ - sink_.limit;
+
+    DeviceBuffer ties = zeroed_buffer(sizeof(Counter), streams_.compute);
+
+    check_cuda(launch_count_ties(unsorted(), order.as<uint32_t>(), sink_.key_words, sink_.limit,
+                                 ties.as<Counter>(), streams_.compute),
+               "sorting");
+    return *streams_.download(ties.as<Counter>(), 1);
+}
+
+/* Sorts, cuts to the limit, and keeps `stride` words of each record, with room for `capacity`. */
 void RecordStore::rewrite(uint32_t stride, uint64_t capacity)
 {
     DeviceBuffer order = sorted_order();
-    DeviceBuffer rewritten(capacity * stride * sizeof(int64_t), streams_.compute);
+    ties_ = count_ties(order);
+
+    DeviceBuffer rewritten(std::max(capacity, result_count()) * stride * sizeof(int64_t),
+                           streams_.compute);
     RecordList into = {rewritten.as<int64_t>(), stride, (uint32_t)result_count()};
 
     check_cuda(launch_gather({view_.words, view_.stride, count_}, order.as<uint32_t>(), into,
@@ -173,7 +194,16 @@ bool RecordStore::grow_if_full(ScanStatus &status, uint64_t budget)
 RecordList RecordStore::finish()
 {
     slots_ = {};
-    if (count_ && (!layout_.sort_words.empty() || view_.stride != sink_.record_words))
-        rewrite(sink_.record_words, result_count());
+    if (count_ &&
+        (!layout_.sort_words.empty() || view_.stride != sink_.record_words || sink_.keep_ties))
+        rewrite(sink_.record_words, 0);
     return {view_.words, sink_.record_words, (uint32_t)result_count()};
+}
+
+void RecordStore::free_memory()
+{
+    slots_ = {};
+    words_ = {};
+    view_.words = nullptr;
+    count_ = 0;
 }

@@ -1,9 +1,13 @@
 /* Downloads a job's result from the card, and writes it to the staging memfd. */
 #include <algorithm>
 
+#include "kernels/results.h"
 #include "service/job.h"
 
-constexpr size_t CHUNK_BYTES = 4 << 20;
+constexpr size_t CHUNK_BYTES = 1 << 20;
+/* Up to this many strings, or this many for each that is used, it is quickest to fetch them all. */
+constexpr size_t FEW_STRINGS = 1024;
+constexpr size_t STRINGS_FOR_A_USED_ONE = 2;
 
 namespace
 {
@@ -37,8 +41,8 @@ class UsedStrings
 };
 } // namespace
 
-static void write_records(StreamSet &streams, const Sink &sink, RecordList records,
-                          UsedStrings &used, StagingCursor &output)
+static void download_records(StreamSet &streams, const Sink &sink, RecordList records,
+                             UsedStrings &used, StagingCursor &output)
 {
     size_t width = records.stride;
     size_t chunk = CHUNK_BYTES / sizeof(int64_t) / std::max<size_t>(width, 1);
@@ -55,31 +59,74 @@ static void write_records(StreamSet &streams, const Sink &sink, RecordList recor
     }
 }
 
-ResultSummary write_result(StreamSet &streams, const Sink &sink, RecordList records,
-                           const StringView &strings, const ScanStatus &status,
-                           StagingCursor &output)
+/* Returns the bytes of the used strings, and where each lies among them. */
+static const uint8_t *download_all(StreamSet &streams, const StringView &strings,
+                                   const ScanStatus &status, const std::vector<uint32_t> &used,
+                                   std::vector<WireString> &wire)
 {
-    UsedStrings used(status.strings);
-
-    write_records(streams, sink, records, used, output);
-    if (used.old_numbers.empty())
-        return {0, records.count, 0, 0, 0};
-
     const StringPlace *places = streams.download(strings.places, status.strings);
-    std::vector<WireString> wire;
-    std::string kept;
 
-    wire.reserve(used.old_numbers.size());
-    for (uint32_t number : used.old_numbers)
+    for (uint32_t number : used)
         wire.push_back({places[number].start, places[number].length});
+    return streams.download(strings.bytes, status.string_bytes);
+}
 
-    const uint8_t *bytes = streams.download(strings.bytes, status.string_bytes);
+/* The same, but the card gathers them first. */
+static const uint8_t *download_used(StreamSet &streams, const StringView &strings,
+                                    const ScanStatus &status, const std::vector<uint32_t> &used,
+                                    std::vector<WireString> &wire)
+{
+    size_t count = used.size();
+    DeviceBuffer numbers(count * sizeof(uint32_t), streams.compute);
+    DeviceBuffer index = zeroed_buffer((2 * count + 1) * sizeof(uint32_t), streams.compute);
+    DeviceBuffer bytes(status.string_bytes, streams.compute);
+    DeviceBuffer cursor = zeroed_buffer(sizeof(Counter), streams.compute);
+
+    streams.upload(numbers.as(), used.data(), count * sizeof(uint32_t));
+    check_cuda(
+        launch_make_dictionary(strings,
+                               {numbers.as<uint32_t>(), (uint32_t)count, index.as<uint32_t>(),
+                                index.as<uint32_t>() + count, bytes.as(), cursor.as<Counter>()},
+                               streams.compute),
+        "gathering strings");
+
+    const uint32_t *codes = streams.download(index.as<uint32_t>(), 2 * count + 1);
+    const uint32_t *starts = codes + count;
+
+    for (size_t i = 0; i < count; i++)
+        wire.push_back({starts[codes[i]], starts[codes[i] + 1] - starts[codes[i]]});
+    return streams.download(bytes.as(), starts[count]);
+}
+
+void Job::write_records(RecordList records, StagingCursor &output, uint64_t budget,
+                        ResultSummary &summary)
+{
+    uint64_t record_bytes = (uint64_t)records.count * records.stride * sizeof(int64_t);
+    UsedStrings used(status_.strings);
+
+    if (record_bytes > budget)
+        throw PartialFailed{FAILURE_MEMORY};
+    download_records(streams_, program_.sink, records, used, output);
+    summary.record_count = records.count;
+    if (used.old_numbers.empty())
+        return;
+
+    bool gathers =
+        status_.strings > FEW_STRINGS + STRINGS_FOR_A_USED_ONE * used.old_numbers.size() &&
+        status_.string_bytes <= UINT32_MAX;
+    std::vector<WireString> wire;
+    const uint8_t *bytes = (gathers ? download_used : download_all)(
+        streams_, strings_.view(), status_, used.old_numbers, wire);
+    std::string kept;
 
     for (WireString &string : wire) {
         kept.append(reinterpret_cast<const char *>(bytes) + string.start, string.length);
         string.start = kept.size() - string.length;
     }
+    if (record_bytes + kept.size() > budget)
+        throw PartialFailed{FAILURE_MEMORY};
     output.write(wire.data(), wire.size() * sizeof(WireString));
     output.write(kept.data(), kept.size());
-    return {0, records.count, wire.size(), kept.size(), 0};
+    summary.string_count = wire.size();
+    summary.string_bytes = kept.size();
 }

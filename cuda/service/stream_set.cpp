@@ -7,9 +7,13 @@
 #include <mutex>
 #include <vector>
 
-/* Only this many idle stream sets keep their pinned buffers, and only those up to this size. */
+/*
+ * Only this many idle stream sets keep large pinned buffers. All keep small ones, since freeing
+ * pinned memory waits for the whole card, and so for other queries.
+ */
 constexpr size_t MAX_CACHED_STREAM_SETS = 4;
 constexpr size_t MAX_CACHED_BYTES = 16 << 20;
+constexpr size_t SMALL_BYTES = 1 << 20;
 
 static std::mutex mutex;
 /* Never destroyed: CUDA may not be called once the process is exiting. */
@@ -40,6 +44,17 @@ void StreamSet::quiesce() noexcept
         wait_for(compute);
     } catch (const std::exception &error) {
         end_process(error.what());
+    }
+}
+
+void StreamSet::upload(void *into, const void *from, size_t size)
+{
+    for (size_t done = 0, step; done < size; done += step) {
+        step = std::min(size - done, SMALL_BYTES);
+        transfer.clear();
+        transfer.append(static_cast<const uint8_t *>(from) + done, step);
+        copy_to_device(static_cast<uint8_t *>(into) + done, transfer.at(0), step, compute);
+        wait_for(compute);
     }
 }
 
@@ -74,7 +89,7 @@ StreamSetLease::~StreamSetLease()
     streams_->quiesce();
 
     std::unique_lock lock(mutex);
-    size_t kept = idle.size() < MAX_CACHED_STREAM_SETS ? MAX_CACHED_BYTES : 0;
+    size_t kept = idle.size() < MAX_CACHED_STREAM_SETS ? MAX_CACHED_BYTES : SMALL_BYTES;
 
     lock.unlock();
     for (StreamSet::StagingBuffer &staging_buffer : streams_->staging_buffers) {
@@ -85,7 +100,7 @@ StreamSetLease::~StreamSetLease()
     streams_->transfer.shrink_to(kept);
     lock.lock();
     /* The next job takes the last one, so those that kept their buffers go there. */
-    idle.insert(kept ? idle.end() : idle.begin(), streams_);
+    idle.insert(kept > SMALL_BYTES ? idle.end() : idle.begin(), streams_);
 }
 
 int64_t longest_wait_ms()

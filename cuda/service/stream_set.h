@@ -23,6 +23,9 @@ class StreamSet
     /* Waits for both streams. For destructors that free buffers which the card may be using. */
     void quiesce() noexcept;
 
+    /* Copies through a pinned buffer, and waits for the compute stream. */
+    void upload(void *into, const void *from, size_t size);
+
     /* Waits for the compute stream. The copy lasts until the next call. */
     template <typename T> T *download(const T *from, size_t count)
     {
@@ -31,6 +34,8 @@ class StreamSet
 
     cudaStream_t compute = create_stream();
     cudaStream_t copy = create_stream();
+    cudaEvent_t kernel_started = create_event(true);
+    cudaEvent_t kernel_ended = create_event(true);
     StagingBuffer staging_buffers[LAUNCH_BATCHES];
     PinnedBuffer setup;  /* the program */
     PinnedBuffer status; /* on its way to a launch */

@@ -27,7 +27,7 @@ void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cuda
     slots = std::move(more);
 }
 
-static void enlarge(DeviceBuffer &buffer, size_t size, cudaStream_t stream)
+void enlarge(DeviceBuffer &buffer, size_t size, cudaStream_t stream)
 {
     DeviceBuffer larger(size, stream);
 
@@ -55,8 +55,10 @@ void StringStore::create()
     resize_bytes(FIRST_STRING_BYTES);
 }
 
-void StringStore::grow_if_full(ScanStatus &status)
+bool StringStore::grow_if_full(ScanStatus &status)
 {
+    bool was_full =
+        status.strings > view_.index.capacity || status.string_bytes > view_.byte_capacity;
     if (status.strings > view_.index.capacity) {
         status.strings = view_.index.capacity;
         resize_places(grown_capacity(status.strings));
@@ -66,4 +68,5 @@ void StringStore::grow_if_full(ScanStatus &status)
         resize_bytes(grown_capacity(status.string_bytes));
     }
     view_.index.stable_count = status.strings;
+    return was_full;
 }

@@ -9,6 +9,7 @@
 /* Rehashes `index` into a table for `capacity` keys, a power of two. */
 void resize_index(HashIndex &index, DeviceBuffer &slots, uint64_t capacity, cudaStream_t stream);
 uint64_t grown_capacity(uint64_t capacity);
+void enlarge(DeviceBuffer &buffer, size_t size, cudaStream_t stream); /* keeps its contents */
 
 class StringStore
 {
@@ -17,8 +18,8 @@ class StringStore
     {
     }
     void create();
-    /* After a launch: grows what was full, and resets the counts that ran past capacity. */
-    void grow_if_full(ScanStatus &status);
+    /* After a launch: grows what was full, resets the counts that ran past it, and says if any. */
+    bool grow_if_full(ScanStatus &status);
 
     const StringView &view() const
     {
@@ -55,11 +56,18 @@ class RecordStore
 
     /* Returns the result: the sink's words, in order. The store cannot be used afterwards. */
     RecordList finish();
+    /* The records as they lie, with the kernel's own words. */
+    RecordList unsorted() const
+    {
+        return {view_.words, view_.stride, count_};
+    }
+    void free_memory();
 
   private:
     uint64_t result_count() const;
     void resize(uint64_t capacity);
     DeviceBuffer sorted_order();
+    uint32_t count_ties(const DeviceBuffer &order);
     void rewrite(uint32_t stride, uint64_t capacity);
 
     StreamSet &streams_;
@@ -67,6 +75,7 @@ class RecordStore
     const RecordLayout &layout_;
     RecordView view_ = {};
     uint32_t count_ = 0;
+    uint32_t ties_ = 0; /* the records past a top-k's limit that its last cut kept */
     DeviceBuffer slots_, words_;
 };
 

@@ -2,6 +2,7 @@
 #ifndef SERVICE_WIRE_H
 #define SERVICE_WIRE_H
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "device/protocol.h"
 #include "program/segment.h"
 #include "service/errors.h"
+#include "service/lookup_tables.h"
 
 class Descriptor
 {
@@ -39,6 +41,7 @@ struct Packet {
 std::optional<Packet> receive_packet(int channel);
 bool packet_is_waiting(int channel);
 bool peer_has_left(int channel);
+bool peer_is_reading(int channel); /* so that a reply will not block */
 void send_reply(int channel, ReplyKind kind, Reply reply = {}, const std::string &text = "");
 
 /* Reads or writes consecutive bytes of a staging memfd. */
@@ -48,6 +51,18 @@ struct StagingCursor {
 
     void read(void *into, size_t size);
     void write(const void *from, size_t size);
+
+    /* Fills `items` from byte `start` to `stop`. It grows by steps, so a false size ends early. */
+    template <typename Item> void append_to(std::vector<Item> &items, size_t start, size_t stop)
+    {
+        constexpr size_t STEP_BYTES = 16 << 20;
+
+        for (size_t step; start < stop; start += step) {
+            step = std::min(stop - start, STEP_BYTES);
+            items.resize((start + step + sizeof(Item) - 1) / sizeof(Item));
+            read(reinterpret_cast<char *>(items.data()) + start, step);
+        }
+    }
 };
 
 struct ReceivedBatch {
@@ -55,6 +70,7 @@ struct ReceivedBatch {
     std::vector<WireSegment> segments;
     std::vector<WireColumn> columns;
     std::vector<WireSpan> spans;
+    std::vector<WireRange> ranges;
 
     const WireColumn &column(size_t segment, size_t number) const
     {
@@ -64,14 +80,46 @@ struct ReceivedBatch {
 
 ReceivedBatch read_batch(StagingCursor cursor);
 
-/* Its tables point into `table_words`. */
-struct ReceivedProgram {
-    std::unique_ptr<Program> program;
-    std::vector<std::vector<int64_t>> table_words;
+struct ReceivedManifest {
+    uint32_t entry_count() const
+    {
+        return first_spans.size() - 1;
+    }
+
+    WireColumn handle;
+    ReceivedBatch batch;
+    std::vector<uint32_t> first_spans;
 };
 
-/* The program has passed check_program. */
-ReceivedProgram read_program(StagingCursor cursor, uint64_t max_table_bytes);
+ReceivedManifest read_manifest(const WireColumn &handle);
+
+/* Finds and adds to the kept tables that a request names. Their `start` is then what each has. */
+std::vector<WireTable> read_tables(StagingCursor cursor, LookupTables &tables);
+
+/* The program has passed check_program, and its tables point into these. */
+struct ReceivedProgram {
+    std::unique_ptr<Program> program;
+    LookupTables tables;
+};
+
+ReceivedProgram read_program(StagingCursor cursor, LookupTables named);
+
+struct ReceivedFollowUp {
+    bool picks;
+    std::vector<int32_t> words;
+    ReceivedProgram program;
+};
+
+ReceivedFollowUp read_follow_up(StagingCursor cursor);
+
+struct ReceivedRecords {
+    size_t count;
+    std::vector<int64_t> words;
+    std::vector<WireString> strings;
+    std::vector<uint8_t> bytes;
+};
+
+ReceivedRecords read_records(StagingCursor cursor);
 
 /*
  * The cache is read optimistically, as with a seqlock: a copy of a column is valid only if its

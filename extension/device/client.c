@@ -7,7 +7,7 @@
  * and its tables are sent only once rows follow, so that a job that merely offers segments is
  * cheap.
  */
-#include "device/client.h"
+#include "device/client_state.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -19,7 +19,6 @@
 
 #include "device/channel.h"
 
-#define REGION_SPACING ((uint64_t)1 << 40)
 /* A region takes no further batch once it holds this much. */
 #define REGION_FULL_BYTES ((uint64_t)8 << 20)
 /* The service merges waiting batches into one launch. This many messages fit a socket's buffer. */
@@ -30,42 +29,7 @@
  */
 #define RECENT_SEGMENTS 8
 
-typedef enum Region {
-    REGION_EVEN,
-    REGION_ODD,
-    REGION_SETUP,
-    REGION_RESULT,
-    REGION_COUNT
-} Region;
-
-struct DeviceJob {
-    ServiceAddress address;
-    const Program *program;
-    size_t budget;
-    InterruptCheck *check;
-    int channel;
-    int staging;
-    DeviceJobState state;
-    char breakage[REPLY_TEXT_SIZE];
-
-    uint64_t used[REGION_COUNT];
-    Region filling;
-    int64_t batches_before_filling; /* once these are done, the other region is free */
-    int64_t batches_sent;
-    int64_t batches_done;
-
-    bool program_sent;
-    bool offered;
-    bool finishing;
-    int resident;
-    int64_t quiet_since;
-
-    ResultSummary summary;
-    Value *strings;           /* followed by their bytes */
-    WireString *wire_strings; /* here, so that a cancel cannot leak them */
-};
-
-static void break_job(DeviceJob *job, const char *what, int error)
+void client_break(DeviceJob *job, const char *what, int error)
 {
     if (job->state != DEVICE_RUNNING)
         return;
@@ -77,14 +41,15 @@ static void break_job(DeviceJob *job, const char *what, int error)
 static bool awaits_reply(const DeviceJob *job)
 {
     return job->finishing || job->batches_done < job->batches_sent ||
-           (job->offered && job->resident < 0);
+           (job->offered && job->resident < 0) || job->transfer == TABLES_ASKED_FOR;
 }
 
-static void send_request(DeviceJob *job, RequestKind kind, uint64_t offset)
+void client_send(DeviceJob *job, RequestKind kind, uint64_t offset)
 {
+    bool is_unlimited = job->budget > INT64_MAX || (job->holds_groups && kind != REQUEST_FINISH);
     Request request = {.kind = kind,
                        .offset = offset,
-                       .limit = job->budget > INT64_MAX ? INT64_MAX : job->budget,
+                       .limit = is_unlimited ? INT64_MAX : (int64_t)job->budget,
                        .kernel_mode = job->address.kernel_mode};
 
     if (job->state != DEVICE_RUNNING)
@@ -94,11 +59,10 @@ static void send_request(DeviceJob *job, RequestKind kind, uint64_t offset)
     /* If the service has hung up, the next poll learns why. */
     if (!channel_send(job->channel, request, kind == REQUEST_OPEN ? job->staging : -1, -1) &&
         errno != EPIPE && errno != ECONNRESET)
-        break_job(job, "could not write to the GPU service", errno);
+        client_break(job, "could not write to the GPU service", errno);
 }
 
-/* Appends bytes to a region, with no padding, and returns their offset in the staging memfd. */
-static uint64_t stage(DeviceJob *job, Region region, const void *data, size_t size)
+uint64_t client_stage(DeviceJob *job, Region region, const void *data, size_t size)
 {
     uint64_t offset = region * REGION_SPACING + job->used[region];
 
@@ -110,7 +74,7 @@ static uint64_t stage(DeviceJob *job, Region region, const void *data, size_t si
         if (written >= 0)
             done += written;
         else if (errno != EINTR)
-            break_job(job, "could not stage rows for the GPU service", errno);
+            client_break(job, "could not stage rows for the GPU service", errno);
     }
     return offset;
 }
@@ -122,31 +86,45 @@ DeviceJob *device_job_connect(ServiceAddress address, const Program *program, si
 
     if (!job)
         return NULL;
-    *job = (DeviceJob){
-        .address = address, .program = program, .budget = budget, .check = check, .resident = -1};
+    *job = (DeviceJob){.address = address,
+                       .program = program,
+                       .budget = budget,
+                       .check = check,
+                       .result_sink = &program->sink,
+                       .resident = -1};
     job->staging = memfd_create("split_exec staging", MFD_CLOEXEC);
     job->channel = job->staging < 0 ? -1 : channel_connect(address.socket_path);
     if (job->channel < 0)
-        break_job(job, "could not connect to the GPU service", errno);
-    send_request(job, REQUEST_OPEN, 0);
+        client_break(job, "could not connect to the GPU service", errno);
+    client_send(job, REQUEST_OPEN, 0);
     return job;
+}
+
+/* The unused steps are left as a hole. */
+uint64_t client_stage_program(DeviceJob *job, const Program *program)
+{
+    size_t head = offsetof(Program, steps) + program->step_count * sizeof(Step);
+    uint64_t offset = client_stage(job, REGION_SETUP, program, head);
+
+    job->used[REGION_SETUP] += offsetof(Program, stages) - head;
+    client_stage(job, REGION_SETUP, (const char *)program + offsetof(Program, stages),
+                 sizeof *program - offsetof(Program, stages));
+    for (int i = 0; i < program->table_count; i++) {
+        if (program == job->program && client_names_table(job, i))
+            continue;
+        EACH_BLOCK (start, count, program->tables[i].size, BYTES_BETWEEN_POLLS, job->check)
+            client_stage(job, REGION_SETUP, (const char *)program->tables[i].data + start, count);
+    }
+    return offset;
 }
 
 static void send_program(DeviceJob *job)
 {
-    const Program *program = job->program;
-
+    assert(job->transfer == TABLES_UNNAMED || job->transfer == TABLES_SENT);
     if (job->program_sent)
         return;
     job->program_sent = true;
-
-    uint64_t offset = stage(job, REGION_SETUP, program, sizeof *program);
-
-    for (int i = 0; i < program->table_count; i++) {
-        EACH_BLOCK (start, count, program->tables[i].size, BYTES_BETWEEN_POLLS, job->check)
-            stage(job, REGION_SETUP, (const char *)program->tables[i].data + start, count);
-    }
-    send_request(job, REQUEST_PROGRAM, offset);
+    client_send(job, REQUEST_PROGRAM, client_stage_program(job, job->program));
 }
 
 static WireColumn place_column(DeviceJob *job, Region region, const Column *column)
@@ -154,42 +132,74 @@ static WireColumn place_column(DeviceJob *job, Region region, const Column *colu
     WireColumn wire = {.generation = column->generation, .size = column->size};
 
     wire.offset = wire.generation ? (uint64_t)((const char *)column - job->address.cache_base)
-                                  : stage(job, region, column, column->size);
+                                  : client_stage(job, region, column, column->size);
     return wire;
 }
 
-/* Stages a batch up to its spans, and returns its offset. */
-static uint64_t stage_segments(DeviceJob *job, Region region, const Segment *const *segments,
-                               int count, int span_count)
+static WireRange place_range(const DeviceJob *job, ManifestRange range, uint64_t segments_before)
 {
-    size_t columns = job->program->column_count;
-    WireBatch batch = {count, columns, span_count};
-    size_t size = count * (sizeof(WireSegment) + columns * sizeof(WireColumn));
-    WireSegment *wire_segments = malloc(size + 1);
+    const Manifest *manifest = range.manifest;
 
-    if (!wire_segments) {
-        break_job(job, "could not describe rows to the GPU service", ENOMEM);
+    return (WireRange){
+        {manifest->generation, (const char *)manifest - job->address.cache_base, manifest->size},
+        range.position_base,
+        range.first,
+        range.stop,
+        segments_before};
+}
+
+/* Stages a batch, and returns its offset. */
+static uint64_t stage_batch(DeviceJob *job, Region region, const OfferedRows *rows, int count,
+                            const WireSpan *spans, int span_count)
+{
+    WireBatch batch = {.column_count = job->program->column_count, .span_count = span_count};
+
+    for (int i = 0; i < count; i++)
+        batch.segment_count += rows[i].segment != NULL;
+    batch.range_count = count - batch.segment_count;
+
+    size_t spans_at =
+        sizeof batch +
+        batch.segment_count * (sizeof(WireSegment) + batch.column_count * sizeof(WireColumn));
+    size_t ranges_at = spans_at + span_count * sizeof(WireSpan);
+    size_t size = ranges_at + batch.range_count * sizeof(WireRange);
+    char *bytes = malloc(size);
+
+    if (!bytes) {
+        client_break(job, "could not describe rows to the GPU service", ENOMEM);
         return 0;
     }
 
-    WireColumn *wire_column = (WireColumn *)(wire_segments + count);
+    WireSegment *segments = (WireSegment *)(bytes + sizeof batch);
+    WireColumn *columns = (WireColumn *)(segments + batch.segment_count);
+    size_t listed = 0;
 
+    memcpy(bytes, &batch, sizeof batch);
+    if (span_count)
+        memcpy(bytes + spans_at, spans, span_count * sizeof *spans);
     for (int i = 0; i < count; i++) {
-        wire_segments[i] = (WireSegment){segments[i]->position_base, segments[i]->rows};
-        for (size_t column = 0; column < columns; column++)
-            *wire_column++ = place_column(job, region, segments[i]->columns[column]);
+        const Segment *segment = rows[i].segment;
+
+        if (!segment) {
+            WireRange range = place_range(job, rows[i].range, listed);
+
+            memcpy(bytes + ranges_at + (i - listed) * sizeof range, &range, sizeof range);
+            continue;
+        }
+        segments[listed++] = (WireSegment){segment->position_base, segment->rows};
+        for (uint32_t column = 0; column < batch.column_count; column++)
+            *columns++ = place_column(job, region, segment->columns[column]);
     }
 
-    uint64_t offset = stage(job, region, &batch, sizeof batch);
+    uint64_t offset = client_stage(job, region, bytes, size);
 
-    stage(job, region, wire_segments, size);
-    free(wire_segments);
+    free(bytes);
     return offset;
 }
 
-void device_job_offer(DeviceJob *job, const Segment *const *segments, int count)
+void device_job_offer(DeviceJob *job, const OfferedRows *rows, int count)
 {
-    send_request(job, REQUEST_OFFER, stage_segments(job, REGION_SETUP, segments, count, 0));
+    client_send(job, REQUEST_OFFER, stage_batch(job, REGION_SETUP, rows, count, NULL, 0));
     job->offered = true;
     job->resident = -1;
 }
@@ -211,12 +221,13 @@ static bool other_region_is_free(const DeviceJob *job)
 
 bool device_job_has_room(const DeviceJob *job)
 {
-    return job->batches_sent - job->batches_done < MAX_WAITING_BATCHES &&
+    return (job->transfer == TABLES_UNNAMED || job->transfer == TABLES_SENT) &&
+           job->batches_sent - job->batches_done < MAX_WAITING_BATCHES &&
            (!region_is_full(job) || other_region_is_free(job));
 }
 
 /* Lists the spans' segments, and returns their number. */
-static int number_segments(const Span *spans, int count, const Segment **segments, WireSpan *wire)
+static int number_segments(const Span *spans, int count, OfferedRows *segments, WireSpan *wire)
 {
     int distinct = 0;
 
@@ -224,41 +235,59 @@ static int number_segments(const Span *spans, int count, const Segment **segment
         int oldest = distinct > RECENT_SEGMENTS ? distinct - RECENT_SEGMENTS : 0;
         int number = distinct - 1;
 
-        while (number >= oldest && segments[number] != spans[i].segment)
+        while (number >= oldest && segments[number].segment != spans[i].segment)
             number--;
         if (number < oldest)
-            segments[number = distinct++] = spans[i].segment;
+            segments[number = distinct++].segment = spans[i].segment;
         wire[i] = (WireSpan){number, spans[i].start, spans[i].stop};
     }
     return distinct;
 }
 
-void device_job_submit(DeviceJob *job, const Span *spans, int count)
+Region client_begin_batch(DeviceJob *job)
 {
     assert(!job->finishing);
-    /* This may be cancelled, so it comes before the allocations. */
     send_program(job);
-
-    const Segment **segments = calloc(count + 1, sizeof(const Segment *));
-    WireSpan *wire = calloc(count + 1, sizeof *wire);
-
     if (region_is_full(job) && other_region_is_free(job)) {
         job->filling = job->filling == REGION_EVEN ? REGION_ODD : REGION_EVEN;
         job->used[job->filling] = 0;
         job->batches_before_filling = job->batches_sent;
     }
+    return job->filling;
+}
+
+void client_send_batch(DeviceJob *job, RequestKind kind, uint64_t offset)
+{
+    client_send(job, kind, offset);
+    job->batches_sent++;
+    job->usage.batches += kind == REQUEST_BATCH;
+}
+
+void device_job_submit(DeviceJob *job, const Span *spans, int count)
+{
+    /* This may be cancelled, so it comes before the allocations. */
+    Region region = client_begin_batch(job);
+    OfferedRows *segments = calloc(count + 1, sizeof *segments);
+    WireSpan *wire = calloc(count + 1, sizeof *wire);
+
     if (segments && wire) {
         int distinct = number_segments(spans, count, segments, wire);
-        uint64_t offset = stage_segments(job, job->filling, segments, distinct, count);
 
-        stage(job, job->filling, wire, count * sizeof *wire);
-        send_request(job, REQUEST_BATCH, offset);
+        client_send_batch(job, REQUEST_BATCH,
+                          stage_batch(job, region, segments, distinct, wire, count));
     } else {
-        break_job(job, "could not describe rows to the GPU service", ENOMEM);
+        client_break(job, "could not describe rows to the GPU service", ENOMEM);
     }
-    job->batches_sent++;
     free(segments);
     free(wire);
+}
+
+void device_job_submit_range(DeviceJob *job, ManifestRange range)
+{
+    Region region = client_begin_batch(job);
+
+    client_send_batch(job, REQUEST_BATCH,
+                      stage_batch(job, region, &(OfferedRows){.range = range}, 1, NULL, 0));
 }
 
 int64_t device_job_batches_done(const DeviceJob *job)
@@ -270,7 +299,7 @@ void device_job_finish(DeviceJob *job)
 {
     assert(!job->finishing);
     send_program(job);
-    send_request(job, REQUEST_FINISH, REGION_RESULT * REGION_SPACING);
+    client_send(job, REQUEST_FINISH, REGION_RESULT * REGION_SPACING);
     job->finishing = true;
 }
 
@@ -279,8 +308,11 @@ static void take_reply(DeviceJob *job, const Reply *reply)
     job->quiet_since = channel_clock_ms();
     if (reply->kind == REPLY_RESIDENT) {
         job->resident = (int)reply->count;
-    } else if (reply->kind == REPLY_PROGRESS) {
+    } else if (reply->kind == REPLY_TABLES) {
+        client_take_table_reply(job);
+    } else if (reply->kind == REPLY_PROGRESS && reply->count > job->batches_done) {
         job->batches_done = reply->count;
+        job->groups = (int64_t)reply->result.record_count;
     } else if (reply->kind == REPLY_RESULT) {
         job->summary = reply->result;
         job->batches_done = job->batches_sent;
@@ -297,10 +329,10 @@ DeviceJobState device_job_poll(DeviceJob *job)
         if (receipt == RECEIPT_REPLY)
             take_reply(job, &reply);
         else if (receipt == RECEIPT_END)
-            break_job(job, reply.text, 0);
+            client_break(job, reply.text, 0);
         else if (awaits_reply(job) &&
                  channel_clock_ms() - job->quiet_since >= job->address.timeout_ms)
-            break_job(job, "the GPU service did not answer in time", 0);
+            client_break(job, "the GPU service did not answer in time", 0);
         else
             break;
     }
@@ -312,14 +344,14 @@ int device_job_socket(const DeviceJob *job)
     return job->state == DEVICE_RUNNING ? job->channel : -1;
 }
 
-unsigned device_job_failure(const DeviceJob *job)
+DeviceUsage device_job_usage(const DeviceJob *job)
 {
-    return (unsigned)job->summary.failure;
+    return job->usage;
 }
 
-unsigned device_job_kernel_uses(const DeviceJob *job)
+ResultSummary device_job_summary(const DeviceJob *job)
 {
-    return (unsigned)job->summary.kernel_uses;
+    return job->summary;
 }
 
 const char *device_job_error(const DeviceJob *job)
@@ -353,7 +385,7 @@ static unsigned read_result(DeviceJob *job, void *into, size_t size)
 /* The backend uses string numbers as array indexes, and a faulty card must not crash it. */
 static bool names_only_known_strings(const DeviceJob *job, RecordRun run)
 {
-    const Sink *sink = &job->program->sink;
+    const Sink *sink = job->result_sink;
 
     EACH_BLOCK (start, count, run.count, records_between_polls(sink->record_words), job->check) {
         for (int word = 0; word < sink->record_words; word++) {
@@ -368,7 +400,7 @@ static bool names_only_known_strings(const DeviceJob *job, RecordRun run)
 
 static unsigned read_records(DeviceJob *job, DeviceResult *result, Memory *memory)
 {
-    const Sink *sink = &job->program->sink;
+    const Sink *sink = job->result_sink;
     size_t size = job->summary.record_count * sink->record_words * sizeof(int64_t);
 
     if (job->summary.record_count == 0)
@@ -449,11 +481,13 @@ void device_job_close(DeviceJob *job)
 {
     if (!job)
         return;
+    client_end_transfer(job);
     if (job->channel >= 0)
         close(job->channel);
     if (job->staging >= 0)
         close(job->staging);
     free(job->strings);
     free(job->wire_strings);
+    free(job->named);
     free(job);
 }

@@ -14,7 +14,7 @@
 #include "program/program.h"
 
 /* Raise this when a message, a table's layout or an operation's meaning changes. */
-#define PROTOCOL_REVISION 5
+#define PROTOCOL_REVISION 6
 #define PROTOCOL_VERSION                                                                           \
     ((uint64_t)PROTOCOL_REVISION << 48 | (uint64_t)OPERATION_COUNT << 32 | sizeof(Program))
 
@@ -29,11 +29,15 @@ typedef enum RequestKind {
     /* On the service's standard input, with the listening socket and the cache's memfd, if any. */
     REQUEST_START,
     REQUEST_REPORT,
-    REQUEST_OPEN,    /* with the staging memfd */
-    REQUEST_OFFER,   /* a batch without spans */
-    REQUEST_PROGRAM, /* a Program, then its tables end to end */
+    REQUEST_OPEN,        /* with the staging memfd */
+    REQUEST_OFFER,       /* a batch without spans */
+    REQUEST_FIND_TABLES, /* WireTables: the service writes to each `start` how much it has */
+    REQUEST_ADD_TABLES,  /* WireTables, with more of their bytes */
+    REQUEST_PROGRAM,     /* a Program, then end to end those of its tables that were not named */
     REQUEST_BATCH,
-    REQUEST_FINISH /* the result goes to `offset` */
+    REQUEST_RECORDS,   /* WireRecords, to merge into the job's groups; it counts as a batch */
+    REQUEST_FOLLOW_UP, /* a WireFollowUp, then a Program and its tables */
+    REQUEST_FINISH     /* the result goes to `offset` */
 } RequestKind;
 
 typedef struct Request {
@@ -45,12 +49,52 @@ typedef struct Request {
     uint64_t kernel_mode; /* a KernelMode, for a program */
 } Request;
 
-/* Followed by its segments, then each segment's columns, then its spans. */
+/* Followed by its segments, then each segment's columns, then its spans, then its ranges. */
 typedef struct WireBatch {
     uint32_t segment_count;
     uint32_t column_count;
     uint32_t span_count;
+    uint32_t range_count;
 } WireBatch;
+
+/* Entries of a manifest, which the service reads from the cache. Their rows precede the spans'. */
+typedef struct WireRange {
+    WireColumn manifest;
+    int64_t position_base;
+    uint32_t first;
+    uint32_t stop;
+    uint64_t segments_before; /* in an offer: its place among the batch's own segments */
+} WireRange;
+
+typedef struct TableDigest {
+    uint64_t low, high;
+} TableDigest;
+
+/* A lookup table that the service keeps between jobs. A list of them follows its uint64 length. */
+typedef struct WireTable {
+    TableDigest digest;
+    uint64_t size;
+    uint64_t number; /* in the program */
+    uint64_t start;  /* `length` bytes of it from here on lie at `offset` in the staging memfd */
+    uint64_t length;
+    uint64_t offset;
+} WireTable;
+
+/* Followed by the records, their WireStrings and those strings' bytes. */
+typedef struct WireRecords {
+    uint32_t count;
+    uint32_t width;
+    uint32_t string_count;
+    uint32_t string_bytes;
+} WireRecords;
+
+/* A program that reads the job's groups on the card, once all their rows are in. */
+typedef struct WireFollowUp {
+    /* If set, its records end in the numbers of the groups to keep. Otherwise they replace those.
+     */
+    int32_t picks;
+    int32_t words[MAX_COLUMNS]; /* each column's word in a group, or -1 for the group's number */
+} WireFollowUp;
 
 typedef struct WireString {
     uint64_t start;
@@ -67,6 +111,8 @@ typedef struct ResultSummary {
     uint64_t string_count;
     uint64_t string_bytes;
     uint64_t kernel_uses; /* a bit for each KernelUse */
+    uint64_t kernel_nanoseconds;
+    uint64_t follow_ups; /* how many have run to their end */
 } ResultSummary;
 
 typedef struct ServiceReport {
@@ -84,8 +130,9 @@ typedef struct ServiceReport {
 typedef enum ReplyKind {
     REPLY_BROKEN,   /* `text` says why; nothing follows */
     REPLY_REPORT,   /* `text` is the card's name */
-    REPLY_RESIDENT, /* the offer's first `count` segments are in GPU memory */
-    REPLY_PROGRESS, /* `count` batches are done */
+    REPLY_RESIDENT, /* the offer's first `count` segments and entries are in GPU memory */
+    REPLY_TABLES,
+    REPLY_PROGRESS, /* `count` batches are done, and have made `result.record_count` records */
     REPLY_RESULT
 } ReplyKind;
 

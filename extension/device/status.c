@@ -22,6 +22,7 @@
 typedef struct SharedStatus {
     slock_t lock;
     ServiceStatus status;
+    uint64 digest_seed; /* it never changes */
 } SharedStatus;
 
 static void initialize_status(void *address)
@@ -29,6 +30,8 @@ static void initialize_status(void *address)
     SharedStatus *shared = address;
 
     SpinLockInit(&shared->lock);
+    if (!pg_strong_random(&shared->digest_seed, sizeof shared->digest_seed))
+        elog(FATAL, "could not generate a random number");
     shared->status = (ServiceStatus){
         SERVICE_STARTING, 0, 0,
         "the GPU service's supervisor has not started: if this lasts, raise max_worker_processes"};
@@ -85,6 +88,13 @@ void service_status_publish(const ServiceStatus *status)
     SpinLockAcquire(&shared->lock);
     shared->status = *status;
     SpinLockRelease(&shared->lock);
+}
+
+uint64_t device_digest_seed(void)
+{
+    const SharedStatus *shared = state.address;
+
+    return shared->digest_seed ^ ((uint64)MyDatabaseId << 32 | GetUserId());
 }
 
 uint32_t device_wait_event(void)

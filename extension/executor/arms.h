@@ -9,8 +9,10 @@
 
 #include "lib/ilist.h"
 
+#include "executor/follow_up.h"
 #include "executor/pipeline.h"
 #include "split/execute.h"
+#include "split/share_history.h"
 
 typedef struct ScanLeader ScanLeader; /* see parallel/leader.h */
 
@@ -21,8 +23,9 @@ typedef struct PassContext {
     Source *source;
     Pass pass; /* with a program for each of the pipeline's sinks */
     const BuildPartition *partition;
-    int tasks;          /* submitted to the team of threads and not yet retired */
-    ScanLeader *leader; /* the running host arm's, or NULL */
+    int tasks;            /* submitted to the team of threads and not yet retired */
+    bool may_open_device; /* the device arm has yet to see whether the scan is long enough */
+    ScanLeader *leader;   /* the running host arm's, or NULL */
 } PassContext;
 
 /* An arm's partial: a fork of each of the pipeline's sinks. */
@@ -98,23 +101,49 @@ typedef struct HostArm {
     Feed feed;
     ArmPartial partial;
     ScanLeader *leader; /* NULL if it can have no parallel workers */
+    double started;
 } HostArm;
+
+/* What the device may claim while the arms share the source: see device_claims.c. */
+typedef struct DeviceClaims {
+    Source *source;
+    const ArmInput *input;
+    ShareAdvice advice;
+    int64 first;         /* the first offset of the arm's range */
+    List *offered;       /* of RowSource: each offered segment, or run of a manifest's entries */
+    int64 resident_stop; /* -1 until the service has answered the offer */
+    List *batch_stops;   /* the offset after each submitted batch */
+} DeviceClaims;
+
+/* device_claims.c */
+uint64 device_history_key(const PassContext *pass);
+void device_claims_offer(DeviceClaims *claims, DeviceJob *job);
+void device_claims_note_resident(DeviceClaims *claims, int count);
+RowSource device_claims_take(DeviceClaims *claims, int64 batches_done); /* may be empty */
+/* Whether a later call may take more, if the device is `ready` for rows or once it is. */
+bool device_claims_may_grow(const DeviceClaims *claims, int64 batches_done, bool ready);
 
 typedef struct DeviceArm {
     SplitArm arm;
     ArmInput input;
     Feed feed;
     ArmPartial partial;
-    int64 first_page;
-    List *offered_stops; /* the page after each offered segment */
-    List *batch_stops;   /* and after each submitted batch */
-    bool finishing;
+    HostArm *host;
+    DeviceClaims claims;
+    const TableDigest *digests;
+    CardFinish *finishes[MAX_DEVICE_JOBS]; /* NULL for a sink without a follow-up */
+    bool is_finished[MAX_DEVICE_JOBS];     /* the job has been asked for its result */
+    bool has_all_batches;
+    /* By the clock, or 0: it has its jobs, they have scanned their rows, and the host's go up. */
+    double started, scanned, merging, merged;
     const char *breakage; /* why the device failed, or NULL */
 } DeviceArm;
 
 HostArm *host_arm_create(PassContext *pass);
 RowSource host_arm_claim(HostArm *host); /* empty if nothing is left */
 void host_arm_end(HostArm *host);        /* call only once its tasks have retired */
-DeviceArm *device_arm_create(PassContext *pass);
+DeviceArm *device_arm_create(PassContext *pass, HostArm *host);
+bool device_arm_may_gain(DeviceArm *device); /* by its history; call once, before its launch */
+void device_arm_end(const DeviceArm *device, const SplitExecution *split);
 
 #endif

@@ -43,6 +43,7 @@ struct Execution {
     Source *open_source;
     DeviceJob *device_jobs[MAX_DEVICE_JOBS];
     int device_job_count;
+    List *follow_ups; /* of the running pipeline's sinks: see follow_up.h */
 
     Memory *budget;
     Memory *scratch; /* for state of bounded size */

@@ -49,6 +49,31 @@ static void show_kernels(const Explanation *explanation, unsigned uses)
         ExplainPropertyList("Device Kernel", texts, explanation->state);
 }
 
+static void show_device(Explanation *explanation, const DeviceReport *device)
+{
+    List *steps = NIL;
+
+    steps = device->ran_distinct ? lappend(steps, "DISTINCT") : steps;
+    steps = device->ran_having ? lappend(steps, "HAVING") : steps;
+    steps = device->ran_top_k ? lappend(steps, "top-k") : steps;
+    if (steps)
+        ExplainPropertyList("Finished on Device", steps, explanation->state);
+    if (device->why_unused)
+        ExplainPropertyText("Device Unused", device->why_unused, explanation->state);
+    if (device->batches == 0)
+        return;
+    show_count(explanation, "Batches Sent", device->batches);
+    if (device->records_sent)
+        show_count(explanation, "Groups Sent", device->records_sent);
+    show_count(explanation, "Records Received", device->records_received);
+    if (device->table_bytes_sent || device->table_bytes_kept) {
+        show_kilobytes(explanation, "Tables Sent", (double)device->table_bytes_sent);
+        show_kilobytes(explanation, "Tables Kept", (double)device->table_bytes_kept);
+    }
+    show_time(explanation, "Kernel Time", device->kernel_seconds);
+    end_line(explanation);
+}
+
 static void show_pipeline(Explanation *explanation, const PipelineReport *pipeline,
                           const QueryBlock *block)
 {
@@ -84,6 +109,7 @@ static void show_pipeline(Explanation *explanation, const PipelineReport *pipeli
     show_time(explanation, "Elapsed on Device", pipeline->device_seconds);
     show_time(explanation, "Elapsed on Host", pipeline->host_seconds);
     end_line(explanation);
+    show_device(explanation, &pipeline->device);
 }
 
 void show_pipelines(Explanation *explanation)

@@ -225,7 +225,11 @@ void feed_read(Feed *feed)
     task->is_backlog = morsel->cached_pages < pages;
     task->times = (FeedTimes){task->is_backlog ? pages : 0, lap(&start)};
     feed->unread.start = morsel->stop_page;
-    if (!feed->jobs || !morsel->listed.manifest || pages <= MAX_TASK_PAGES)
+    /* The GPU service reads a manifest's entries itself. */
+    task->decoded = !feed->jobs && morsel->listed.manifest;
+    if (task->decoded)
+        return;
+    if (!morsel->listed.manifest || pages <= MAX_TASK_PAGES)
         return submit(task);
     team_for_each(feed->pass->execution->team, morsel->listed.stop - morsel->listed.first,
                   run_segment, task);

@@ -9,6 +9,7 @@
 
 #include <assert.h>
 
+#include "executor/follow_up.h"
 #include "executor/pipeline.h"
 #include "host/combine.h"
 #include "program/accumulator.h"
@@ -88,9 +89,41 @@ static unsigned join_part(Execution *execution, SinkState *joined, SinkState *pa
     return joined->failure;
 }
 
-static SinkState *total_distinct_values(Execution *execution, const DistinctSet *set,
+/* Whether the GPU may apply HAVING and LIMIT to the block's groups, which have this layout. */
+static bool may_drop_on_device(const SplitQuery *query, const Sink *layout)
+{
+    const SplitPlan *plan = query->compilation.plan;
+
+    return (plan->having || plan->limit) && layout->terminal != TERMINAL_TOTALS &&
+           !may_overflow(query);
+}
+
+static FollowUp *add_follow_up(Execution *execution, FollowUp follow_up)
+{
+    FollowUp *copy = memcpy(palloc(sizeof *copy), &follow_up, sizeof *copy);
+
+    /* A roll-up comes first, and only the host has one. */
+    if ((follow_up.totals || follow_up.may_drop) &&
+        !execution->query->compilation.plan->grouping_sets)
+        execution->follow_ups = lappend(execution->follow_ups, copy);
+    return copy;
+}
+
+static unsigned scan_probe_side(Execution *execution, const Builder *builder, List *sinks)
+{
+    unsigned failure = run_pipeline(execution, side_source(execution, PROBE_SIDE), builder, sinks);
+
+    execution->follow_ups = NIL;
+    return failure;
+}
+
+static SinkState *total_distinct_values(Execution *execution, const FollowUp *set,
                                         SinkState *finest)
 {
+    if (set->result) {
+        sink_free(finest);
+        return set->result;
+    }
     SinkState *pairs = roll_up(execution, finest);
 
     if (pairs->failure)
@@ -139,13 +172,23 @@ static unsigned find_groups_in_parts(Execution *execution)
                                    layout));
     }
 
-    unsigned failure = run_pipeline(execution, side_source(execution, PROBE_SIDE), builder, sinks);
     int first_collected = list_length(sinks) - list_length(query->collected_sets);
     int first_set = first_collected - list_length(query->distinct_sets);
+    bool is_one_set = first_set == 0 && list_length(sinks) == 1;
+    List *follow_ups = NIL;
 
-    if (!failure && first_set == 0 && list_length(sinks) == 1) {
-        execution->result =
-            total_distinct_values(execution, linitial(query->distinct_sets), linitial(sinks));
+    foreach (cell, query->distinct_sets) {
+        const Builder *totals = ((DistinctSet *)lfirst(cell))->totals;
+        FollowUp follow_up = {list_nth(sinks, first_set + foreach_current_index(cell)), totals,
+                              is_one_set && may_drop_on_device(query, &totals->program.sink)};
+
+        follow_ups = lappend(follow_ups, add_follow_up(execution, follow_up));
+    }
+
+    unsigned failure = scan_probe_side(execution, builder, sinks);
+
+    if (!failure && is_one_set) {
+        execution->result = total_distinct_values(execution, linitial(follow_ups), linitial(sinks));
         return execution->result->failure;
     }
 
@@ -156,8 +199,11 @@ static unsigned find_groups_in_parts(Execution *execution)
         SinkState *pairs = list_nth(sinks, first_set + foreach_current_index(cell));
 
         if (!failure)
-            failure = join_part(execution, joined, total_distinct_values(execution, set, pairs),
-                                ((const Aggregate *)linitial(set->aggregates))->base);
+            failure =
+                join_part(execution, joined,
+                          total_distinct_values(
+                              execution, list_nth(follow_ups, foreach_current_index(cell)), pairs),
+                          ((const Aggregate *)linitial(set->aggregates))->base);
     }
     foreach (cell, query->percentile_sets) {
         if (!failure)
@@ -242,8 +288,9 @@ unsigned answer_groups(Execution *execution)
     } else {
         SinkState *groups = begin_whole_groups(execution);
 
-        groups->failure |= run_pipeline(execution, side_source(execution, PROBE_SIDE), query->main,
-                                        list_make1(groups));
+        add_follow_up(execution,
+                      (FollowUp){groups, NULL, may_drop_on_device(query, &groups->layout)});
+        groups->failure |= scan_probe_side(execution, query->main, list_make1(groups));
         execution->result = roll_up(execution, groups);
         failure = execution->result->failure;
     }

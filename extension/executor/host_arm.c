@@ -9,8 +9,11 @@
 #include "executor/arms.h"
 #include "executor/parallel/leader.h"
 
-/* Claims of cached segments start large, to save the backend work, and shrink to end together. */
-
+/*
+ * A manifest's entries are claimed several at a time, to save the backend work: as many as a thread
+ * runs in this time, and fewer near the end.
+ */
+#define SECONDS_PER_CLAIM 100e-6
 #define MIN_CLAIMS_PER_THREAD 8
 /* A loop's threads all wait for its last segment. */
 #define MIN_LOOP_SEGMENTS_PER_THREAD 4
@@ -24,6 +27,7 @@ static void launch(SplitArm *arm, const ArmInput *input)
     ListCell *sink;
 
     host->input = *input;
+    host->started = clock_seconds();
     host->partial = fork_sinks(pass);
     forboth (program, (List *)input->query, sink, host->partial.sinks) {
         JobResources resources = sink_job_resources(lfirst(sink));
@@ -47,7 +51,7 @@ static RowSource claim_for_loop(const HostArm *host, int64 offset)
         (int64)MIN_LOOP_SEGMENTS_PER_THREAD * SEGMENT_PAGES * team_size(pass->execution->team);
 
     if (!pass->source->ops->run_at || pass->execution->device_job_count > 0 ||
-        leader_awaits_workers(host->leader))
+        leader_awaits_workers(host->leader) || pass->may_open_device)
         return row_range(0, 0);
 
     RowSource run =
@@ -68,13 +72,16 @@ static RowSource next_claim(const HostArm *host)
     if (row_source_len(whole) > 0)
         return whole;
 
-    int64 most =
-        Min(MAX_TASK_PAGES, 1 + (claims->back - claims->front - 1) / MIN_CLAIMS_PER_THREAD /
-                                    team_size(host->feed.pass->execution->team));
+    int threads = team_size(host->feed.pass->execution->team);
+    double speed = (double)host->feed.pages / threads /
+                   Max(clock_seconds() - host->started, SECONDS_PER_CLAIM);
+    int64 most = Min((int64)Min(speed * SECONDS_PER_CLAIM, MAX_TASK_PAGES),
+                     (claims->back - claims->front) / MIN_CLAIMS_PER_THREAD / threads);
     RowSource within = from_front ? row_range(offset, offset + most)
                                   : row_range(claims->back - most, claims->back);
-    ListedRun run =
-        source->ops->run_at ? source->ops->run_at(source, offset, within) : (ListedRun){0};
+    ListedRun run = source->ops->run_at && most > SEGMENT_PAGES
+                        ? source->ops->run_at(source, offset, within)
+                        : (ListedRun){0};
 
     return run.range.manifest ? run.pages : source->ops->claim_at(source, offset);
 }

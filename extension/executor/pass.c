@@ -230,19 +230,20 @@ static unsigned run_arms(PassContext *pass)
     const Program *program = pass->pass.program;
     HostArm *host = host_arm_create(pass);
     HostArm *takeover = host_arm_create(pass);
-    DeviceArm *device = device_arm_create(pass);
+    DeviceArm *device = device_arm_create(pass, host);
     MergeRule rule = terminal_rule(program->sink.terminal);
     RowSource tables = row_batch(program->tables, sizeof *program->tables, program->table_count);
-    SplitRequest request = {.query = pass->pass.programs,
-                            .rows = row_range(0, pass->source->length),
-                            .share = split_settings.device_share,
-                            .merge = &rule,
-                            .device = device_is_wanted(pass) ? &device->arm : NULL,
-                            .host = &host->arm,
-                            .takeover = &takeover->arm,
-                            .build_rows = &tables,
-                            .materialize = materialize_tables,
-                            .environment = {now, wait_for_progress, pass}};
+    SplitRequest request = {
+        .query = pass->pass.programs,
+        .rows = row_range(0, pass->source->length),
+        .share = split_settings.device_share,
+        .merge = &rule,
+        .device = device_is_wanted(pass) && device_arm_may_gain(device) ? &device->arm : NULL,
+        .host = &host->arm,
+        .takeover = &takeover->arm,
+        .build_rows = &tables,
+        .materialize = materialize_tables,
+        .environment = {now, wait_for_progress, pass}};
     SplitExecution split;
     SplitError error;
 
@@ -255,6 +256,7 @@ static unsigned run_arms(PassContext *pass)
     await_tasks(pass);
     host_arm_end(host);
     host_arm_end(takeover);
+    device_arm_end(device, &split);
     report_pass(pass, &split, device, host, takeover);
 
     ArmPartial *merged = split.result;

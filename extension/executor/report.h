@@ -24,6 +24,15 @@ typedef struct StepReport {
     const void *build;
 } StepReport;
 
+/* What the GPU did for a pipeline, besides scanning. */
+typedef struct DeviceReport {
+    const char *why_unused;
+    bool ran_distinct, ran_having, ran_top_k;
+    int64 batches, records_sent, records_received;
+    int64 table_bytes_sent, table_bytes_kept;
+    double kernel_seconds;
+} DeviceReport;
+
 /* Pipelines refer to each other by address. One that is no longer listed may have been freed. */
 typedef struct PipelineReport {
     const Side *side;   /* its source, or */
@@ -40,6 +49,7 @@ typedef struct PipelineReport {
     size_t peak_bytes;
     int64 spilled_bytes;
     unsigned kernel_uses; /* a bit for each KernelUse */
+    DeviceReport device;
 } PipelineReport;
 
 typedef struct Report {

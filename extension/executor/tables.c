@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 
+#include "executor/kept_tables.h"
 #include "executor/pipeline.h"
 #include "host/combine.h"
 #include "host/key_filter.h"
@@ -238,6 +239,10 @@ static unsigned read_build_sides(Execution *execution)
 static unsigned finish_build_side(Execution *execution, int side)
 {
     SinkState *build = execution->builds[side];
+
+    if (!sink_is_stored(build))
+        sort_build_strings(execution, build);
+
     unsigned failure = sink_is_stored(build) ? 0
                                              : make_side_tables(execution, side, NULL,
                                                                 &build->records, build->strings);

@@ -18,6 +18,9 @@
  * device, this is all that the query loses.
  */
 #define GRACE_PART 0.04
+/* A host that has had few rows has spent most of its time starting, so that time is stretched no
+ * more. */
+#define MAX_EXTRAPOLATION 8
 
 typedef enum ArmState {
     IDLE,
@@ -148,7 +151,8 @@ static double grace_seconds(const Driver *driver)
 {
     double host_rows = fmax((double)claimed(&driver->host), 1);
     double row_seconds = (driver->host.ended - driver->host.started) / host_rows;
-    double all_rows = (double)row_source_len(driver->request->rows);
+    double all_rows =
+        fmin((double)row_source_len(driver->request->rows), MAX_EXTRAPOLATION * host_rows);
 
     return row_seconds * fmin(GRACE_PART * all_rows, (double)claimed(&driver->device));
 }

@@ -247,6 +247,38 @@ def test_a_hung_device_does_not_hold_up_a_free_boundary(cluster, admin):
     assert node["Host Rows"] + node["Device Rows"] == ROWS
 
 
+def pipeline_of(connection):
+    [pipeline] = plans.pipelines(plans.explain(connection, QUERY))
+    return pipeline
+
+
+def test_a_resident_table_is_sent_as_one_range(cluster, admin):
+    warm(cluster, admin)
+    with cluster.connect(PINNED) as connection:
+        pipeline = pipeline_of(connection)
+    # The boundary may cut the last segment, which then goes by itself.
+    assert pipeline["Batches Sent"] <= 2 < pipeline["Manifest Pages"] / 256
+
+
+def test_a_device_that_keeps_losing_is_left_out_and_tried_again(cluster, admin):
+    set_system(admin, "device_timeout", "1h")
+    warm(cluster, admin)
+    with cluster.connect({**FREE, "split_exec.threads": 1}) as connection, fault(cluster, "slow"):
+        wait_until(
+            lambda: "slower" in pipeline_of(connection).get("Device Unused", ""), "it is left out"
+        )
+        wait_until(lambda: "Batches Sent" in pipeline_of(connection), "it is tried again")
+
+
+def test_a_short_scan_opens_no_job(cluster, admin):
+    load(admin, "short", 100_000)
+    admin.execute("SELECT split_exec.prewarm('short')")
+    with cluster.connect({**FREE, "split_exec.force": "off"}) as connection:
+        [pipeline] = plans.pipelines(plans.explain(connection, "SELECT max(g) FROM short"))
+    assert pipeline["Device Unused"] == "the scan is too short"
+    admin.execute("DROP TABLE short")
+
+
 def test_a_cancel_does_not_wait_for_the_device(cluster, admin):
     set_system(admin, "device_timeout", "1h")
     with cluster.connect(PINNED) as connection:
@@ -266,7 +298,7 @@ def test_connections_share_one_service_and_it_leaks_nothing(cluster, admin):
     service = Process(before.pid)
     wait_until_idle(admin)
     held = len(service.descriptors())
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(16) as pool:
         nodes = list(pool.map(lambda _: run(cluster, PINNED), range(16)))
     assert all(node["Device Rows"] and "Rerun" not in node for node in nodes)
     assert device(admin).uploaded_bytes == before.uploaded_bytes

@@ -18,7 +18,8 @@ QUERY = """SELECT n, count(*) FROM (SELECT g, id / 2, count(*) AS n FROM facts J
 COUNTS = {"Pipeline", "Rows In", "Rows on Device", "Rows Out", "Memory", "Spilled"}
 TIMES = {"Elapsed", "Elapsed on Device", "Elapsed on Host"}
 ALWAYS = {"Source", "Sinks", *COUNTS}
-SOMETIMES = {"Device Kernel", "Steps", "Runtime Filters", "Batches"}
+ON_DEVICE = {"Device Kernel", "Batches Sent", "Records Received", "Kernel Time"}
+SOMETIMES = {"Steps", "Runtime Filters", "Batches", "Manifest Pages", "Tables Sent", "Tables Kept"}
 # Times are rounded to the microsecond.
 ROUNDING = 0.01
 
@@ -48,7 +49,8 @@ def node(tables, request):
 def test_every_key_is_present(node):
     assert len(node["Pipelines"]) >= 3
     for number, pipeline in enumerate(node["Pipelines"], 1):
-        assert pipeline.keys() - SOMETIMES == ALWAYS | TIMES
+        on_device = ON_DEVICE if pipeline["Rows on Device"] else set()
+        assert pipeline.keys() - SOMETIMES == ALWAYS | TIMES | on_device
         assert pipeline["Pipeline"] == number and pipeline["Sinks"]
         assert all(pipeline[key] >= 0 for key in COUNTS | TIMES)
 

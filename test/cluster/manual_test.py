@@ -156,7 +156,8 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 
 def test_explain_has_the_listed_keys(sales):
-    db.configure(sales, db.FORCED)
+    # Some keys would depend on what earlier tests left in the cache and on the card.
+    db.configure(sales, {**db.FORCED, "split_exec.use_cache": "off"})
     lines = sales.execute(manual.sql_blocks("explain")[0]).fetchall()
     shown = set(re.findall(r"  ([A-Z][A-Za-z ]+): ", "\n".join(line for (line,) in lines)))
     page = manual.page("explain")

@@ -48,7 +48,8 @@ build/device_fuzzer: $(OBJ_DIR)/libunit.a $(patsubst %,build/emulator-address/%.
 # These take the service as their argument. The first serves for a real card too.
 DEVICE_TESTS := build/device_programs_test build/device_kernel_test build/device_service_test
 $(DEVICE_TESTS): build/device_%: $(addprefix $(OBJ_DIR)/,test/emulator/%.o test/emulator/served.o \
-		extension/device/client.o extension/device/channel.o libunit.a)
+		$(patsubst %.c,%.o,$(wildcard extension/device/client*.c)) \
+		extension/device/channel.o libunit.a)
 	$(CC) $^ -lcmocka -lm -pthread -o $@
 
 build/device_bounds_test: $(addprefix build/emulator/,test/emulator/bounds_test.cpp.o \

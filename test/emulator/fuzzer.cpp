@@ -69,7 +69,7 @@ static size_t add_program(Image &image, const Program &program)
 
 static size_t add_batch(Image &image, const Span &span, uint32_t column_count)
 {
-    WireBatch batch = {1, column_count, 1};
+    WireBatch batch = {1, column_count, 1, 0};
     WireSegment segment = {span.segment->position_base, span.segment->rows};
     WireSpan rows = {0, span.start, std::min(span.stop, span.start + MAX_SPAN_ROWS)};
     std::vector<WireColumn> columns(column_count);
@@ -103,7 +103,7 @@ static void send_request(int channel, const uint8_t *request, int descriptor)
 extern "C" int LLVMFuzzerInitialize(int *, char ***)
 {
     open_card();
-    card.release_memory = [] { return residency.evict_some(); };
+    card.release_memory = release_some_memory;
     set_memory_limit(MEMORY_LIMIT);
     return 0;
 }
@@ -121,11 +121,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     size_t program = add_program(image, *job.program);
     size_t batch = add_batch(image, job.spans[0], job.program->column_count);
-    Request requests[] = {{PROTOCOL_VERSION, REQUEST_OPEN, 0, 0, KERNEL_AUTO},
-                          {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0, KERNEL_AUTO},
-                          {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT, KERNEL_AUTO},
-                          {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0, KERNEL_AUTO},
-                          {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), 0, KERNEL_AUTO}};
+    Request requests[] = {
+        {PROTOCOL_VERSION, REQUEST_OPEN, 0, 0, KERNEL_AUTO},
+        {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0, KERNEL_AUTO},
+        {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT, KERNEL_AUTO},
+        {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0, KERNEL_AUTO},
+        {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), MEMORY_LIMIT, KERNEL_AUTO}};
     size_t first_request = image.add(requests, sizeof requests);
 
     while (input.remaining_bytes()) {

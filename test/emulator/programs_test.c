@@ -38,7 +38,7 @@ static void random_programs_match_the_reference(void **state)
             }
 
             DeviceJob *device = served_run(&served, job, SIZE_MAX);
-            unsigned uses = device_job_kernel_uses(device);
+            unsigned uses = (unsigned)device_job_summary(device).kernel_uses;
             KernelUse asked =
                 served.kernel_mode == KERNEL_GENERATED ? RAN_GENERATED : INTERPRETED_ON_REQUEST;
 

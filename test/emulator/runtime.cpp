@@ -28,6 +28,8 @@ struct EmulatedStream {
 struct EmulatedEvent {
     EmulatedStream *stream = nullptr;
     uint64_t position = 0;
+    bool is_timed = false;
+    std::chrono::steady_clock::time_point reached_at;
 };
 
 /* Sizes by address. */
@@ -89,6 +91,8 @@ cudaError_t emulator::queue_kernel(const cudaLaunchConfig_t &config, std::functi
 {
     if (config.gridDim.x == 0 || config.dynamicSmemBytes > allowed_shared_bytes)
         return cudaErrorInvalidValue;
+    if (has_fault("no-kernels"))
+        return cudaSuccess;
     if (has_fault("failed-launch"))
         return cudaErrorLaunchOutOfResources;
     return queue_work(config.stream, [config, thread = std::move(thread)] {
@@ -187,11 +191,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     return sticky_error;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned)
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
     std::lock_guard lock(mutex);
 
     *event = &events.emplace_back();
+    (*event)->is_timed = !(flags & cudaEventDisableTiming);
     return sticky_error;
 }
 
@@ -199,7 +204,24 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     std::lock_guard lock(mutex);
 
-    *event = {stream, stream->done + stream->queue.size()};
+    if (event->is_timed)
+        stream->queue.emplace_back(
+            [event] { event->reached_at = std::chrono::steady_clock::now(); });
+    event->stream = stream;
+    event->position = stream->done + stream->queue.size();
+    return sticky_error;
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
+{
+    std::lock_guard lock(mutex);
+
+    for (cudaEvent_t event : {start, end}) {
+        if (!event->is_timed || !event->stream || event->stream->done < event->position)
+            fail("an event is not timed, or has not been reached");
+    }
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(end->reached_at - start->reached_at).count();
     return sticky_error;
 }
 

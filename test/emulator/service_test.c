@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../unit/reference.h"
 #include "served.h"
 
 #include <cmocka.h>
@@ -18,6 +19,7 @@
 
 #define SEGMENTS 40
 #define ROWS 8192
+#define RANDOM_JOBS 25
 /* Room for a job, and for about half of a table's columns. */
 #define HALF_A_TABLE ((int64_t)SEGMENTS * ROWS * 4 * 2 / 3)
 
@@ -105,11 +107,11 @@ static void expect_breakage(RandomJob job, const char *reason)
 
 static int offer(RandomJob job)
 {
-    const Segment *segments[SEGMENTS];
+    OfferedRows segments[SEGMENTS];
     DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
 
     for (int i = 0; i < job.segment_count; i++)
-        segments[i] = &job.segments[i];
+        segments[i] = (OfferedRows){&job.segments[i]};
     device_job_offer(device, segments, job.segment_count);
     while (device_job_resident(device) < 0)
         assert_int_equal(served_wait(device), DEVICE_RUNNING);
@@ -235,6 +237,208 @@ static void jobs_run_side_by_side(void **state)
     }
 }
 
+/* Caches the job's segments, and lists each span as an entry. */
+static const Manifest *list_job(RandomJob job)
+{
+    int columns = job.program->column_count;
+
+    for (int i = 0; i < job.segment_count; i++)
+        served_cache(&served, &job.segments[i], columns);
+
+    Manifest *manifest = (Manifest *)(served.cache + served.cache_used);
+    WireSegment *segment = (WireSegment *)(manifest + 1);
+    WireColumn *column = (WireColumn *)(segment + job.segment_count);
+    WireSpan *spans = (WireSpan *)(column + (size_t)job.segment_count * columns);
+    uint32_t *first_spans = memory_alloc_zero(memory, (job.span_count + 1) * sizeof(uint32_t));
+    uint32_t count = 0;
+
+    for (const Segment *from = job.segments; from < job.segments + job.segment_count; from++) {
+        *segment++ = (WireSegment){from->position_base, from->rows};
+        for (int i = 0; i < columns; i++)
+            *column++ =
+                (WireColumn){from->columns[i]->generation,
+                             (const char *)from->columns[i] - served.cache, from->columns[i]->size};
+    }
+    for (int i = 0; i < job.span_count; i++) {
+        Span span = job.spans[i];
+
+        if (span.start < span.stop)
+            spans[count++] = (WireSpan){span.segment - job.segments, span.start, span.stop};
+        first_spans[i + 1] = count;
+    }
+
+    size_t bytes = (job.span_count + 1) * sizeof(uint32_t);
+    size_t size = (char *)memcpy(spans + count, first_spans, bytes) + bytes - (char *)manifest;
+
+    *manifest =
+        (Manifest){++served.generations, size, job.span_count, job.segment_count, columns, count};
+    served.cache_used += (size / COLUMN_ALIGNMENT + 1) * COLUMN_ALIGNMENT;
+    return manifest;
+}
+
+static DeviceJob *await_result(DeviceJob *device)
+{
+    device_job_finish(device);
+    while (served_wait(device) == DEVICE_RUNNING)
+        ;
+    return device;
+}
+
+/* The spans from `first` to `stop` go as a batch of their own, between two ranges. */
+static DeviceJob *run_listed(RandomJob job, const Manifest *manifest, int first, int stop)
+{
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+
+    device_job_submit_range(device, (ManifestRange){manifest, 0, first});
+    device_job_submit(device, job.spans + first, stop - first);
+    device_job_submit_range(device, (ManifestRange){manifest, stop, job.span_count});
+    return await_result(device);
+}
+
+static int offer_listed(RandomJob job, const Manifest *manifest)
+{
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+
+    device_job_offer(device, &(OfferedRows){.range = {manifest, 0, job.span_count}}, 1);
+    while (device_job_resident(device) < 0)
+        assert_int_equal(served_wait(device), DEVICE_RUNNING);
+
+    int resident = device_job_resident(device);
+
+    device_job_close(device);
+    return resident;
+}
+
+/* The first run uploads the columns, and the second finds the manifest resident. */
+static void random_programs_run_from_a_manifest(void **state)
+{
+    for (uint64_t seed = 0; seed < RANDOM_JOBS; seed++) {
+        RandomJob job = random_job(seed, memory);
+        const Manifest *manifest = list_job(job);
+
+        expect_reference_outcome(run_listed(job, manifest, 0, 0), job, memory);
+        expect_reference_outcome(run_listed(job, manifest, job.span_count / 3, job.span_count / 2),
+                                 job, memory);
+    }
+}
+
+static void zone_maps_prune_a_resident_manifest(void **state)
+{
+    RandomJob job = table_job(TERMINAL_TOTALS, SEGMENTS, ROWS * 5);
+    const Manifest *manifest = list_job(job);
+
+    job.program->stages[job.program->stage_count++] =
+        (Stage){STAGE_RANGE, 0, 0, 1, 0, (ROWS * 2 - 1) * INT64_C(1000), ROWS * INT64_C(3000)};
+    eventually(offer_listed(job, manifest) == SEGMENTS);
+    assert_int_equal(expect_reference_outcome(run_listed(job, manifest, 0, 0), job, memory), 0);
+}
+
+static void a_manifest_too_large_keeps_its_leading_entries(void **state)
+{
+    RandomJob job = table_job(TERMINAL_TOTALS, SEGMENTS, INT32_MAX);
+    RandomJob later = table_job(TERMINAL_TOTALS, SEGMENTS, INT32_MAX);
+    const Manifest *manifest = list_job(job);
+    const Manifest *later_manifest = list_job(later);
+    int fitting = limit_to_half(job);
+
+    eventually(offer_listed(job, manifest) == fitting);
+    assert_int_equal(expect_reference_outcome(run_listed(job, manifest, 0, 0), job, memory), 0);
+    assert_int_equal(offer_listed(job, manifest), fitting);
+    eventually(offer_listed(later, later_manifest) == fitting);
+    eventually(served_report(&served).memory_used < HALF_A_TABLE * 4 / 5);
+}
+
+static void a_manifest_that_left_the_cache_is_never_read(void **state)
+{
+    RandomJob job = small_job();
+    Manifest *manifest = (Manifest *)list_job(job);
+    Manifest handle = *manifest;
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+    int status;
+
+    kill(served.pid, SIGSTOP);
+    waitpid(served.pid, &status, WUNTRACED);
+    device_job_submit_range(device, (ManifestRange){manifest, 0, 1});
+    manifest->generation = 0;
+    kill(served.pid, SIGCONT);
+    eventually(device_job_poll(device) == DEVICE_BROKEN);
+    expect_text(device_job_error(device), "left the cache");
+    device_job_close(device);
+
+    *manifest = handle;
+    manifest->span_count++;
+    device = run_listed(job, manifest, 0, 0);
+    expect_text(device_job_error(device), "malformed");
+    device_job_close(device);
+}
+
+static void submit_again(DeviceJob *device, RandomJob job, int times)
+{
+    for (int i = 0; i < times; i++)
+        device_job_submit(device, job.spans, job.span_count);
+}
+
+static void a_short_job_passes_long_ones(void **state)
+{
+    RandomJob job = cached_table();
+    DeviceJob *long_jobs[15];
+    size_t count = sizeof long_jobs / sizeof *long_jobs;
+
+    expect_answer(job);
+    for (size_t i = 0; i < count; i++) {
+        long_jobs[i] = served_open(&served, job.program, SIZE_MAX);
+        submit_again(long_jobs[i], job, 100);
+        device_job_finish(long_jobs[i]);
+    }
+    eventually(served_report(&served).running_jobs == (int64_t)count);
+    expect_answer(small_job());
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(device_job_poll(long_jobs[i]), DEVICE_RUNNING);
+        device_job_close(long_jobs[i]);
+    }
+}
+
+static Value string_at(const void *strings, int64_t number)
+{
+    return ((const Value *)strings)[number];
+}
+
+/* Each third of the rows makes groups, and two of those results are added to the first's. */
+static void other_groups_are_merged_on_the_card(void **state)
+{
+    int merged = 0;
+
+    for (uint64_t seed = 0; merged < RANDOM_JOBS; seed++) {
+        RandomJob job = random_job(seed, memory);
+        bool marks = false;
+
+        for (int i = 0; i < job.program->join_count; i++)
+            marks |= hash_join_marks_matches(job.program->joins[i].kind);
+        if (job.program->sink.terminal > TERMINAL_KEYED_GROUPS || job.span_count < 3 || marks ||
+            reference_run(job.program, job.spans, job.span_count, memory).failure)
+            continue;
+
+        DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+
+        device_job_hold_groups(device);
+        device_job_submit(device, job.spans, job.span_count / 3);
+        for (int third = 1; third < 3; third++) {
+            RandomJob part = job;
+
+            part.spans += job.span_count * third / 3;
+            part.span_count = job.span_count * (third + 1) / 3 - job.span_count * third / 3;
+
+            DeviceJob *other = served_run(&served, part, SIZE_MAX);
+            DeviceResult result = device_job_result(other, memory);
+
+            device_job_add_records(device, result.records, (TextLookup){string_at, result.strings});
+            device_job_close(other);
+        }
+        assert_int_equal(expect_reference_outcome(await_result(device), job, memory), 0);
+        merged++;
+    }
+}
+
 static void a_result_past_the_budget_fails_the_partial(void **state)
 {
     RandomJob job = table_job(TERMINAL_KEYED_GROUPS, 1, ROWS);
@@ -285,6 +489,56 @@ static RandomJob join_job(size_t build_rows)
 static void a_table_grows_in_the_middle_of_one_rows_matches(void **state)
 {
     expect_answer(join_job(5000));
+}
+
+/* Stops after so many steps, or once the tables are sent. */
+static DeviceJob *send_tables(RandomJob job, uint64_t digest, int steps)
+{
+    DeviceJob *device = served_open(&served, job.program, SIZE_MAX);
+    TableDigest digests[] = {{digest}};
+
+    while (device_job_usage(device).table_bytes_sent == 0 || --steps > 0) {
+        TableTransfer transfer = device_job_send_tables(device, digests);
+
+        if (transfer == TABLES_SENT)
+            break;
+        if (transfer == TABLES_ASKED_FOR)
+            assert_int_equal(served_wait(device), DEVICE_RUNNING);
+    }
+    return device;
+}
+
+/* Runs the job, and returns how many bytes of its table the service had. */
+static int64_t bytes_kept(RandomJob job, uint64_t digest)
+{
+    DeviceJob *device = send_tables(job, digest, INT32_MAX);
+    DeviceUsage usage = device_job_usage(device);
+
+    assert_int_equal(usage.table_bytes_kept + usage.table_bytes_sent, job.program->tables[0].size);
+    submit_again(device, job, 1);
+    assert_int_equal(expect_reference_outcome(await_result(device), job, memory), 0);
+    return usage.table_bytes_kept;
+}
+
+static void a_large_table_is_kept_and_may_come_in_parts(void **state)
+{
+    RandomJob job = join_job(200000);
+    int64_t size = (int64_t)job.program->tables[0].size;
+
+    job.program->joins[0].kind = HASH_JOIN_SEMI;
+    job.program->sink.words[0] = 0;
+    assert_int_equal(bytes_kept(job, 1), 0);
+    assert_int_equal(bytes_kept(job, 1), size);
+
+    device_job_close(send_tables(job, 2, 1));
+    eventually(served_report(&served).running_jobs == 0);
+    assert_in_range(bytes_kept(job, 2), 1, size - 1);
+
+    /* With room for one, the one that was used last stays. */
+    served.memory_limit = 12 * size;
+    served_report(&served);
+    assert_int_equal(bytes_kept(job, 2), size);
+    assert_int_equal(bytes_kept(job, 1), 0);
 }
 
 static void a_join_without_end_is_given_back(void **state)
@@ -429,6 +683,13 @@ int main(int count, char **arguments)
         TEST(a_job_takes_memory_from_resident_columns),
         TEST(a_column_that_left_the_cache_is_dropped_and_never_read),
         TEST(jobs_run_side_by_side),
+        TEST(random_programs_run_from_a_manifest),
+        TEST(zone_maps_prune_a_resident_manifest),
+        TEST(a_manifest_too_large_keeps_its_leading_entries),
+        TEST(a_manifest_that_left_the_cache_is_never_read),
+        TEST(a_short_job_passes_long_ones),
+        TEST(other_groups_are_merged_on_the_card),
+        TEST(a_large_table_is_kept_and_may_come_in_parts),
         TEST(a_result_past_the_budget_fails_the_partial),
         TEST(ordered_groups_come_as_they_first_appear),
         TEST(a_table_grows_in_the_middle_of_one_rows_matches),

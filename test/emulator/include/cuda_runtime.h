@@ -41,6 +41,7 @@ enum cudaMemPoolAttr {
 
 constexpr unsigned cudaDeviceScheduleBlockingSync = 4;
 constexpr unsigned cudaStreamNonBlocking = 1;
+constexpr unsigned cudaEventDefault = 0;
 constexpr unsigned cudaEventDisableTiming = 2;
 
 using cudaStream_t = struct EmulatedStream *;
@@ -84,6 +85,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end);
 
 cudaError_t cudaMallocAsync(void **data, size_t size, cudaStream_t stream);
 cudaError_t cudaFreeAsync(void *data, cudaStream_t stream);
