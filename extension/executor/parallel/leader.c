@@ -47,7 +47,9 @@ struct ScanLeader {
     int max_workers; /* 0 once it is certain to work alone */
     bool expects_late_columns;
     double next_estimate; /* in seconds of the backend's time */
-    RowSource claimed;    /* by the arm, and not yet given to anyone */
+    double cpu_at_start;
+    int64 reads_at_start;
+    RowSource claimed; /* by the arm, and not yet given to anyone */
 
     /* Once workers are launched. */
     ParallelContext *context;
@@ -104,8 +106,13 @@ ScanLeader *leader_begin(HostArm *host)
 
     ScanLeader *leader = palloc(sizeof *leader);
 
-    *leader = (ScanLeader){host, scan, limit, has_late_columns(&request->columns, plan),
-                           FIRST_SAMPLE_SHARE * launch_seconds()};
+    *leader = (ScanLeader){host,
+                           scan,
+                           limit,
+                           has_late_columns(&request->columns, plan),
+                           FIRST_SAMPLE_SHARE * launch_seconds(),
+                           thread_cpu_seconds(),
+                           pgBufferUsage.shared_blks_read};
     return leader;
 }
 
@@ -136,11 +143,21 @@ static double sample_uncached_share(const ScanLeader *leader)
     return (double)uncached / SAMPLED_SEGMENTS;
 }
 
-static WorkerPlan plan_for(const ScanLeader *leader, double pages)
+/* Workers would share a wait for the disk. On a busy machine, a wait for a core is no reason. */
+static double backend_seconds(const ScanLeader *leader)
+{
+    double elapsed = leader->host->feed.times.backend;
+
+    return pgBufferUsage.shared_blks_read > leader->reads_at_start
+               ? elapsed
+               : fmin(elapsed, thread_cpu_seconds() - leader->cpu_at_start);
+}
+
+static WorkerPlan plan_for(const ScanLeader *leader, double backend, double pages)
 {
     const FeedTimes *times = &leader->host->feed.times;
     double scale = pages / (double)times->pages;
-    ScanWork work = {times->backend * scale, times->decoding * scale, times->running * scale,
+    ScanWork work = {backend * scale, times->decoding * scale, times->running * scale,
                      WORKER_SECONDS_PER_PAGE * pages,
                      launch_seconds() + SECONDS_PER_TABLE_BYTE * (double)leader->table_bytes};
 
@@ -148,21 +165,21 @@ static WorkerPlan plan_for(const ScanLeader *leader, double pages)
 }
 
 /* As in a stock plan, a launch that is said to be free needs no reason. */
-static WorkerPlan choose_plan(ScanLeader *leader)
+static WorkerPlan choose_plan(const ScanLeader *leader, double backend)
 {
     int threads = team_size(execution_of(leader)->team);
 
     if (launch_seconds() == 0)
         return (WorkerPlan){leader->max_workers, threads / (leader->max_workers + 1)};
-    leader->next_estimate = 2 * leader->host->feed.times.backend;
 
     double left = (double)pages_left(leader);
     double claimed = (double)row_source_len(leader->claimed);
-    WorkerPlan at_most = plan_for(leader, left);
+    WorkerPlan at_most = plan_for(leader, backend, left);
 
     return at_most.workers == 0
                ? at_most
-               : plan_for(leader, claimed + (left - claimed) * sample_uncached_share(leader));
+               : plan_for(leader, backend,
+                          claimed + (left - claimed) * sample_uncached_share(leader));
 }
 
 /* The guards' tables get no more shared memory than a stock parallel hash join's. */
@@ -284,18 +301,20 @@ static void launch(ScanLeader *leader, const ScanDescription *description, Worke
     if (launched == 0)
         return end_context(leader);
     leader->worker_threads = launched * plan.threads;
-    /* One that never starts takes no range, which matters only if the leader takes none either. */
-    if (!parallel_leader_participation)
-        WaitForParallelWorkersToAttach(leader->context);
 }
 
 static void consider_workers(ScanLeader *leader)
 {
     if (leader->host->feed.times.backend < leader->next_estimate)
         return;
+    double backend = backend_seconds(leader);
+
+    if (backend < leader->next_estimate)
+        return;
+    leader->next_estimate = 2 * backend;
     leader->table_bytes = guard_table_bytes(columns_of(leader));
 
-    WorkerPlan plan = choose_plan(leader);
+    WorkerPlan plan = choose_plan(leader, backend);
 
     if (plan.workers == 0)
         return;
@@ -441,15 +460,24 @@ void leader_cancel(ScanLeader *leader)
     await_pages(leader, -leader->awaited_pages);
 }
 
+/* Raises an error for a worker that will never send what the leader waits for. */
+static void check_workers(const ScanLeader *leader)
+{
+    /* One that failed to start has no range, which matters only if the leader takes none either. */
+    if (!parallel_leader_participation)
+        WaitForParallelWorkersToAttach(leader->context);
+    /* A user's exception block may have caught a worker's error. This finds that it is gone. */
+    HandleParallelMessageInterrupt();
+}
+
 void leader_wait(const ScanLeader *leader, int threads)
 {
     bool has_device = execution_of(leader)->device_job_count > 0;
 
     serve_threads();
-    /* A user's exception block may have caught a worker's error. This finds that it is gone. */
     if (!leader_has_delivery(leader) &&
         !exchange_wait(threads, has_device ? DEVICE_WAIT_MILLISECONDS : MAX_WAIT_MILLISECONDS))
-        HandleParallelMessageInterrupt();
+        check_workers(leader);
     serve_threads();
 }
 
