@@ -8,12 +8,13 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
 
-from bench import chart, live, never_slower, probes, random_queries, report, serial
+from bench import card, chart, live, never_slower, probes, random_queries, report, resident, serial
 from bench.datasets import Dataset
 from bench.measure import MODES, Trial
 from harness import db
@@ -37,6 +38,8 @@ class Suite:
 STAR_SCHEMAS = ("generated", "tpchgen", "nulls")
 DEFAULT_WORK_MEM: db.Settings = {"work_mem": "4MB"}
 MANY_THREADS: db.Settings = {"split_exec.max_threads": serial.MANY_THREADS}
+# Stock answers that take longer are checked against DuckDB's.
+ON_A_CARD: db.Settings = {"split_exec.device_kernel": "generated", "statement_timeout": "45s"}
 SUITES = {
     "workload": Suite(("stock", "heap", "first", "warm", "duckdb")),
     "updates": Suite(("heap", "warm", "updated")),
@@ -94,7 +97,32 @@ SUITES = {
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
-    "gpu": Suite(("host", "device", "warm", "duckdb"), scales=(10,), then=probes.device_targets),
+    "resident": Suite((), only=["totals"], scales=(10,), then=resident.query_cost),
+    # These share one data set. The pinned runs come first, and leave it resident.
+    "gpu": Suite(
+        ("host", "device", "warm", "duckdb"),
+        data=["tpch"],
+        scales=(10,),
+        settings=ON_A_CARD,
+        then=card.workload_targets,
+    ),
+    "gpu_tpch": Suite(
+        ("device", "warm", "duckdb"),
+        "tpch_queries.sql",
+        data=["tpch"],
+        scales=(10,),
+        least_split=14 / 22,
+        settings=ON_A_CARD,
+        then=card.tpch_target,
+    ),
+    "gpu_host_threads": Suite(
+        ("warm", "warm1", "heap", "heap1"),
+        only=["totals", "few_groups", "many_groups", "star_join"],
+        data=["tpch"],
+        scales=(10,),
+        settings={**ON_A_CARD, "split_exec.device_share": 0},
+        then=card.thread_targets,
+    ),
 }
 OVERHEADS = {
     "pgbench": probes.pgbench_overhead,
@@ -122,13 +150,16 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=1000, help="of the random suite's queries")
     parser.add_argument("--seed", type=int, default=1, help="from which it draws them")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument(
+        "--prepare", action="store_true", help="only load the data and get stock's answers"
+    )
     parser.add_argument("--force", action="store_true", help="split whatever it costs")
     parser.add_argument("--explain", action="store_true", help="print each split plan")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the workload suite's times")
     parser.set_defaults(suites=["workload"])
     options = parser.parse_args()
     if options.suites == ["all"]:
-        options.suites = [name for name in names if name != "gpu"]
+        options.suites = [name for name in names if not name.startswith("gpu")]
     if unknown := set(options.suites) - set(names):
         parser.error(f"unknown suites: {', '.join(unknown)}")
     if (
@@ -153,6 +184,10 @@ def run_trials(suite: Suite, dataset: Dataset, options: argparse.Namespace) -> l
         **dict(setting.split("=", 1) for setting in options.set),
     }
     trials = [Trial(dataset, name, queries[name], settings, options.repeats) for name in names]
+    if options.prepare:
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(Trial.stock_rows, trials))
+        return []
     for trial in trials:
         for mode in options.modes or suite.modes:
             trial.measure(mode)
@@ -181,6 +216,8 @@ def run_suite(name: str, options: argparse.Namespace) -> list[str]:
     base: list[Trial] = []
     for dataset in (Dataset(kind, scale) for kind in kinds for scale in scales):
         trials = run_trials(suite, dataset, options)
+        if options.prepare:
+            continue
         base = base or trials
         if any(trial.times for trial in trials):
             work_mem = trials[0].settings["work_mem"]

@@ -11,17 +11,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
+from bench import tpch_data
+from bench.tpch_data import TPCHGEN
 from harness import db
 
 FOLDER = Path(__file__).parent
-TPCH_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
-TPCHGEN = "tpchgen-cli"
+TPCH_INDEXES = "tpch_indexes.sql"
 # Not in requirements.txt, since it brings another release of DuckDB than the one that is timed.
 DSDGEN = "duckdb-extension-tpcds==2.0.0"
 SCRIPTS = {
@@ -29,7 +31,7 @@ SCRIPTS = {
     "nulls": ["data.sql", "nulls.sql"],
     "serial": ["data.sql", "serial_data.sql"],
     "tpchgen": ["tpch_tables.sql", TPCHGEN],
-    "tpch": ["tpch_tables.sql", TPCHGEN, "tpch_indexes.sql"],
+    "tpch": ["tpch_tables.sql", TPCHGEN, TPCH_INDEXES],
     "tpcds": [DSDGEN],
     "events": ["events_data.sql"],
     "keys": ["keys_data.sql"],
@@ -108,6 +110,8 @@ class Dataset:
         for script in SCRIPTS[self.kind]:
             if script == TPCHGEN:
                 self._copy_from_tpchgen()
+            elif script == TPCH_INDEXES:
+                tpch_data.run_side_by_side("loading", (FOLDER / script).read_text())
             elif script == DSDGEN:
                 self._copy_from_dsdgen()
             else:
@@ -115,12 +119,11 @@ class Dataset:
         db.psql("loading", "VACUUM (FREEZE, ANALYZE); CHECKPOINT;")
 
     def _copy_from_tpchgen(self) -> None:
-        with tempfile.TemporaryDirectory(dir=self.derived) as work:
-            subprocess.run([TPCHGEN, "csv", "-q", "-s", str(self.scale), "-o", work], check=True)
-            for table in TPCH_TABLES:
-                copy = ["psql", "-Xq", "loading", "-c", f"COPY {table} FROM STDIN CSV HEADER"]
-                with Path(work, f"{table}.csv").open("rb") as rows:
-                    subprocess.run(copy, stdin=rows, check=True)
+        schema = (FOLDER / "tpch_tables.sql").read_text()
+        with ThreadPoolExecutor(1) as pool:
+            peer = pool.submit(tpch_data.load_duckdb, self._duckdb_path, schema, self.scale)
+            tpch_data.load_postgres("loading", self.scale)
+            peer.result()
 
     def _copy_from_dsdgen(self) -> None:
         with tempfile.TemporaryDirectory(dir=self.derived) as work:
@@ -137,8 +140,12 @@ class Dataset:
             peer.execute(DUCKDB_SESSION)
             yield peer
 
+    @property
+    def _duckdb_path(self) -> Path:
+        return self.derived / f"{duckdb.__version__}.duckdb"
+
     def _duckdb_file(self) -> Path:
-        path = self.derived / f"{duckdb.__version__}.duckdb"
+        path = self._duckdb_path
         if not path.exists():
             print(f"Copying {self} to DuckDB...", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=self.derived) as work:

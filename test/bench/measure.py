@@ -113,6 +113,9 @@ class Trial:
 
     @cached_property
     def expected(self) -> list[db.Row] | None:
+        return self.stock_rows()
+
+    def stock_rows(self) -> list[db.Row] | None:
         """Stock's answer, or None if it timed out. The data never changes, so it is kept."""
         timeout = self.settings.get("statement_timeout", 0)
         key = hashlib.sha256(f"{self.sql}{timeout or ''}".encode()).hexdigest()

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
-from statistics import geometric_mean
-from typing import Any
 
 from bench import load
 from bench.measure import STOCK_PLANS, Trial
-from bench.report import print_table, with_derived
+from bench.report import print_table
 from harness import db, interrupt, plans
-from harness.cluster import Process, as_owner
+from harness.cluster import Process, restart
 from harness.db import CORES
 
 MEGABYTE = 2**20
@@ -26,7 +24,6 @@ TABLE_TO_BUFFERS = 10
 CANCELS = 12
 LOAD_SCALE = 10
 LOAD_SECONDS = 20
-BANDWIDTH_PROGRAM = Path(__file__).parents[2] / "build" / "bandwidth"
 
 
 def peak_memory(trials: Sequence[Trial]) -> None:
@@ -100,44 +97,8 @@ def cache_bytes(trials: Sequence[Trial]) -> None:
         print_table(f"Cached columns of {trial.name}", ["column", "bytes a row"], table)
 
 
-def device_targets(trials: Sequence[Trial]) -> None:
-    card = float(subprocess.run([BANDWIDTH_PROGRAM], stdout=subprocess.PIPE, check=True).stdout)
-    rows: list[list[Any]] = []
-    for trial in trials:
-        nodes = plans.split_nodes(trial.plans["device"]) if "device" in trial.plans else []
-        if not nodes or not nodes[0]["Device Rows"]:
-            trial.complain("the device took no rows")
-        elif nodes[0]["Terminal"] == "totals":
-            size = sum(size for _, _, size in cached_columns(trial))
-            speed = size / nodes[0]["Device Time"] / 1e6
-            rows.append([trial.name, size / MEGABYTE, speed, card, speed / card])
-    header = ["query", "columns MB", "GB/s", "card GB/s", "fraction"]
-    print_table("Resident totals against the card's measured bandwidth", header, rows)
-
-    def mean_ratio(above: str, below: str) -> list[float]:
-        times = [with_derived(trial.times) for trial in trials]
-        ratios = [row[above] / row[below] for row in times if {above, below} <= row.keys()]
-        return [geometric_mean(ratios)] if ratios else []
-
-    targets = [
-        ("resident totals, as a fraction of the bandwidth", 0.5, [row[-1] for row in rows]),
-        ("speed over DuckDB's", 10.0, mean_ratio("duckdb", "warm")),
-        ("fraction of the arms' summed throughput", 0.9, mean_ratio("ideal", "warm")),
-    ]
-    verdicts = [
-        [name, target, min(figures), "met" if min(figures) >= target else "MISSED"]
-        for name, target, figures in targets
-        if figures
-    ]
-    print_table("Targets on a card", ["", "at least", "measured", ""], verdicts)
-
-
 def from_disk(trials: Sequence[Trial]) -> None:
     """Restarts the server with small shared buffers, and with its own settings at the end."""
-
-    def restart(*options: str) -> None:
-        as_owner("pg_ctl", "stop")
-        as_owner("pg_ctl", "-l", os.environ["CLUSTER_LOG"], *options, "start")
 
     def cold_run(trial: Trial, connection: db.Connection, mode: str) -> float:
         table_file = Path(

@@ -33,6 +33,12 @@ def log_from_here() -> Callable[[], str]:
     return lambda: log.read_bytes()[start:].decode(errors="replace")
 
 
+def restart(*options: str) -> None:
+    """Restarts with-cluster's own server, with these options of pg_ctl."""
+    as_owner("pg_ctl", "stop")
+    as_owner("pg_ctl", "-l", os.environ["CLUSTER_LOG"], *options, "start")
+
+
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
