@@ -134,7 +134,7 @@ static RandomJob small_job(int spans)
 /* Checks the records, and returns the kernels that ran. */
 static unsigned finish(DeviceJob *device, RandomJob job)
 {
-    unsigned uses = device_job_kernel_uses(device);
+    unsigned uses = (unsigned)device_job_summary(device).kernel_uses;
 
     assert_int_equal(expect_reference_outcome(device, job, memory), 0);
     return uses;
