@@ -244,7 +244,10 @@ static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 #define is_sql_json_query_node(node) (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
 #define is_toast_id_function(function) ((function) == F_PG_COLUMN_TOAST_CHUNK_ID)
 #define json_table_path(node)                                                                      \
-    (IsA(node, JsonTablePathSpec) ? ((JsonTablePathSpec *)(node))->string : NULL)
+    (IsA(node, JsonTable) ? ((JsonTable *)(node))->pathspec->string                                \
+     : IsA(node, JsonTableColumn) && ((JsonTableColumn *)(node))->pathspec                         \
+         ? ((JsonTableColumn *)(node))->pathspec->string                                           \
+         : NULL)
 #else
 #define is_toast_id_function(function) false
 #define json_table_path(node) ((Node *)NULL)

@@ -93,9 +93,19 @@ static const Plan *scan_of(const Survey *survey, const RangeTblEntry *entry)
     return NULL;
 }
 
-/* The index scans for min and max are planned from copies of the level. */
-static Relevance relevance_of(const Survey *survey, const PlannerInfo *root)
+/* With no operation above it, a scan stops once a LIMIT or an EXISTS has its rows. */
+static Cost cost_of_scan(const QueryLevel *level, const Plan *scan)
 {
+    double wanted = level->root->tuple_fraction;
+    bool stops_early = wanted >= 1 && wanted < scan->plan_rows && !level->eligibility;
+
+    return scan->total_cost * (stops_early ? wanted / scan->plan_rows : 1);
+}
+
+/* The index scans for min and max are planned from copies of the level. */
+static Relevance relevance_of(const Survey *survey, const QueryLevel *level)
+{
+    const PlannerInfo *root = level->root;
     Cost scans = 0;
     Cost whole_tables = 0;
     bool has_tables = false;
@@ -108,7 +118,7 @@ static Relevance relevance_of(const Survey *survey, const PlannerInfo *root)
         if (!scan && !(rel && root->minmax_aggs && entry->relid >= FirstNormalObjectId))
             continue;
         has_tables = true;
-        scans += scan ? scan->total_cost : 0;
+        scans += scan ? cost_of_scan(level, scan) : 0;
         whole_tables += rel->pages * seq_page_cost + rel->tuples * cpu_tuple_cost;
     }
     return scans > SPLIT_STARTUP_COST          ? HAS_COSTLY_SCANS
@@ -177,7 +187,7 @@ static void explain_levels(Diagnosis *diagnosis, const Survey *survey, const Fin
     foreach (cell, findings->levels) {
         QueryLevel *level = lfirst(cell);
 
-        if (relevance_of(survey, level->root) == wanted &&
+        if (relevance_of(survey, level) == wanted &&
             (wanted != HAS_NO_TABLES || !level->root->parent_root))
             add_unsplit(diagnosis, explain_level(findings, level));
     }
@@ -248,8 +258,9 @@ const char *reason_for(const Eligibility *eligibility, bool with_costs)
 
 /*
  * An operation that is refused is always reported. Any other reason is no error where a user could
- * gain nothing by it: in a statement that is cheap, is split elsewhere or changes rows in place.
- * A cheap statement that writes or locks, such as a foreign key's check, is passed over altogether.
+ * gain nothing by it: in a statement that is cheap, is split elsewhere, or locks or changes rows in
+ * place. A cheap one that writes or locks, such as a foreign key's check, is passed over
+ * altogether.
  */
 void report_reasons(const PlannedStmt *statement, const Findings *findings, uint64 query_id)
 {
@@ -264,7 +275,7 @@ void report_reasons(const PlannedStmt *statement, const Findings *findings, uint
         return;
 
     Diagnosis diagnosis = diagnose_plan(statement, findings, false);
-    bool is_slow = is_costly && !diagnosis.is_split &&
+    bool is_slow = is_costly && !diagnosis.is_split && !statement->rowMarks &&
                    (statement->commandType == CMD_SELECT || statement->commandType == CMD_INSERT);
 
     foreach (cell, diagnosis.unsplit) {

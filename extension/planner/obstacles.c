@@ -182,6 +182,9 @@ const char *why_subquery_is_apart(const PlannerInfo *root, const RelOptInfo *rel
     if (outer->setOperations)
         return "its set operation is cheaper in the stock plan, or may not be rewritten beside "
                "row security, a lock, a write or a volatile function; try split_exec.force";
+    if (!rel && root->tuple_fraction >= 1)
+        return "an EXISTS stops at its first row, as only a stock scan can; nothing needs to "
+               "change";
     if (!rel)
         return "a subquery within an expression only returns rows; select them in a MATERIALIZED "
                "CTE, and join that";

@@ -30,7 +30,11 @@ COSTLY = [
     ("SELECT id FROM t WHERE k = 1 LIMIT 5000", "stops at a LIMIT", None),
     ("SELECT id FROM t WHERE k = 1 OFFSET 0", "has an OFFSET", "SELECT id FROM t WHERE k = 1"),
     ("SELECT id, ctid FROM t WHERE k = 1", "system column", None),
-    ("SELECT id FROM t WHERE k = 1 FOR SHARE", "locks its rows", "SELECT id FROM t WHERE k = 1"),
+    (
+        "SELECT id FROM t ORDER BY k, id FOR SHARE",
+        "locks its rows",
+        "SELECT id FROM t ORDER BY k, id",
+    ),
     ("SELECT id FROM t WHERE k = 1 AND random() < 2", 'volatile function "random"', None),
     ("SELECT sum(unmarked(k)) FROM t", 'function "unmarked"; declare that IMMUTABLE', None),
     (
@@ -151,13 +155,15 @@ SETTINGS = [
     ({"enable_hashagg": "off"}, "SELECT k, count(*) FROM t GROUP BY k", "enable_hashagg is off"),
     ({"enable_sort": "off"}, "SELECT id FROM t ORDER BY k LIMIT 3", "enable_sort is off"),
 ]
-# These are as quick as they can be, or change rows in place.
+# These are as quick as they can be, or lock or change rows in place.
 HARMLESS = [
     ("SELECT * FROM t ORDER BY id DESC LIMIT 5", "only its first rows are wanted"),
     ("SELECT sum(k) FROM t WHERE id = 7", "so few rows"),
     ("SELECT max(id) FROM t", "so few rows"),
     ("SELECT * FROM t WHERE id = 7", "so few rows"),
     ("SELECT * FROM t LIMIT 1", "stops at a LIMIT"),
+    ("SELECT EXISTS (SELECT FROM t)", "stops at its first row"),
+    ("SELECT id FROM t WHERE k = 1 FOR SHARE", "locks its rows"),
     ("UPDATE t SET k = k WHERE k < 0", "writes rows as it reads them"),
 ]
 # Only check_split has anything to say of these.
@@ -178,6 +184,7 @@ SPLIT = [
     "WITH c AS (SELECT * FROM t) SELECT sum(id), (SELECT max(k) FROM c) FROM c",
     "SELECT DISTINCT ON (k) k, item FROM t ORDER BY k, id DESC",
     "SELECT sum(k) FROM t WHERE k > (SELECT k FROM t WHERE id = 7)",
+    "SELECT sum(k) FROM t WHERE k > (SELECT k FROM t LIMIT 1)",
 ]
 
 
