@@ -90,8 +90,8 @@ static void define_query_settings(void)
                              NULL, &settings->on_refusal, ON_REFUSAL_FALLBACK, on_refusal_options,
                              PGC_USERSET, 0, NULL, NULL, NULL);
     DefineCustomRealVariable("split_exec.device_share", "The device's share of a table's pages.",
-                             "-1 lets the arms find the boundary.", &settings->device_share, -1, -1,
-                             1, PGC_USERSET, GUC_EXPLAIN, check_device_share, NULL, NULL);
+                             "-1 divides them by speed.", &settings->device_share, -1, -1, 1,
+                             PGC_USERSET, GUC_EXPLAIN, check_device_share, NULL, NULL);
     DefineCustomEnumVariable("split_exec.device_kernel", "Which kernel runs a pipeline on the GPU.",
                              "With auto, the interpreter runs until a generated one is ready.",
                              &settings->device_kernel, KERNEL_AUTO, device_kernel_options,

@@ -234,7 +234,7 @@ static void give_up(QueryBlock *block, Attempt *attempt, unsigned failure)
         report_rerun(&block->report, RERUN_ERROR, stock, "a row may raise an error or overflow");
     else
         report_rerun(&block->report, RERUN_UNFIT, stock,
-                     "a value is beyond the arms, such as a NaN or a numeric of over 35 digits");
+                     "a value needs it, such as a NaN or a numeric of over 35 digits");
 }
 
 static void choose_retry(QueryBlock *block, Attempt *attempt, unsigned failure)

@@ -298,7 +298,7 @@ static void compile_aggregates(SplitQuery *query, WordList *words, Window *windo
         output->aggregate = aggregate_create(builder, window_call_as_aggregate(call));
         if (output->aggregate->definition->methods == &extreme_methods &&
             encoding_shape(output->aggregate->inputs[0].encoding) == SHAPE_TEXT)
-            refuse(builder, "the arms cannot compare text within a window");
+            refuse(builder, "a split plan cannot compare text within a window");
         aggregate_accumulate(builder, output->aggregate);
         aggregates = lappend(aggregates, output->aggregate);
     }
@@ -310,7 +310,7 @@ static void compile_aggregates(SplitQuery *query, WordList *words, Window *windo
         const Accumulator *accumulator = &window->states.accumulators[i];
 
         if (!may_accumulate(window, accumulator))
-            refuse(builder, "the arms cannot move the frame of one of its window aggregates");
+            refuse(builder, "a split plan cannot move the frame of one of its window aggregates");
         else if (builder == query->main)
             carry_inputs(builder, words, accumulator, window->inputs[i]);
     }

@@ -48,7 +48,8 @@ SUITES = {
     "serial_phases": Suite(
         (),
         "serial_queries.sql",
-        data=["serial"], settings={"split_exec.force": "on"},
+        data=["serial"],
+        settings={"split_exec.force": "on"},
         server_settings=MANY_THREADS,
         then=serial.serial_shares,
     ),

@@ -25,7 +25,10 @@ def table(no_extra_memory):
 
 @pytest.fixture(scope="module")
 def wide(table):
-    db.psql(table, "CREATE TABLE wide WITH (fillfactor = 10) AS SELECT * FROM t LIMIT 45000; VACUUM ANALYZE wide")
+    db.psql(
+        table,
+        "CREATE TABLE wide WITH (fillfactor = 10) AS SELECT * FROM t LIMIT 45000; VACUUM ANALYZE wide",
+    )
     return table
 
 

@@ -169,6 +169,8 @@ def test_pg_upgrade(monkeypatch, version):
         use_the_release(old)
         with old.connect() as connection:
             connection.execute("SELECT my_prewarm()")
+            # Debian's 15.20 gives every column an option, pg_attver, that 18.6 cannot restore.
+            connection.execute("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions > '{}'")
         old.stop()
 
         monkeypatch.setenv("PATH", str(new_programs), prepend=os.pathsep)
@@ -177,7 +179,7 @@ def test_pg_upgrade(monkeypatch, version):
         configuration = (old.data / "postgresql.conf").read_text() + f"port = {new.port}\n"
         as_owner("tee", new.data / "postgresql.conf", input=configuration)
         folders = ["-b", old_programs, "-d", old.data, "-D", new.data]
-        as_owner("env", "-C", os.environ["CLUSTER_SCRATCH"], "pg_upgrade", "--no-sync", *folders)
+        run("as-owner", "env", "-C", os.environ["CLUSTER_SCRATCH"], "pg_upgrade", "-N", *folders)
         # The old list of cached columns does no harm if someone copies it.
         as_owner("cp", old.data / "split_exec.autoprewarm", new.data)
     new.start()

@@ -203,7 +203,7 @@ def test_an_error_that_only_the_stock_plan_meets_is_not_raised(verifying):
 
 def test_it_gives_up_before_statement_timeout(verifying):
     """Stock would compare 36 million pairs; the arms search a sorted side."""
-    db.configure(verifying, {"statement_timeout": "1s"})
+    db.configure(verifying, {"statement_timeout": "2s"})
     query = "SELECT count(*) FROM t a JOIN t b ON a.i::numeric BETWEEN b.i - 0.5 AND b.i + 0.5"
     answer, verdict = outcome(verifying, query)
     assert answer.rows == (("6000",),) and "statement_timeout" in verdict

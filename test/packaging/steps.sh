@@ -33,7 +33,7 @@ sql() {
 
 # The server already preloads another library, which the manual's commands must keep.
 turn_on() {
-    sudo pg_ctlcluster "$(ls /usr/lib/postgresql)" main start
+    sudo pg_ctlcluster "$(ls /usr/lib/postgresql)" main restart
     follow README.md 'Install it' 2
     [ "$(sql -c 'SHOW shared_preload_libraries')" = 'pg_stat_statements, split_exec' ]
 }
