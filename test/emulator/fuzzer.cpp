@@ -88,6 +88,60 @@ static size_t add_batch(Image &image, const Span &span, uint32_t column_count)
     return start;
 }
 
+/* One more group, all zeros, and a string that it may name. */
+static size_t add_records(Image &image, const Sink &sink)
+{
+    WireRecords header = {1, sink.record_words, 1, 4};
+    std::vector<int64_t> words(sink.record_words);
+    WireString string = {0, header.string_bytes};
+    size_t start = image.add(&header, sizeof header);
+
+    image.add(words.data(), words.size() * sizeof(int64_t));
+    image.add(&string, sizeof string);
+    image.add("text", header.string_bytes);
+    return start;
+}
+
+/* A top-k of the groups by their first word, with ties. */
+static size_t add_follow_up(Image &image, const Sink &groups)
+{
+    WireFollowUp wire = {true, {0, -1}};
+    auto program = std::make_unique<Program>();
+    Sink &sink = program->sink;
+    auto step = [&](Operation operation, Shape shape, StepId a, int64_t x) {
+        program->steps[program->step_count] = {
+            (uint8_t)operation, (uint8_t)shape, 0, 0, a, NO_STEP, NO_STEP, NO_TABLE, x, 0};
+        return program->step_count++;
+    };
+    StepId key = step(OP_COLUMN, groups.interned[0] ? SHAPE_TEXT : SHAPE_WORD, NO_STEP, 0);
+    size_t start = image.add(&wire, sizeof wire);
+
+    program->column_count = 2;
+    sink.words[0] = groups.interned[0] ? step(OP_TEXT_LENGTH, SHAPE_WORD, key, 0) : key;
+    sink.words[1] = step(OP_POSITION, SHAPE_WORD, NO_STEP, 1);
+    sink.terminal = TERMINAL_TOP_K;
+    sink.keep_ties = true;
+    sink.limit = sink.key_words = 1;
+    sink.record_words = sink.word_count = 2;
+    add_program(image, *program);
+    return start;
+}
+
+/* Sends the program's last table, which then needs none of the bytes that follow the program. */
+static size_t add_kept_table(Image &image, const Program &program)
+{
+    static uint64_t digests;
+    uint64_t count = program.table_count > 0;
+    ProgramTable table = program.tables[program.table_count - count];
+    uint64_t size = count ? table.size : 0;
+    WireTable wire = {
+        {++digests, 0}, size, program.table_count - count, 0, size, image.add(table.data, size)};
+    size_t start = image.add(&count, sizeof count);
+
+    image.add(&wire, sizeof wire);
+    return start;
+}
+
 static void send_request(int channel, const uint8_t *request, int descriptor)
 {
     alignas(cmsghdr) char space[CMSG_SPACE(sizeof descriptor)] = {};
@@ -121,13 +175,24 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     size_t program = add_program(image, *job.program);
     size_t batch = add_batch(image, job.spans[0], job.program->column_count);
-    Request requests[] = {
-        {PROTOCOL_VERSION, REQUEST_OPEN, 0, 0, KERNEL_AUTO},
-        {PROTOCOL_VERSION, REQUEST_OFFER, batch, 0, KERNEL_AUTO},
-        {PROTOCOL_VERSION, REQUEST_PROGRAM, program, MEMORY_LIMIT, KERNEL_AUTO},
-        {PROTOCOL_VERSION, REQUEST_BATCH, batch, 0, KERNEL_AUTO},
-        {PROTOCOL_VERSION, REQUEST_FINISH, image.bytes.size(), MEMORY_LIMIT, KERNEL_AUTO}};
-    size_t first_request = image.add(requests, sizeof requests);
+    const Sink &sink = job.program->sink;
+    std::vector<Request> requests;
+    auto request = [&](RequestKind kind, size_t offset) {
+        requests.push_back({PROTOCOL_VERSION, kind, offset, MEMORY_LIMIT, KERNEL_AUTO});
+    };
+
+    request(REQUEST_OPEN, 0);
+    request(REQUEST_OFFER, batch);
+    request(REQUEST_ADD_TABLES, add_kept_table(image, *job.program));
+    request(REQUEST_PROGRAM, program);
+    request(REQUEST_BATCH, batch);
+    if (terminal_has_groups(sink.terminal) && job.span_count % 2) {
+        request(REQUEST_RECORDS, add_records(image, sink));
+        request(REQUEST_FOLLOW_UP, add_follow_up(image, sink));
+    }
+    request(REQUEST_FINISH, image.bytes.size());
+
+    size_t first_request = image.add(requests.data(), requests.size() * sizeof(Request));
 
     while (input.remaining_bytes()) {
         auto [offset, length] = image.parts[input.ConsumeIntegral<uint16_t>() % image.parts.size()];
@@ -145,9 +210,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Descriptor backend(ends[0]), service(ends[1]);
 
     StagingCursor{staging.number(), 0}.write(image.bytes.data(), first_request);
-    for (size_t i = 0; i < std::size(requests); i++)
+    for (size_t i = 0; i < requests.size(); i++)
         send_request(ends[0], &image.bytes[first_request + i * sizeof(Request)], staging.number());
     serve_connection(service.number());
+    while (evict_kept_table())
+        ;
     if (card.memory_used != 0)
         abort();
     return 0;

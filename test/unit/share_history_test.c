@@ -41,7 +41,7 @@ static void a_few_runs_reach_nine_tenths_of_the_summed_speed(void **state)
     const double speeds[] = {0.7, 1, 5, 30, 200};
 
     for (size_t i = 0; i < COUNT_OF(speeds); i++) {
-        Machine machine = {speeds[i], 0.2 * ROWS / speeds[i], 0, ROWS};
+        Machine machine = {speeds[i], 0.1 * ROWS / speeds[i], 0, ROWS};
         double summed_speed = 1 + ROWS / (machine.latency + ROWS / speeds[i]);
 
         for (int turn = 0; turn < 3; turn++)
