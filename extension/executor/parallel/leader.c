@@ -250,6 +250,7 @@ static void end_context(ScanLeader *leader)
 {
     ParallelContext *context = leader->context;
 
+    HandleParallelMessageInterrupt(); /* as in check_workers */
     WaitForParallelWorkersToFinish(context);
     for (int i = 0; i < context->nworkers_launched; i++) {
         WorkerUsage *usage = &leader->setup->usages[i];
