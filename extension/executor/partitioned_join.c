@@ -103,6 +103,8 @@ static unsigned join_in_parts(const PartitionedJoin *join, JoinInputs inputs)
 {
     SegmentRange rest = inputs.build_range;
     bool is_last = inputs.is_last;
+    PipelineReport *report = join->pipeline->report;
+    PipelineReport before = *report;
     unsigned failure = 0;
 
     if (!join->builds_in_parts)
@@ -111,6 +113,9 @@ static unsigned join_in_parts(const PartitionedJoin *join, JoinInputs inputs)
         inputs.build_range = (SegmentRange){rest.start, rest.start + fitting_segments(join, rest)};
         rest.start = inputs.build_range.stop;
         inputs.is_last = is_last && rest.start == rest.stop;
+        /* The probe rows count once, however often they are read. */
+        report->host_rows = before.host_rows;
+        report->device_rows = before.device_rows;
         failure = join_in_memory(join, inputs);
     }
     return failure;
