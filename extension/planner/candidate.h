@@ -157,6 +157,7 @@ Cost trusted_rerun_cost(const SplitPlan *plan, const Path *rerun); /* in memory;
 /* stock_scans.c */
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel);
 bool seq_scan_is_disabled(const Candidate *candidate, RelOptInfo *rel);
+bool all_paths(const List *paths, bool (*test)(const Path *path));
 
 /* filter_order.c: a table's conditions, without RestrictInfos. */
 List *ordered_filters(PlannerInfo *root, RelOptInfo *rel);

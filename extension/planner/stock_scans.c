@@ -13,7 +13,16 @@
 /* add_path may prefer a path that costs 1% more. */
 #define COST_FUZZ_FACTOR 1.05
 
-static bool are_stock_scans(const List *paths);
+bool all_paths(const List *paths, bool (*test)(const Path *path))
+{
+    ListCell *cell;
+
+    foreach (cell, paths) {
+        if (!test(lfirst(cell)))
+            return false;
+    }
+    return true;
+}
 
 static bool is_stock_scan(const Path *path)
 {
@@ -26,9 +35,9 @@ static bool is_stock_scan(const Path *path)
     case T_TidRangePath:
         return true;
     case T_AppendPath:
-        return are_stock_scans(((const AppendPath *)path)->subpaths);
+        return all_paths(((const AppendPath *)path)->subpaths, is_stock_scan);
     case T_MergeAppendPath:
-        return are_stock_scans(((const MergeAppendPath *)path)->subpaths);
+        return all_paths(((const MergeAppendPath *)path)->subpaths, is_stock_scan);
     case T_GatherPath:
         return is_stock_scan(((const GatherPath *)path)->subpath);
     case T_GatherMergePath:
@@ -45,17 +54,6 @@ static bool is_stock_scan(const Path *path)
     }
 }
 
-static bool are_stock_scans(const List *paths)
-{
-    ListCell *cell;
-
-    foreach (cell, paths) {
-        if (!is_stock_scan(lfirst(cell)))
-            return false;
-    }
-    return true;
-}
-
 /* A sort's relation, and the final one, take over their input's paths and free those that lose. */
 static bool paths_may_be_freed(const Candidate *candidate, const RelOptInfo *rel)
 {
@@ -66,8 +64,9 @@ static bool paths_may_be_freed(const Candidate *candidate, const RelOptInfo *rel
 
 bool has_only_stock_scans(const Candidate *candidate, const RelOptInfo *rel)
 {
-    return are_stock_scans(paths_may_be_freed(candidate, rel) ? candidate->output->pathlist
-                                                              : rel->pathlist);
+    return all_paths(paths_may_be_freed(candidate, rel) ? candidate->output->pathlist
+                                                        : rel->pathlist,
+                     is_stock_scan);
 }
 
 /* The scan itself, if the path also expands the sets that the query selects. */

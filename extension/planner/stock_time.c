@@ -117,19 +117,6 @@ bool loses_to_indexes(const Candidate *candidate, const Path *stock)
            scans_time(candidate) > in_memory * NANOSECONDS_PER_COST + TOLERATED_NANOSECONDS;
 }
 
-static bool is_predictable(const Path *path);
-
-static bool are_predictable(const List *paths)
-{
-    ListCell *cell;
-
-    foreach (cell, paths) {
-        if (!is_predictable(lfirst(cell)))
-            return false;
-    }
-    return true;
-}
-
 /* A nested loop, or a plan that is not known here, may take thousands of times its estimate. */
 static bool is_predictable(const Path *path)
 {
@@ -139,7 +126,7 @@ static bool is_predictable(const Path *path)
     if (only_input(path))
         return is_predictable(only_input(path));
     if (IsA(path, AppendPath))
-        return are_predictable(((const AppendPath *)path)->subpaths);
+        return all_paths(((const AppendPath *)path)->subpaths, is_predictable);
     if (IsA(path, HashPath) || IsA(path, MergePath))
         return is_predictable(join->outerjoinpath) && is_predictable(join->innerjoinpath);
     return path->pathtype == T_SeqScan || IsA(path, IndexPath) || IsA(path, BitmapHeapPath);
