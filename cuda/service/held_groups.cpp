@@ -200,6 +200,7 @@ void HeldGroups::follow_up(ReceivedFollowUp follow_up, const JobSetting &setting
             "follow-up");
     merge_added();
     require_room(groups_.count <= MAX_GROUPS);
+    columns.reserve(follow_up.program.program->column_count);
     for (int i = 0; i < follow_up.program.program->column_count; i++)
         columns.push_back(pack_column(follow_up.words[i]));
     job_->streams().quiesce();

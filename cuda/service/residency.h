@@ -63,7 +63,7 @@ class Residency
 
     /* Returns how many leading segments and entries are resident, and leaves the rest to the
      * loader. */
-    int64_t offer(ReceivedBatch batch, uint64_t scan);
+    int64_t offer(ReceivedBatch received, uint64_t scan);
     [[noreturn]] void run_loader();
 
     bool evict_some();

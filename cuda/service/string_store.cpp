@@ -62,6 +62,10 @@ bool StringStore::grow_if_full(ScanStatus &status)
     if (status.strings > view_.index.capacity) {
         status.strings = view_.index.capacity;
         resize_places(grown_capacity(status.strings));
+    } else if (was_full) {
+        /* A refused string empties its slot, which may cut a probe sequence. Rehashing mends that.
+         */
+        resize_index(view_.index, slots_, view_.index.capacity, streams_.compute);
     }
     if (status.string_bytes > view_.byte_capacity) {
         status.string_bytes = view_.byte_capacity;

@@ -107,6 +107,21 @@ def test_groups_that_the_host_has_spilled_go_up_too(loaded):
     assert pipeline["Spilled"] > 0 and pipeline["Finished on Device"] == ["HAVING"]
 
 
+def test_a_string_gets_one_number_however_the_cards_tables_grow(connection, soak):
+    """A race as the strings' bytes run out could repeat a group, in about one run of eighty."""
+    connection.execute("CREATE TABLE names AS SELECT generate_series(1, 12000) AS i")
+    db.configure(connection, {**db.FORCED, "split_exec.device_share": 1})
+    for modulus in range(2480, 3480 if soak else 2500):
+        connection.execute(
+            f"CREATE TABLE t AS SELECT 'name ' || abs(hashint4(i)) % {modulus} AS name FROM names"
+        )
+        names = {name for (name,) in connection.execute("TABLE t")}
+        assert db.scalar(connection, "SELECT count(DISTINCT name) FROM t") == len(names)
+        [node] = plans.split_nodes(plans.explain(connection, "SELECT name FROM t GROUP BY name"))
+        assert node["Device Rows"] and node["Actual Rows"] == len(names)
+        connection.execute("DROP TABLE t")
+
+
 def test_an_error_in_having_is_raised_only_where_stock_raises_it(loaded):
     query = "SELECT k FROM t GROUP BY k HAVING 1 / (count(*) - 8) > 0"
     with db.connect(loaded, {**db.FORCED, "split_exec.device_share": 0.5}) as connection:
