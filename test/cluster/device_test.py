@@ -270,6 +270,27 @@ def test_a_device_that_keeps_losing_is_left_out_and_tried_again(cluster, admin):
         wait_until(lambda: "Batches Sent" in pipeline_of(connection), "it is tried again")
 
 
+def test_a_quick_device_joins_a_long_scan_and_then_claims_its_share_at_once(cluster, admin):
+    """Without kernels the emulator is quick. Only the last rows count, and the host keeps those."""
+    rows = 1_000_000
+    query = f"SELECT id FROM long WHERE id + n::numeric * n % 3 > {rows} ORDER BY id LIMIT 5"
+    load(admin, "long", rows)
+    admin.execute("SELECT split_exec.prewarm('long')")
+    expected = db.ask(admin, query)
+    settings = {**FREE, "split_exec.force": "off", "split_exec.threads": 1}
+    with cluster.connect(settings) as connection, fault(cluster, "no-kernels"):
+        observer = plans.Observer(connection)
+
+        def takes_most_in_one_batch():
+            answer, found = observer.ask(query)
+            [pipeline] = plans.pipelines(*found)
+            assert answer == expected
+            return pipeline.get("Batches Sent") == 1 and pipeline["Rows on Device"] > rows / 2
+
+        wait_until(takes_most_in_one_batch, "the device has learned its share")
+    admin.execute("DROP TABLE long")
+
+
 def test_a_short_scan_opens_no_job(cluster, admin):
     load(admin, "short", 100_000)
     admin.execute("SELECT split_exec.prewarm('short')")
