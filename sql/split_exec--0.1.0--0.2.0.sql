@@ -49,3 +49,7 @@ CREATE FUNCTION would_split(
     query text, as_role regrole DEFAULT NULL, OUT split boolean, OUT reason text)
 AS 'MODULE_PATHNAME', 'split_exec_would_split' LANGUAGE C;
 COMMENT ON FUNCTION would_split IS 'sums up check_split in one row, and returns an error as its reason';
+
+-- Each of these checks the right to execute the function of 0.1.0 whose work it does. So earlier
+-- grants and revocations decide who may call it, whatever the database's default privileges are.
+GRANT EXECUTE ON FUNCTION prewarm(text), read_cached_columns, would_split TO PUBLIC;

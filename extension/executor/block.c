@@ -198,6 +198,7 @@ static unsigned try_arms(QueryBlock *block, Attempt *attempt)
     SplitPlan *bound = constants_bind(block->constants, block->plan, &attempt->pending);
     Execution *execution = block->execution;
 
+    execution->author = constants_author(block->constants);
     sides_measure(block->sides, bound);
     bound = bind_for_searches(block, bound, &attempt->pending);
     /* A computed column may have evaluated some pending constants since the last attempt. */

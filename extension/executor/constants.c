@@ -22,7 +22,8 @@ struct Constants {
     MemoryContext memory;
     List *deferred; /* numbered from 1 */
     ParamListInfo parameters;
-    List *pending; /* while a plan is bound */
+    List *pending;         /* while a plan is bound */
+    bool has_hidden_value; /* one that the statement does not show */
 };
 
 typedef struct Evaluation {
@@ -158,6 +159,7 @@ static Expr *bind_constant(Expr *expression, void *argument)
     Constants *constants = argument;
     int number = deferred_number(constants, expression);
 
+    constants->has_hidden_value = constants->has_hidden_value || !is_self_contained(expression);
     if (number)
         return value_or_parameter(constants, number);
     if (needs_subquery((Node *)expression, constants->context) || !may_speculate(expression))
@@ -199,6 +201,11 @@ Const *constants_value(Constants *constants, Expr *expression)
 ParamListInfo constants_parameters(const Constants *constants)
 {
     return constants->parameters;
+}
+
+Oid constants_author(const Constants *constants)
+{
+    return constants->has_hidden_value ? InvalidOid : constants->starter.user;
 }
 
 /* The Limit node above has evaluated these already, and refused a negative one. */

@@ -32,6 +32,12 @@ Const *constants_value(Constants *constants, Expr *expression);
 /* Parameters through which a computed column evaluates a deferred constant on first use. */
 ParamListInfo constants_parameters(const Constants *constants);
 
+/*
+ * Once the plan is bound: the user who may be shown the constants, or InvalidOid. A parameter's or
+ * a subquery's value may come from a table that only a view's owner can read.
+ */
+Oid constants_author(const Constants *constants);
+
 /* The rows that LIMIT and OFFSET want together, or NO_LIMIT. */
 int64 constants_limit(Constants *constants, const SplitPlan *plan);
 

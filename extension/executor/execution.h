@@ -28,6 +28,7 @@ struct Execution {
     Sides *sides;
     Report *report;
     Identity starter;
+    Oid author;               /* see constants_author */
     ParamListInfo parameters; /* for the constants that are evaluated on first use */
     TupleDesc outputs;
     uint32 stamp; /* see storage/recurrence.h */

@@ -343,6 +343,7 @@ static void open_source(const PassContext *pass)
                          .allowance = Min(memory_available(execution->budget), memory_budget()) /
                                       BACKEND_SHARES_OF_BUDGET,
                          .starter = execution->starter,
+                         .author = execution->author,
                          .parameters = execution->parameters,
                          .stamp = execution->stamp,
                          .filling_seconds = filling_seconds(execution)},

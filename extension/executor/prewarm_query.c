@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -13,6 +15,7 @@
 #include "executor/node.h"
 #include "planner/check.h"
 #include "planner/window_functions.h"
+#include "siblings.h"
 #include "storage/cache_functions.h"
 #include "storage/prewarm.h"
 #include "storage/speculate.h"
@@ -39,18 +42,11 @@ static List *blocks_of(const QueryDesc *query)
     return blocks;
 }
 
-static bool has_parameter(Node *node, void *unused)
-{
-    return node && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
-}
-
 /* What takes a parameter, a subquery or a user's function stays unknown, as a deferred constant. */
 static Expr *bind_if_known(Expr *expression, void *constants)
 {
     Node *node = (Node *)expression;
-    Const *value = may_speculate(expression) && !has_parameter(node, NULL)
-                       ? constants_value(constants, expression)
-                       : NULL;
+    Const *value = is_self_contained(expression) ? constants_value(constants, expression) : NULL;
 
     if (value)
         return (Expr *)value;
@@ -203,10 +199,23 @@ static int64 prewarm_query(char *source)
     return pages;
 }
 
+/* Text casts to regclass as a name, even if it is all digits. A literal may also be an OID. */
+static Oid table_named(text *name)
+{
+    Oid table =
+        RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(name)), NoLock, true);
+
+    return OidIsValid(table) ? table
+                             : DatumGetObjectId(DirectFunctionCall1(
+                                   regclassin, CStringGetDatum(text_to_cstring(name))));
+}
+
 /* PostgreSQL takes an untyped literal for text, so prewarm('sales') comes here too. */
 PG_FUNCTION_INFO_V1(split_exec_prewarm_query);
 Datum split_exec_prewarm_query(PG_FUNCTION_ARGS)
 {
+    require_execute_on_sibling(fcinfo->flinfo->fn_oid, "prewarm",
+                               list_make2_oid(REGCLASSOID, NAMEARRAYOID));
     if (PG_ARGISNULL(0))
         ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
                 errmsg("the relation or query must not be null"));
@@ -216,6 +225,5 @@ Datum split_exec_prewarm_query(PG_FUNCTION_ARGS)
 
     if (!SplitIdentifierString(pstrdup(source), '.', &names))
         PG_RETURN_INT64(prewarm_query(source));
-    PG_RETURN_INT64(prewarm_table(
-        DatumGetObjectId(DirectFunctionCall1(regclassin, CStringGetDatum(source))), NULL));
+    PG_RETURN_INT64(prewarm_table(table_named(PG_GETARG_TEXT_PP(0)), NULL));
 }

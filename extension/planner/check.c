@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "utils/acl.h"
@@ -19,6 +20,7 @@
 #include "planner/split_plan.h"
 #include "planner/statement_text.h"
 #include "planner/trial.h"
+#include "siblings.h"
 
 /* Starting the executor may evaluate parameters, to prune partitions. */
 static ParamListInfo null_parameters(const Oid *types, int count)
@@ -171,6 +173,7 @@ Datum split_exec_would_split(PG_FUNCTION_ARGS)
 {
     TupleDesc columns;
 
+    require_execute_on_sibling(fcinfo->flinfo->fn_oid, "check_split", list_make1_oid(TEXTOID));
     if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
     get_call_result_type(fcinfo, NULL, &columns);

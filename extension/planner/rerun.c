@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_operator.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
@@ -15,14 +14,12 @@
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
 #include "optimizer/tlist.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "planner/aggregates/aggregate.h"
 #include "planner/index_search.h"
 #include "planner/unnest.h"
+#include "siblings.h"
 
 PathTarget *target_of(PlannerInfo *root, List *expressions)
 {
@@ -206,9 +203,7 @@ void keep_order_within_groups(const Candidate *candidate, Plan *rerun)
     if (!call || !IsA(rerun, Agg) || !IsA(outerPlan(rerun), Sort))
         return;
 
-    Oid arrival = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("arrival"),
-                                  PointerGetDatum(buildoidvector(NULL, 0)),
-                                  ObjectIdGetDatum(get_func_namespace(call->aggfnoid)));
+    Oid arrival = sibling_function(call->aggfnoid, "arrival", NIL);
 
     append_sort_key(
         (Sort *)outerPlan(rerun),

@@ -23,6 +23,7 @@ typedef struct ColumnSet {
     JobResources resources;
     size_t allowance; /* bytes of the budget for text, and as many again for memoized results */
     Identity starter; /* the user who started the executor */
+    Oid author;       /* see column_definition.h */
     ParamListInfo parameters;
     uint32 stamp;           /* see recurrence.h */
     double filling_seconds; /* the CPU time that it may spend on unneeded rows, to fill the cache */

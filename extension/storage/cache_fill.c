@@ -131,7 +131,8 @@ static void define_columns(const PageScan *scan, ScanTable *table)
     table->definitions = palloc0(set->count * sizeof *table->definitions);
     for (int i = 0; i < set->count; i++) {
         if (table->fills[i].addable && column_is_computed(&set->requests[i]))
-            table->definitions[i] = pack_definition(&set->requests[i], table->member->attributes);
+            table->definitions[i] =
+                pack_definition(&set->requests[i], table->member->attributes, set->author);
     }
     MemoryContextSwitchTo(caller);
 }

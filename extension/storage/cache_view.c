@@ -14,6 +14,7 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
+#include "siblings.h"
 #include "storage/cache_directory.h"
 #include "storage/cache_inventory.h"
 
@@ -65,18 +66,14 @@ static List *attributes_of(const CachedColumn *column, const Definition *definit
     return attributes;
 }
 
-/*
- * Its constants come from someone's query, so they are for those whom pg_stat_statements shows that
- * query's text. The view never waits for a table's lock.
- */
+/* The view never waits for a table's lock. */
 static const char *expression_text(const Definition *definition, Oid table)
 {
     if (!definition->expression || !ConditionalLockRelationOid(table, AccessShareLock))
         return NULL;
 
     Relation relation = try_relation_open(table, NoLock);
-    bool hides_constants =
-        !has_privs_of_role(GetUserId(), definition->author) && !reads_all_statistics();
+    bool hides_constants = !has_privs_of_role(GetUserId(), definition->author);
     const char *text = relation && definition_fits(definition, relation)
                            ? definition_text(definition, relation, hides_constants)
                            : NULL;
@@ -133,6 +130,7 @@ Datum split_exec_cached_columns(PG_FUNCTION_ARGS)
 {
     ListCell *cell;
 
+    require_execute_on_sibling(fcinfo->flinfo->fn_oid, "list_cached_columns", NIL);
     InitMaterializedSRF(fcinfo, 0);
     foreach (cell, cache_memory.base ? cache_inventory(MyDatabaseId) : NIL) {
         const CachedColumn *column = lfirst(cell);
@@ -149,7 +147,6 @@ Datum split_exec_cache(PG_FUNCTION_ARGS)
     const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
     CacheUsage usage = cache_usage();
     Datum values[] = {Int64GetDatum(usage.size), Int64GetDatum(usage.used_bytes),
-
                       Int64GetDatum(usage.evictions), Int64GetDatum(usage.evicted_bytes),
                       BoolGetDatum(cache_memory.base && cache_memory.header->is_refilled)};
     bool nulls[lengthof(values)] = {0};

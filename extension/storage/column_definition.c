@@ -3,7 +3,6 @@
 
 #include "common/pg_lzcompress.h"
 #include "lib/stringinfo.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "pgtime.h"
 #include "utils/pg_locale.h"
@@ -21,7 +20,8 @@ static void append_string(StringInfo strings, const char *string)
     appendBinaryStringInfo(strings, string, (int)strlen(string) + 1);
 }
 
-const PackedDefinition *pack_definition(const ColumnRequest *request, const AttrNumber *attributes)
+const PackedDefinition *pack_definition(const ColumnRequest *request, const AttrNumber *attributes,
+                                        Oid author)
 {
     bool follows_settings = key_may_follow_settings(request);
     StringInfoData strings;
@@ -36,7 +36,7 @@ const PackedDefinition *pack_definition(const ColumnRequest *request, const Attr
     PackedDefinition *packed = palloc(sizeof *packed + PGLZ_MAX_OUTPUT(strings.len));
     int size = pglz_compress(strings.data, strings.len, packed->compressed, PGLZ_strategy_always);
 
-    *packed = (PackedDefinition){sizeof *packed + size, strings.len, GetUserId()};
+    *packed = (PackedDefinition){sizeof *packed + size, strings.len, author};
     return size < 0 ? NULL : packed;
 }
 

@@ -17,13 +17,14 @@ typedef struct PackedDefinition {
 } PackedDefinition;
 
 typedef struct Definition {
-    Oid author;                      /* whose query cached it */
+    Oid author; /* who may see its constants; InvalidOid for superusers alone */
     const char *time_zone, *lc_time; /* empty if the expression follows neither */
     Expr *expression;                /* its Vars have the table's attribute numbers */
 } Definition;
 
 /* `attributes` maps input columns to the table's. NULL for an expression that is too long. */
-const PackedDefinition *pack_definition(const ColumnRequest *request, const AttrNumber *attributes);
+const PackedDefinition *pack_definition(const ColumnRequest *request, const AttrNumber *attributes,
+                                        Oid author);
 Definition unpack_definition(const PackedDefinition *packed);
 
 /* False if DDL has since dropped or changed something that the expression names. */

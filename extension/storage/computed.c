@@ -108,11 +108,6 @@ Expr *expression_over(Expr *expression, const AttrNumber *attributes)
     return (Expr *)copy;
 }
 
-static bool has_parameter(Node *node, void *unused)
-{
-    return node && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
-}
-
 ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc input,
                                       Identity starter, ParamListInfo parameters, size_t memo_limit)
 {
@@ -126,8 +121,7 @@ ComputedColumn *computed_column_begin(const ColumnRequest *request, TupleDesc in
     column->starter = starter;
     column->state_context =
         AllocSetContextCreate(CurrentMemoryContext, "split_exec expression", ALLOCSET_SMALL_SIZES);
-    /* Any parameter not yet replaced by a constant stands for a subquery or a user's function. */
-    column->can_speculate = may_speculate(request->expression) && !has_parameter(expression, NULL);
+    column->can_speculate = is_self_contained(request->expression);
     get_typlenbyval(exprType(expression), &column->type_length, &column->by_value);
     column->context = CreateStandaloneExprContext();
     column->context->ecxt_scantuple = ExecStoreAllNullTuple(slot);

@@ -108,9 +108,20 @@ bool may_speculate(Expr *expression)
     return !may_run_other_code((Node *)expression, NULL);
 }
 
+static bool has_parameter(Node *node, void *unused)
+{
+    return node && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
+}
+
+bool is_self_contained(Expr *expression)
+{
+    return may_speculate(expression) && !has_parameter((Node *)expression, NULL);
+}
+
 /*
  * Data exceptions, and the few other codes by which built-in functions reject an argument: chr(0),
- * an unsupported unit of time, or the name of an object that does not exist.
+ * JSON that is nested too deeply, an unsupported unit of time, or the name of an object that does
+ * not exist.
  */
 static bool is_about_a_value(int sqlstate)
 {
@@ -118,7 +129,7 @@ static bool is_about_a_value(int sqlstate)
 
     return class == ERRCODE_DATA_EXCEPTION || class == ERRCODE_FEATURE_NOT_SUPPORTED ||
            class == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-           class == ERRCODE_INVALID_SCHEMA_NAME || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+           class == ERRCODE_INVALID_SCHEMA_NAME || class == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
 static bool is_about_a_plan(int sqlstate)

@@ -10,6 +10,9 @@
 /* Whether evaluating it runs only PostgreSQL's own C functions, and has no side effect. */
 bool may_speculate(Expr *expression);
 
+/* The same, and it takes no parameter, which may stand for a subquery or a user's function. */
+bool is_self_contained(Expr *expression);
+
 /*
  * Runs `work`, which may evaluate only expressions that pass may_speculate. Returns false if a
  * value made it raise an error; the caller must then drop the ExprState. Any other error is

@@ -96,6 +96,33 @@ def test_an_expression_that_fails_for_some_row_is_left_out(session):
     assert cached(session) - {"early.ctid"} == {"early.day", "early.n"}
 
 
+def test_a_value_that_is_nested_too_deeply_fails_only_the_queries_that_need_it(session):
+    query = "SELECT max(body::jsonb ->> 'a') FROM texts WHERE i <> 5"
+    session.execute("""CREATE TABLE texts AS
+        SELECT i, CASE WHEN i = 5 THEN repeat('[', 200000) ELSE '{"a": 1}' END AS body
+        FROM generate_series(1, 100) i""")
+    prewarm(session, query)
+    db.configure(session, HOST)
+    observer = plans.Observer(session)
+    for _ in range(3):
+        answer, executed = observer.ask(query)
+        assert answer.rows == (("1",),) and plans.split_nodes(*executed)
+    assert db.ask(session, query.replace("<>", "=")).sqlstate == "54001"
+
+
+@pytest.mark.parametrize("policy", ["day < 10", "is_admin()", "is_admin() OR day < 10"])
+def test_no_condition_is_evaluated_for_rows_that_a_policy_may_hide(session, policy):
+    with session.transaction(force_rollback=True):
+        session.execute(f"""
+            CREATE FUNCTION is_admin() RETURNS bool LANGUAGE plpgsql STABLE
+                AS 'BEGIN RETURN false; END';
+            ALTER POLICY some_days ON guarded USING ({policy});
+            CREATE ROLE tenant; GRANT SELECT ON guarded TO tenant; SET ROLE tenant""")
+        assert prewarm(session, "SELECT sum(n) FROM guarded WHERE lower(tag) > 'a'") > 0
+        session.execute("RESET ROLE")
+        assert cached(session) <= {"guarded.day", "guarded.n", "guarded.ctid"}
+
+
 def test_privileges_and_row_security_hold(session):
     with session.transaction(force_rollback=True):
         session.execute("CREATE ROLE tenant; GRANT SELECT ON guarded TO tenant; SET ROLE tenant")
@@ -115,6 +142,14 @@ def test_a_name_is_still_a_table(session):
     ):
         assert db.scalar(session, f"SELECT split_exec.prewarm('{name}')") == 1
     assert cached(session) == {"stores.store", "stores.region"}
+
+
+@pytest.mark.parametrize("name", ["2024", "-", '"two words"', '"a""b.c"', "select"])
+def test_text_may_name_an_oddly_named_table(session, name):
+    table = name if name.startswith('"') else f'"{name}"'
+    session.execute(f"CREATE TABLE {table} AS SELECT 1 AS i")
+    assert db.scalar(session, "SELECT split_exec.prewarm(%s::text)", name) == 1
+    assert cached(session) == {f"{table}.i"}
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,34 @@ def test_the_release_works_before_and_after_the_update(released_stage):
         assert_survives_a_dump(cluster)
 
 
+@pytest.mark.parametrize("is_public_by_default", [True, False])
+@pytest.mark.parametrize(
+    ("function", "calls"),
+    [
+        ("prewarm", ["prewarm('t')", "prewarm('t', '{i}')", "prewarm('SELECT sum(i) FROM t')"]),
+        ("list_cached_columns", ["cached_columns"]),
+        ("check_split", ["would_split('TABLE t')"]),
+    ],
+)
+def test_grants_and_revocations_keep_their_effect(function, calls, is_public_by_default):
+    with db.scratch_database("grants") as name, db.connect(name) as connection:
+
+        def outcomes(role):
+            with db.connect(name, {"role": role}) as user:
+                return {db.ask(user, f"SELECT * FROM split_exec.{call}").sqlstate for call in calls}
+
+        connection.execute(f"""
+            DROP EXTENSION split_exec; CREATE EXTENSION split_exec VERSION '0.1.0';
+            CREATE TABLE t AS SELECT 1 AS i; GRANT SELECT ON t TO PUBLIC;
+            REVOKE EXECUTE ON FUNCTION split_exec.{function} FROM PUBLIC;
+            GRANT EXECUTE ON FUNCTION split_exec.{function} TO pg_monitor""")
+        if not is_public_by_default:
+            connection.execute("ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC")
+        connection.execute("ALTER EXTENSION split_exec UPDATE")
+        assert outcomes("pg_monitor") == {None}
+        assert outcomes("pg_read_all_data") == {"42501"}
+
+
 @pytest.mark.skipif(not os.environ.get("NEWER_STAGE"), reason=".ci/run has a newer PostgreSQL")
 @pytest.mark.parametrize("version", ["0.1.0", VERSION])
 def test_pg_upgrade(monkeypatch, version):

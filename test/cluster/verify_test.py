@@ -214,3 +214,27 @@ def test_the_setting_is_the_share_of_executions(verifying):
     for _ in range(400):
         verifying.execute("SELECT count(*) FROM d")
     assert 50 < counts(verifying)[0] < 150
+
+
+def test_a_cursor_is_checked_as_the_user_who_fetches_from_it(verifying):
+    query = "SELECT count(*) FROM t WHERE k < length(current_user::text)"
+    with verifying.transaction(force_rollback=True):
+        verifying.execute(f"CREATE ROLE bob; DECLARE c CURSOR FOR {query}; SET ROLE bob")
+        assert db.scalar(verifying, "FETCH c") == sum(i % 7 < 3 for i in range(1, 6001))
+    assert counts(verifying) == (1, 0, 0)
+
+
+def test_an_error_within_an_index_leaves_no_page_locked(tied, verifying):
+    """GiST tests its entries under the page's lock, and this point's distance overflows."""
+    verifying.execute("""
+        CREATE TABLE points AS
+        SELECT i, CASE WHEN i = 1 THEN point(1.6e308, -1.6e308)
+                       ELSE point(i * (i % 2 - 0.5), i * (i / 2 % 2 - 0.5)) END AS p
+        FROM generate_series(1, 20000) i;
+        CREATE INDEX ON points USING gist (p);
+        ANALYZE points""")
+    query = "SELECT count(*) FROM points WHERE i <> 1 AND p <@ circle(point(0, 0), 1.7e308)"
+    answer, verdict = outcome(verifying, query)
+    assert answer.rows == (("19999",),)
+    assert verdict == "none, because the stock plan raised an error"
+    verifying.execute("DELETE FROM points; VACUUM points")

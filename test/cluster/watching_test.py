@@ -16,6 +16,12 @@ CREATE ROLE reading_monitor;
 GRANT SELECT ON t TO author, reader, reading_monitor;
 GRANT SELECT (name) ON t TO partial_reader;
 GRANT pg_monitor TO monitor, reading_monitor;
+CREATE TABLE secrets AS SELECT 'hidden'::text AS secret;
+CREATE VIEW by_subquery AS SELECT max(upper(name || (SELECT secret FROM secrets))) FROM t;
+CREATE VIEW by_outer_row AS SELECT (SELECT max(upper(name || secret)) FROM t) FROM secrets;
+CREATE FUNCTION open_report(report refcursor) RETURNS void LANGUAGE plpgsql SECURITY DEFINER AS '
+    DECLARE secret text := (TABLE secrets); BEGIN OPEN report FOR SELECT max(upper(name || secret)) FROM t; END';
+GRANT SELECT ON by_subquery, by_outer_row TO author;
 """
 MANIFEST_BYTES = 4096
 EXPRESSIONS = "SELECT expression FROM split_exec.cached_columns WHERE column_name = '(computed)'"
@@ -25,7 +31,7 @@ EXPRESSIONS = "SELECT expression FROM split_exec.cached_columns WHERE column_nam
 def cluster():
     with another_cluster({"split_exec.cache_size": "2MB"}) as running:
         with running.connect() as connection:
-            for statement in SCHEMA.split(";"):
+            for statement in SCHEMA.split(";\n"):
                 connection.execute(statement)
         yield running
 
@@ -105,7 +111,7 @@ def test_an_expressions_text_is_for_those_who_may_read_its_columns(cluster, admi
     expected = {
         "author": full,
         "postgres": full,
-        "reading_monitor": full,
+        "reading_monitor": [("replace(name, $1, note)",)],
         "reader": [("replace(name, $1, note)",)],
         "monitor": [(None,)],
         "partial_reader": [],
@@ -120,6 +126,19 @@ def test_an_expressions_text_is_for_those_who_may_read_its_columns(cluster, admi
     with admin.transaction(force_rollback=True):
         admin.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; SET ROLE reading_monitor")
         assert admin.execute(EXPRESSIONS).fetchall() == [(None,)]
+
+
+@pytest.mark.parametrize("workers", [{}, db.WORKERS], ids=["alone", "workers"])
+@pytest.mark.parametrize(
+    "script", ["TABLE by_subquery", "TABLE by_outer_row", "SELECT open_report('c'); FETCH c"]
+)
+def test_a_value_that_the_query_did_not_show_stays_hidden(cluster, admin, script, workers):
+    with cluster.connect({**HOST, **workers, "role": "author"}) as connection:
+        for _ in range(2):
+            connection.execute(script)
+    for role in ("author", "reading_monitor"):
+        assert seen_by(cluster, role, EXPRESSIONS) == [("upper((name || $1))",)]
+    assert "hidden" in db.scalar(admin, EXPRESSIONS)
 
 
 def test_sql_syntax_is_shown_without_its_constants(cluster, admin):

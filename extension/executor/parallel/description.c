@@ -16,6 +16,7 @@ typedef struct Header {
     int column_count;
     bool in_page_order;
     Identity starter;
+    Oid author;
     uint32 stamp;
     double filling_seconds;
 } Header;
@@ -172,8 +173,9 @@ static size_t write_fields(const ScanDescription *description, Writer writer)
     const ScanRequest *request = page_scan_request(description->scan);
     const ColumnSet *columns = &request->columns;
     const Program *program = columns->program;
-    Header header = {request->member_count, columns->count, request->in_page_order,
-                     columns->starter,      columns->stamp, columns->filling_seconds};
+    Header header = {request->member_count,   columns->count,  request->in_page_order,
+                     columns->starter,        columns->author, columns->stamp,
+                     columns->filling_seconds};
 
     put(&writer, &header, sizeof header);
     put(&writer, columns->input, TupleDescSize(columns->input));
@@ -221,6 +223,7 @@ static ColumnSet read_columns(const Header *header, const char **next)
                        .count = header->column_count,
                        .program = program,
                        .starter = header->starter,
+                       .author = header->author,
                        .parameters = RestoreParamList(&parameters),
                        .stamp = header->stamp,
                        .filling_seconds = header->filling_seconds};

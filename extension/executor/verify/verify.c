@@ -161,10 +161,9 @@ static Verdict judge(QueryBlock *block)
     if (block->verification)
         return VERDICT_UNKNOWN;
 
-    Identity present = switch_identity(block->starter);
+    /* It runs as the present user, like the arms, since current_user may be in a condition. */
     bool has_finished = speculate_on_plan(compare_in_sandbox, &verification);
 
-    switch_identity(present);
     sandbox_release_results(&verification.sandbox);
     if (!has_finished) {
         block->verification = sandbox_is_out_of_time()
