@@ -17,6 +17,8 @@ ROWS = f"""SELECT i AS id, i AS v, 'k' || i % 7 AS s, repeat('x', 500) AS paddin
     FROM generate_series(0, {PAGES - 1}) i"""
 # On the last pages, which the WAL summary decides about, not the comparison of LSNs.
 UPDATE = "UPDATE t SET v = v + 1000000 WHERE id IN (3000, 4000)"
+# A check's stock run would prune the updated pages, and its WAL record would give the update away.
+UPDATE_AND_PRUNE = (UPDATE, QUERY)
 ALL_CACHED = Pages(PAGES, 0)
 FOLLOWER = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'split_exec WAL follower'"
 OLD_SNAPSHOT = ("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT")
@@ -223,7 +225,7 @@ def test_the_follower_lags(warm, wal):
     warm.run(UPDATE)
     assert warm.steady(QUERY) == ALL_CACHED
     with follower_stopped(warm):
-        warm.run(UPDATE)
+        warm.run(*UPDATE_AND_PRUNE)
         if wal == "long":
             warm.run("SELECT pg_logical_emit_message(true, '', repeat('x', 5000000))")
         if wal == "recycled":
@@ -237,7 +239,7 @@ def test_the_follower_lags(warm, wal):
 
 def test_the_follower_loses_wal_before_the_table_is_read_again(warm):
     with follower_stopped(warm):
-        warm.run(UPDATE, *["SELECT pg_switch_wal()", "CHECKPOINT"] * 2)
+        warm.run(*UPDATE_AND_PRUNE, *["SELECT pg_switch_wal()", "CHECKPOINT"] * 2)
         oldest = warm.scalar("SELECT min(name) FROM pg_ls_waldir()")
         assert oldest == warm.scalar("SELECT pg_walfile_name(pg_current_wal_lsn())")
     # Reports over another table show when the summary is current again.
