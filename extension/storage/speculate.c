@@ -13,6 +13,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lwlock.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
@@ -166,6 +167,8 @@ static bool try_work(void (*work)(void *context), void *context, bool (*is_caugh
         CurrentResourceOwner = outer;
         if (geterrcode() != own_error || !is_caught(own_error))
             PG_RE_THROW();
+        /* An index calls its operators under a page's lock, which no resource owner knows of. */
+        LWLockReleaseAll();
         MemoryContextSwitchTo(memory);
         FlushErrorState();
         succeeded = false;

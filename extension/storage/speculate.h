@@ -16,7 +16,7 @@ bool is_self_contained(Expr *expression);
 /*
  * Runs `work`, which may evaluate only expressions that pass may_speculate. Returns false if a
  * value made it raise an error; the caller must then drop the ExprState. Any other error is
- * rethrown.
+ * rethrown. The caller must hold no lightweight lock.
  */
 bool speculate(void (*work)(void *context), void *context);
 

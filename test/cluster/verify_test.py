@@ -233,8 +233,11 @@ def test_an_error_within_an_index_leaves_no_page_locked(tied, verifying):
         FROM generate_series(1, 20000) i;
         CREATE INDEX ON points USING gist (p);
         ANALYZE points""")
+    # The stock plan must use the index, and the split scan must find it too costly.
+    db.configure(verifying, {"enable_seqscan": "off", "random_page_cost": 10000})
     query = "SELECT count(*) FROM points WHERE i <> 1 AND p <@ circle(point(0, 0), 1.7e308)"
     answer, verdict = outcome(verifying, query)
     assert answer.rows == (("19999",),)
     assert verdict == "none, because the stock plan raised an error"
-    verifying.execute("DELETE FROM points; VACUUM points")
+    verifying.execute("DELETE FROM points")
+    verifying.execute("VACUUM points")
