@@ -22,8 +22,7 @@
 #define MIN_ROWS_TO_SWAP 10000
 
 #define SCANS_BEFORE_REUSE_PAYS 2
-/* Finding out that an index wins costs several of its quickest scans, so a long streak skips that.
- */
+/* Finding out that an index wins costs several of its quickest scans, so a streak skips that. */
 #define DECLINES_PER_SKIP 4
 #define MAX_SKIPS 64
 
@@ -426,8 +425,10 @@ static bool answer_or_decline(QueryBlock *block, size_t bytes_elsewhere)
             leave_to_stock_plan(block, failure == FAILURE_FEW_ROWS
                                            ? "an index finds few rows"
                                            : "the join's ranges select few rows");
-            if (!block->children && !block->scrolls)
-                block->skips = (int)Min(++block->declines / DECLINES_PER_SKIP, MAX_SKIPS);
+            if (!block->children && !block->scrolls) {
+                block->declines++;
+                block->skips = (int)Min(block->declines / DECLINES_PER_SKIP, MAX_SKIPS);
+            }
             MemoryContextSwitchTo(caller);
             return false;
         }

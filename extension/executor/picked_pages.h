@@ -13,7 +13,8 @@
 
 /*
  * For sides that have been measured. The pages last as long as the current memory context. With
- * `may_decline`, returns false if the stock plan's index scan of the probe side is quicker than the arms, which also build the other sides.
+ * `may_decline`, returns false if the stock plan's index scan of the probe side is quicker than the
+ * arms, which also build the other sides.
  */
 bool pick_pages(Sides *sides, const SplitPlan *bound, bool may_decline);
 int64 skipped_pages(const SideRows *rows);

@@ -1,7 +1,7 @@
 /*
- * Lends a job's collectors to its threads, a morsel at a time, so that there may be fewer collectors
- * than threads. Every collector of many groups has a table of them all, which must be cleared and
- * merged, so beyond some number more of them only add work.
+ * Lends a job's collectors to its threads, a morsel at a time, so that there may be fewer
+ * collectors than threads. Every collector of many groups has a table of them all, which must be
+ * cleared and merged, so beyond some number more of them only add work.
  *
  * The leader has collector 0 to itself and never waits, since the other threads may need it.
  */
@@ -17,7 +17,8 @@
 
 typedef struct CollectorPool {
     int threads;
-    atomic_int size; /* it only grows; each thread has its own collector if it starts at `threads` */
+    /* It only grows. Each thread has its own collector if it starts at `threads`. */
+    atomic_int size;
     atomic_bool *is_lent; /* for each collector; NULL in that case */
     sem_t vacancies;
 } CollectorPool;

@@ -24,8 +24,8 @@
 struct HostJob {
     JobState shared;
     DenseGroups dense;
- CollectorPool pool;
- atomic_bool has_run; /* some morsel, which has shown how large the tables are */
+    CollectorPool pool;
+    atomic_bool has_run; /* some morsel, which has shown how large the tables are */
     int64_t *initial;
     RecordRun *dense_runs; /* one for each range of slots, while dense tables are merged */
     size_t collector_count;
@@ -61,15 +61,15 @@ static void free_job(HostJob *job)
     for (int join = 0; join < MAX_JOINS; join++)
         memory_free(resources.budget, job->shared.matched[join]);
     collector_pool_end(&job->pool);
- memory_free(resources.scratch, job->initial);
+    memory_free(resources.scratch, job->initial);
     memory_free(resources.scratch, job);
 }
 
 HostJob *host_job_create(const Program *program, JobResources resources)
 {
     size_t threads = team_size(resources.team);
-    HostJob *job =
-        memory_alloc_zero(resources.scratch, sizeof *job + threads * (sizeof(Collector *) + sizeof(atomic_bool)));
+    HostJob *job = memory_alloc_zero(
+        resources.scratch, sizeof *job + threads * (sizeof(Collector *) + sizeof(atomic_bool)));
 
     if (!job)
         return NULL;
@@ -79,9 +79,11 @@ HostJob *host_job_create(const Program *program, JobResources resources)
                              .boundary = INT64_MAX};
     job->collector_count = threads;
 
-    bool may_lend = program->sink.terminal == TERMINAL_KEYED_GROUPS && resources.source_rows > 0 && threads > MIN_COLLECTORS;
+    bool may_lend = program->sink.terminal == TERMINAL_KEYED_GROUPS && resources.source_rows > 0 &&
+                    threads > MIN_COLLECTORS;
 
-    collector_pool_start(&job->pool, (int)threads, may_lend ? (atomic_bool *)(job->collectors + threads) : NULL);
+    collector_pool_start(&job->pool, (int)threads,
+                         may_lend ? (atomic_bool *)(job->collectors + threads) : NULL);
     job->initial = make_initial_record(&program->sink, resources.scratch);
     if (!job->initial) {
         free_job(job);
@@ -202,7 +204,7 @@ void host_job_run_unmatched(HostJob *job, int thread, int join, const uint8_t *m
     int stage = 0;
 
     assert(thread == 0 || !job->pool.is_lent);
-assert(join < program->join_count && hash_join_marks_matches(program->joins[join].kind));
+    assert(join < program->join_count && hash_join_marks_matches(program->joins[join].kind));
     if (!executor)
         return;
     while (program->stages[stage].kind != STAGE_JOIN || program->stages[stage].join != join)

@@ -38,8 +38,8 @@ typedef struct DenseGroups {
     size_t count_word;    /* the word of a slot that counts its rows */
     size_t slots_per_row; /* the most that a row justifies */
     size_t max_bytes;     /* of all the arrays */
- CollectorPool *collectors;
- atomic_size_t slots; /* the domain's, for reading without the lock */
+    CollectorPool *collectors;
+    atomic_size_t slots; /* the domain's, for reading without the lock */
     pthread_mutex_t lock;
     KeyDomain domain;
 } DenseGroups;
@@ -56,7 +56,8 @@ typedef struct DenseTable {
     size_t rows_until_few; /* few_groups.c is not tried until `rows_seen` reaches this */
 } DenseTable;
 
-void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial, CollectorPool *collectors);
+void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial,
+                        CollectorPool *collectors);
 /* Lets as many threads work as the rows and the memory justify arrays of the present size. */
 void dense_groups_admit_threads(DenseGroups *groups, double source_rows);
 DenseTable *dense_table_create(DenseGroups *groups, Memory *scratch); /* or NULL */

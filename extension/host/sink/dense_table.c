@@ -21,12 +21,16 @@
 /* Shorter key ranges get no slack, since the sizes of several ranges multiply. */
 #define MIN_KEY_RANGE_WITH_SLACK 64
 
-void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial, CollectorPool *collectors)
+void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64_t *initial,
+                        CollectorPool *collectors)
 {
     const Sink *sink = &shared->program->sink;
     size_t words = sink->record_words - sink->key_words;
-    *groups =
-        (DenseGroups){.sink = sink, .initial = initial + sink->key_words, .count_word = words, .max_bytes = memory_available(shared->resources.budget) / 3, .collectors = collectors};
+    *groups = (DenseGroups){.sink = sink,
+                            .initial = initial + sink->key_words,
+                            .count_word = words,
+                            .max_bytes = memory_available(shared->resources.budget) / 3,
+                            .collectors = collectors};
     for (int i = sink->accumulator_count; i-- > 0;) {
         const Accumulator *accumulator = &sink->accumulators[i];
 
@@ -38,7 +42,7 @@ void dense_groups_start(DenseGroups *groups, const JobState *shared, const int64
      * empty. */
     groups->slots_per_row =
         sink->key_words == 1 && sink->interned[0] && words ? 1 : ARRAY_SLOTS_PER_ROW;
-    
+
     pthread_mutex_init(&groups->lock, NULL);
 }
 
@@ -287,7 +291,8 @@ static bool rebuild_table(Collector *collector, const KeyDomain *domain)
 static size_t expected_rows(const Collector *collector)
 {
     const ExpressionExecutor *executor = collector->executor;
-    double factor = executor->shared->resources.source_rows / collector->dense->groups->collectors->size / (double)(executor->rows_given + 1);
+    double factor = executor->shared->resources.source_rows /
+                    collector->dense->groups->collectors->size / (double)(executor->rows_given + 1);
 
     return (size_t)((double)collector->dense->rows_seen *
                     fmin(fmax(factor / 2, 1), MAX_EXTRAPOLATION));
@@ -298,7 +303,8 @@ static size_t slot_limit(const Collector *collector)
 {
     const DenseGroups *groups = collector->dense->groups;
     size_t row_bytes = groups->slot_bytes * groups->slots_per_row;
-    double justified = (double)expected_rows(collector) * fmin((double)row_bytes, ARRAY_BYTES_PER_ROW);
+    double justified =
+        (double)expected_rows(collector) * fmin((double)row_bytes, ARRAY_BYTES_PER_ROW);
     double share = fmin((double)groups->max_bytes / groups->collectors->size, MAX_ARRAY_BYTES);
     size_t slots = (size_t)fmax(fmin(justified, share), SMALL_ARRAY_BYTES) / groups->slot_bytes;
 
@@ -323,8 +329,8 @@ bool dense_table_cover(Collector *collector, const ZoneMap *keys)
                   grow_domain(&groups->domain, keys, key_words, slot_limit(collector), true);
 
     domain = groups->domain;
- groups->slots = domain.slots;
- pthread_mutex_unlock(&groups->lock);
+    groups->slots = domain.slots;
+    pthread_mutex_unlock(&groups->lock);
     return covers && rebuild_table(collector, &domain);
 }
 
