@@ -236,8 +236,10 @@ static inline int zone_abbreviation_kind(char *lowercase, int *offset)
 /* The conditions that a window's node tests, since they cannot become true again in a partition. */
 #if PG_VERSION_NUM >= 170000
 #define window_run_condition(path) ((path)->runCondition)
+#define is_run_condition_node(node) IsA(node, WindowFuncRunCondition)
 #else
 #define window_run_condition(path) ((path)->winclause->runCondition)
+#define is_run_condition_node(node) false
 #endif
 
 #if PG_VERSION_NUM >= 170000
