@@ -17,7 +17,7 @@ from contextlib import suppress
 import psycopg
 
 from harness import db
-from harness.cluster import another_cluster, wait_for_replay
+from harness.cluster import FOLLOWER, another_cluster, wait_for_replay
 
 SEED = int(os.environ.get("SEED", 1))
 BATCH = 50
@@ -31,7 +31,6 @@ QUERIES = (
     "SELECT count(*), sum(v), max(s) FROM {} WHERE s <> 'k1'",
     "SELECT count(*), sum(v * id), min(reverse(s)) FROM {}",
 )
-FOLLOWER = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'split_exec WAL follower'"
 SETTINGS = {
     **db.FORCED,
     **db.WORKERS,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness import db, plans
-from harness.cluster import another_cluster, wait_for_replay, wait_until
+from harness.cluster import FOLLOWER, another_cluster, wait_for_replay, wait_until
 from harness.reader import Pages, Reader
 
 # A row on each page, and enough pages for a scan to flush the WAL rather than compare their LSNs.
@@ -20,7 +20,6 @@ UPDATE = "UPDATE t SET v = v + 1000000 WHERE id IN (3000, 4000)"
 # A check's stock run would prune the updated pages, and its WAL record would give the update away.
 UPDATE_AND_PRUNE = (UPDATE, QUERY)
 ALL_CACHED = Pages(PAGES, 0)
-FOLLOWER = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'split_exec WAL follower'"
 OLD_SNAPSHOT = ("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT")
 
 

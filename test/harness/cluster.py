@@ -19,6 +19,7 @@ from harness import db
 PATIENCE_SECONDS = 60
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PORTS = count(int(os.environ.get("PGPORT", 5432)) + 1)
+FOLLOWER = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = 'split_exec WAL follower'"
 
 
 def as_owner(*command: object, input: str = "") -> None:
