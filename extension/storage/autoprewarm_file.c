@@ -146,6 +146,9 @@ List *autoprewarm_load(void)
     int error = read_file(&contents);
     const Header *header = (const Header *)contents.data;
 
+    /* durable_rename cannot replace a file that it may not open, such as root's. */
+    if (error == EACCES)
+        unlink(FILE_NAME);
     if (error)
         return error == ENOENT ? NIL : ignore_file(strerror(error));
     if ((size_t)contents.len < sizeof *header || header->magic != MAGIC)

@@ -181,6 +181,18 @@ def test_a_bad_file_is_logged_ignored_and_replaced(cluster, damage, reason):
     assert cached(cluster) == before
 
 
+def test_a_file_that_the_server_may_not_open_is_replaced(cluster):
+    before = fill(cluster)
+    cluster.stop()
+    (cluster.data / FILE).chmod(0)
+    cluster.start()
+    wait_for_refill(cluster)
+    assert cached(cluster) == []
+    fill(cluster)
+    restart(cluster)
+    assert cached(cluster) == before
+
+
 def test_an_outdated_list_runs_no_function_of_a_users():
     with another_cluster(SETTINGS) as cluster:
         with cluster.connect() as connection:
