@@ -23,14 +23,18 @@
 /*
  * Whether a built-in function can handle this type without running a user's code, which it would
  * for a user's type, even as a record's field. A C string goes to an input function, which may be
- * told to make any type. For an enum, only operators and casts are safe: to_json looks for a user's
- * cast.
+ * told to make any type, except by a cast. For an enum, only operators and casts are safe: to_json
+ * looks for a user's cast.
  */
 static bool is_plain_type(Oid type, const Node *call)
 {
+    if (IsA(call, ScalarArrayOpExpr) && type_is_enum(get_element_type(type)))
+        return true;
     if (type >= FirstUnpinnedObjectId)
         return !IsA(call, FuncExpr) && type_is_enum(type);
-    return type != RECORDOID && type != RECORDARRAYOID && type != CSTRINGOID;
+    if (type == CSTRINGOID)
+        return IsA(call, CoerceViaIO);
+    return type != RECORDOID && type != RECORDARRAYOID;
 }
 
 static bool has_other_type(Node *operand, Node *call)

@@ -60,6 +60,8 @@ SELECT i, i % 7 AS k, i % 600 AS many, (i % 3)::numeric + round(0, i % 4) AS sho
        CASE WHEN i % 2 = 0 THEN '1 day' ELSE '24 hours' END::interval AS span, 'v' || i % 5 AS s
 FROM generate_series(1, 6000) i;
 CREATE TABLE d AS SELECT i % 7 AS k, i AS tag FROM generate_series(14, 1, -1) i;
+CREATE TYPE state AS ENUM ('new', 'paid', 'void');
+CREATE TABLE orders AS SELECT i, (enum_range(NULL::state))[i % 3 + 1] AS state FROM t;
 CREATE SEQUENCE calls;
 CREATE FUNCTION noisy(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE
     AS 'BEGIN PERFORM nextval(''calls''); RETURN n; END';
@@ -166,6 +168,18 @@ def test_what_the_guarantees_allow_is_no_mismatch(verifying, query, work_mem):
     db.configure(verifying, {"work_mem": work_mem})
     assert outcome(verifying, query)[1] == "match"
     assert counts(verifying) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM orders WHERE state IN ('new', 'paid')",
+        "SELECT count(*) FROM t WHERE span < (7 || ' days')::interval",
+        "SELECT count(*) FROM t WHERE span < ('7' || ' days')::interval",
+    ],
+)
+def test_a_list_of_enums_and_a_cast_from_text_are_checked(verifying, query):
+    assert outcome(verifying, query)[1] == "match"
 
 
 def test_it_reads_the_statements_snapshot(tied, verifying):
