@@ -179,6 +179,37 @@ static void add_unsplit(Diagnosis *diagnosis, Eligibility *eligibility)
     diagnosis->unsplit = list_append_unique_ptr(diagnosis->unsplit, eligibility);
 }
 
+/* Whether its scans take a value from an outer query's row, and not just from an initplan. */
+static bool runs_for_each_row(const Survey *survey, const PlannerInfo *root)
+{
+    Bitmapset *of_rows = bms_copy(root->outer_params);
+    ListCell *cell;
+    ListCell *parameter;
+
+    for (const PlannerInfo *outer = root->parent_root; outer; outer = outer->parent_root) {
+        foreach (cell, outer->init_plans) {
+            foreach (parameter, lfirst_node(SubPlan, cell)->setParam)
+                of_rows = bms_del_member(of_rows, lfirst_int(parameter));
+        }
+    }
+    for (int index = 1; index < root->simple_rel_array_size; index++) {
+        const Plan *scan =
+            root->simple_rel_array[index] ? scan_of(survey, root->simple_rte_array[index]) : NULL;
+
+        if (scan && bms_overlap(scan->extParam, of_rows))
+            return true;
+    }
+    return false;
+}
+
+/* A subquery that reads few rows can still make a statement costly, by how often it runs. */
+static bool adds_up(const Survey *survey, const QueryLevel *level, Relevance relevance)
+{
+    return relevance == HAS_LARGE_TABLES &&
+           survey->statement->planTree->total_cost > SPLIT_STARTUP_COST &&
+           runs_for_each_row(survey, level->root);
+}
+
 static void explain_levels(Diagnosis *diagnosis, const Survey *survey, const Findings *findings,
                            Relevance wanted)
 {
@@ -187,9 +218,17 @@ static void explain_levels(Diagnosis *diagnosis, const Survey *survey, const Fin
     foreach (cell, findings->levels) {
         QueryLevel *level = lfirst(cell);
 
-        if (relevance_of(survey, level) == wanted &&
-            (wanted != HAS_NO_TABLES || !level->root->parent_root))
+        if (relevance_of(survey, level) != wanted ||
+            (wanted == HAS_NO_TABLES && level->root->parent_root))
+            continue;
+        if (!adds_up(survey, level, wanted)) {
             add_unsplit(diagnosis, explain_level(findings, level));
+            continue;
+        }
+        diagnosis->eligibilities = list_delete_ptr(diagnosis->eligibilities, level->eligibility);
+        add_unsplit(diagnosis,
+                    nothing_to_split("a subquery looks up a few rows for each row of the outer "
+                                     "query; to read its table only once, write it as a join"));
     }
 }
 
@@ -221,6 +260,16 @@ Diagnosis diagnose_plan(const PlannedStmt *statement, const Findings *findings, 
     return diagnosis;
 }
 
+/* Whether the level's final plan has its first rows long before its last. */
+static bool stock_stops_early(const Eligibility *eligibility)
+{
+    const PlannerInfo *root = eligibility->root;
+    const RelOptInfo *final = linitial(root->upper_rels[UPPERREL_FINAL]);
+
+    return root->tuple_fraction > 0 &&
+           final->cheapest_startup_path->startup_cost <= eligibility->stock_cost / 2;
+}
+
 /* A split plan that costs less in all still loses where the steps above it are weighed too. */
 static const char *loss_on_cost(const Eligibility *eligibility, bool with_costs)
 {
@@ -238,13 +287,13 @@ static const char *loss_on_cost(const Eligibility *eligibility, bool with_costs)
                "needs; remove that, or set split_exec.force";
     if (stock <= SPLIT_STARTUP_COST)
         return psprintf("lost on cost%s: %s", costs, FEW_ROWS_OBSTACLE);
+    if (stock_stops_early(eligibility))
+        return "lost on cost: only its first rows are wanted, and the stock plan has those before "
+               "it has read the rest; nothing needs to change";
     if (split > stock)
         return psprintf("lost on cost%s: the stock plan looks cheaper; run ANALYZE, cache its "
                         "tables with split_exec.prewarm, or set split_exec.force",
                         costs);
-    if (eligibility->root->tuple_fraction > 0)
-        return "lost on cost: only its first rows are wanted, and the stock plan has those before "
-               "it has read the rest; nothing needs to change";
     return "lost on cost: the stock plan costs little more, or saves a later step by the order of "
            "its rows or its parallel workers; set split_exec.force to compare";
 }

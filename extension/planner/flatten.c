@@ -20,11 +20,23 @@ static const char *const placeholder_refusal =
     "an outer join must fill one of its expressions "
     "with NULL; make the subquery that has it a MATERIALIZED CTE";
 
+static const char *subplan_refusal(const SubPlan *subplan)
+{
+    if (subplan->parParam ||
+        (subplan->subLinkType != ANY_SUBLINK && subplan->subLinkType != ALL_SUBLINK))
+        return "a subquery is run for each of its rows; write it as a join, unless "
+               "split_exec.force makes it one";
+    return "each of its rows is compared with a subquery's, which did not become a join; for one "
+           "column, write IN as = ANY (ARRAY(SELECT ...)) and NOT IN as <> ALL (ARRAY(SELECT ...))";
+}
+
 static const char *refusal_of(const Node *node)
 {
-    if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
-        return "a subquery is run for each of its rows; unless split_exec.force makes it a join, "
-               "write one that gives each row the same value";
+    /* The first alternative is the EXISTS as it was written. */
+    if (IsA(node, AlternativeSubPlan))
+        return subplan_refusal(linitial(((AlternativeSubPlan *)node)->subplans));
+    if (IsA(node, SubPlan))
+        return subplan_refusal((SubPlan *)node);
     if (IsA(node, Var) && ((Var *)node)->varattno <= 0)
         return "it reads a system column or a whole row; name ordinary columns, if they will do";
     if (IsA(node, PlaceHolderVar))

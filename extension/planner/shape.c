@@ -159,6 +159,8 @@ static const char *result_obstacle(const Candidate *candidate)
     if (!IS_JOIN_REL(input) && !reads_user_table(candidate->root, input))
         return "it only passes on the rows of a subquery or a UNION ALL, which are split only "
                "below a join, a grouping or a sort";
+    if (contain_subplans((Node *)candidate->root->processed_tlist))
+        return expression_obstacle((Node *)candidate->root->processed_tlist);
     if (!IS_JOIN_REL(input) && !input->baserestrictinfo)
         return "it returns every row of its table, which leaves no work to share; nothing needs to "
                "change";

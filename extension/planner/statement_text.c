@@ -19,6 +19,7 @@
 
 /* Far above any list of constants, and small enough for an array with an entry for each. */
 #define MAX_PARAMETERS 1000000
+#define TYPICAL_LIMIT 10
 
 /* 0 unless a parameter starts there. */
 static int parameter_at(const char *text, int location)
@@ -84,9 +85,16 @@ static void assume_true(const StatementText *statement, Node *condition)
         ((A_Const *)test->lexpr)->val.ival = ((A_Const *)test->rexpr)->val.ival = *makeInteger(1);
 }
 
+static void assume_few_rows(const StatementText *statement, Node *count)
+{
+    if (is_placeholder(statement, count))
+        ((A_Const *)count)->val.ival = *makeInteger(TYPICAL_LIMIT);
+}
+
 /*
  * Puts a constant where a parameter would mislead. The planner drops ON true and WHERE 1 = 1, but
- * must test their parameters once for the whole join, which is refused.
+ * must test their parameters once for the whole join, which is refused. It takes an unknown LIMIT
+ * or OFFSET to be a tenth of all rows.
  */
 static bool restore_constants(Node *node, StatementText *statement)
 {
@@ -97,8 +105,11 @@ static bool restore_constants(Node *node, StatementText *statement)
         return false;
     if (IsA(node, JoinExpr))
         assume_true(statement, ((JoinExpr *)node)->quals);
-    if (IsA(node, SelectStmt))
+    if (IsA(node, SelectStmt)) {
         assume_true(statement, ((SelectStmt *)node)->whereClause);
+        assume_few_rows(statement, ((SelectStmt *)node)->limitCount);
+        assume_few_rows(statement, ((SelectStmt *)node)->limitOffset);
+    }
     foreach (cell, is_andclause(node) ? ((BoolExpr *)node)->args : NIL)
         assume_true(statement, lfirst(cell));
     if (IsA(node, FuncCall) && call->funcformat == COERCE_SQL_SYNTAX &&

@@ -114,6 +114,15 @@ def test_a_statement_that_would_not_be_is_listed_with_its_reason(dba, statement)
     assert split is False and REFUSED[statement] in reason
 
 
+@pytest.mark.parametrize("clause", ["LIMIT $1", "LIMIT $1 OFFSET $2", "FETCH FIRST $1 ROWS ONLY"])
+def test_a_limit_is_taken_to_be_small(dba, clause):
+    """The reason has the costs."""
+    query = f"SELECT * FROM t ORDER BY item {clause}"
+    db.configure(dba, {"cpu_operator_cost": 0.0001, "cpu_tuple_cost": 0.0001, "seq_page_cost": 0})
+    split, reason = would_split(dba, query.replace("$1", "10").replace("$2", "10"))
+    assert "against" in reason and would_split(dba, query) == (split, reason)
+
+
 def test_no_statement_makes_the_listing_fail(dba):
     script = [
         "VACUUM d",

@@ -132,7 +132,8 @@ static void check_computable(Builder *builder, Expr *expression, unsigned sides)
     if (builder->side == RECORD_SIDE || pg_popcount32(sides) != 1)
         refuse(builder,
                "%s can be computed for these types only within one table, and it reads more than "
-               "one table; join them in a MATERIALIZED CTE, and apply it to that",
+               "one table; unless they are joined on it, join them in a MATERIALIZED CTE, and "
+               "apply it to that",
                describe(expression));
     else if (side_is_unnest(builder->compilation->plan, pg_rightmost_one_pos32(sides)))
         refuse(builder,
