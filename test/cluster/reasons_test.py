@@ -8,20 +8,18 @@ import pytest
 from harness import db, plans
 
 ENABLED = {**db.STOCK, "split_exec.enabled": "on"}
-TABLES = f"""
+TABLES = """
 CREATE TABLE t AS SELECT i AS id, i % 100 AS k, 'item ' || i % 7 AS item, ARRAY[i % 3] AS tags
 FROM generate_series(1, 60000) i;
 CREATE INDEX ON t (id);
 CREATE TABLE d AS SELECT i AS k, 'region ' || i % 3 AS region FROM generate_series(0, 89) i;
-CREATE TABLE wide AS SELECT id, {", ".join(f"item AS c{n}" for n in range(20))} FROM t;
-CREATE INDEX ON wide (id);
 CREATE TABLE made (LIKE t);
 CREATE VIEW barrier WITH (security_barrier) AS SELECT id, k FROM t WHERE k > 0;
 CREATE FUNCTION unmarked(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
 CREATE EXTENSION file_fdw;
 CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
 CREATE FOREIGN TABLE far (k int) SERVER files OPTIONS (program 'seq 60000');
-VACUUM ANALYZE t, d, wide;
+VACUUM ANALYZE t, d;
 UPDATE pg_class SET relpages = 10, reltuples = 60000 WHERE relname = 'far';
 """
 UNION = "(SELECT k FROM t UNION ALL SELECT id FROM t) u"
@@ -148,6 +146,7 @@ COSTLY = [
         " SELECT NULL, mode() WITHIN GROUP (ORDER BY id % 2 * 0) FROM t",
     ),
     ("SELECT k FROM t ORDER BY id LIMIT 20000", "lost on cost", None),
+    ("SELECT * FROM t ORDER BY id LIMIT 20000", "only its first rows are wanted", None),
     (
         "SELECT count(*) FROM t WHERE k NOT IN (SELECT 90 / (k + 1) FROM d)",
         "NOT IN as <> ALL (ARRAY(SELECT ...))",
@@ -180,7 +179,6 @@ SETTINGS = [
 # These are as quick as they can be, or lock or change rows in place.
 HARMLESS = [
     ("SELECT * FROM t ORDER BY id DESC LIMIT 5", "only its first rows are wanted"),
-    ("SELECT * FROM wide ORDER BY id LIMIT 5", "only its first rows are wanted"),
     ("SELECT sum(k) FROM t WHERE id = 7", "so few rows"),
     ("SELECT max(id) FROM t", "so few rows"),
     ("SELECT * FROM t WHERE id = 7", "so few rows"),
