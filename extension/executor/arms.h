@@ -47,6 +47,12 @@ typedef struct FeedTimes {
     double running;
 } FeedTimes;
 
+/* The pages that a slow morsel gave up. */
+typedef struct CutRange {
+    RowSource pages;
+    int64 morsel_pages; /* those that it kept */
+} CutRange;
+
 /*
  * An arm's queue of morsels: the backend reads claimed pages and the team decodes them. Other
  * threads point into it, so it must not be on the stack. Call its functions only from the backend's
@@ -60,6 +66,8 @@ typedef struct Feed {
     dlist_head spare;
     int morsel_count;
     bool dropped;
+    bool cuts_slow_morsels;
+    List *cut_ranges; /* an arm's: they must be claimed again */
     int64 rows, pages, cached_pages, listed_pages;
     FeedTimes times;
 } Feed;

@@ -55,7 +55,7 @@ bool feed_has_room(const Feed *feed)
 
 bool feed_is_empty(const Feed *feed)
 {
-    return feed->morsel_count == 0 && feed->unread.start == feed->unread.stop;
+    return feed->morsel_count == 0 && feed->unread.start == feed->unread.stop && !feed->cut_ranges;
 }
 
 static void add_times(FeedTimes *sum, FeedTimes times)
@@ -69,12 +69,25 @@ static void add_times(FeedTimes *sum, FeedTimes times)
     sum->running += times.running;
 }
 
+static void note_cut_range(MorselTask *task)
+{
+    const Morsel *morsel = task->morsel;
+    CutRange *cut = palloc(sizeof *cut);
+
+    *cut = (CutRange){row_range(morsel->stop_page, morsel->stop_page + morsel->cut_pages),
+                      morsel->stop_page - morsel->first_page};
+    task->feed->cut_ranges = lappend(task->feed->cut_ranges, cut);
+    task->times.pages = Min(task->times.pages, cut->morsel_pages);
+}
+
 static void release(MorselTask *task)
 {
     Feed *feed = task->feed;
     double start = clock_seconds();
 
     assert(!task->with_team);
+    if (task->morsel->cut_pages > 0 && feed->jobs && !feed->dropped)
+        note_cut_range(task);
     feed->rows += task->morsel->rows;
     feed->pages += task->morsel->stop_page - task->morsel->first_page;
     feed->cached_pages += task->morsel->cached_pages;
@@ -222,6 +235,7 @@ void feed_read(Feed *feed)
     MorselTask *task = add_task(feed, morsel);
     int64 pages = morsel->stop_page - morsel->first_page;
 
+    morsel->may_cut_short = feed->cuts_slow_morsels;
     task->is_backlog = morsel->cached_pages < pages;
     task->times = (FeedTimes){task->is_backlog ? pages : 0, lap(&start)};
     feed->unread.start = morsel->stop_page;
@@ -281,6 +295,7 @@ void feed_drop(Feed *feed)
     dlist_mutable_iter each;
 
     feed->dropped = true;
+    feed->cut_ranges = NIL;
     feed->unread.start = feed->unread.stop;
     dlist_foreach_modify (each, &feed->morsels) {
         MorselTask *task = dlist_container(MorselTask, link, each.cur);

@@ -2,8 +2,8 @@
  * Lazy materialization of computed and toasted columns, a window of rows at a time.
  *
  * Columns are made in the program's order, so those that a column's guard reads exist before it. A
- * column that reaches its limit on text ends early. Once the arms have consumed its rows, it is
- * made again for the next window.
+ * column that reaches its limit on text or on time ends early. Once the arms have consumed its
+ * rows, it is made again for the next window.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "split/phase_clock.h"
@@ -420,6 +421,8 @@ static unsigned fill_and_pack(PendingColumn *pending, CacheFill *fill)
 
     double started = thread_cpu_seconds();
 
+    if (pending->draft->time_slice)
+        pending->window.deadline = GetCurrentTimestamp() + pending->draft->time_slice;
     fill_window(pending, false);
     pending->backend->filling_seconds += EARNED_SHARE * (thread_cpu_seconds() - started);
     return pack_column(pending, false);

@@ -54,6 +54,7 @@ typedef struct SegmentDraft {
     int span_count;
     CacheFill *fills;  /* NULL unless the cache is to get the columns */
     size_t text_bytes; /* in the columns that the backend made */
+    int time_slice;    /* unless it is 0, a computed column ends early after these microseconds */
 } SegmentDraft;
 
 /* The result lasts as long as the current memory context, and `set` must too. */

@@ -19,6 +19,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "storage/computed.h"
@@ -33,6 +34,7 @@
 #define FIRST_MEMO_SIZE 64
 #define MEMO_BLOCK_BYTES (64 * 1024)
 #define PREFETCH_DISTANCE 8
+#define ROWS_PER_CLOCK_READING 32
 
 typedef struct InputImage {
     const uint8 *bytes;
@@ -80,6 +82,7 @@ typedef struct RowLoop {
     ColumnBuilder *builder;
     RowWindow *window;
     uint32 row;
+    uint32 evaluated;
 } RowLoop;
 
 bool column_is_computed(const ColumnRequest *request)
@@ -283,6 +286,12 @@ static bool skip_unwanted(RowLoop *loop)
     return next < loop->window->stop;
 }
 
+static bool is_past_deadline(RowLoop *loop)
+{
+    return ++loop->evaluated % ROWS_PER_CLOCK_READING == 0 && loop->window->deadline &&
+           GetCurrentTimestamp() > loop->window->deadline;
+}
+
 static void evaluate_rows(void *context)
 {
     RowLoop *loop = context;
@@ -301,7 +310,8 @@ static void evaluate_rows(void *context)
         load_inputs(loop);
         column_builder_set(loop->builder, loop->row, look_up_or_evaluate(column));
         ResetExprContext(column->context);
-        if (column_builder_text_bytes(loop->builder) >= window->text_limit)
+        if (column_builder_text_bytes(loop->builder) >= window->text_limit ||
+            is_past_deadline(loop))
             window->stop = loop->row + 1;
     }
     MemoryContextSwitchTo(caller);

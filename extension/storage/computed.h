@@ -6,6 +6,7 @@
 #define STORAGE_COMPUTED_H
 
 #include "access/tupdesc.h"
+#include "datatype/timestamp.h"
 
 #include "identity.h"
 #include "storage/column_builder.h"
@@ -24,6 +25,7 @@ typedef struct RowWindow {
     uint32 stop;         /* lowered once the builder has `text_limit` bytes of text */
     const uint8 *wanted; /* selection mask, or NULL for all rows; the others become NULL */
     size_t text_limit;
+    TimestampTz deadline; /* unless it is 0, `stop` is also lowered once this has passed */
 } RowWindow;
 
 bool column_is_computed(const ColumnRequest *request);

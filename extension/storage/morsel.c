@@ -6,8 +6,13 @@
 
 #include <assert.h>
 
+#include "utils/timestamp.h"
+
 #include "program/dispatch.h"
 #include "storage/scan_state.h"
+
+/* In microseconds. Reading the rest of a morsel again takes a small part of this. */
+#define TIME_SLICE 20000
 
 struct ThreadBuilders {
     ColumnBuilder **wanted;
@@ -247,7 +252,10 @@ static int add_run(ScanMorsel *morsel, const MorselPart *part, const PageSet *pa
 void morsel_list_spans(ScanMorsel *morsel)
 {
     const MorselPart *parts[] = {&morsel->cacheable, &morsel->patch, &morsel->rest};
-    bool in_page_order = morsel->scan->request.in_page_order;
+    /* A morsel that waits for the backend may be cut short at a page. */
+    bool in_page_order = morsel->scan->request.in_page_order ||
+                         lacks_columns(morsel, &morsel->cacheable) ||
+                         lacks_columns(morsel, &morsel->rest);
     PageSet pages[lengthof(parts)];
     int next[lengthof(parts)];
 
@@ -301,6 +309,7 @@ static unsigned make_columns(ScanMorsel *morsel, MorselPart *part, uint32 start)
     draft->spans = morsel->spans;
     draft->span_count = morsel->listed_spans;
     draft->fills = part == offered_part(morsel) ? morsel->table->fills : NULL;
+    draft->time_slice = morsel->morsel.may_cut_short ? TIME_SLICE : 0;
     return backend_columns_make(morsel->scan->backend, draft, start, &part->ready_until);
 }
 
@@ -338,11 +347,62 @@ static void list_ready_spans(ScanMorsel *morsel)
     ready->has_more = morsel->next_span < morsel->listed_spans;
 }
 
+/* Each morsel of the segment would then make that column, or try to, for all the segment's rows. */
+static bool may_fill_late_column(ScanMorsel *morsel)
+{
+    const MorselPart *part = offered_part(morsel);
+
+    for (int i = 0; part && i < morsel->scan->request.columns.count; i++) {
+        const CacheFill *fill = &morsel->table->fills[i];
+
+        if (!part->draft.columns[i] && fill->addable && !fill->is_new)
+            return true;
+    }
+    return false;
+}
+
+static void drop_spans_from(ScanMorsel *morsel, int page)
+{
+    for (int i = morsel->listed_spans - 1; i >= morsel->next_span; i--) {
+        Span *span = &morsel->spans[i];
+        uint32 stop = Max(span->start, Min(span->stop, part_of(morsel, span)->row_starts[page]));
+
+        morsel->morsel.rows -= span->stop - stop;
+        span->stop = stop;
+        if (stop == span->start)
+            morsel->listed_spans = i;
+    }
+}
+
+/* Ends the morsel with the page that has its next row. */
+static void cut_short(ScanMorsel *morsel)
+{
+    Morsel *shown = &morsel->morsel;
+    const Span *next = &morsel->spans[morsel->next_span];
+    int stop = 0;
+
+    while (part_of(morsel, next)->row_starts[stop] <= next->start)
+        stop++;
+    drop_spans_from(morsel, stop);
+
+    int64 stop_page = morsel->table->first_page + morsel->heap_segment.first_block + stop;
+
+    assert(stop_page > shown->first_page && stop_page <= shown->stop_page);
+    shown->cut_pages += (int)(shown->stop_page - stop_page);
+    shown->stop_page = stop_page;
+    morsel->requested = page_set_common(morsel->requested, page_set_below(stop));
+    shown->cached_pages = page_set_count(morsel->requested);
+    for (int i = 0; i < morsel->batch->count; i++)
+        shown->cached_pages -= page_set_has(&morsel->requested, morsel->batch->pages[i].number);
+}
+
 void morsel_decode_rest(Morsel *morsel)
 {
     ScanMorsel *whole = (ScanMorsel *)morsel;
     const Span *next = &whole->spans[whole->next_span];
+    TimestampTz deadline = GetCurrentTimestamp() + TIME_SLICE;
 
+    morsel->may_cut_short = morsel->may_cut_short && !may_fill_late_column(whole);
     if (morsel->has_more) {
         morsel->failure = make_columns(whole, part_of(whole, next), next->start);
     } else {
@@ -355,4 +415,6 @@ void morsel_decode_rest(Morsel *morsel)
     morsel->has_more = false;
     if (!morsel->failure)
         list_ready_spans(whole);
+    if (morsel->may_cut_short && morsel->has_more && GetCurrentTimestamp() > deadline)
+        cut_short(whole);
 }

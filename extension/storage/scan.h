@@ -58,6 +58,8 @@ typedef struct Morsel {
     int cached_pages;
     unsigned failure;     /* FAILURE_MEMORY, or a fault that concerns the whole morsel */
     ManifestRange listed; /* set if a manifest serves it: see manifest_scan.h */
+    bool may_cut_short;   /* the caller's choice: see morsel_decode_rest */
+    int cut_pages;        /* those from `stop_page` on that were cut off, and must be read again */
 } Morsel;
 
 /* Filling a segment takes all its pages, so a scan does that only if it wants half of them. */
@@ -121,7 +123,8 @@ bool page_scan_has_room(const PageScan *scan);
 /*
  * Returns false if some column needs the backend, to detoast or to compute it. Then call
  * morsel_decode_rest on the backend's thread. While that sets `has_more`, consume the spans and
- * call it again.
+ * call it again. If it `may_cut_short`, a slow morsel gives up its later pages, so that several
+ * processes can share them.
  */
 bool morsel_decode(Morsel *morsel, int thread);
 void morsel_decode_rest(Morsel *morsel);

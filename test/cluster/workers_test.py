@@ -30,6 +30,10 @@ AS 'BEGIN RETURN n; END';
 CREATE FUNCTION unsafe(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n; END';
 CREATE FUNCTION slow(n int) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 AS 'BEGIN RETURN length(md5(repeat(n::text, 100000))); END';
+CREATE FUNCTION dozy(n int) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+AS 'BEGIN PERFORM pg_sleep(0.001) WHERE n % 4 = 0; RETURN n; END';
+CREATE FUNCTION sleepy(n int) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+AS $$BEGIN RAISE NOTICE 'in process %', pg_backend_pid(); PERFORM pg_sleep(0.001); RETURN n; END$$;
 VACUUM ANALYZE;
 """
 TOTALS = "SELECT count(*), sum(n) FROM t"
@@ -286,6 +290,32 @@ def test_by_default_only_a_slow_scan_launches_them(session):
     assert session.launched("SELECT sum(g) FROM mail", **DEFAULTS) == 0
     executed = session.check("SELECT sum(slow(id)) FROM t WHERE id % 400 = 0", **DEFAULTS, **HEAP)
     assert plans.worker_pages(*executed) > 0
+
+
+@pytest.mark.parametrize("use_cache", ["off", "on"])
+@pytest.mark.parametrize("first", [1, ROWS - 2500])
+def test_costly_rows_on_a_few_pages_are_shared(session, first, use_cache):
+    query = f"SELECT sum(sleepy(id)) FROM t WHERE id + 0 - {first} BETWEEN 0 AND 2400 AND g < 4"
+    settings = {**DEFAULTS, "parallel_setup_cost": 100, "split_exec.use_cache": use_cache}
+    db.configure(session.connection, {**SPLIT, **settings})
+    for _ in range(2):
+        session.observer.notices.clear()
+        _, executed = session.observer.ask(query)
+        assert plans.split_nodes(*executed) and not plans.reruns(*executed)
+        assert len(session.observer.notices) > 1, "one process evaluated all the rows"
+
+
+@pytest.mark.parametrize("participation", ["off", "on"])
+def test_morsels_that_are_cut_short_lose_and_repeat_no_row(session, participation):
+    session.run("CREATE TABLE cut AS TABLE t")
+    session.run("VACUUM ANALYZE cut")
+    query = """SELECT id, dozy(id), dozy(id + g) FROM cut WHERE id % 16000 < 600 AND g < 2
+        GROUP BY 1, 2, 3 HAVING count(*) = 1 ORDER BY 1"""
+    for change in ("SELECT", "SELECT", "UPDATE cut SET g = 0 WHERE id % 500 = 7"):
+        session.run(change)
+        cached, heap, workers = session.pages(query, parallel_leader_participation=participation)
+        assert workers and cached + heap == session.pages_of("cut")
+    session.run("DROP TABLE cut")
 
 
 def test_long_text_in_workers_counts_and_stays_near_the_budget(session):

@@ -5,6 +5,9 @@
  *
  * From then on it puts those pages in the queue, in ranges that shrink towards the end (guided
  * self-scheduling), and takes its own from there too. It is in parallel mode only within the pass.
+ *
+ * The costly rows may all be on a few pages. So any process cuts a slow morsel short, and the
+ * leader claims its other pages again, to hand them out in smaller ranges.
  */
 #include "postgres.h"
 
@@ -49,7 +52,8 @@ struct ScanLeader {
     double next_estimate; /* in seconds of the backend's time */
     double cpu_at_start;
     int64 reads_at_start;
-    RowSource claimed; /* by the arm, and not yet given to anyone */
+    RowSource claimed;     /* by the arm, and not yet given to anyone */
+    int64 cut_range_pages; /* if a slow morsel gave those up, the size for their ranges; else 0 */
 
     /* Once workers are launched. */
     ParallelContext *context;
@@ -113,6 +117,7 @@ ScanLeader *leader_begin(HostArm *host)
                            FIRST_SAMPLE_SHARE * launch_seconds(),
                            thread_cpu_seconds(),
                            pgBufferUsage.shared_blks_read};
+    host->feed.cuts_slow_morsels = leader->expects_late_columns;
     return leader;
 }
 
@@ -173,6 +178,11 @@ static WorkerPlan choose_plan(const ScanLeader *leader, double backend)
         return (WorkerPlan){leader->max_workers, threads / (leader->max_workers + 1)};
 
     double left = (double)pages_left(leader);
+
+    /* The pages so far say little of slow ones: expect at least as much work again. */
+    if (leader->cut_range_pages > 0)
+        return plan_for(leader, backend, fmax(left, (double)leader->host->feed.times.pages));
+
     double claimed = (double)row_source_len(leader->claimed);
     WorkerPlan at_most = plan_for(leader, backend, left);
 
@@ -246,6 +256,12 @@ static void start_context(ScanLeader *leader, const ScanDescription *description
     LaunchParallelWorkers(context);
 }
 
+static void work_alone(ScanLeader *leader)
+{
+    leader->max_workers = 0;
+    leader->host->feed.cuts_slow_morsels = false;
+}
+
 static void end_context(ScanLeader *leader)
 {
     ParallelContext *context = leader->context;
@@ -265,7 +281,7 @@ static void end_context(ScanLeader *leader)
     ExitParallelMode();
     leader->context = NULL;
     leader->exchange = NULL;
-    leader->max_workers = 0;
+    work_alone(leader);
 }
 
 static void count_memory(ScanLeader *leader, size_t bytes)
@@ -319,10 +335,8 @@ static void consider_workers(ScanLeader *leader)
 
     if (plan.workers == 0)
         return;
-    if (!may_have_workers(leader, plan.workers)) {
-        leader->max_workers = 0;
-        return;
-    }
+    if (!may_have_workers(leader, plan.workers))
+        return work_alone(leader);
 
     const ScanDescription *description = describe_scan(leader->scan);
 
@@ -330,10 +344,26 @@ static void consider_workers(ScanLeader *leader)
         launch(leader, description, plan);
 }
 
+/* The morsel may only have waited for a core, so this does not go by its size alone. */
+static int64 range_pages_for(const ScanLeader *leader, const CutRange *cut)
+{
+    return Max(cut->morsel_pages, row_source_len(cut->pages) / (leader->max_workers + 1));
+}
+
+static void claim(ScanLeader *leader)
+{
+    Feed *feed = &leader->host->feed;
+    const CutRange *cut = feed->cut_ranges ? linitial(feed->cut_ranges) : NULL;
+
+    leader->claimed = cut ? cut->pages : host_arm_claim(leader->host);
+    leader->cut_range_pages = cut ? range_pages_for(leader, cut) : 0;
+    feed->cut_ranges = list_delete_first(feed->cut_ranges);
+}
+
 static bool has_claim(ScanLeader *leader)
 {
     if (row_source_len(leader->claimed) == 0)
-        leader->claimed = host_arm_claim(leader->host);
+        claim(leader);
     return row_source_len(leader->claimed) > 0;
 }
 
@@ -350,7 +380,16 @@ static RowSource take_range(ScanLeader *leader, PageWork work, int64 pages)
 {
     int64 rounded = (int64)pg_prevpower2_64(Max(pages, MIN_RANGE_PAGES));
 
+    if (leader->cut_range_pages > 0)
+        return take_claimed(leader, leader->cut_range_pages);
     return take_claimed(leader, work == PAGES_DIVISIBLE ? rounded : SEGMENT_PAGES);
+}
+
+static bool may_get_pages_back(const ScanLeader *leader)
+{
+    const Feed *feed = &leader->host->feed;
+
+    return feed->cuts_slow_morsels && (leader->awaited_pages > 0 || !feed_is_empty(feed));
 }
 
 /* Stops at pages that the cache serves, which are for the leader's own feed. */
@@ -370,7 +409,8 @@ static void fill_queue(ScanLeader *leader)
         exchange_push(leader->exchange, range);
         await_pages(leader, row_source_len(range));
     }
-    exchange_close(leader->exchange);
+    if (!may_get_pages_back(leader))
+        exchange_close(leader->exchange);
 }
 
 static bool has_backlog(const ScanLeader *leader)
@@ -434,7 +474,7 @@ bool leader_exchange(ScanLeader *leader)
         int64 pages = morsel->stop_page - morsel->first_page;
 
         count_memory(leader, leader->table_bytes + exchange_worker_bytes(leader->exchange));
-        await_pages(leader, -pages);
+        await_pages(leader, -pages - morsel->cut_pages);
         feed->pass->pipeline->report->worker_pages += pages;
         page_scan_count_rows(leader->scan, morsel);
         feed_adopt(feed, morsel, delivery->installment, exchange_release);

@@ -67,6 +67,7 @@ static void begin_scan(Worker *worker)
     page_scan_share_clock(worker->scan, &worker->setup->clock_steps);
     worker->pass = (PassContext){execution, .source = page_scan_source(worker->scan)};
     feed_start(&worker->feed, &worker->pass, NIL);
+    worker->feed.cuts_slow_morsels = worker->setup->expects_late_columns;
 }
 
 /* The threads stop before an error releases the pages that they read. */
