@@ -8,6 +8,8 @@
 
 /* With fewer rows, the interpreter's launch is over too soon for a compiler to gain anything. */
 constexpr int64_t MIN_ROWS_TO_COMPILE = 1000000;
+/* NVRTC takes minutes and gigabytes of the host's memory for a program of several hundred. */
+constexpr int MAX_STEPS_TO_COMPILE = 200;
 constexpr std::chrono::milliseconds KEEP_ALIVE_INTERVAL(100);
 
 /* With fewer blocks than this on a processor, slots are better off in global memory. */
@@ -31,6 +33,8 @@ KernelLookup ScanKernel::look_up(const Scan &scan, const std::function<void()> &
 {
     if (mode_ == KERNEL_INTERPRETED)
         return {INTERPRETED_ON_REQUEST, nullptr};
+    if (mode_ == KERNEL_AUTO && program_.step_count > MAX_STEPS_TO_COMPILE)
+        return {INTERPRETED_MANY_STEPS, nullptr};
     if (source_.body.empty())
         source_ = generate_kernel(program_, lowered_);
 

@@ -36,6 +36,7 @@ static void show_kernels(const Explanation *explanation, unsigned uses)
         [RAN_GENERATED] = "generated",
         [INTERPRETED_ON_REQUEST] = "interpreted",
         [INTERPRETED_FEW_ROWS] = "interpreted (too few rows to compile for)",
+        [INTERPRETED_MANY_STEPS] = "interpreted (too many operations to compile)",
         [INTERPRETED_WHILE_COMPILING] = "interpreted (still compiling)",
         [INTERPRETED_WITHOUT_NVRTC] = "interpreted (NVRTC is not installed)",
         [INTERPRETED_AFTER_FAILURE] = "interpreted (compiling failed: see the server log)"};

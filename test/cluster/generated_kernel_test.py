@@ -54,6 +54,10 @@ def test_explain_says_why_the_interpreter_ran(cluster, kept, inject):
     query = "SELECT max(id) FROM t"
     assert kernels_of(cluster, query, "interpreted") == {"interpreted"}
     assert kernels_of(cluster, query, "auto") == {"interpreted (too few rows to compile for)"}
+    sums = ", ".join(f"sum((id::int8 + {i}) * {i + 100} % {i + 200} - g)" for i in range(40))
+    assert kernels_of(cluster, f"SELECT {sums} FROM t", "auto") == {
+        "interpreted (too many operations to compile)"
+    }
     assert kept.take() == []
     inject("no-nvrtc")
     assert kernels_of(cluster, query) == {"interpreted (NVRTC is not installed)"}
