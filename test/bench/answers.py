@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness import db
 
@@ -30,10 +31,25 @@ def same_rows(
     )
 
 
+def same_in_any_order(expected: Sequence[db.Row], answer: db.Answer) -> bool:
+    if not answer.sqlstate and Counter(expected) == Counter(answer.rows):
+        return True
+    ordered = replace(answer, rows=tuple(sorted(answer.rows, key=repr)))
+    return same_rows(sorted(expected, key=repr), ordered)
+
+
 def same_as_duckdb(rows: Sequence[Sequence[object]], answer: db.Answer) -> bool:
     """DuckDB averages and divides decimals as floats, so numerics may be rounded too."""
     texts = [tuple(None if value is None else str(value) for value in row) for row in rows]
     return same_rows(texts, answer, (*FLOAT_TYPES, NUMERIC_TYPE))
+
+
+def is_ordered(sql: str) -> bool:
+    """Whether it has an ORDER BY outside all parentheses."""
+    found = 1
+    while found:
+        sql, found = re.subn(r"--.*|'[^']*'|\([^()']*\)", " ", sql)
+    return bool(re.search(r"\bORDER\s+BY\b", sql, re.IGNORECASE))
 
 
 def tied_rows(stock: db.Connection, sql: str, columns: int) -> list[list[db.Row]]:

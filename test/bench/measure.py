@@ -142,6 +142,8 @@ class Trial:
         return None
 
     def is_right(self, answer: db.Answer) -> bool:
+        if self.expected is not None and not answers.is_ordered(self.sql):
+            return answers.same_in_any_order(self.expected, answer)
         if self.expected is not None:
             return answers.same_rows(self.expected, answer) or (
                 len(answer.rows) == len(self.expected)

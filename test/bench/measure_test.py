@@ -35,6 +35,13 @@ def test_ties(rows, is_right):
     assert Trial(DATASET, "ties", TIES, SETTINGS, 1).is_right(answer) == is_right
 
 
+@pytest.mark.parametrize(("rows", "is_right"), [("1 2", True), ("2 1", True), ("2 2", False)])
+def test_any_order_is_right_without_order_by(rows, is_right):
+    query = "SELECT * FROM (VALUES (1), (2) ORDER BY 1) v"
+    answer = db.Answer(tuple((row,) for row in rows.split()), (23,))
+    assert Trial(DATASET, "unordered", query, SETTINGS, 1).is_right(answer) == is_right
+
+
 def test_timeout(capsys):
     trial = Trial(DATASET, "sleeps", SLEEPS, {**SETTINGS, "statement_timeout": "300ms"}, 1)
     for mode in ("stock", "warm", "duckdb"):
