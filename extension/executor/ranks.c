@@ -1,7 +1,6 @@
 /*
  * Ranks the values that only the backend can compare (planner/compile/rank.c). PostgreSQL's
- * tuplesort orders the distinct ones, on disk if need be. For a top-k, a selection first drops
- * those that cannot be in the result, at one comparison each.
+ * tuplesort orders the distinct ones, on disk if need be. A top-k needs only its contenders.
  */
 #include "postgres.h"
 
@@ -16,6 +15,7 @@
 
 #include "budget.h"
 #include "compat.h"
+#include "executor/contenders.h"
 #include "executor/pipeline.h"
 #include "host/combine.h"
 #include "host/string_table.h"
@@ -23,7 +23,6 @@
 #define MIN_SORT_KILOBYTES 64
 /* What tuplesort needs for a value beside its bytes: a SortTuple and two headers. */
 #define SORT_BYTES_PER_VALUE 64
-#define FEW_CONTENDERS 64
 
 typedef struct Ranker {
     Execution *execution;
@@ -189,108 +188,27 @@ ProgramTable rank_build_column(Execution *execution, const TableSource *ranks, c
     return table;
 }
 
-/* A top-k's key as far as the value to be ranked. */
-typedef struct Contender {
-    Datum value;
-    int64 words[FLEXIBLE_ARRAY_MEMBER];
-} Contender;
-
-/* The least `kept` contenders are sorted, and the others wait to be. */
-typedef struct Contest {
-    Ranker *ranker;
-    int words;
-    int limit;
-    List *contenders;
-    int kept;
-} Contest;
-
-static int compare_keys(const Contest *contest, const int64 *words, Datum value,
-                        const Contender *other)
-{
-    int order = record_compare(words, other->words, contest->words);
-
-    return order ? order : compare_values(contest->ranker, value, other->value);
-}
-
-static int compare_contenders(const void *left_cell, const void *right_cell, void *context)
-{
-    const Contest *contest = context;
-    const Contender *left = lfirst((const ListCell *)left_cell);
-    const Contender *right = lfirst((const ListCell *)right_cell);
-    int order = compare_keys(contest, left->words, left->value, right);
-
-    return order ? order
-                 : text_compare(bytes_of(contest->ranker, left->value),
-                                bytes_of(contest->ranker, right->value));
-}
-
-/* Keeps the least distinct keys, and those that tie with the last of them. */
-static void cut_contenders(Contest *contest)
-{
-    List *all = contest->contenders;
-    List *kept = NIL;
-    ListCell *cell;
-
-    qsort_arg(all->elements, list_length(all), sizeof(ListCell), compare_contenders, contest);
-    foreach (cell, all) {
-        Contender *next = lfirst(cell);
-
-        if (kept && (compare_contenders(cell, list_last_cell(kept), contest) == 0 ||
-                     (list_length(kept) >= contest->limit &&
-                      compare_keys(contest, next->words, next->value, llast(kept)) > 0))) {
-            pfree(DatumGetPointer(next->value));
-            pfree(next);
-        } else {
-            kept = lappend(kept, next);
-        }
-    }
-    list_free(all);
-    contest->contenders = kept;
-    contest->kept = list_length(kept);
-}
-
-static void offer_contender(Contest *contest, const int64 *words, Value text)
-{
-    Datum value = bytes_datum(text, contest->ranker->type_length, 0);
-
-    if (contest->kept >= contest->limit &&
-        compare_keys(contest, words, value, list_nth(contest->contenders, contest->kept - 1)) > 0) {
-        pfree(DatumGetPointer(value));
-        return;
-    }
-
-    Contender *contender = palloc(sizeof *contender + contest->words * sizeof(int64));
-
-    contender->value = value;
-    memcpy(contender->words, words, contest->words * sizeof(int64));
-    contest->contenders = lappend(contest->contenders, contender);
-    if (list_length(contest->contenders) >= 2 * Max(contest->kept, contest->limit) + FEW_CONTENDERS)
-        cut_contenders(contest);
-}
-
 /* Gives the ranker the values that need a rank. Returns their number, at most. */
 static size_t add_collected(Ranker *ranker, const Ranking *ranking, const SinkState *found)
 {
     int word = found->layout.record_words - 1;
-    Contest contest = {ranker, word, (int)ranking->limit};
     RecordCursor cursor;
     ListCell *cell;
 
+    if (ranking->limit != NO_LIMIT) {
+        List *contenders = select_contenders(ranker->execution, ranking, &ranker->order, found);
+
+        foreach (cell, contenders)
+            ranker_add(ranker, bytes_of(ranker, PointerGetDatum(lfirst(cell))));
+        return list_length(contenders);
+    }
     cursor_open(&cursor, ranker->execution, found);
     for (const int64 *record; (record = cursor_next(&cursor));) {
-        if (record[word] < 0)
-            continue;
-        if (ranking->limit == NO_LIMIT)
+        if (record[word] >= 0)
             ranker_add(ranker, text_at(cursor.text, record[word]));
-        else
-            offer_contender(&contest, record, text_at(cursor.text, record[word]));
     }
     cursor_close(&cursor);
-    if (contest.contenders)
-        cut_contenders(&contest);
-    foreach (cell, contest.contenders)
-        ranker_add(ranker, bytes_of(ranker, ((Contender *)lfirst(cell))->value));
-    return ranking->limit == NO_LIMIT ? sink_rows(found) : (size_t)contest.kept;
+    return sink_rows(found);
 }
 
 static SinkState *collect_values(Execution *execution, const Ranking *ranking)

@@ -16,6 +16,12 @@ CREATE TABLE ys AS SELECT i AS y, i AS v FROM generate_series(0, 999) i;
 CREATE TABLE words AS SELECT i AS id,
     (CASE WHEN i % 2 = 0 THEN upper(md5(i::text)) ELSE md5(i::text) END) COLLATE "en-x-icu" AS word
 FROM generate_series(1, 30000) i;
+CREATE TABLE names AS SELECT i AS id, CASE WHEN i % 9001 > 0 THEN
+    (ARRAY['a', 'A', 'ä', 'z', 'Z', 'ö', ' z'])[i % 7 + 1] || md5((i / 7)::text)
+    || repeat('x', CASE WHEN i % 50 = 0 THEN 1100 ELSE 0 END) END AS name
+FROM generate_series(1, 40000) i;
+CREATE COLLATION libc (provider = libc, locale = 'C.utf8');
+CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 VACUUM ANALYZE;
 """
 
@@ -139,3 +145,14 @@ def test_a_top_k_under_a_collation_ranks_only_its_contenders(star, order):
     top = checked_node(star, f"{query} LIMIT 10", SMALL)
     assert top["Terminal"] == "top-k" and not joins_ranks(top)
     assert joins_ranks(checked_node(star, query, SMALL))
+
+
+@pytest.mark.parametrize("work_mem", ["64kB", "64MB"])
+@pytest.mark.parametrize("order", ["LIMIT 1", "DESC LIMIT 10", "DESC NULLS LAST LIMIT 700"])
+@pytest.mark.parametrize("collation", ["default", "libc", "en-x-icu", "sv-x-icu", "any_case"])
+def test_threads_drop_no_contender(star, collation, order, work_mem):
+    """Cases and accents that tie or come close, values too long to copy, and NULLs."""
+    key = f'name COLLATE "{collation}"'
+    direction, limit = order.split("LIMIT")
+    query = f"SELECT id, name FROM names ORDER BY {key} {direction}, id LIMIT {limit}"
+    assert checked_node(star, query, {"work_mem": work_mem})["Terminal"] == "top-k"
