@@ -255,3 +255,14 @@ def test_an_error_within_an_index_leaves_no_page_locked(tied, verifying):
     assert verdict == "none, because the stock plan raised an error"
     verifying.execute("DELETE FROM points")
     verifying.execute("VACUUM points")
+
+
+def test_a_spilled_top_k_of_text_matches(no_extra_memory, verifying):
+    """Each spilled run leaves rows past the limit, whose text has no rank."""
+    verifying.execute("""
+        CREATE TABLE titles AS SELECT i, md5((i / 2)::text) COLLATE "en-x-icu" AS title
+        FROM generate_series(1, 60000) i;
+        ANALYZE titles;
+        SET work_mem = '64kB'""")
+    query = "SELECT i, title, upper(title) FROM titles ORDER BY title DESC, i DESC LIMIT 1000"
+    assert outcome(verifying, query)[1] == "match"

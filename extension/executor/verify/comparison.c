@@ -277,11 +277,17 @@ static bool add_rows_of_arms(Comparison *comparison)
     int64 count = 0;
 
     for (TupleTableSlot *row; (row = next_row(comparison, rows, comparison->having)); count++) {
-        if (checks_order && count > 0 && compare_with(comparison, previous) < 0)
+        bool is_within_boundary = compare_with(comparison, comparison->boundary) <= 0;
+        /* A spilled top-k has rows past its limit. Their text is not ranked, and nobody reads it.
+         */
+        bool is_surplus = rules->limit > 0 && count >= rules->limit &&
+                          (TTS_EMPTY(comparison->boundary) || !is_within_boundary);
+
+        if (checks_order && count > 0 && !is_surplus && compare_with(comparison, previous) < 0)
             return false;
         if (checks_order)
             ExecCopySlot(previous, ExecProject(comparison->keys));
-        if (compare_with(comparison, comparison->boundary) <= 0)
+        if (is_within_boundary)
             add_fingerprint(comparison, row, FROM_ARMS);
     }
     comparison->may_lack_any_row =
