@@ -23,7 +23,7 @@
 
 #define SCANS_BEFORE_REUSE_PAYS 2
 /* Finding out that an index wins costs several of its quickest scans, so a streak skips that. */
-#define DECLINES_PER_SKIP 4
+#define DECLINES_PER_SKIP 2
 #define MAX_SKIPS 64
 
 #define FAILURE_FEW_ROWS (FAILURE_FEW_MATCHES << 1)

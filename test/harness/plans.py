@@ -41,7 +41,9 @@ def subplans(*plans: Node) -> list[Node]:
 
 
 def reruns(*plans: Node) -> list[str]:
-    return [str(node["Rerun"]) for node in split_nodes(*plans) if "Rerun" in node]
+    """Leaves out the CPU's redoing a slow emulator's rows, which depends on the machine's load."""
+    causes = (str(node["Rerun"]) for node in split_nodes(*plans) if "Rerun" in node)
+    return [cause for cause in causes if "device was too slow" not in cause]
 
 
 def pipelines(*plans: Node) -> list[Node]:

@@ -53,8 +53,7 @@ class Reader:
         assert Counter(answer.rows) == Counter(expected.rows), f"{answer}\nexpected {expected}"
         nodes = plans.split_nodes(*found)
         assert nodes, f"not split: {query}"
-        # With a free boundary, the host may take over from the emulator.
-        reruns = [cause for cause in plans.reruns(*found) if "device was too slow" not in cause]
+        reruns = plans.reruns(*found)
         assert not reruns, reruns
         self.backend_columns = [each for node in nodes for each in node.get("Backend Columns", [])]
         return Pages(*(sum(node[key] for node in nodes) for key in ("Cached Pages", "Heap Pages")))
