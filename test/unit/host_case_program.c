@@ -323,6 +323,15 @@ static StepId draw_word(HostCase *test, int depth)
     }
 }
 
+/* A spilled string gets other numbers, so nothing may be computed from them. */
+static bool is_unstable_number(const HostCase *test, StepId id)
+{
+    const Step *step = &test->program.steps[id];
+
+    return test->may_spill && (step->operation == OP_INTERN || (step->operation == OP_COALESCE &&
+                                                                is_unstable_number(test, step->a)));
+}
+
 static StepId draw_value(HostCase *test, Shape shape, int depth)
 {
     const Program *program = &test->program;
@@ -330,6 +339,7 @@ static StepId draw_value(HostCase *test, Shape shape, int depth)
 
     /* A step that is used twice may be tabulated after it has been computed. */
     if (earlier != NO_STEP && program->steps[earlier].shape == shape && one_in(test, 5) &&
+        !is_unstable_number(test, earlier) &&
         (program->steps[earlier].operation < OP_FLOAT_ADD ||
          program->steps[earlier].operation > OP_FLOAT_DIVIDE))
         return earlier;
