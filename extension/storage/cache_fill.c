@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "settings.h"
 #include "storage/scan_state.h"
 #include "storage/wal_summary.h"
 
@@ -13,6 +14,9 @@
 #define FILL_OVERHEAD_PAGES 3
 /* A patch grows to at most this fraction of its segment. */
 #define PATCH_FRACTION 4
+/* Storing longer values costs more than a stock plan spends on their rows. */
+#define MAX_SHORT_VALUE_BYTES 256
+#define MIN_LONG_BYTES_PER_SCAN ((uint64)16 << 20)
 
 static uint32 served_rows(const CachedPages *cached)
 {
@@ -119,7 +123,7 @@ SegmentValidity *validity_for(PageScan *scan, ScanTable *table, HeapSegment segm
     /* Morsels that are not yet released keep an outdated one. A scan refills a segment only once.
      */
     if (!*validity || (*validity)->is_outdated)
-        *validity = validate_segment(scan, table, segment, !*validity && !scan->cache_is_full);
+        *validity = validate_segment(scan, table, segment, !*validity && !scan->stopped_filling);
     return *validity;
 }
 
@@ -180,7 +184,27 @@ static bool add_segment(ScanMorsel *morsel, const MorselPart *part, const NewCol
     return cache_add_segment(&scan->cache, &key, map, columns, count);
 }
 
-/* Returns false if the cache has no room. */
+/* A query stores long values for about half of its tables' bytes, and leaves the rest to the next.
+ */
+static bool may_store_more(ScanMorsel *morsel, const NewColumn *columns, int count)
+{
+    PageScan *scan = morsel->scan;
+    uint64 short_bytes = (uint64)offered_part(morsel)->draft.segment.rows * MAX_SHORT_VALUE_BYTES;
+    uint64 bytes = 0;
+    uint64 heap_bytes = 0;
+
+    for (int i = 0; i < count; i++)
+        bytes += columns[i].column->size > short_bytes ? columns[i].column->size : 0;
+    if (bytes == 0 || scan->request.prewarming || split_settings.force)
+        return true;
+    for (int i = 0; i < scan->request.member_count; i++)
+        heap_bytes += (uint64)scan->tables[i].member->pages * BLCKSZ;
+    /* Detoasted text may be far larger than its heap, and has a bound of its own. */
+    scan->long_value_bytes += Min(bytes, (uint64)SEGMENT_PAGES * BLCKSZ);
+    return scan->long_value_bytes < Max(heap_bytes / 2, MIN_LONG_BYTES_PER_SCAN);
+}
+
+/* Returns false if the scan is to add no more. */
 static bool add_to_cache(ScanMorsel *morsel, NewColumn *columns)
 {
     PageScan *scan = morsel->scan;
@@ -190,11 +214,12 @@ static bool add_to_cache(ScanMorsel *morsel, NewColumn *columns)
 
     if (morsel->fill == FILL_COLUMNS)
         return count == 0 ||
-               cache_add_columns(&scan->cache, base->item, base->served, columns, count);
+               (cache_add_columns(&scan->cache, base->item, base->served, columns, count) &&
+                may_store_more(morsel, columns, count));
     if (page_set_is_empty(morsel->batch->cacheable) ||
         (morsel->fill == FILL_PATCH && count < scan->request.columns.count))
         return true;
-    return add_segment(morsel, part, columns, count);
+    return add_segment(morsel, part, columns, count) && may_store_more(morsel, columns, count);
 }
 
 void offer_to_cache(ScanMorsel *morsel)
@@ -202,7 +227,7 @@ void offer_to_cache(ScanMorsel *morsel)
     PageScan *scan = morsel->scan;
 
     morsel->validity->being_filled = false;
-    if (!morsel->is_listed || morsel->morsel.failure || scan->cache_is_full)
+    if (!morsel->is_listed || morsel->morsel.failure || scan->stopped_filling)
         return;
 
     NewColumn *columns = palloc(scan->request.columns.count * sizeof *columns);
@@ -210,7 +235,7 @@ void offer_to_cache(ScanMorsel *morsel)
     if (!morsel->table->definitions)
         define_columns(scan, morsel->table);
 
-    scan->cache_is_full = !add_to_cache(morsel, columns);
+    scan->stopped_filling = !add_to_cache(morsel, columns);
     morsel->validity->is_outdated = true;
     pfree(columns);
 }

@@ -220,7 +220,7 @@ void manifest_scan_finish(ManifestScan *scan)
         uint32 entries = table_segments(table);
         uint32 listable = manifest->is_wanted ? count_listable(table, manifest) : 0;
 
-        if (scan->pages->cache_is_full) {
+        if (scan->pages->stopped_filling) {
             if (manifest->item != NO_ITEM && manifest->current_count < entries)
                 remove_manifests(scan->pages, table);
         } else if (manifest->item != NO_ITEM

@@ -102,7 +102,7 @@ static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
     TimestampTz reported = GetCurrentTimestamp();
     int64 cached = 0;
 
-    for (int64 page = 0; page < pages && !scan->cache_is_full;
+    for (int64 page = 0; page < pages && !scan->stopped_filling;
          page = page_scan_segment_stop(scan, page)) {
         CHECK_FOR_INTERRUPTS();
         if (TimestampDifferenceExceeds(reported, GetCurrentTimestamp(), PROGRESS_INTERVAL_MS)) {
@@ -116,7 +116,7 @@ static int64 prewarm_pages(PageScan *scan, const char *name, int64 pages)
         ereport(NOTICE,
                 errmsg("cached %lld of the %lld pages of \"%s\"", (long long)cached,
                        (long long)pages, name),
-                scan->cache_is_full
+                scan->stopped_filling
                     ? errhint("The cache is full. Name fewer columns, or raise "
                               "\"split_exec.cache_size\".")
                     : errhint("A page is left out if its values are very large, if an expression "

@@ -182,8 +182,9 @@ PageWork page_scan_work(PageScan *scan, int64 page)
     const SegmentValidity *validity = page_scan_validity(scan, page);
 
     if (!validity || validity->base.item == NO_ITEM)
-        return validity && validity->fill == FILL_SEGMENT && !scan->cache_is_full ? PAGES_WHOLE
-                                                                                  : PAGES_DIVISIBLE;
+        return validity && validity->fill == FILL_SEGMENT && !scan->stopped_filling
+                   ? PAGES_WHOLE
+                   : PAGES_DIVISIBLE;
     if (validity->base.absent_columns > 0)
         return may_make_whole_column(scan, table, &validity->base) ? PAGES_WHOLE : PAGES_DIVISIBLE;
     unserved =
@@ -361,7 +362,7 @@ static void read_around_cached_segment(ScanMorsel *morsel)
 static bool should_fill(const ScanMorsel *morsel, const SegmentValidity *validity)
 {
     return validity->fill != FILL_NOTHING && !validity->being_filled &&
-           !morsel->scan->cache_is_full;
+           !morsel->scan->stopped_filling;
 }
 
 static bool gains_from_cache(const ScanMorsel *morsel, const SegmentValidity *validity)

@@ -73,7 +73,8 @@ struct PageScan {
     ThreadBuilders **builders; /* for each thread */
     HeapReader reader;
     CacheUser cache;
-    bool cache_is_full;
+    bool stopped_filling; /* the cache is full, or the scan has stored its share of long values */
+    uint64 long_value_bytes;
     WalUse wal;
     dlist_head morsels_out;
     dlist_head spare_morsels;

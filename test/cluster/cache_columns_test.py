@@ -119,6 +119,17 @@ def test_text_far_larger_than_its_pages(reader):
     assert reader.warm(grouped("status")).heap == 0
 
 
+def test_long_values_are_cached_over_two_runs(reader):
+    reader.create(
+        "letters", "SELECT repeat(md5(i::text), 30) AS s FROM generate_series(1, 49152) i"
+    )
+    reader.run("VACUUM ANALYZE letters", "SET split_exec.force = off")
+    pages = reader.pages_of("letters")
+    query = "SELECT count(*) FROM letters WHERE s LIKE 'a%'"
+    first, second, third = (reader.check(query).cached for _ in range(3))
+    assert (first, third) == (0, pages) and pages / 2 <= second < pages * 0.7
+
+
 def test_an_expression_is_cached_whatever_the_query_around_it(events):
     assert events.check(grouped("j ->> 'k'", "i > 0")).cached == 0
     assert events.check(grouped("j ->>'k'", "i > 9")).cached == 0
