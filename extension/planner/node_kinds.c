@@ -71,8 +71,9 @@ bool needs_only_operand_values(const Node *node)
 
 bool is_known_node(const Node *node)
 {
-    return has_separable_operands(node) || IsA(node, GroupingFunc) || is_sql_json_node(node) ||
-           is_run_condition_node(node);
+    if (IsA(node, GroupingFunc) || is_run_condition_node(node))
+        return true;
+    return has_separable_operands(node) || is_sql_json_node(node);
 }
 
 static bool is_not_strict(Oid function, void *unused)
