@@ -94,7 +94,12 @@ SUITES = {
         server_settings=NO_EXTRA_MEMORY,
         then=probes.spills,
     ),
-    "memory": Suite(("stock", "heap", "warm"), settings=DEFAULT_WORK_MEM, then=probes.peak_memory),
+    "memory": Suite(
+        ("stock", "heap", "warm"),
+        settings=DEFAULT_WORK_MEM,
+        server_settings=NO_EXTRA_MEMORY,
+        then=probes.peak_memory,
+    ),
     "cache": Suite((), only=["few_groups"], then=probes.cache_bytes),
     "cancel": Suite(("heap", "warm"), then=probes.cancel_latency),
     "disk": Suite((), only=["totals", "few_groups"], then=probes.from_disk),
